@@ -1,0 +1,4 @@
+//! From SPIR-V to vector machine code.
+
+pub mod ir;
+pub mod launch;

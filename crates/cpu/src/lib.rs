@@ -1,0 +1,1 @@
+//! The device that runs shaders on the host's processors.

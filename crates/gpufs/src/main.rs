@@ -1,0 +1,3 @@
+//! The `gpufs` command.
+
+fn main() {}

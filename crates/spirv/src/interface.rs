@@ -1,0 +1,108 @@
+//! What a shader looks like from outside: entry points, bindings, push constants and specialization constants.
+
+use std::collections::BTreeMap;
+
+/// The bits chosen for specialization constants, by constant id. Booleans are 0 or 1.
+pub type Specialization = BTreeMap<u32, u64>;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Interface {
+    /// The compute entry points, in the module's order.
+    pub entries: Vec<EntryPoint>,
+    pub constants: Vec<SpecConstant>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct EntryPoint {
+    pub name: String,
+    pub workgroup_size: [u32; 3],
+    /// The slots that its call tree mentions, each once, ordered by set and binding.
+    pub bindings: Vec<Binding>,
+    pub push: Option<Block>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Binding {
+    pub set: u32,
+    pub binding: u32,
+    pub kind: BindingKind,
+    pub readable: bool,
+    pub writable: bool,
+    pub block: Block,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BindingKind {
+    Storage,
+    Uniform,
+}
+
+/// A buffer or the push constants. Either name is empty where the module gives none.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Block {
+    pub variable_name: String,
+    pub type_name: String,
+    pub members: Vec<Member>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Member {
+    pub name: String,
+    /// Bytes from the start of the enclosing block or struct.
+    pub offset: u64,
+    pub layout: Layout,
+}
+
+/// How a value lies in a buffer.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Layout {
+    Scalar(Scalar),
+    Vector {
+        scalar: Scalar,
+        len: u32,
+    },
+    /// `stride` is the distance between columns, or between rows if `row_major`.
+    Matrix {
+        scalar: Scalar,
+        columns: u32,
+        rows: u32,
+        stride: u64,
+        row_major: bool,
+    },
+    /// An array with no `len` fills the rest of its buffer.
+    Array {
+        element: Box<Layout>,
+        len: Option<u64>,
+        stride: u64,
+    },
+    Struct(Vec<Member>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Scalar {
+    Bool,
+    Unsigned { bits: u8 },
+    Signed { bits: u8 },
+    Float { bits: u8 },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct SpecConstant {
+    pub id: u32,
+    /// Empty where the module gives none.
+    pub name: String,
+    pub scalar: Scalar,
+    /// Its bits after specialization.
+    pub value: u64,
+}
+
+impl Block {
+    /// The name to show in messages, if the module has any.
+    pub fn name(&self) -> Option<&str> {
+        let only_member = match self.members.as_slice() {
+            [member] => member.name.as_str(),
+            _ => "",
+        };
+        [self.variable_name.as_str(), self.type_name.as_str(), only_member].into_iter().find(|name| !name.is_empty())
+    }
+}

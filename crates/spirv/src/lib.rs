@@ -1,0 +1,5 @@
+//! SPIR-V modules: parsing, specialization and reflection.
+
+mod interface;
+
+pub use interface::*;

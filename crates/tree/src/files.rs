@@ -1,0 +1,73 @@
+//! What a wire sees of a tree, local or remote. The meaning of every file is behind these traits.
+
+use std::sync::Arc;
+
+use gpufs_engine::Cancel;
+
+/// A failure as the wires carry it: 9P2000 sends the sentence, FUSE and 9P2000.L the errno.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    pub errno: i32,
+    pub message: String,
+}
+
+impl Error {
+    pub fn new(errno: i32, message: impl Into<String>) -> Self {
+        Self { errno, message: message.into() }
+    }
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Directory,
+    /// A ctl file: offsets and truncation mean nothing, and a write may block.
+    Stream,
+    /// Text made at each open, whose length is not known before.
+    Text,
+    /// Bytes with a true length.
+    Data,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Stat {
+    pub name: String,
+    /// Not 0, the same on every path to the file, and never given to another file of the tree.
+    pub id: u64,
+    pub kind: Kind,
+    /// 0 unless the kind is `Data`.
+    pub len: u64,
+    pub writable: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct OpenMode {
+    pub read: bool,
+    pub write: bool,
+    pub truncate: bool,
+}
+
+/// A file or directory. It stands for its object, not for the object's id.
+pub trait Node: Send + Sync {
+    fn stat(&self) -> Result<Stat>;
+
+    /// One step down. Wires resolve `.` and `..` themselves.
+    fn walk(&self, name: &str) -> Result<Arc<dyn Node>>;
+
+    fn list(&self) -> Result<Vec<Stat>>;
+
+    fn truncate(&self, len: u64) -> Result<()>;
+
+    /// Opens a file; directories are read with `list`.
+    fn open(&self, mode: OpenMode) -> Result<Box<dyn File>>;
+}
+
+/// An open file, closed when dropped. Calls may overlap. A cancelled call fails with `EINTR`.
+pub trait File: Send + Sync {
+    fn read(&self, offset: u64, into: &mut [u8], cancel: &Cancel) -> Result<usize>;
+
+    /// Writes all of `data`, or fails.
+    fn write(&self, offset: u64, data: &[u8], cancel: &Cancel) -> Result<()>;
+}
