@@ -2,3 +2,4 @@
 
 pub mod ir;
 pub mod launch;
+pub mod target;
