@@ -2,4 +2,5 @@
 
 pub mod ir;
 pub mod launch;
+pub mod llvm;
 pub mod target;

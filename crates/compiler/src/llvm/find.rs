@@ -1,0 +1,80 @@
+//! Where a libLLVM may be.
+
+use std::cmp::Reverse;
+use std::env;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::{Llvm, OLDEST_VERSION, OpenError};
+
+/// Libraries are asked for by name, so the search needs a top. There are two major versions a year.
+const NEWEST_VERSION: u32 = 40;
+const LINKER_SCRIPT_MAX_BYTES: u64 = 1024;
+
+impl Llvm {
+    /// The one that `GPUFS_LLVM` names, else the system's newest, else the Rust toolchain's.
+    pub fn find() -> Result<Llvm, OpenError> {
+        match env::var_os("GPUFS_LLVM").filter(|choice| !choice.is_empty()) {
+            Some(choice) if choice == "none" => Err(OpenError::Declined),
+            Some(path) => Llvm::open(path).map_err(|error| OpenError::Chosen(Box::new(error))),
+            None => (OLDEST_VERSION..=NEWEST_VERSION)
+                .rev()
+                .find_map(Llvm::from_system)
+                .or_else(Llvm::from_toolchain)
+                .ok_or(OpenError::NotFound),
+        }
+    }
+
+    /// That major version, from the active conda environment or wherever the dynamic linker looks.
+    pub fn from_system(version: u32) -> Option<Llvm> {
+        let names = [
+            format!("libLLVM.so.{version}.1"), // everywhere, from 18
+            format!("libLLVM-{version}.so.1"), // Debian and Ubuntu
+            format!("libLLVM-{version}.so"),   // Fedora, Arch and conda
+            format!("libLLVM.so.{version}"),   // openSUSE
+        ];
+        let conda = env::var_os("CONDA_PREFIX").map(|prefix| Path::new(&prefix).join("lib"));
+        let conda = conda.iter().filter(|folder| folder.is_absolute());
+        let in_conda = conda.flat_map(|folder| names.iter().map(|name| folder.join(name)));
+        names.iter().map(PathBuf::from).chain(in_conda).find_map(|path| Llvm::open(path).ok())
+    }
+
+    /// That of the toolchain that built this program, else the newest that rustup has installed.
+    pub fn from_toolchain() -> Option<Llvm> {
+        let builder = option_env!("CARGO").and_then(|cargo| Path::new(cargo).ancestors().nth(2));
+        let own = builder.into_iter().flat_map(toolchain_libraries);
+        own.chain(std::iter::once_with(rustup_libraries).flatten()).find_map(|path| Llvm::open(path).ok())
+    }
+}
+
+fn entries(folder: PathBuf) -> impl Iterator<Item = PathBuf> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+fn toolchain_libraries(sysroot: impl AsRef<Path>) -> impl Iterator<Item = PathBuf> {
+    entries(sysroot.as_ref().join("lib")).filter(|path| version_in_name(path).is_some())
+}
+
+fn rustup_libraries() -> Vec<PathBuf> {
+    let home = env::var_os("RUSTUP_HOME").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".rustup")));
+    let toolchains = home.into_iter().flat_map(|home| entries(home.join("toolchains")));
+    let mut libraries: Vec<_> = toolchains.flat_map(toolchain_libraries).collect();
+    libraries.sort_by_key(|path| Reverse(version_in_name(path)));
+    libraries
+}
+
+/// 22, for `libLLVM.so.22.1-rust-1.95.0-stable` or `libLLVM-22-rust-1.95.0-stable.so`.
+fn version_in_name(path: &Path) -> Option<u32> {
+    let rest = path.file_name()?.to_str()?.strip_prefix("libLLVM")?;
+    rest.split(['.', '-']).find_map(|part| part.parse().ok())
+}
+
+/// Rust's `libLLVM-*.so` is a line of text, `INPUT(name)`, that names the real library beside it.
+pub(super) fn behind_linker_script(path: &Path) -> PathBuf {
+    let follow = || {
+        fs::metadata(path).ok().filter(|file| file.is_file() && file.len() <= LINKER_SCRIPT_MAX_BYTES)?;
+        let script = fs::read_to_string(path).ok()?;
+        Some(path.with_file_name(script.trim().strip_prefix("INPUT(")?.strip_suffix(')')?.trim()))
+    };
+    follow().unwrap_or_else(|| path.to_owned())
+}

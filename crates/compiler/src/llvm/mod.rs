@@ -1,0 +1,99 @@
+//! From LLVM IR text to code that runs.
+//!
+//! [`Llvm`] is a libLLVM opened at run time, which turns text into a relocatable object. [`Code`] loads such an object,
+//! and needs no libLLVM.
+
+mod api;
+mod find;
+mod load;
+mod session;
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use api::Api;
+pub use load::{Code, LoadError};
+use session::Output;
+
+use crate::target::Target;
+
+/// The first major version whose IR has opaque pointers by default.
+pub const OLDEST_VERSION: u32 = 15;
+
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    #[error("GPUFS_LLVM is `none`")]
+    Declined,
+    #[error("no libLLVM {OLDEST_VERSION} or later was found")]
+    NotFound,
+    #[error("GPUFS_LLVM: {0}")]
+    Chosen(Box<OpenError>),
+    #[error("cannot load {path}: {cause}")]
+    Unloadable { path: PathBuf, cause: String },
+    #[error("{path} is not a usable libLLVM: it has no {symbol}")]
+    Incomplete { path: PathBuf, symbol: &'static str },
+    #[error("{path} is older than LLVM {OLDEST_VERSION}")]
+    TooOld { path: PathBuf },
+}
+
+/// Each text is LLVM's own.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("this libLLVM cannot make code for the target: {0}")]
+    Target(String),
+    #[error("LLVM cannot parse the generated code: {0}")]
+    Parse(String),
+    #[error("LLVM finds the generated code invalid: {0}")]
+    Verify(String),
+    #[error("LLVM cannot run the passes: {0}")]
+    Passes(String),
+    #[error("LLVM cannot make machine code: {0}")]
+    Emit(String),
+    #[error("LLVM gave up: {0}")]
+    Fatal(String),
+    #[error("cannot start a thread for LLVM: {0}")]
+    Thread(#[source] std::io::Error),
+}
+
+/// A libLLVM. It stays loaded until the process ends, and any number of threads may compile with it at once.
+///
+/// Several versions can be open together: each is loaded privately, and binds to its own versioned symbols.
+#[derive(Clone)]
+pub struct Llvm {
+    api: &'static Api,
+    path: PathBuf,
+}
+
+impl Llvm {
+    /// A path with no slash is looked for as the dynamic linker does.
+    pub fn open(path: impl AsRef<Path>) -> Result<Llvm, OpenError> {
+        let path = find::behind_linker_script(path.as_ref());
+        Ok(Llvm { api: Api::open(&path)?, path })
+    }
+
+    /// The major version.
+    pub fn version(&self) -> u32 {
+        self.api.version
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Gives a relocatable ELF object. `text` names no target; `pipeline` is in the form of `opt -passes=`.
+    pub fn compile(&self, text: &str, pipeline: &str, target: &Target) -> Result<Vec<u8>, Error> {
+        session::run(self.api, text, pipeline, target, Output::Object)
+    }
+
+    /// What [`Llvm::compile`] makes, for people to read.
+    pub fn assembly(&self, text: &str, pipeline: &str, target: &Target) -> Result<String, Error> {
+        let bytes = session::run(self.api, text, pipeline, target, Output::Assembly)?;
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    }
+}
+
+impl fmt::Debug for Llvm {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "LLVM {} ({})", self.version(), self.path.display())
+    }
+}
