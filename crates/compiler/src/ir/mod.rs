@@ -24,12 +24,15 @@
 mod builder;
 mod eval;
 mod op;
+mod print;
+mod verify;
 mod walk;
 
 pub use builder::Builder;
 pub use eval::{binary, compare, convert, fma, unary};
 pub use op::*;
 use rustc_hash::FxHashMap;
+pub use verify::{Invalid, verify};
 pub use walk::{contains, walk, walk_mut};
 
 /// The lanes of a subgroup in compiled code.

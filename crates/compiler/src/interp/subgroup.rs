@@ -1,0 +1,145 @@
+//! Runs the lanes of one subgroup in lockstep, from one barrier to the next.
+
+use std::sync::atomic::{Ordering, fence};
+
+use super::Workgroup;
+use super::code::{Code, Instruction, Move};
+use super::lanes::{Mask, Registers, lanes};
+use super::memory::Place;
+use crate::ir::{self, Address, Atomic, Op, Type, Value};
+
+pub struct Cancelled;
+
+pub struct Subgroup {
+    registers: Registers,
+    /// The local index of lane 0.
+    first: u32,
+    /// The private memory of lane 0.
+    first_owner: usize,
+    /// The next instruction.
+    pub position: usize,
+    /// Not 0 at any instruction that does work.
+    active: Mask,
+    /// What `active` was at the start of each enclosing `If` and `Loop`.
+    saved: Vec<Mask>,
+    /// Values on their way between registers.
+    moving: Vec<u64>,
+}
+
+impl Subgroup {
+    pub fn new(code: &Code, width: usize, first_owner: usize) -> Self {
+        let registers = Registers::new(code, width);
+        Self { registers, first: 0, first_owner, position: 0, active: 0, saved: Vec::new(), moving: Vec::new() }
+    }
+
+    /// Becomes the `count` invocations from the local index `first`, at the start of the kernel.
+    pub fn start(&mut self, first: u32, count: u32) {
+        (self.first, self.position, self.active) = (first, 0, Mask::MAX >> (Mask::BITS - count));
+        self.saved.clear();
+    }
+
+    /// Runs to just past a barrier, or to the end.
+    pub fn advance(&mut self, code: &Code, workgroup: &mut Workgroup) -> Result<(), Cancelled> {
+        while let Some(instruction) = code.instructions.get(self.position) {
+            self.position += 1;
+            match *instruction {
+                Instruction::Let { to, ty, operand, ref op } => self.define(to, ty, operand, op, workgroup),
+                Instruction::Store { ref address, ty, value } => self.store(address, ty, value, workgroup),
+                Instruction::Moves(ref moves) => self.move_all(moves, self.active),
+                Instruction::If { condition, otherwise } => {
+                    self.saved.push(self.active);
+                    self.go_on(self.registers.ballot(condition, self.active), otherwise);
+                }
+                Instruction::Else { condition, end } => {
+                    let outer = *self.saved.last().expect("an `If` came first");
+                    self.go_on(outer & !self.registers.ballot(condition, outer), end);
+                }
+                Instruction::Loop => self.saved.push(self.active),
+                Instruction::Exit { condition, ref results, end } => {
+                    let leaving = self.registers.ballot(condition, self.active);
+                    self.move_all(results, leaving);
+                    self.go_on(self.active & !leaving, end);
+                }
+                Instruction::Repeat { .. } if workgroup.is_cancelled() => return Err(Cancelled),
+                Instruction::Repeat { start } => self.position = start,
+                Instruction::End => self.active = self.saved.pop().expect("an `If` or a `Loop` came first"),
+                Instruction::Barrier => break,
+                Instruction::DeviceFence => fence(Ordering::SeqCst),
+            }
+        }
+        Ok(())
+    }
+
+    fn go_on(&mut self, active: Mask, if_none: usize) {
+        self.active = active;
+        if active == 0 {
+            self.position = if_none;
+        }
+    }
+
+    fn move_all(&mut self, moves: &[Move], active: Mask) {
+        for lane in lanes(active) {
+            self.moving.clear();
+            self.moving.extend(moves.iter().map(|each| self.registers.get(each.from, lane)));
+            moves.iter().zip(&self.moving).for_each(|(each, &bits)| self.registers.set(each.to, lane, bits));
+        }
+    }
+
+    fn define(&mut self, to: Value, ty: Type, operand: Type, op: &Op, workgroup: &mut Workgroup) {
+        let (registers, active, first, owner) = (&mut self.registers, self.active, self.first, self.first_owner);
+        match *op {
+            Op::Builtin(builtin) => {
+                registers.fill(to, active, |_, i| workgroup.builtin(builtin, first + i as u32).into())
+            }
+            Op::Size(memory) => registers.fill(to, active, |_, _| workgroup.memories.buffer_size(memory)),
+            Op::Unary(op, a) => registers.fill(to, active, |r, i| ir::unary(op, ty, r.get(a, i))),
+            Op::Binary(op, a, b) => registers.fill(to, active, |r, i| ir::binary(op, ty, r.get(a, i), r.get(b, i))),
+            Op::Compare(op, a, b) => {
+                registers.fill(to, active, |r, i| ir::compare(op, operand, r.get(a, i), r.get(b, i)).into())
+            }
+            Op::Convert(op, a) => registers.fill(to, active, |r, i| ir::convert(op, operand, ty, r.get(a, i))),
+            Op::Fma(a, b, c) => registers.fill(to, active, |r, i| ir::fma(ty, r.get(a, i), r.get(b, i), r.get(c, i))),
+            Op::Select(c, a, b) => registers.fill(to, active, |r, i| r.get(if r.get(c, i) != 0 { a } else { b }, i)),
+            Op::Load(ref address) => registers.fill(to, active, |r, i| {
+                place(r, address, ty, owner, i).map_or(0, |place| workgroup.memories.load(place, Ordering::Relaxed))
+            }),
+            Op::Atomic(op, ref address) => registers.fill(to, active, |r, i| {
+                place(r, address, ty, owner, i).map_or(0, |place| atomic(op, place, |value| r.get(value, i), workgroup))
+            }),
+            Op::Subgroup(op) => {
+                let row = registers.across(op, ty, active);
+                registers.fill(to, active, |_, i| row[i]);
+            }
+        }
+    }
+
+    fn store(&self, address: &Address, ty: Type, value: Value, workgroup: &mut Workgroup) {
+        for lane in lanes(self.active) {
+            if let Some(place) = place(&self.registers, address, ty, self.first_owner, lane) {
+                workgroup.memories.store(place, self.registers.get(value, lane));
+            }
+        }
+    }
+}
+
+/// `None` if an index is not below its count.
+fn place(registers: &Registers, address: &Address, ty: Type, first_owner: usize, lane: usize) -> Option<Place> {
+    let offset = address.terms.iter().try_fold(address.offset, |offset, term| {
+        let index = registers.get(term.index, lane);
+        let counted = term.count.is_none_or(|count| index < count.into());
+        counted.then_some(offset.wrapping_add(index.wrapping_mul(term.stride.into())))
+    })?;
+    Some(Place { memory: address.memory, offset, ty, owner: first_owner + lane })
+}
+
+fn atomic(op: Atomic, place: Place, get: impl Fn(Value) -> u64, workgroup: &mut Workgroup) -> u64 {
+    let memories = &mut workgroup.memories;
+    match op {
+        Atomic::Load => memories.load(place, Ordering::SeqCst),
+        Atomic::Exchange(value) => memories.update(place, |_| get(value)),
+        Atomic::CompareExchange { expected, new } => {
+            memories.update(place, |old| if old == get(expected) { get(new) } else { old })
+        }
+        Atomic::Update(op, value) => memories.update(place, |old| ir::binary(op, place.ty, old, get(value))),
+    }
+}
