@@ -1,7 +1,24 @@
 //! SPIR-V modules: parsing, specialization and reflection.
 
+mod annotations;
+mod binary;
+mod constant;
+mod error;
+mod function;
 mod interface;
+mod module;
+mod program;
+mod reflect;
+mod types;
 mod value;
 
+pub use annotations::Annotations;
+pub use binary::{Id, Instruction, MAX_MODULE_BYTES};
+pub use constant::Constant;
+pub use error::{Error, Language};
+pub use function::{BasicBlock, Function, Merge};
 pub use interface::*;
+pub use module::Module;
+pub use program::{Global, Program};
+pub use types::{MAX_TYPE_DEPTH, Type};
 pub use value::ValueError;
