@@ -1,1 +1,9 @@
 //! One client for every transport.
+
+mod address;
+mod client;
+mod remote;
+
+pub use address::{Address, AddressError};
+pub use client::{Client, Ctl};
+pub use gpufs_tree::{Cancel, Error, File, Kind, Node, OpenMode, Result, Stat};

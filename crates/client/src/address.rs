@@ -1,0 +1,138 @@
+//! Where a server listens.
+
+use std::fs::{self, DirBuilder};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+use std::{env, fmt};
+
+const SOCKET_NAME: &str = "gpufs.sock";
+
+/// `unix!PATH`, `tcp!HOST!PORT`, a path or `HOST:PORT`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Address {
+    Unix(PathBuf),
+    Tcp { host: String, port: u16 },
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum AddressError {
+    #[error("an address is unix!PATH, tcp!HOST!PORT, a path or HOST:PORT")]
+    Malformed,
+    #[error("the port {0:?} is not a number from 0 to 65535")]
+    Port(String),
+    #[error("vsock is not supported; use unix!PATH or tcp!HOST!PORT")]
+    Vsock,
+    #[error("unknown network {0:?}; use unix!PATH or tcp!HOST!PORT")]
+    Network(String),
+}
+
+impl Address {
+    /// `gpufs.sock` in `XDG_RUNTIME_DIR`, or else in a temporary folder that only this user can enter.
+    pub fn default_socket() -> io::Result<Self> {
+        let runtime = env::var_os("XDG_RUNTIME_DIR").map(PathBuf::from).filter(|folder| folder.is_absolute());
+        let folder = runtime.map_or_else(|| private_folder(&env::temp_dir()), Ok)?;
+        Ok(Self::Unix(folder.join(SOCKET_NAME)))
+    }
+
+    fn tcp(host: &str, port: &str) -> Result<Self, AddressError> {
+        let host = host.strip_prefix('[').and_then(|host| host.strip_suffix(']')).unwrap_or(host);
+        if host.is_empty() {
+            return Err(AddressError::Malformed);
+        }
+        Ok(Self::Tcp { host: host.into(), port: port.parse().map_err(|_| AddressError::Port(port.into()))? })
+    }
+}
+
+/// Anyone may create names in `parent`, so a folder that is already there proves nothing until it is checked.
+fn private_folder(parent: &Path) -> io::Result<PathBuf> {
+    let uid = nix::unistd::geteuid().as_raw();
+    let folder = parent.join(format!("gpufs-{uid}"));
+    let problem = match DirBuilder::new().mode(0o700).create(&folder) {
+        Err(error) if error.kind() != ErrorKind::AlreadyExists => format!("cannot be made: {error}"),
+        _ => match fs::symlink_metadata(&folder)? {
+            found if found.is_dir() && found.uid() == uid && found.mode() & 0o077 == 0 => return Ok(folder),
+            _ => "is not a private folder of yours".into(),
+        },
+    };
+    Err(io::Error::other(format!("{} {problem}; set XDG_RUNTIME_DIR or give an address", folder.display())))
+}
+
+impl FromStr for Address {
+    type Err = AddressError;
+
+    fn from_str(text: &str) -> Result<Self, AddressError> {
+        match text.split_once('!') {
+            Some(("unix", "")) => Err(AddressError::Malformed),
+            Some(("unix", path)) => Ok(Self::Unix(path.into())),
+            Some(("tcp", rest)) => {
+                let (host, port) = rest.split_once('!').ok_or(AddressError::Malformed)?;
+                Self::tcp(host, port)
+            }
+            Some(("vsock", _)) => Err(AddressError::Vsock),
+            Some((network, _)) if !network.contains('/') => Err(AddressError::Network(network.into())),
+            _ if text.is_empty() => Err(AddressError::Malformed),
+            _ => match text.rsplit_once(':') {
+                Some((host, port)) if !text.contains('/') => Self::tcp(host, port),
+                _ => Ok(Self::Unix(text.into())),
+            },
+        }
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Unix(path) => write!(f, "unix!{}", path.display()),
+            Self::Tcp { host, port } => write!(f, "tcp!{host}!{port}"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::PermissionsExt;
+
+    use super::*;
+
+    #[test]
+    fn every_form_parses_to_its_canonical_form() {
+        for (text, canonical) in [
+            ("unix!/run/a!b", "unix!/run/a!b"),
+            ("/run/a:1", "unix!/run/a:1"),
+            ("./a!b", "unix!./a!b"),
+            ("socket", "unix!socket"),
+            ("tcp!host!564", "tcp!host!564"),
+            ("tcp!::1!564", "tcp!::1!564"),
+            ("host:564", "tcp!host!564"),
+            ("[::1]:564", "tcp!::1!564"),
+        ] {
+            assert_eq!(text.parse::<Address>().unwrap().to_string(), canonical);
+        }
+    }
+
+    #[test]
+    fn bad_addresses_name_their_fault() {
+        for (text, error) in [
+            ("", AddressError::Malformed),
+            ("unix!", AddressError::Malformed),
+            ("tcp!host", AddressError::Malformed),
+            (":564", AddressError::Malformed),
+            ("host:65536", AddressError::Port("65536".into())),
+            ("vsock!2!564", AddressError::Vsock),
+            ("udp!host!564", AddressError::Network("udp".into())),
+        ] {
+            assert_eq!(text.parse::<Address>(), Err(error));
+        }
+    }
+
+    #[test]
+    fn a_folder_that_others_can_enter_is_refused() {
+        let parent = tempfile::tempdir().unwrap();
+        let folder = private_folder(parent.path()).unwrap();
+        assert_eq!(private_folder(parent.path()).unwrap(), folder);
+        fs::set_permissions(&folder, fs::Permissions::from_mode(0o777)).unwrap();
+        assert!(private_folder(parent.path()).unwrap_err().to_string().contains("not a private folder"));
+    }
+}

@@ -1,0 +1,35 @@
+//! Turns the signals that ask a process to end into a cancellation.
+
+use std::{io, mem, ptr, thread};
+
+use gpufs_client::Cancel;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+use signal_hook::low_level::emulate_default_handler;
+
+/// The first SIGINT, SIGTERM or SIGHUP cancels the result. A second one ends the process.
+pub fn cancel_on_signal() -> io::Result<Cancel> {
+    let mut signals = Signals::new([SIGINT, SIGTERM])?;
+    if !under_nohup() {
+        signals.add_signal(SIGHUP)?;
+    }
+    let cancel = Cancel::new();
+    let result = cancel.clone();
+    thread::Builder::new().name("signals".into()).spawn(move || {
+        for signal in &mut signals {
+            if cancel.is_cancelled() {
+                let _ = emulate_default_handler(signal);
+            }
+            cancel.cancel();
+        }
+    })?;
+    Ok(result)
+}
+
+fn under_nohup() -> bool {
+    // SAFETY: all zeroes is a valid `sigaction`, and with no new action the call only fills in the old one.
+    unsafe {
+        let mut action: libc::sigaction = mem::zeroed();
+        libc::sigaction(SIGHUP, ptr::null(), &mut action) == 0 && action.sa_sigaction == libc::SIG_IGN
+    }
+}
