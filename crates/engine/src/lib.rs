@@ -1,3 +1,87 @@
 //! Buffers, shaders, pools and runs, for each user and device.
+//!
+//! [`Engine::space`] gives a user's [`Space`] on a device. All else is reached from it, so every call is some user's.
+//!
+//! Callers hold objects, not ids. Deleting an object frees its id and its memory at once, and leaves a husk that
+//! answers [`Error::Deleted`]; a pool or shader that still points at a husk counts as unbound.
+//!
+//! No lock is held while a module is parsed, compiled or run. Locks nest in one order: space, shader, pool, buffer.
 
-pub use gpufs_device::Cancel;
+mod activity;
+mod buffer;
+mod contents;
+mod error;
+mod ids;
+mod job;
+pub mod limits;
+mod log;
+mod object;
+mod pool;
+mod shader;
+mod source;
+mod space;
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::Arc;
+
+pub use buffer::{Buffer, BufferStatus, Placement, Span};
+pub use contents::Contents;
+pub use error::{Error, Result, Slot};
+use gpufs_device::Device;
+pub use gpufs_device::{Cancel, Error as DeviceError, Info as DeviceInfo};
+pub use job::{Grid, Job};
+pub use object::Object;
+use parking_lot::Mutex;
+pub use pool::{Pool, SetStatus};
+pub use shader::{Shader, ShaderStatus, Timings};
+pub use source::Constant;
+pub use space::{Space, Usage};
+
+/// Whoever makes a call. Users share nothing.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct User(Arc<str>);
+
+impl User {
+    pub fn new(name: &str) -> Self {
+        Self(name.into())
+    }
+}
+
+impl fmt::Display for User {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+pub struct Engine {
+    devices: Vec<Arc<dyn Device>>,
+    /// By user and index into `devices`.
+    spaces: Mutex<HashMap<(User, usize), Arc<Space>>>,
+}
+
+impl Engine {
+    /// The first device is the default.
+    pub fn new(devices: Vec<Arc<dyn Device>>) -> Self {
+        Self { devices, spaces: Mutex::default() }
+    }
+
+    pub fn devices(&self) -> impl Iterator<Item = &DeviceInfo> {
+        self.devices.iter().map(|device| device.info())
+    }
+
+    /// The user's objects on the named device, or on the default one. The first call opens the device for them.
+    pub fn space(&self, user: &User, device: Option<&str>) -> Result<Arc<Space>> {
+        let index = self.devices().position(|info| device.is_none_or(|name| name == info.name)).ok_or_else(|| {
+            let known = self.devices().map(|info| info.name.clone()).collect();
+            Error::NoDevice { name: device.unwrap_or_default().into(), known }
+        })?;
+        let key = (user.clone(), index);
+        if let Some(space) = self.spaces.lock().get(&key) {
+            return Ok(space.clone());
+        }
+        // Opening a GPU is slow, so it happens outside the lock. If two calls race, the first to finish wins.
+        let space = Arc::new(Space::open(user.clone(), &*self.devices[index])?);
+        Ok(self.spaces.lock().entry(key).or_insert(space).clone())
+    }
+}

@@ -1,0 +1,65 @@
+//! The blocking calls under way on one object, so that they can be stopped.
+
+use std::time::Duration;
+
+use gpufs_device::{Cancel, Watch};
+use parking_lot::{Condvar, Mutex};
+
+/// How long `settle` waits. Only a hung GPU takes this long, and it must not hang whoever stops it.
+const SETTLE_TIMEOUT: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub(crate) struct Activity {
+    calls: Mutex<Calls>,
+    ended: Condvar,
+}
+
+#[derive(Default)]
+struct Calls {
+    next_id: u64,
+    live: Vec<(u64, Cancel)>,
+}
+
+/// One call, listed until it is dropped.
+pub(crate) struct Call<'a> {
+    /// Cancelled by the caller or by `stop`. It is not the caller's own token, which `stop` must leave alone.
+    pub cancel: Cancel,
+    activity: &'a Activity,
+    id: u64,
+    _watch: Watch,
+}
+
+impl Activity {
+    pub fn begin(&self, caller: &Cancel) -> Call<'_> {
+        let cancel = Cancel::new();
+        let forwarded = cancel.clone();
+        let watch = caller.watch(move || forwarded.cancel());
+        let mut calls = self.calls.lock();
+        let id = calls.next_id;
+        calls.next_id += 1;
+        calls.live.push((id, cancel.clone()));
+        Call { cancel, activity: self, id, _watch: watch }
+    }
+
+    pub fn count(&self) -> usize {
+        self.calls.lock().live.len()
+    }
+
+    pub fn stop(&self) {
+        let live = self.calls.lock().live.clone();
+        live.iter().for_each(|(_, cancel)| cancel.cancel());
+    }
+
+    /// Waits until the cancelled calls have ended.
+    pub fn settle(&self) {
+        let pending = |calls: &mut Calls| calls.live.iter().any(|(_, cancel)| cancel.is_cancelled());
+        self.ended.wait_while_for(&mut self.calls.lock(), pending, SETTLE_TIMEOUT);
+    }
+}
+
+impl Drop for Call<'_> {
+    fn drop(&mut self) {
+        self.activity.calls.lock().live.retain(|(id, _)| *id != self.id);
+        self.activity.ended.notify_all();
+    }
+}

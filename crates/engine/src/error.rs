@@ -1,0 +1,121 @@
+//! Why a call failed. A call that fails has changed nothing.
+
+use std::fmt;
+
+use gpufs_spirv::ValueError;
+
+use crate::limits::MAX_NAME_BYTES;
+use crate::source::Constant;
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// The sentences may quote users' text, which is not escaped here.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("no device '{name}'; the server has {}", list(known))]
+    NoDevice { name: String, known: Vec<String> },
+    #[error("no object {0}")]
+    NoObject(u32),
+    #[error("no pool {0}")]
+    NoPool(u32),
+    #[error("{kind} {id} was deleted")]
+    Deleted { kind: &'static str, id: u32 },
+    #[error("object {id} is a {kind}, not a buffer")]
+    NotABuffer { kind: &'static str, id: u32 },
+    #[error("too many {what}: the limit is {limit}")]
+    TooMany { what: &'static str, limit: u64 },
+    #[error("{what} cannot hold {wanted} bytes: the limit is {limit}")]
+    TooLarge { what: &'static str, wanted: u64, limit: u64 },
+
+    #[error("a name is 1 to {MAX_NAME_BYTES} bytes of letters, digits and punctuation but '/', and is not '.' or '..'")]
+    BadName,
+    #[error("the name '{name}' belongs to object {id}")]
+    NameTaken { name: String, id: u32 },
+
+    #[error("buffer {id} has a fixed size of {size} bytes, and this needs {wanted}")]
+    PastFixedSize { id: u32, size: u64, wanted: u64 },
+    #[error("buffer {0} cannot be resized while a run uses it")]
+    InUse(u32),
+    #[error("{len} bytes at offset {offset} do not fit in buffer {id}, which has {size} bytes")]
+    OutOfRange { id: u32, offset: u64, len: u64, size: u64 },
+    #[error("offset {offset} is not a multiple of {alignment}")]
+    Misaligned { offset: u64, alignment: u64 },
+
+    #[error("pool {pool} has no set {set}: its number of sets is {sets}")]
+    NoSet { pool: u32, set: u32, sets: usize },
+    #[error("set {set} of pool {pool} has no binding {binding}: its number of bindings is {count}")]
+    NoBinding { pool: u32, set: u32, binding: u32, count: u32 },
+    #[error("{0} is not bound")]
+    Unbound(Slot),
+    #[error("{0} is not bound: the shader has no pool; give it one with 'b POOL'")]
+    NoPoolChosen(Slot),
+    #[error("{slot}: {cause}")]
+    BadBinding { slot: Slot, cause: Box<Error> },
+
+    #[error("the shader file is empty; write a SPIR-V module to it first")]
+    NoModule,
+    #[error(transparent)]
+    Module(#[from] gpufs_spirv::Error),
+    #[error("the shader is not compiled; 'c' compiles it")]
+    NotCompiled,
+    #[error("{0} changed since the last compile; 'c' compiles it again")]
+    Stale(&'static str),
+    #[error("the shader changed while it was being compiled")]
+    ChangedDuringCompile,
+    #[error("no entry point '{name}'; the shader has {}", list(known))]
+    NoEntry { name: String, known: Vec<String> },
+    #[error("no specialization constant {constant}; the shader has {}", list(known))]
+    NoConstant { constant: Constant, known: Vec<String> },
+    #[error("specialization constant {constant}: {cause}")]
+    BadConstant { constant: String, cause: ValueError },
+    #[error("the shader has no push constants")]
+    NoPushConstants,
+    #[error(transparent)]
+    BadPushConstant(ValueError),
+
+    #[error("the run was interrupted")]
+    Interrupted,
+    #[error("the run was stopped")]
+    Stopped,
+    #[error(transparent)]
+    Device(#[from] gpufs_device::Error),
+    #[error("internal error in the compiler: {0}")]
+    CompilerPanic(String),
+}
+
+/// A binding that a shader uses, with the shader's name for it.
+#[derive(Debug)]
+pub struct Slot {
+    pub set: u32,
+    pub binding: u32,
+    pub name: Option<String>,
+}
+
+impl From<&gpufs_spirv::Binding> for Slot {
+    fn from(used: &gpufs_spirv::Binding) -> Self {
+        Self { set: used.set, binding: used.binding, name: used.block.name().map(String::from) }
+    }
+}
+
+impl fmt::Display for Slot {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "set {} binding {}", self.set, self.binding)?;
+        self.name.iter().try_for_each(|name| write!(f, " ({name})"))
+    }
+}
+
+fn list(names: &[String]) -> String {
+    if names.is_empty() { "none".into() } else { names.join(", ") }
+}
+
+pub(crate) fn check_count(what: &'static str, count: u64, limit: u64) -> Result<()> {
+    if count > limit { Err(Error::TooMany { what, limit }) } else { Ok(()) }
+}
+
+pub(crate) fn check_size(what: &'static str, wanted: u64, limit: u64) -> Result<()> {
+    if wanted > limit { Err(Error::TooLarge { what, wanted, limit }) } else { Ok(()) }
+}
+
+pub(crate) fn check_alignment(offset: u64, alignment: u64) -> Result<()> {
+    if offset.is_multiple_of(alignment) { Ok(()) } else { Err(Error::Misaligned { offset, alignment }) }
+}

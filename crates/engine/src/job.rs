@@ -1,0 +1,60 @@
+//! One run of a shader. However its arguments were gathered, it reaches the device through [`Job::run`].
+
+use std::sync::Arc;
+
+use gpufs_device::{Cancel, Command, Dispatch, Groups};
+
+use crate::buffer::{Buffer, Span};
+use crate::error::{Error, Result, check_alignment};
+use crate::shader::Shader;
+
+const COUNT_BYTES: u64 = size_of::<u32>() as u64;
+
+/// How many workgroups to run.
+pub enum Grid {
+    Direct([u32; 3]),
+    /// Three `u32` counts in a buffer.
+    Indirect {
+        buffer: Arc<Buffer>,
+        offset: u64,
+    },
+}
+
+impl Grid {
+    pub(crate) fn resolve(&self) -> Result<Groups> {
+        match self {
+            Self::Direct(counts) => Ok(Groups::Direct(*counts)),
+            Self::Indirect { buffer, offset } => {
+                check_alignment(*offset, COUNT_BYTES)?;
+                Ok(Groups::Indirect(buffer.range(Some(Span { offset: *offset, len: 3 * COUNT_BYTES }))?))
+            }
+        }
+    }
+}
+
+/// All that a run needs, checked and kept alive. Later changes to the shader and its pool do not reach it.
+pub struct Job<'a> {
+    pub(crate) shader: &'a Shader,
+    pub(crate) dispatch: Dispatch,
+}
+
+impl Job<'_> {
+    /// Returns when the run has ended. `cancel` ends it early, as does stopping or deleting the shader.
+    pub fn run(self, cancel: &Cancel) -> Result<()> {
+        let call = self.shader.header.activity.begin(cancel);
+        // Bound after `call`, so dropped before it: whoever sees the call end finds its buffers free.
+        let Self { shader, dispatch } = self;
+        let result = if shader.is_deleted() || call.cancel.is_cancelled() {
+            Err(gpufs_device::Error::Cancelled)
+        } else {
+            shader.context.submit(vec![Command::Dispatch(dispatch)], &call.cancel).and_then(|batch| batch.wait())
+        };
+        let times = result.map_err(|error| match error {
+            gpufs_device::Error::Cancelled if cancel.is_cancelled() => Error::Interrupted,
+            gpufs_device::Error::Cancelled => Error::Stopped,
+            error => error.into(),
+        })?;
+        shader.record_run(times.into_iter().sum());
+        Ok(())
+    }
+}

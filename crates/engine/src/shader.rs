@@ -1,0 +1,271 @@
+//! Shaders: a module, what it compiled to, and the pool and push constants for its next run.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use gpufs_device::{Context, Dispatch, Kernel};
+use gpufs_spirv::{Block, Interface};
+use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
+
+use crate::contents::{Contents, available};
+use crate::error::{Error, Result, check_size};
+use crate::job::{Grid, Job};
+use crate::limits::MAX_SHADER_BYTES;
+use crate::log::Log;
+use crate::object::Header;
+use crate::pool::Pool;
+use crate::source::{Constant, Source};
+
+const PUSH_CONSTANTS: &str = "the push constants";
+
+pub struct Shader {
+    pub(crate) header: Header,
+    pub(crate) context: Arc<dyn Context>,
+    max_push_bytes: u64,
+    /// `None` once deleted.
+    state: Mutex<Option<State>>,
+}
+
+#[derive(Default)]
+struct State {
+    source: Arc<Source>,
+    code: Code,
+    pool: Option<Arc<Pool>>,
+    push: Vec<u8>,
+    log: Log,
+    timings: Timings,
+}
+
+#[derive(Default)]
+enum Code {
+    #[default]
+    Missing,
+    /// Says what changed.
+    Stale(&'static str),
+    Ready {
+        interface: Arc<Interface>,
+        kernels: Vec<Arc<dyn Kernel>>,
+    },
+}
+
+/// Of the runs that completed, in the device's own time.
+#[derive(Clone, Copy, Default)]
+pub struct Timings {
+    pub runs: u64,
+    pub last: Duration,
+    pub total: Duration,
+}
+
+pub struct ShaderStatus {
+    pub size: u64,
+    pub compiled: bool,
+    pub pool: Option<u32>,
+    pub running: usize,
+    pub timings: Timings,
+}
+
+impl State {
+    fn edit_source(&mut self, what: &'static str) -> &mut Source {
+        if !matches!(self.code, Code::Missing) {
+            self.code = Code::Stale(what);
+        }
+        Arc::make_mut(&mut self.source)
+    }
+}
+
+impl Shader {
+    pub(crate) fn new(header: Header, context: Arc<dyn Context>, max_push_bytes: u64) -> Self {
+        Self { header, context, max_push_bytes, state: Mutex::new(Some(State::default())) }
+    }
+
+    /// The SPIR-V module.
+    pub fn module(self: &Arc<Self>) -> Arc<dyn Contents> {
+        Arc::new(Bytes { shader: self.clone(), part: Part::Module })
+    }
+
+    pub fn push_constants(self: &Arc<Self>) -> Arc<dyn Contents> {
+        Arc::new(Bytes { shader: self.clone(), part: Part::Push })
+    }
+
+    pub fn status(&self) -> Result<ShaderStatus> {
+        let state = self.state()?;
+        Ok(ShaderStatus {
+            size: state.source.bytes().len() as u64,
+            compiled: matches!(state.code, Code::Ready { .. }),
+            pool: state.pool.as_ref().filter(|pool| !pool.is_deleted()).map(|pool| pool.id()),
+            running: self.header.activity.count(),
+            timings: state.timings,
+        })
+    }
+
+    /// The interface of the module as it is now, compiled or not.
+    pub fn interface(&self) -> Result<Arc<Interface>> {
+        self.source()?.interface()
+    }
+
+    pub fn log(&self) -> Result<Vec<String>> {
+        Ok(self.state()?.log.lines())
+    }
+
+    /// Gives a specialization constant a value. One given by id while there is no whole module is checked by `compile`.
+    pub fn specialize(&self, constant: &Constant, value: &str) -> Result<()> {
+        let id = self.source()?.check_value(constant, value)?;
+        let mut state = self.state()?;
+        state.source.check_room_for(id)?;
+        state.edit_source("a specialization constant").set_value(id, value);
+        Ok(())
+    }
+
+    /// Sets the push constant at `path`, such as `light.pos[1]`.
+    pub fn set_push_constant(&self, path: &str, values: &[&str]) -> Result<()> {
+        let interface = self.interface()?;
+        let block = push_block(&interface, path).ok_or(Error::NoPushConstants)?;
+        check_size(PUSH_CONSTANTS, block.size(), self.max_push_bytes)?;
+        let mut state = self.state()?;
+        let mut push = state.push.clone();
+        block.set(path, values, &mut push).map_err(Error::BadPushConstant)?;
+        check_size(PUSH_CONSTANTS, push.len() as u64, self.max_push_bytes)?;
+        state.push = push;
+        Ok(())
+    }
+
+    pub fn use_pool(&self, pool: Arc<Pool>) -> Result<()> {
+        self.state()?.pool = Some(pool);
+        Ok(())
+    }
+
+    /// A success starts the log afresh; a failure is added to it.
+    pub fn compile(&self) -> Result<()> {
+        let source = self.source()?;
+        let result = source.interface().and_then(|interface| Ok((interface, source.compile(&*self.context)?)));
+        let mut state = self.state()?;
+        if !Arc::ptr_eq(&source, &state.source) {
+            return Err(Error::ChangedDuringCompile);
+        }
+        let (interface, compiled) = result.inspect_err(|error| state.log.push(&format!("error: {error}")))?;
+        state.log = Log::default();
+        compiled.log.iter().for_each(|line| state.log.push(line));
+        state.code = Code::Ready { interface, kernels: compiled.kernels };
+        Ok(())
+    }
+
+    /// Takes the code, the pool's bindings and the push constants as they are now.
+    pub fn job(&self, entry: &str, grid: &Grid) -> Result<Job<'_>> {
+        let state = self.state()?;
+        let (entries, kernels) = match &state.code {
+            Code::Missing => return Err(Error::NotCompiled),
+            Code::Stale(what) => return Err(Error::Stale(what)),
+            Code::Ready { interface, kernels } => (&interface.entries, kernels),
+        };
+        let (found, kernel) = entries.iter().zip(kernels).find(|(known, _)| known.name == entry).ok_or_else(|| {
+            Error::NoEntry { name: entry.into(), known: entries.iter().map(|known| known.name.clone()).collect() }
+        })?;
+        let bindings = match (&state.pool, found.bindings.first()) {
+            (_, None) => Vec::new(),
+            (None, Some(first)) => return Err(Error::NoPoolChosen(first.into())),
+            (Some(pool), _) => pool.resolve(&found.bindings)?,
+        };
+        let dispatch = Dispatch { kernel: kernel.clone(), bindings, push: state.push.clone(), groups: grid.resolve()? };
+        Ok(Job { shader: self, dispatch })
+    }
+
+    pub(crate) fn record_run(&self, time: Duration) {
+        if let Ok(mut state) = self.state() {
+            let Timings { runs, total, .. } = state.timings;
+            state.timings = Timings { runs: runs + 1, last: time, total: total.saturating_add(time) };
+        }
+    }
+
+    pub(crate) fn is_deleted(&self) -> bool {
+        self.state.lock().is_none()
+    }
+
+    pub(crate) fn destroy(&self) {
+        let _freed_after_unlocking = self.state.lock().take();
+    }
+
+    fn state(&self) -> Result<MappedMutexGuard<'_, State>> {
+        MutexGuard::try_map(self.state.lock(), Option::as_mut).map_err(|_| self.header.deleted())
+    }
+
+    fn source(&self) -> Result<Arc<Source>> {
+        Ok(self.state()?.source.clone())
+    }
+}
+
+/// Entry points may have different blocks. Takes the first that has the name `path` starts with, else the first.
+fn push_block<'a>(interface: &'a Interface, path: &str) -> Option<&'a Block> {
+    let head = path.split(['.', '[']).next().unwrap_or(path);
+    let blocks = || interface.entries.iter().filter_map(|entry| entry.push.as_ref());
+    let has_head = |block: &&Block| block.variable_name == head || block.members.iter().any(|field| field.name == head);
+    blocks().find(has_head).or_else(|| blocks().next())
+}
+
+/// One of a shader's two byte strings.
+struct Bytes {
+    shader: Arc<Shader>,
+    part: Part,
+}
+
+enum Part {
+    Module,
+    Push,
+}
+
+impl Bytes {
+    fn get<'a>(&self, state: &'a State) -> &'a [u8] {
+        match self.part {
+            Part::Module => state.source.bytes(),
+            Part::Push => &state.push,
+        }
+    }
+
+    /// Gives the bytes a new length, to be edited.
+    fn resized<'a>(&self, state: &'a mut State, len: u64) -> Result<&'a mut [u8]> {
+        let bytes = match self.part {
+            Part::Module => {
+                check_size("a shader", len, MAX_SHADER_BYTES)?;
+                state.edit_source("the shader file").bytes_mut()
+            }
+            Part::Push => {
+                check_size(PUSH_CONSTANTS, len, self.shader.max_push_bytes)?;
+                &mut state.push
+            }
+        };
+        bytes.resize(len as usize, 0);
+        Ok(bytes)
+    }
+}
+
+impl Contents for Bytes {
+    fn size(&self) -> Result<u64> {
+        Ok(self.get(&*self.shader.state()?).len() as u64)
+    }
+
+    fn read(&self, offset: u64, into: &mut [u8]) -> Result<usize> {
+        let state = self.shader.state()?;
+        let bytes = self.get(&state);
+        let count = available(bytes.len() as u64, offset, into.len());
+        if count > 0 {
+            into[..count].copy_from_slice(&bytes[offset as usize..][..count]);
+        }
+        Ok(count)
+    }
+
+    fn write(&self, offset: u64, data: &[u8]) -> Result<()> {
+        let mut state = self.shader.state()?;
+        if !data.is_empty() {
+            let len = offset.saturating_add(data.len() as u64).max(self.get(&state).len() as u64);
+            self.resized(&mut state, len)?[offset as usize..][..data.len()].copy_from_slice(data);
+        }
+        Ok(())
+    }
+
+    fn truncate(&self, len: u64) -> Result<()> {
+        let mut state = self.shader.state()?;
+        if len != self.get(&state).len() as u64 {
+            self.resized(&mut state, len)?;
+        }
+        Ok(())
+    }
+}

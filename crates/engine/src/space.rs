@@ -1,0 +1,212 @@
+//! One user's objects and pools on one device.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use gpufs_device::{Context, Device, Info};
+use parking_lot::Mutex;
+
+use crate::activity::Activity;
+use crate::error::{Error, Result, check_size};
+use crate::ids::Ids;
+use crate::limits::{MAX_NAME_BYTES, MAX_OBJECTS, MAX_POOLS};
+use crate::object::{Header, Object};
+use crate::{Buffer, Contents, Placement, Pool, Shader, User};
+
+pub struct Space {
+    user: User,
+    device: Info,
+    context: Arc<dyn Context>,
+    total_bindings: Arc<AtomicU64>,
+    tables: Mutex<Tables>,
+}
+
+struct Tables {
+    objects: Ids<Object>,
+    pools: Ids<Arc<Pool>>,
+    last_serial: u64,
+    named: BTreeMap<String, Object>,
+    /// The inverse of `named`, by id.
+    names: HashMap<u32, String>,
+}
+
+#[derive(Default)]
+pub struct Usage {
+    pub buffers: usize,
+    pub buffer_bytes: u64,
+    pub shaders: usize,
+    pub pools: usize,
+    pub running: usize,
+}
+
+impl Tables {
+    fn header(&mut self, kind: &'static str) -> Result<Header> {
+        let id = self.objects.next()?;
+        self.last_serial += 1;
+        Ok(Header { kind, id, serial: self.last_serial, activity: Activity::default() })
+    }
+
+    /// Whether the object's id is still its own.
+    fn holds(&self, object: &Object) -> bool {
+        self.objects.get(object.id()).is_some_and(|held| std::ptr::eq(held.header(), object.header()))
+    }
+
+    fn unname(&mut self, id: u32) {
+        if let Some(name) = self.names.remove(&id) {
+            self.named.remove(&name);
+        }
+    }
+}
+
+impl Space {
+    pub(crate) fn open(user: User, device: &dyn Device) -> Result<Self> {
+        let tables = Tables {
+            objects: Ids::new("objects", MAX_OBJECTS),
+            pools: Ids::new("pools", MAX_POOLS),
+            last_serial: 0,
+            named: BTreeMap::new(),
+            names: HashMap::new(),
+        };
+        let (context, device) = (device.open()?, device.info().clone());
+        Ok(Self { user, device, context, total_bindings: Arc::default(), tables: Mutex::new(tables) })
+    }
+
+    pub fn user(&self) -> &User {
+        &self.user
+    }
+
+    pub fn device(&self) -> &Info {
+        &self.device
+    }
+
+    /// A zeroed buffer of a fixed size or, with none, an empty one that grows.
+    pub fn new_buffer(&self, size: Option<u64>, placement: Placement) -> Result<Object> {
+        let (len, max_bytes) = (size.unwrap_or(0), self.device.max_buffer_bytes);
+        check_size("a buffer", len, max_bytes)?;
+        let memory = self.context.allocate(len)?;
+        self.add("buffer", |header| {
+            Object::Buffer(Arc::new(Buffer::new(header, memory, size.is_some(), placement, max_bytes)))
+        })
+    }
+
+    pub fn new_shader(&self) -> Result<Object> {
+        self.add("shader", |header| {
+            Object::Shader(Arc::new(Shader::new(header, self.context.clone(), self.device.max_push_bytes)))
+        })
+    }
+
+    /// A pool whose sets have no bindings yet.
+    pub fn new_pool(&self, sets: u32) -> Result<Arc<Pool>> {
+        let mut tables = self.tables.lock();
+        let pool = Arc::new(Pool::new(tables.pools.next()?, sets, self.total_bindings.clone())?);
+        tables.pools.insert(pool.clone());
+        Ok(pool)
+    }
+
+    pub fn object(&self, id: u32) -> Result<Object> {
+        self.tables.lock().objects.get(id).cloned().ok_or(Error::NoObject(id))
+    }
+
+    pub fn buffer(&self, id: u32) -> Result<Arc<Buffer>> {
+        match self.object(id)? {
+            Object::Buffer(buffer) => Ok(buffer),
+            other => Err(Error::NotABuffer { kind: other.kind(), id }),
+        }
+    }
+
+    pub fn pool(&self, id: u32) -> Result<Arc<Pool>> {
+        self.tables.lock().pools.get(id).cloned().ok_or(Error::NoPool(id))
+    }
+
+    /// In the order of their ids.
+    pub fn objects(&self) -> Vec<Object> {
+        self.tables.lock().objects.iter().cloned().collect()
+    }
+
+    /// In the order of their ids.
+    pub fn pools(&self) -> Vec<Arc<Pool>> {
+        self.tables.lock().pools.iter().cloned().collect()
+    }
+
+    /// Frees the object, its id and its name, and cancels its runs. Does nothing to one that is already deleted.
+    pub fn delete(&self, object: &Object) {
+        let mut tables = self.tables.lock();
+        if tables.holds(object) {
+            tables.objects.remove(object.id());
+            tables.unname(object.id());
+            drop(tables);
+            object.destroy();
+        }
+    }
+
+    /// Does nothing to a pool that is already deleted.
+    pub fn delete_pool(&self, pool: &Arc<Pool>) {
+        let mut tables = self.tables.lock();
+        if tables.pools.get(pool.id()).is_some_and(|held| Arc::ptr_eq(held, pool)) {
+            tables.pools.remove(pool.id());
+            drop(tables);
+            pool.destroy();
+        }
+    }
+
+    /// Names an object, in place of any name that it had.
+    pub fn set_name(&self, object: &Object, name: &str) -> Result<()> {
+        check_name(name)?;
+        let mut tables = self.tables.lock();
+        if !tables.holds(object) {
+            return Err(object.header().deleted());
+        }
+        if let Some(owner) = tables.named.get(name).filter(|owner| owner.id() != object.id()) {
+            return Err(Error::NameTaken { name: name.into(), id: owner.id() });
+        }
+        tables.unname(object.id());
+        tables.names.insert(object.id(), name.into());
+        tables.named.insert(name.into(), object.clone());
+        Ok(())
+    }
+
+    pub fn name_of(&self, object: &Object) -> Option<String> {
+        let tables = self.tables.lock();
+        tables.names.get(&object.id()).filter(|_| tables.holds(object)).cloned()
+    }
+
+    pub fn find(&self, name: &str) -> Option<Object> {
+        self.tables.lock().named.get(name).cloned()
+    }
+
+    /// In the order of their names.
+    pub fn named(&self) -> Vec<(String, Object)> {
+        self.tables.lock().named.iter().map(|(name, object)| (name.clone(), object.clone())).collect()
+    }
+
+    pub fn usage(&self) -> Usage {
+        let mut usage = Usage { pools: self.tables.lock().pools.len(), ..Usage::default() };
+        for object in self.objects() {
+            match object {
+                Object::Buffer(buffer) => {
+                    usage.buffers += 1;
+                    usage.buffer_bytes += buffer.size().unwrap_or(0);
+                }
+                Object::Shader(shader) => {
+                    usage.shaders += 1;
+                    usage.running += shader.header.activity.count();
+                }
+            }
+        }
+        usage
+    }
+
+    fn add(&self, kind: &'static str, make: impl FnOnce(Header) -> Object) -> Result<Object> {
+        let mut tables = self.tables.lock();
+        let object = make(tables.header(kind)?);
+        tables.objects.insert(object.clone());
+        Ok(object)
+    }
+}
+
+/// A name must be safe as a file name, as one word of a command, and on a terminal.
+fn check_name(name: &str) -> Result<()> {
+    let plain = name.chars().all(|c| c != '/' && (c.is_ascii_graphic() || c.is_alphanumeric()));
+    if plain && name.len() <= MAX_NAME_BYTES && !matches!(name, "" | "." | "..") { Ok(()) } else { Err(Error::BadName) }
+}

@@ -1,0 +1,238 @@
+//! The ctl grammar. A line is parsed whole before any of it takes effect.
+
+use gpufs_engine::{Constant, Placement, Span};
+
+use crate::text::quoted;
+use crate::{Error, Result};
+
+#[derive(Debug)]
+pub enum RootCommand {
+    New(New),
+    ResizeSet { pool: u32, set: u32, count: u32 },
+    Bind { buffer: Option<u32>, pool: u32, set: u32, binding: u32, span: Option<Span> },
+    Delete(u32),
+    DeletePool(u32),
+    Stop(u32),
+    Autofree,
+}
+
+#[derive(Debug)]
+pub enum New {
+    Buffer(Option<u64>, Placement),
+    Shader,
+    Pool { sets: u32 },
+}
+
+#[derive(Debug)]
+pub enum BufferCommand<'a> {
+    Name(&'a str),
+    Size(u64),
+}
+
+#[derive(Debug)]
+pub enum ShaderCommand<'a> {
+    Name(&'a str),
+    Specialize(Constant, &'a str),
+    Compile,
+    Set { path: &'a str, values: &'a [&'a str] },
+    UsePool(u32),
+    Run { entry: &'a str, groups: [u32; 3] },
+    RunIndirect { entry: &'a str, buffer: u32, offset: u64 },
+}
+
+/// What one kind of ctl file takes, for error messages.
+struct Grammar {
+    file: &'static str,
+    usages: &'static [&'static str],
+    /// Commands of the interface that this server lacks.
+    unsupported: &'static [&'static str],
+}
+
+const ROOT: Grammar = Grammar {
+    file: "the root's ctl",
+    usages: &[
+        "n b [SIZE [host]]",
+        "n s",
+        "n p SETS",
+        "s POOL SET COUNT",
+        "b BUFFER POOL SET BINDING [OFFSET SIZE]",
+        "d ID",
+        "d p POOL",
+        "stop ID",
+        "autofree",
+    ],
+    unsupported: &["n q", "n x", "lookup"],
+};
+
+const BUFFER: Grammar = Grammar {
+    file: "a buffer's ctl",
+    usages: &["size BYTES", "name NAME"],
+    unsupported: &["resident", "evict", "wait", "image"],
+};
+
+const SHADER: Grammar = Grammar {
+    file: "a shader's ctl",
+    usages: &[
+        "spec ID VALUE",
+        "c",
+        "set NAME VALUE...",
+        "b POOL",
+        "r ENTRY [X [Y [Z]]]",
+        "r ENTRY @BUFFER [OFFSET]",
+        "name NAME",
+    ],
+    unsupported: &["kernel"],
+};
+
+/// Why a line is not a command.
+enum Fault {
+    Shape,
+    Argument(String),
+}
+
+type Parsed<T> = std::result::Result<T, Fault>;
+
+/// The lines of a write that are not blank, each as its words.
+pub fn lines(data: &[u8]) -> impl Iterator<Item = Result<Vec<&str>>> {
+    let problem = match data {
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => "the commands are UTF-16; write them as UTF-8",
+        _ => "the command is not UTF-8 text",
+    };
+    let words = move |line| match str::from_utf8(line) {
+        Ok(line) => Ok(line.trim_start_matches('\u{feff}').split_ascii_whitespace().collect::<Vec<_>>()),
+        Err(_) => Err(Error::new(libc::EINVAL, problem)),
+    };
+    data.split(|byte| matches!(byte, b'\n' | b'\r')).map(words).filter(|words| !matches!(words.as_deref(), Ok([])))
+}
+
+pub fn for_root(words: &[&str]) -> Result<RootCommand> {
+    root_command(words).map_err(|fault| ROOT.explain(words, fault))
+}
+
+pub fn for_buffer<'a>(words: &[&'a str]) -> Result<BufferCommand<'a>> {
+    buffer_command(words).map_err(|fault| BUFFER.explain(words, fault))
+}
+
+pub fn for_shader<'a>(words: &'a [&'a str]) -> Result<ShaderCommand<'a>> {
+    shader_command(words).map_err(|fault| SHADER.explain(words, fault))
+}
+
+fn root_command(words: &[&str]) -> Parsed<RootCommand> {
+    use RootCommand as C;
+    Ok(match *words {
+        ["n", "b"] => C::New(New::Buffer(None, Placement::Device)),
+        ["n", "b", bytes] => C::New(New::Buffer(Some(size("SIZE", bytes)?), Placement::Device)),
+        ["n", "b", bytes, "host"] => C::New(New::Buffer(Some(size("SIZE", bytes)?), Placement::Host)),
+        ["n", "s"] => C::New(New::Shader),
+        ["n", "p", sets] => C::New(New::Pool { sets: number("SETS", sets)? }),
+        ["s", pool, set, count] => {
+            C::ResizeSet { pool: number("POOL", pool)?, set: number("SET", set)?, count: number("COUNT", count)? }
+        }
+        ["b", buffer, pool, set, binding, ref span @ ..] => C::Bind {
+            buffer: if buffer == "-1" { None } else { Some(number("BUFFER", buffer)?) },
+            pool: number("POOL", pool)?,
+            set: number("SET", set)?,
+            binding: number("BINDING", binding)?,
+            span: match *span {
+                [] => None,
+                [offset, len] => Some(Span { offset: size("OFFSET", offset)?, len: size("SIZE", len)? }),
+                _ => return Err(Fault::Shape),
+            },
+        },
+        ["d", "p", pool] => C::DeletePool(number("POOL", pool)?),
+        ["d", id] if id != "p" => C::Delete(number("ID", id)?),
+        ["stop", id] => C::Stop(number("ID", id)?),
+        ["autofree"] => C::Autofree,
+        _ => return Err(Fault::Shape),
+    })
+}
+
+fn buffer_command<'a>(words: &[&'a str]) -> Parsed<BufferCommand<'a>> {
+    match *words {
+        ["name", name] => Ok(BufferCommand::Name(name)),
+        ["size", bytes] => Ok(BufferCommand::Size(size("BYTES", bytes)?)),
+        _ => Err(Fault::Shape),
+    }
+}
+
+fn shader_command<'a>(words: &'a [&'a str]) -> Parsed<ShaderCommand<'a>> {
+    use ShaderCommand as C;
+    Ok(match *words {
+        ["r", entry, buffer, ref offset @ ..] if buffer.starts_with('@') && offset.len() <= 1 => C::RunIndirect {
+            entry,
+            buffer: number("BUFFER", &buffer[1..])?,
+            offset: offset.first().map_or(Ok(0), |offset| size("OFFSET", offset))?,
+        },
+        ["r", entry, ref counts @ ..] if counts.len() <= 3 => {
+            let count = |axis: usize, what| counts.get(axis).map_or(Ok(1), |count| number(what, count));
+            C::Run { entry, groups: [count(0, "X")?, count(1, "Y")?, count(2, "Z")?] }
+        }
+        ["set", path, ref values @ ..] if !values.is_empty() => C::Set { path, values },
+        ["spec", id, value] if id.starts_with(|c: char| c.is_ascii_digit()) => {
+            C::Specialize(Constant::Id(number("ID", id)?), value)
+        }
+        ["spec", name, value] => C::Specialize(Constant::Name(name.into()), value),
+        ["c"] => C::Compile,
+        ["b", pool] => C::UsePool(number("POOL", pool)?),
+        ["name", name] => C::Name(name),
+        _ => return Err(Fault::Shape),
+    })
+}
+
+/// Decimal or `0x`, with no sign.
+fn unsigned(word: &str) -> Option<u64> {
+    let (digits, radix) = word.strip_prefix("0x").or(word.strip_prefix("0X")).map_or((word, 10), |hex| (hex, 16));
+    u64::from_str_radix(digits, radix).ok().filter(|_| !digits.starts_with('+'))
+}
+
+fn number(what: &str, word: &str) -> Parsed<u32> {
+    let fault = || Fault::Argument(format!("{what} must be a number from 0 to {}, not {}", u32::MAX, quoted(word)));
+    unsigned(word).and_then(|value| value.try_into().ok()).ok_or_else(fault)
+}
+
+fn size(what: &str, word: &str) -> Parsed<u64> {
+    let units = [(['K', 'k'], 1 << 10), (['M', 'm'], 1 << 20), (['G', 'g'], 1 << 30)];
+    let scaled = units.into_iter().find_map(|(suffix, unit)| Some((word.strip_suffix(suffix)?, unit)));
+    let (digits, unit) = scaled.unwrap_or((word, 1));
+    unsigned(digits).and_then(|value| value.checked_mul(unit)).ok_or_else(|| {
+        Fault::Argument(format!("{what} must be a size below 2^64, such as 4096, 0x1000 or 4K, not {}", quoted(word)))
+    })
+}
+
+impl Grammar {
+    fn explain(&self, words: &[&str], fault: Fault) -> Error {
+        if let Some(command) = self.unsupported.iter().find(|command| shared_words(command, words) == arity(command)) {
+            return Error::new(libc::EOPNOTSUPP, format!("'{command}' is not supported by this server"));
+        }
+        let message = match (self.usage(words), fault) {
+            (Some(usage), Fault::Shape) => format!("usage: {usage}"),
+            (Some(usage), Fault::Argument(problem)) => format!("{problem}; usage: {usage}"),
+            (None, _) => self.unknown(words),
+        };
+        Error::new(libc::EINVAL, message)
+    }
+
+    /// The forms that begin most like `words`.
+    fn usage(&self, words: &[&str]) -> Option<String> {
+        let best = self.usages.iter().map(|usage| shared_words(usage, words)).max().filter(|best| *best > 0)?;
+        let forms: Vec<_> = self.usages.iter().copied().filter(|usage| shared_words(usage, words) == best).collect();
+        Some(forms.join(" | "))
+    }
+
+    fn unknown(&self, words: &[&str]) -> String {
+        let verb = quoted(words.first().unwrap_or(&""));
+        let homes = [ROOT, BUFFER, SHADER].into_iter().filter(|other| other.usage(words).is_some());
+        match homes.map(|home| home.file).collect::<Vec<_>>().as_slice() {
+            [] => format!("unknown command {verb}; {} takes: {}", self.file, self.usages.join(" | ")),
+            homes => format!("{verb} is a command for {}, and this is {}", homes.join(" or "), self.file),
+        }
+    }
+}
+
+fn arity(form: &str) -> usize {
+    form.split(' ').count()
+}
+
+fn shared_words(form: &str, words: &[&str]) -> usize {
+    form.split(' ').zip(words).take_while(|(expected, word)| expected == *word).count()
+}

@@ -1,0 +1,202 @@
+//! An open ctl file: commands go in, and replies queue up to be read.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use gpufs_engine::{Buffer, Cancel, Grid, Object, Pool, Shader};
+use parking_lot::Mutex;
+
+use crate::command::{self, BufferCommand, New, RootCommand, ShaderCommand};
+use crate::tree::Tree;
+use crate::{Error, File, Result};
+
+/// Replies that one open file holds unread.
+pub const MAX_REPLY_BYTES: usize = 1 << 20;
+
+pub struct Ctl {
+    tree: Arc<Tree>,
+    /// `None` for the root's.
+    owner: Option<Object>,
+    /// A file that cannot be read queues no replies.
+    readable: bool,
+    /// Not held while a command runs.
+    replies: Mutex<Replies>,
+    /// What dies with this file; `None` until `autofree`.
+    owned: Mutex<Option<Vec<Owned>>>,
+}
+
+#[derive(Default)]
+struct Replies {
+    unread: VecDeque<u8>,
+    origin: Origin,
+}
+
+/// Whose replies `unread` holds.
+#[derive(Default, PartialEq)]
+enum Origin {
+    #[default]
+    Undecided,
+    LastCommand,
+    ThisFile,
+}
+
+enum Owned {
+    Object(Object),
+    Pool(Arc<Pool>),
+}
+
+impl Owned {
+    fn id(&self) -> u32 {
+        match self {
+            Self::Object(object) => object.id(),
+            Self::Pool(pool) => pool.id(),
+        }
+    }
+
+    fn is_deleted(&self) -> bool {
+        match self {
+            Self::Object(object) => object.is_deleted(),
+            Self::Pool(pool) => pool.is_deleted(),
+        }
+    }
+}
+
+impl Ctl {
+    pub fn new(tree: Arc<Tree>, owner: Option<Object>, readable: bool) -> Self {
+        Self { tree, owner, readable, replies: Mutex::default(), owned: Mutex::default() }
+    }
+
+    /// Returns the reply: a line, or nothing.
+    fn execute(&self, words: &[&str], cancel: &Cancel) -> Result<String> {
+        match &self.owner {
+            None => return self.on_root(command::for_root(words)?),
+            Some(object @ Object::Buffer(buffer)) => self.on_buffer(object, buffer, command::for_buffer(words)?)?,
+            Some(object @ Object::Shader(shader)) => {
+                self.on_shader(object, shader, command::for_shader(words)?, cancel)?;
+            }
+        }
+        Ok(String::new())
+    }
+
+    fn on_root(&self, command: RootCommand) -> Result<String> {
+        let space = &self.tree.space;
+        match command {
+            RootCommand::New(new) => return Ok(format!("{}\n", self.create(new)?)),
+            RootCommand::ResizeSet { pool, set, count } => space.pool(pool)?.resize_set(set, count)?,
+            RootCommand::Bind { buffer: Some(buffer), pool, set, binding, span } => {
+                space.pool(pool)?.bind(set, binding, space.buffer(buffer)?, span)?;
+            }
+            RootCommand::Bind { buffer: None, pool, set, binding, .. } => space.pool(pool)?.unbind(set, binding)?,
+            RootCommand::Delete(id) => {
+                let object = space.object(id)?;
+                self.tree.delete(&object);
+                object.settle();
+            }
+            RootCommand::DeletePool(id) => space.delete_pool(&space.pool(id)?),
+            RootCommand::Stop(id) => {
+                let object = space.object(id)?;
+                object.stop();
+                object.settle();
+            }
+            RootCommand::Autofree => _ = self.owned.lock().get_or_insert_default(),
+        }
+        Ok(String::new())
+    }
+
+    fn on_buffer(&self, object: &Object, buffer: &Buffer, command: BufferCommand) -> gpufs_engine::Result<()> {
+        match command {
+            BufferCommand::Name(name) => self.tree.space.set_name(object, name),
+            BufferCommand::Size(size) => buffer.fix_size(size),
+        }
+    }
+
+    fn on_shader(
+        &self,
+        object: &Object,
+        shader: &Shader,
+        command: ShaderCommand,
+        cancel: &Cancel,
+    ) -> gpufs_engine::Result<()> {
+        let space = &self.tree.space;
+        match command {
+            ShaderCommand::Name(name) => space.set_name(object, name),
+            ShaderCommand::Specialize(constant, value) => shader.specialize(&constant, value),
+            ShaderCommand::Compile => shader.compile(),
+            ShaderCommand::Set { path, values } => shader.set_push_constant(path, values),
+            ShaderCommand::UsePool(pool) => shader.use_pool(space.pool(pool)?),
+            ShaderCommand::Run { entry, groups } => shader.job(entry, &Grid::Direct(groups))?.run(cancel),
+            ShaderCommand::RunIndirect { entry, buffer, offset } => {
+                shader.job(entry, &Grid::Indirect { buffer: space.buffer(buffer)?, offset })?.run(cancel)
+            }
+        }
+    }
+
+    fn create(&self, new: New) -> Result<u32> {
+        if self.replies.lock().unread.len() >= MAX_REPLY_BYTES {
+            let message = format!("this open file holds {MAX_REPLY_BYTES} bytes of replies; read them first");
+            return Err(Error::new(libc::ENOBUFS, message));
+        }
+        let space = &self.tree.space;
+        let made = match new {
+            New::Buffer(size, placement) => Owned::Object(space.new_buffer(size, placement)?),
+            New::Shader => Owned::Object(space.new_shader()?),
+            New::Pool { sets } => Owned::Pool(space.new_pool(sets)?),
+        };
+        let id = made.id();
+        if let Some(owned) = &mut *self.owned.lock() {
+            if owned.len() == owned.capacity() {
+                // Forget the deleted, and leave room for as many as remain, so that this takes amortised constant time.
+                owned.retain(|item| !item.is_deleted());
+                owned.reserve(owned.len());
+            }
+            owned.push(made);
+        }
+        Ok(id)
+    }
+
+    fn reply(&self, outcome: &Result<String>) {
+        let reply = outcome.clone().unwrap_or_else(|error| format!("error: {error}\n"));
+        let mut replies = self.replies.lock();
+        if replies.origin != Origin::ThisFile {
+            *replies = Replies { unread: VecDeque::new(), origin: Origin::ThisFile };
+        }
+        // Only an error can be left out: `create` made sure of room for its id.
+        if self.readable && (outcome.is_ok() || replies.unread.len() < MAX_REPLY_BYTES) {
+            replies.unread.extend(reply.as_bytes());
+        }
+        drop(replies);
+        self.tree.set_last_reply(self.owner.as_ref(), reply);
+    }
+}
+
+impl File for Ctl {
+    fn read(&self, _offset: u64, into: &mut [u8], _cancel: &Cancel) -> Result<usize> {
+        let mut replies = self.replies.lock();
+        if replies.origin == Origin::Undecided {
+            let unread = self.tree.last_reply(self.owner.as_ref()).into_bytes().into();
+            *replies = Replies { unread, origin: Origin::LastCommand };
+        }
+        let count = replies.unread.len().min(into.len());
+        into.iter_mut().zip(replies.unread.drain(..count)).for_each(|(to, byte)| *to = byte);
+        Ok(count)
+    }
+
+    fn write(&self, _offset: u64, data: &[u8], cancel: &Cancel) -> Result<()> {
+        command::lines(data).try_for_each(|words| {
+            let outcome = words.and_then(|words| self.execute(&words, cancel));
+            self.reply(&outcome);
+            outcome.map(drop)
+        })
+    }
+}
+
+impl Drop for Ctl {
+    fn drop(&mut self) {
+        for item in self.owned.get_mut().iter().flatten() {
+            match item {
+                Owned::Object(object) => self.tree.delete(object),
+                Owned::Pool(pool) => self.tree.space.delete_pool(pool),
+            }
+        }
+    }
+}

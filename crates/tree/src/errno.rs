@@ -1,0 +1,48 @@
+//! Where the engine's typed errors become an errno and a sentence.
+
+use gpufs_engine::{DeviceError, Error as Cause};
+
+use crate::{Error, text};
+
+impl From<Cause> for Error {
+    fn from(cause: Cause) -> Self {
+        Self::new(errno(&cause), text::sentence(&cause.to_string()))
+    }
+}
+
+fn errno(cause: &Cause) -> i32 {
+    match cause {
+        Cause::NoDevice { .. } => libc::ENODEV,
+        Cause::NoObject(_) | Cause::NoPool(_) => libc::ENOENT,
+        Cause::Deleted { .. } => libc::ESTALE,
+        Cause::NameTaken { .. } => libc::EEXIST,
+        Cause::TooMany { .. } => libc::EDQUOT,
+        Cause::TooLarge { .. } => libc::EFBIG,
+        Cause::PastFixedSize { .. } => libc::ENOSPC,
+        Cause::InUse(_) | Cause::ChangedDuringCompile => libc::EBUSY,
+        Cause::Interrupted => libc::EINTR,
+        // Not EINTR: most runtimes retry that, and would start the stopped run again.
+        Cause::Stopped | Cause::Device(DeviceError::Cancelled) => libc::ECANCELED,
+        Cause::Device(DeviceError::OutOfMemory(_)) => libc::ENOMEM,
+        Cause::Device(DeviceError::Failed(_)) | Cause::CompilerPanic(_) => libc::EIO,
+        Cause::Device(DeviceError::Refused(_))
+        | Cause::NotABuffer { .. }
+        | Cause::BadName
+        | Cause::OutOfRange { .. }
+        | Cause::Misaligned { .. }
+        | Cause::NoSet { .. }
+        | Cause::NoBinding { .. }
+        | Cause::Unbound(_)
+        | Cause::NoPoolChosen(_)
+        | Cause::BadBinding { .. }
+        | Cause::NoModule
+        | Cause::Module(_)
+        | Cause::NotCompiled
+        | Cause::Stale(_)
+        | Cause::NoEntry { .. }
+        | Cause::NoConstant { .. }
+        | Cause::BadConstant { .. }
+        | Cause::NoPushConstants
+        | Cause::BadPushConstant(_) => libc::EINVAL,
+    }
+}

@@ -1,0 +1,183 @@
+//! The text of `info`, `desc` and `log`. Scripts depend on every key and on the order of its fields.
+
+use std::fmt::Display;
+
+use gpufs_engine::{Buffer, Object, Placement, Shader, Space, limits};
+use gpufs_spirv::{Binding, BindingKind, Block, Interface, Layout, Member};
+
+use crate::Result;
+use crate::ctl::MAX_REPLY_BYTES;
+use crate::text::{line, word};
+use crate::tree::Tree;
+
+#[derive(Default)]
+struct Lines(String);
+
+impl Lines {
+    fn add(&mut self, key: impl Display, value: impl Display) {
+        self.0 += &line(&format!("{key} {value}"));
+        self.0.push('\n');
+    }
+
+    fn flag(&mut self, key: &str, value: bool) {
+        self.add(key, if value { "yes" } else { "no" });
+    }
+}
+
+fn id_or_none(id: Option<u32>) -> i64 {
+    id.map_or(-1, i64::from)
+}
+
+pub fn root(tree: &Tree) -> String {
+    let (device, usage) = (tree.space.device(), tree.space.usage());
+    let mut lines = Lines::default();
+    lines.add("device", &device.name);
+    lines.add("backend", &device.backend);
+    if let Some(warning) = &device.warning {
+        lines.add("warning", warning);
+    }
+    lines.add("devices", tree.devices.join(" "));
+    lines.add("user", tree.space.user());
+    lines.add("max_buffer_bytes", device.max_buffer_bytes);
+    lines.add("max_push_bytes", device.max_push_bytes);
+    lines.add("max_shader_bytes", limits::MAX_SHADER_BYTES);
+    lines.add("max_log_bytes", limits::MAX_LOG_BYTES);
+    lines.add("max_reply_bytes", MAX_REPLY_BYTES);
+    lines.add("max_objects", limits::MAX_OBJECTS);
+    lines.add("max_pools", limits::MAX_POOLS);
+    lines.add("max_sets", limits::MAX_SETS);
+    lines.add("max_bindings", limits::MAX_BINDINGS);
+    lines.add("max_total_bindings", limits::MAX_TOTAL_BINDINGS);
+    lines.add("max_constants", limits::MAX_CONSTANTS);
+    for (key, value) in &device.properties {
+        lines.add(key, value);
+    }
+    lines.add("buffers", usage.buffers);
+    lines.add("buffer_bytes", usage.buffer_bytes);
+    lines.add("shaders", usage.shaders);
+    lines.add("pools", usage.pools);
+    lines.add("running", usage.running);
+    lines.0
+}
+
+pub fn desc(space: &Space) -> String {
+    let mut lines = Lines::default();
+    for pool in space.pools() {
+        let Ok(sets) = pool.status() else { continue };
+        lines.add("DescPool", pool.id());
+        for (index, set) in sets.iter().enumerate() {
+            lines.add("Set", index);
+            (0..set.count).for_each(|binding| lines.add(binding, id_or_none(set.buffers.get(&binding).copied())));
+        }
+    }
+    lines.0
+}
+
+pub fn log(shader: &Shader) -> Result<String> {
+    Ok(shader.log()?.iter().map(|message| line(message) + "\n").collect())
+}
+
+pub fn object(space: &Space, object: &Object) -> Result<String> {
+    let mut lines = Lines::default();
+    lines.add("type", object.kind());
+    lines.add("id", object.id());
+    if let Some(name) = space.name_of(object) {
+        lines.add("name", name);
+    }
+    match object {
+        Object::Buffer(buffer) => add_buffer(&mut lines, buffer)?,
+        Object::Shader(shader) => add_shader(&mut lines, shader)?,
+    }
+    Ok(lines.0)
+}
+
+fn add_buffer(lines: &mut Lines, buffer: &Buffer) -> Result<()> {
+    let status = buffer.status()?;
+    lines.add("size", status.size);
+    lines.flag("fixed", status.fixed);
+    lines.flag("host", status.placement == Placement::Host);
+    Ok(())
+}
+
+fn add_shader(lines: &mut Lines, shader: &Shader) -> Result<()> {
+    let status = shader.status()?;
+    lines.add("size", status.size);
+    lines.flag("compiled", status.compiled);
+    lines.add("pool", id_or_none(status.pool));
+    lines.add("running", status.running);
+    lines.add("runs", status.timings.runs);
+    lines.add("last_ns", status.timings.last.as_nanos());
+    lines.add("total_ns", status.timings.total.as_nanos());
+    // A module that is missing or broken has no interface to show; `c` says what is wrong with it.
+    if let Ok(interface) = shader.interface() {
+        add_interface(lines, &interface);
+    }
+    Ok(())
+}
+
+fn add_interface(lines: &mut Lines, interface: &Interface) {
+    for constant in &interface.constants {
+        let value = constant.scalar.format(constant.value);
+        lines.add("constant", format!("{} {} {} {value}", constant.id, word(&constant.name), constant.scalar));
+    }
+    for entry in &interface.entries {
+        let [x, y, z] = entry.workgroup_size;
+        lines.add("entry", word(&entry.name));
+        lines.add("workgroup_size", format!("{x} {y} {z}"));
+        entry.bindings.iter().for_each(|binding| add_binding(lines, binding));
+        if let Some(block) = &entry.push {
+            lines.add("push", format!("{} {}", name(block), block.size()));
+            add_members(lines, "", 0, &block.members);
+        }
+    }
+}
+
+fn name(block: &Block) -> String {
+    word(block.name().unwrap_or_default())
+}
+
+fn add_binding(lines: &mut Lines, used: &Binding) {
+    let kind = match used.kind {
+        BindingKind::Storage => "storage",
+        BindingKind::Uniform => "uniform",
+    };
+    let access = match (used.readable, used.writable) {
+        (true, true) => "rw",
+        (true, false) => "r",
+        (false, true) => "w",
+        (false, false) => "-",
+    };
+    let Binding { set, binding, block, .. } = used;
+    lines.add("binding", format!("{set} {binding} {} {} {kind} {access}", name(block), block.size()));
+    add_members(lines, "", 0, &block.members);
+}
+
+fn add_members(lines: &mut Lines, prefix: &str, base: u64, members: &[Member]) {
+    for member in members {
+        add_member(
+            lines,
+            &format!("{prefix}{}", word(&member.name)),
+            base.saturating_add(member.offset),
+            &member.layout,
+        );
+    }
+}
+
+/// One line for the value, then lines for its parts where the type does not place them.
+fn add_member(lines: &mut Lines, path: &str, offset: u64, layout: &Layout) {
+    let spacing = match layout {
+        Layout::Array { stride, .. } => format!(" stride {stride}"),
+        Layout::Matrix { stride, row_major: false, .. } => format!(" stride {stride}"),
+        Layout::Matrix { stride, row_major: true, .. } => format!(" stride {stride} row_major"),
+        _ => String::new(),
+    };
+    match layout {
+        Layout::Struct(members) => add_members(lines, &format!("{path}."), offset, members),
+        _ => lines.add("member", format!("{path} {offset} {layout}{spacing}")),
+    }
+    if let Layout::Array { element, .. } = layout
+        && !matches!(**element, Layout::Scalar(_) | Layout::Vector { .. })
+    {
+        add_member(lines, &format!("{path}[0]"), offset, element);
+    }
+}

@@ -1,0 +1,72 @@
+//! Open text and data files, and the checks that all open files share.
+
+use std::sync::Arc;
+
+use gpufs_engine::{Cancel, Contents};
+use parking_lot::Mutex;
+
+use crate::tree::Tree;
+use crate::{Error, File, OpenMode, Result};
+
+/// Holds a file to the mode that it was opened with, and reports its failures to the `error` file.
+pub struct Checked<F> {
+    pub tree: Arc<Tree>,
+    pub mode: OpenMode,
+    pub file: F,
+}
+
+impl<F: File> File for Checked<F> {
+    fn read(&self, offset: u64, into: &mut [u8], cancel: &Cancel) -> Result<usize> {
+        self.tree.noted(if self.mode.read { self.file.read(offset, into, cancel) } else { Err(not_open("reading")) })
+    }
+
+    fn write(&self, offset: u64, data: &[u8], cancel: &Cancel) -> Result<()> {
+        self.tree.noted(if self.mode.write { self.file.write(offset, data, cancel) } else { Err(not_open("writing")) })
+    }
+}
+
+fn not_open(access: &str) -> Error {
+    Error::new(libc::EBADF, format!("the file is not open for {access}"))
+}
+
+pub struct Data(pub Arc<dyn Contents>);
+
+impl File for Data {
+    fn read(&self, offset: u64, into: &mut [u8], _cancel: &Cancel) -> Result<usize> {
+        Ok(self.0.read(offset, into)?)
+    }
+
+    fn write(&self, offset: u64, data: &[u8], _cancel: &Cancel) -> Result<()> {
+        Ok(self.0.write(offset, data)?)
+    }
+}
+
+/// Text that holds still while it is read in pieces. A read at offset 0 makes it anew.
+pub struct Snapshot<R> {
+    render: R,
+    text: Mutex<Option<String>>,
+}
+
+impl<R> Snapshot<R> {
+    pub fn new(render: R) -> Self {
+        Self { render, text: Mutex::default() }
+    }
+}
+
+impl<R: Fn() -> Result<String> + Send + Sync> File for Snapshot<R> {
+    fn read(&self, offset: u64, into: &mut [u8], _cancel: &Cancel) -> Result<usize> {
+        let mut held = self.text.lock();
+        let text = match &mut *held {
+            Some(text) if offset > 0 => text,
+            held => held.insert((self.render)()?),
+        };
+        let rest = usize::try_from(offset).ok().and_then(|offset| text.as_bytes().get(offset..)).unwrap_or_default();
+        let count = rest.len().min(into.len());
+        into[..count].copy_from_slice(&rest[..count]);
+        Ok(count)
+    }
+
+    fn write(&self, _offset: u64, _data: &[u8], _cancel: &Cancel) -> Result<()> {
+        Err(not_open("writing"))
+    }
+}
