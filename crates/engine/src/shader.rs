@@ -193,12 +193,10 @@ impl Shader {
     }
 }
 
-/// Entry points may have different blocks. Takes the first that has the name `path` starts with, else the first.
+/// Entry points may have different blocks. Takes the first that has `path`, else the first.
 fn push_block<'a>(interface: &'a Interface, path: &str) -> Option<&'a Block> {
-    let head = path.split(['.', '[']).next().unwrap_or(path);
     let blocks = || interface.entries.iter().filter_map(|entry| entry.push.as_ref());
-    let has_head = |block: &&Block| block.variable_name == head || block.members.iter().any(|field| field.name == head);
-    blocks().find(has_head).or_else(|| blocks().next())
+    blocks().find(|block| block.find(path).is_ok()).or_else(|| blocks().next())
 }
 
 /// One of a shader's two byte strings.

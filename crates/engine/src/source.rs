@@ -99,9 +99,7 @@ impl Source {
     }
 
     fn constants(&self) -> Result<Arc<[SpecConstant]>> {
-        cached(&self.constants, || {
-            guarded(|| Ok(self.module()?.specialize(&Specialization::new())?.interface().constants.as_slice().into()))
-        })
+        cached(&self.constants, || guarded(|| Ok(self.module()?.constants()?.into())))
     }
 
     /// As in Vulkan, values for ids that the module lacks have no effect.

@@ -62,6 +62,11 @@ impl Module {
     pub fn specialize(&self, specialization: &Specialization) -> Result<Program> {
         Program::new(self.clone(), specialization)
     }
+
+    /// The specialization constants, with their defaults. Works even if those make the module invalid.
+    pub fn constants(&self) -> Result<Vec<crate::SpecConstant>> {
+        Ok(Program::declare(self.clone(), &Specialization::new())?.0.interface().constants.clone())
+    }
 }
 
 impl Sections {

@@ -48,6 +48,13 @@ impl Budget {
 
 impl Program {
     pub(crate) fn new(module: Module, specialization: &Specialization) -> Result<Self> {
+        let (mut program, mut budget) = Self::declare(module, specialization)?;
+        program.interface.entries = reflect::entry_points(&program, &mut budget)?;
+        Ok(program)
+    }
+
+    /// All but the entry points.
+    pub(crate) fn declare(module: Module, specialization: &Specialization) -> Result<(Self, Budget)> {
         let mut program = Program {
             module: module.clone(),
             types: Types::default(),
@@ -74,9 +81,8 @@ impl Program {
                 _ => return Err(inst.invalid("is outside any function")),
             }
         }
-        let entries = reflect::entry_points(&program, &mut budget)?;
-        program.interface = Interface { entries, constants: specialized.into_values().collect() };
-        Ok(program)
+        program.interface.constants = specialized.into_values().collect();
+        Ok((program, budget))
     }
 
     pub fn interface(&self) -> &Interface {

@@ -152,29 +152,23 @@ fn add_binding(lines: &mut Lines, used: &Binding) {
     add_members(lines, "", 0, &block.members);
 }
 
+/// A member with no name goes by its position, as it does in `set`.
 fn add_members(lines: &mut Lines, prefix: &str, base: u64, members: &[Member]) {
-    for member in members {
-        add_member(
-            lines,
-            &format!("{prefix}{}", word(&member.name)),
-            base.saturating_add(member.offset),
-            &member.layout,
-        );
+    for (position, member) in members.iter().enumerate() {
+        let name = if member.name.is_empty() { position.to_string() } else { word(&member.name) };
+        add_member(lines, &format!("{prefix}{name}"), base.saturating_add(member.offset), &member.layout);
     }
 }
 
 /// One line for the value, then lines for its parts where the type does not place them.
 fn add_member(lines: &mut Lines, path: &str, offset: u64, layout: &Layout) {
     let spacing = match layout {
-        Layout::Array { stride, .. } => format!(" stride {stride}"),
-        Layout::Matrix { stride, row_major: false, .. } => format!(" stride {stride}"),
+        Layout::Struct(members) => return add_members(lines, &format!("{path}."), offset, members),
+        Layout::Scalar(_) | Layout::Vector { .. } => String::new(),
         Layout::Matrix { stride, row_major: true, .. } => format!(" stride {stride} row_major"),
-        _ => String::new(),
+        Layout::Matrix { stride, .. } | Layout::Array { stride, .. } => format!(" stride {stride}"),
     };
-    match layout {
-        Layout::Struct(members) => add_members(lines, &format!("{path}."), offset, members),
-        _ => lines.add("member", format!("{path} {offset} {layout}{spacing}")),
-    }
+    lines.add("member", format!("{path} {offset} {}{spacing}", word(&layout.to_string())));
     if let Layout::Array { element, .. } = layout
         && !matches!(**element, Layout::Scalar(_) | Layout::Vector { .. })
     {
