@@ -1,1 +1,17 @@
-//! 9P2000 and 9P2000.L.
+//! 9P2000 and 9P2000.L: the messages, the sockets that carry them, and a server for any tree.
+
+mod codec;
+mod dialect;
+mod listener;
+mod message;
+mod server;
+mod socket;
+mod stat;
+
+pub use codec::{DecodeError, Frame, Header, Payload};
+pub use dialect::Dialect;
+pub use listener::{Listener, Peer};
+pub use message::{IO_HEADER, MAX_MSIZE, NO_FID, NO_TAG, Reply, Request, open_mode};
+pub use server::{Export, serve};
+pub use socket::Socket;
+pub use stat::{Attributes, Dir, Qid};

@@ -1,0 +1,252 @@
+//! What each request means.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use gpufs_tree::{Error, File, OpenMode, Result};
+
+use super::Export;
+use super::fid::Fid;
+use super::replies::Replies;
+use crate::message::changes_names;
+use crate::{
+    Attributes, Dialect, Dir, Frame, Header, IO_HEADER, MAX_MSIZE, NO_FID, Payload, Peer, Qid, Reply, Request,
+    open_mode,
+};
+
+/// A mount keeps a fid for each file that its kernel remembers.
+const MAX_FIDS: usize = 1 << 18;
+
+/// The protocol's limit on the names in one walk.
+const MAX_WALK: usize = 16;
+
+/// Every reply but a read's fits in this.
+const MIN_MSIZE: u32 = 512;
+
+/// 9P2000.L's own numbers, which are not those of every host.
+const LINUX_TRUNCATE: u32 = 0o1000;
+const SET_SIZE: u32 = 0x8;
+const V9FS_MAGIC: u32 = 0x0102_1997;
+
+/// What the two ends agreed on.
+#[derive(Clone, Copy)]
+pub struct Terms {
+    /// `None` before a version is agreed.
+    dialect: Option<Dialect>,
+    pub msize: u32,
+}
+
+impl Terms {
+    const NONE: Self = Self { dialect: None, msize: 8192 };
+
+    fn dialect(self) -> Dialect {
+        self.dialect.unwrap_or(Dialect::Plan9)
+    }
+
+    fn iounit(self) -> u32 {
+        self.msize - IO_HEADER
+    }
+
+    /// How much of a read of `count` bytes fits in a reply.
+    fn readable(self, count: u32) -> usize {
+        (count as usize).min(self.msize as usize - Header::LEN - size_of::<u32>())
+    }
+
+    pub fn error(self, tag: u16, error: &Error) -> Frame<'_> {
+        self.dialect().error(error, self.msize).encode(tag)
+    }
+}
+
+/// A request that may block.
+pub enum Transfer<'a> {
+    Read { file: Arc<dyn File>, offset: u64, count: usize },
+    Write { file: Arc<dyn File>, offset: u64, data: &'a [u8] },
+}
+
+pub struct Session {
+    export: Arc<dyn Export>,
+    peer: Peer,
+    replies: Arc<Replies>,
+    terms: Terms,
+    fids: HashMap<u32, Fid>,
+}
+
+fn fixed_names() -> Error {
+    Error::new(libc::EPERM, "files are made and deleted by commands to ctl")
+}
+
+fn unknown_fid(fid: u32) -> Error {
+    Error::new(libc::EBADF, format!("unknown fid {fid}"))
+}
+
+fn mode(access: u8, truncate: bool) -> OpenMode {
+    let access = access & open_mode::ACCESS;
+    let write = matches!(access, open_mode::WRITE | open_mode::READ_WRITE);
+    OpenMode { read: access != open_mode::WRITE, write, truncate }
+}
+
+impl Session {
+    pub fn new(export: Arc<dyn Export>, peer: Peer, replies: Arc<Replies>) -> Self {
+        Self { export, peer, replies, terms: Terms::NONE, fids: HashMap::new() }
+    }
+
+    pub fn terms(&self) -> Terms {
+        self.terms
+    }
+
+    /// Answers a request, unless it is a transfer or it fails: the caller answers those.
+    pub fn handle<'a>(&mut self, header: Header, body: &'a [u8]) -> Result<Option<Transfer<'a>>> {
+        if changes_names(header.kind) {
+            return Err(fixed_names());
+        }
+        let (tag, terms) = (header.tag, self.terms);
+        match Request::decode(header.kind, body)? {
+            Request::Version { msize, version } => {
+                let reply = self.version(msize, version)?;
+                self.send(tag, &reply);
+            }
+            _ if terms.dialect.is_none() => return Err(Error::new(libc::EPROTO, "no version has been agreed")),
+            Request::Flush { old_tag } => self.replies.flush(tag, old_tag)?,
+            Request::Read { fid, offset, count } if self.fid(fid)?.is_open_directory() => {
+                let entries = self.fid(fid)?.read_directory(offset, terms.readable(count))?;
+                self.send(tag, &Reply::Read { data: Payload(&entries) });
+            }
+            Request::Read { fid, offset, count } => {
+                return Ok(Some(Transfer::Read {
+                    file: self.fid(fid)?.reader()?,
+                    offset,
+                    count: terms.readable(count),
+                }));
+            }
+            Request::Write { fid, offset, data } => {
+                return Ok(Some(Transfer::Write { file: self.fid(fid)?.writer()?, offset, data: data.0 }));
+            }
+            Request::ReadDir { fid, offset, count } => {
+                let entries = self.fid(fid)?.read_linux_directory(offset, terms.readable(count))?;
+                self.send(tag, &Reply::ReadDir { data: Payload(&entries) });
+            }
+            Request::Stat { fid } => {
+                let stat = self.fid(fid)?.node.stat().map_err(|error| terms.dialect().path_error(error))?;
+                let dir = Dir::new(&stat);
+                self.send(tag, &Reply::Stat { len: dir.encoded_len(), dir });
+            }
+            Request::Attach { fid, afid, name, .. } => {
+                let qid = self.attach(fid, afid, name)?;
+                self.send(tag, &Reply::Attach { qid });
+            }
+            // 9P2000.L clients go on after this errno, and no other.
+            Request::Auth { .. } => return Err(Error::new(libc::ENOENT, "authentication not required")),
+            request => {
+                let reply = self.on_fid(request).map_err(|error| terms.dialect().path_error(error))?;
+                self.send(tag, &reply);
+            }
+        }
+        Ok(None)
+    }
+
+    /// The requests whose replies borrow nothing.
+    fn on_fid(&mut self, request: Request) -> Result<Reply<'static>> {
+        let iounit = self.terms.iounit();
+        Ok(match request {
+            Request::Walk { fid, new_fid, names } => Reply::Walk { qids: self.walk(fid, new_fid, &names)? },
+            Request::Open { mode, .. } if mode & open_mode::REMOVE_ON_CLOSE != 0 => return Err(fixed_names()),
+            Request::Open { fid, mode: bits } => {
+                let stat = self.fid(fid)?.open(mode(bits, bits & open_mode::TRUNCATE != 0))?;
+                Reply::Open { qid: Qid::from(&stat), iounit }
+            }
+            Request::LinuxOpen { fid, flags } => {
+                let stat = self.fid(fid)?.open(mode(flags as u8, flags & LINUX_TRUNCATE != 0))?;
+                Reply::LinuxOpen { qid: Qid::from(&stat), iounit }
+            }
+            Request::Clunk { fid } => self.fids.remove(&fid).map(|_| Reply::Clunk).ok_or_else(|| unknown_fid(fid))?,
+            Request::Remove { fid } => return Err(self.fids.remove(&fid).map_or(unknown_fid(fid), |_| fixed_names())),
+            Request::GetAttr { fid, .. } => {
+                let uid = if let Peer::Uid(uid) = self.peer { uid } else { 0 };
+                Reply::GetAttr { attributes: Attributes::new(&self.fid(fid)?.node.stat()?, uid, iounit) }
+            }
+            Request::WriteStat { fid, dir, .. } => {
+                if !dir.name.is_empty() && dir.name != self.fid(fid)?.node.stat()?.name {
+                    return Err(fixed_names());
+                }
+                self.resize(fid, (dir.length != u64::MAX).then_some(dir.length)).map(|()| Reply::WriteStat)?
+            }
+            Request::SetAttr { fid, valid, size, .. } => {
+                self.resize(fid, (valid & SET_SIZE != 0).then_some(size)).map(|()| Reply::SetAttr)?
+            }
+            Request::Fsync { fid, .. } => self.fid(fid).map(|_| Reply::Fsync)?,
+            Request::StatFs { .. } => {
+                Reply::StatFs { magic: V9FS_MAGIC, block_size: 4096, counts: [0; 6], name_len: 255 }
+            }
+            _ => return Err(Error::new(libc::EPROTO, "unexpected request")),
+        })
+    }
+
+    fn send(&self, tag: u16, reply: &Reply) {
+        self.replies.send(&reply.encode(tag));
+    }
+
+    fn fid(&mut self, fid: u32) -> Result<&mut Fid> {
+        self.fids.get_mut(&fid).ok_or_else(|| unknown_fid(fid))
+    }
+
+    fn check_unused(&self, fid: u32) -> Result<()> {
+        if fid == NO_FID || self.fids.contains_key(&fid) {
+            return Err(Error::new(libc::EBADF, format!("fid {fid} is in use")));
+        }
+        if self.fids.len() >= MAX_FIDS {
+            return Err(Error::new(libc::EMFILE, format!("a connection may have {MAX_FIDS} fids")));
+        }
+        Ok(())
+    }
+
+    /// Starts the session afresh.
+    fn version(&mut self, msize: u32, version: &str) -> Result<Reply<'static>> {
+        if msize < MIN_MSIZE {
+            return Err(Error::new(libc::EINVAL, format!("msize must be at least {MIN_MSIZE}")));
+        }
+        self.replies.cancel_all();
+        self.replies.drain();
+        self.fids.clear();
+        self.terms = Terms { dialect: Dialect::from_version(version), msize: msize.min(MAX_MSIZE) };
+        Ok(Reply::Version { msize: self.terms.msize, version: self.terms.dialect.map_or("unknown", Dialect::version) })
+    }
+
+    fn attach(&mut self, fid: u32, afid: u32, name: &str) -> Result<Qid> {
+        if afid != NO_FID {
+            return Err(unknown_fid(afid));
+        }
+        self.check_unused(fid)?;
+        let root = self.export.attach(self.peer, name)?;
+        let qid = Qid::from(&root.stat()?);
+        self.fids.insert(fid, Fid::root(root));
+        Ok(qid)
+    }
+
+    /// A walk that fails after its first name succeeds with fewer qids, and makes no fid.
+    fn walk(&mut self, fid: u32, new_fid: u32, names: &[&str]) -> Result<Vec<Qid>> {
+        if names.len() > MAX_WALK {
+            return Err(Error::new(libc::EINVAL, format!("a walk may have {MAX_WALK} names")));
+        }
+        // 9P2000.L clients walk from open fids. Only moving one is refused.
+        if new_fid != fid || self.fid(fid)?.is_open() {
+            self.check_unused(new_fid)?;
+        }
+        let mut place = self.fid(fid)?.duplicate();
+        let mut qids = Vec::new();
+        for name in names {
+            match place.walk(name) {
+                Ok(stat) => qids.push(Qid::from(&stat)),
+                Err(error) if qids.is_empty() => return Err(error),
+                Err(_) => return Ok(qids),
+            }
+        }
+        self.fids.insert(new_fid, place);
+        Ok(qids)
+    }
+
+    /// Modes, owners and times are accepted and ignored: `>` and `cp` set them along with the length.
+    fn resize(&mut self, fid: u32, len: Option<u64>) -> Result<()> {
+        let fid = self.fid(fid)?;
+        len.map_or(Ok(()), |len| fid.node.truncate(len))
+    }
+}
