@@ -4,4 +4,5 @@ pub mod interp;
 pub mod ir;
 pub mod launch;
 pub mod llvm;
+pub mod passes;
 pub mod target;

@@ -1,0 +1,3 @@
+//! Rewrites of the IR.
+
+pub mod math;
