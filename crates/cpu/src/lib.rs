@@ -1,1 +1,88 @@
 //! The device that runs shaders on the host's processors.
+//!
+//! | variable | meaning |
+//! |---|---|
+//! | `GPUFS_LLVM` | the libLLVM to load, or `none` to interpret |
+//! | `GPUFS_ISA` | `sse`, `avx2`, `avx512` or `neon`: use nothing wider |
+//! | `GPUFS_DUMP` | a folder that gets each kernel's IR, LLVM text and assembly |
+
+mod backend;
+mod compile;
+mod context;
+mod dump;
+mod grid;
+mod job;
+mod kernel;
+mod mapping;
+mod memory;
+mod native;
+mod pending;
+mod pool;
+mod unwind;
+mod workspace;
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::{env, thread};
+
+pub use backend::Backend;
+use compile::Compiler;
+use context::CpuContext;
+use gpufs_compiler::ir::SUBGROUP_SIZE;
+use gpufs_device::{Context, Device, Info, Result};
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// How many threads work on one dispatch. By default, one for each processor that the process may use.
+    pub threads: Option<NonZeroUsize>,
+    /// By default, what the machine has, as narrowed by `GPUFS_LLVM` and `GPUFS_ISA`.
+    pub backend: Option<Backend>,
+    /// Where to write what the compiler makes. By default `GPUFS_DUMP`, else nowhere.
+    pub dump: Option<PathBuf>,
+}
+
+pub struct Cpu {
+    info: Info,
+    compiler: Arc<Compiler>,
+    threads: NonZeroUsize,
+}
+
+impl Cpu {
+    pub fn new(options: Options) -> Result<Cpu> {
+        let threads = options.threads.or_else(|| thread::available_parallelism().ok()).unwrap_or(NonZeroUsize::MIN);
+        let (backend, warning) = match options.backend {
+            Some(backend) => (backend, None),
+            None if !pending::codegen::EXISTS => (Backend::Interpreter, None),
+            None => Backend::detect()?,
+        };
+        let mut properties = vec![
+            ("threads".to_owned(), threads.to_string()),
+            ("subgroup_size".to_owned(), SUBGROUP_SIZE.to_string()),
+            ("max_scratch_bytes".to_owned(), workspace::MAX_SCRATCH_BYTES.to_string()),
+        ];
+        if let Backend::Llvm { llvm, .. } = &backend {
+            properties.push(("libllvm".to_owned(), llvm.path().display().to_string()));
+        }
+        let info = Info {
+            name: "cpu".to_owned(),
+            backend: backend.to_string(),
+            warning,
+            max_buffer_bytes: memory::max_bytes(),
+            max_push_bytes: compile::MAX_PUSH_BYTES,
+            properties,
+        };
+        let dump = options.dump.or_else(|| env::var_os("GPUFS_DUMP").filter(|path| !path.is_empty()).map(Into::into));
+        Ok(Cpu { info, compiler: Arc::new(Compiler { backend, dump }), threads })
+    }
+}
+
+impl Device for Cpu {
+    fn info(&self) -> &Info {
+        &self.info
+    }
+
+    fn open(&self) -> Result<Arc<dyn Context>> {
+        Ok(Arc::new(CpuContext::new(self.compiler.clone(), self.threads)))
+    }
+}

@@ -1,0 +1,70 @@
+//! The choice of what runs the kernels.
+
+use std::{env, fmt};
+
+use gpufs_compiler::llvm::{Llvm, OpenError};
+use gpufs_compiler::target::{Isa, Target};
+use gpufs_device::{Error, Result};
+
+#[derive(Clone, Debug)]
+pub enum Backend {
+    Interpreter,
+    /// The host must be able to run the target's code, as it can for any of `Target::all_on_host`.
+    Llvm {
+        llvm: Llvm,
+        target: Target,
+    },
+}
+
+impl Backend {
+    /// The fastest that the machine and the environment allow, and a warning if that is the interpreter.
+    pub(crate) fn detect() -> Result<(Backend, Option<String>)> {
+        let isa = env::var_os("GPUFS_ISA").unwrap_or_default();
+        let target = target(&isa.to_string_lossy()).map_err(|cause| Error::Failed(format!("GPUFS_ISA: {cause}")))?;
+        let (cause, cure) = match Llvm::find() {
+            Ok(llvm) => return Ok((Backend::Llvm { llvm, target }, None)),
+            Err(cause @ OpenError::Declined) => (cause, "unset it"),
+            Err(cause @ OpenError::NotFound) => (cause, "install your system's LLVM, or set GPUFS_LLVM to a libLLVM,"),
+            Err(error) => return Err(Error::Failed(error.to_string())),
+        };
+        let warning = format!("{cause}, so shaders are interpreted, hundreds of times slower; {cure} to compile them");
+        Ok((Backend::Interpreter, Some(warning)))
+    }
+}
+
+/// The host's target for the `Isa` with that name, or its widest for no name.
+fn target(name: &str) -> std::result::Result<Target, String> {
+    if name.is_empty() {
+        return Ok(Target::host());
+    }
+    let isa = name.parse::<Isa>().map_err(|error| error.to_string())?;
+    let targets = Target::all_on_host();
+    let names = targets.iter().map(|target| target.isa.to_string()).collect::<Vec<_>>().join(", ");
+    let found = targets.into_iter().find(|target| target.isa == isa);
+    found.ok_or_else(|| format!("this processor has no {isa}; it has {names}"))
+}
+
+impl fmt::Display for Backend {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Backend::Interpreter => f.write_str("interpreter"),
+            Backend::Llvm { llvm, target } => write!(f, "llvm {} {}", llvm.version(), target.isa),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_isa_is_one_that_the_host_has() {
+        assert_eq!(target(""), Ok(Target::host()));
+        for wanted in Target::all_on_host() {
+            assert_eq!(target(&wanted.isa.to_string()), Ok(wanted));
+        }
+        let foreign = if Target::host().isa == Isa::Neon { "sse" } else { "neon" };
+        assert!(target(foreign).unwrap_err().contains(&format!("has no {foreign}")));
+        assert!(target("wide").unwrap_err().contains("\"wide\""));
+    }
+}

@@ -1,0 +1,169 @@
+//! One dispatch, as the pool's threads share it.
+
+use std::any::Any;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::thread::{self, Thread};
+use std::time::{Duration, Instant};
+
+use gpufs_compiler::launch::{LARGE_BUFFER_BYTES, Launch, Span};
+use gpufs_device::{Cancel, Dispatch, Error, Groups, Range, Result};
+use parking_lot::Mutex;
+
+use crate::grid::{Apart, Grid};
+use crate::kernel::{CpuKernel, Program};
+use crate::memory::Buffer;
+use crate::pool::{Helpers, Pool, Task, spin_then_park};
+use crate::workspace::Workspace;
+
+/// A worker is woken at once for each so much of the work that is expected.
+const WORTH_A_WORKER: Duration = Duration::from_micros(20);
+/// A job that would need more scratch than this, over all its threads, gets fewer threads.
+const SCRATCH_BUDGET_BYTES: u64 = 2 << 30;
+
+/// Runs a dispatch to its end, and gives the time that took.
+pub fn run(pool: &Pool, dispatch: &Dispatch, cancel: &Cancel) -> Result<Duration> {
+    let kernel: &CpuKernel = ours(&*dispatch.kernel)?;
+    let spans = dispatch.bindings.iter().map(span).collect::<Result<Vec<_>>>()?;
+    if spans.len() != kernel.buffers() {
+        return Err(Error::Failed(format!("the kernel takes {} buffers, not {}", kernel.buffers(), spans.len())));
+    }
+    let groups = groups(&dispatch.groups)?;
+    if groups.contains(&0) {
+        return Ok(Duration::ZERO);
+    }
+    let program = kernel.program(spans.iter().any(|span| span.len >= LARGE_BUFFER_BYTES))?;
+
+    let start = Instant::now();
+    let threads = pool.threads().min((SCRATCH_BUDGET_BYTES / program.footprint().max(1)) as usize).max(1);
+    let job = Arc::new(Job {
+        grid: Grid::new(program.steps(groups), threads),
+        program,
+        spans,
+        push: push_words(&dispatch.push),
+        groups,
+        cancel: cancel.clone(),
+        owner: thread::current(),
+        progress: Apart::default(),
+    });
+    let steps = job.grid.steps();
+    let at_most = steps.min(threads as u64) as usize - 1;
+    let expected = kernel.expected_time(steps).unwrap_or(Duration::MAX);
+    let at_once = (expected.as_nanos() / WORTH_A_WORKER.as_nanos()).min(at_most as u128) as usize;
+    // `dispatch` keeps the spans' memory alive until this returns, and by then no thread is inside the kernel.
+    pool.run(job.clone(), Helpers { at_once, at_most });
+    let elapsed = start.elapsed();
+
+    kernel.record_time(steps, job.outcome()?);
+    Ok(elapsed)
+}
+
+fn ours<T: Any>(object: &dyn Any) -> Result<&T> {
+    object.downcast_ref().ok_or_else(|| Error::Failed("the kernel or a buffer belongs to another device".into()))
+}
+
+fn span(range: &Range) -> Result<Span> {
+    if !range.offset.is_multiple_of(8) {
+        return Err(Error::Failed(format!("a binding's offset, {}, is not a multiple of 8", range.offset)));
+    }
+    ours::<Buffer>(&*range.memory)?.span(range.offset, range.len)
+}
+
+fn groups(groups: &Groups) -> Result<[u32; 3]> {
+    match groups {
+        Groups::Direct(counts) => Ok(*counts),
+        Groups::Indirect(range) => {
+            let mut counts = [[0; 4]; 3];
+            if range.len < size_of_val(&counts) as u64 {
+                return Err(Error::Failed(format!("three workgroup counts do not fit in {} bytes", range.len)));
+            }
+            range.memory.read(range.offset, counts.as_flattened_mut())?;
+            Ok(counts.map(u32::from_le_bytes))
+        }
+    }
+}
+
+/// The push constants, aligned and filled up with zeroes to whole words, of which there is at least one.
+fn push_words(bytes: &[u8]) -> Vec<u64> {
+    let byte = |index: usize| bytes.get(index).copied().unwrap_or(0);
+    (0..=bytes.len() / 8).map(|word| u64::from_ne_bytes(std::array::from_fn(|at| byte(word * 8 + at)))).collect()
+}
+
+struct Job {
+    program: Program,
+    spans: Vec<Span>,
+    push: Vec<u64>,
+    groups: [u32; 3],
+    grid: Grid,
+    cancel: Cancel,
+    /// The thread that waits in `finish`.
+    owner: Thread,
+    progress: Apart<Progress>,
+}
+
+#[derive(Default)]
+struct Progress {
+    /// Threads that hold a chunk, or are about to try for one.
+    working: AtomicUsize,
+    busy_nanos: AtomicU64,
+    error: Mutex<Option<Error>>,
+}
+
+// SAFETY: the spans point into buffers, which threads may share, and are followed only while a chunk is held.
+unsafe impl Send for Job {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Job {}
+
+impl Job {
+    fn run_chunks(&self, workspace: &mut Workspace) -> Result<()> {
+        let mut chunks = std::iter::from_fn(|| self.grid.take().filter(|_| !self.cancel.is_cancelled())).peekable();
+        if chunks.peek().is_none() {
+            return Ok(());
+        }
+        let launch = Launch {
+            buffers: self.spans.as_ptr(),
+            push: Span { base: self.push.as_ptr().cast_mut().cast(), len: size_of_val(&*self.push) as u64 },
+            cancel: self.cancel.flag(),
+            groups: self.groups,
+        };
+        workspace.enter(self.program.scratch_bytes(), |scratch| {
+            let start = Instant::now();
+            // SAFETY: `run` checked the spans and chose the program for them, and does not return while we hold a
+            // chunk. The chunks come from the program's own grid, and the scratch is as long as it asked.
+            unsafe { self.program.run(&launch, scratch, chunks) };
+            self.progress.0.busy_nanos.fetch_add(start.elapsed().as_nanos() as u64, Ordering::Relaxed);
+        })
+    }
+
+    /// The time that all threads together worked, if the job ran to its end.
+    fn outcome(&self) -> Result<Duration> {
+        match self.progress.0.error.lock().take() {
+            Some(error) => Err(error),
+            None if self.cancel.is_cancelled() => Err(Error::Cancelled),
+            None => Ok(Duration::from_nanos(self.progress.0.busy_nanos.load(Ordering::Relaxed))),
+        }
+    }
+}
+
+impl Task for Job {
+    fn work(&self, workspace: &mut Workspace) {
+        let progress = &self.progress.0;
+        progress.working.fetch_add(1, Ordering::SeqCst);
+        if let Err(error) = self.run_chunks(workspace) {
+            progress.error.lock().get_or_insert(error);
+        }
+        // After an error or a cancellation steps are left, and a thread that comes late must not get them.
+        self.grid.close();
+        if progress.working.fetch_sub(1, Ordering::SeqCst) == 1 && thread::current().id() != self.owner.id() {
+            self.owner.unpark();
+        }
+    }
+
+    fn has_parts_left(&self) -> bool {
+        !self.grid.is_closed()
+    }
+
+    fn finish(&self) {
+        spin_then_park(|| self.progress.0.working.load(Ordering::SeqCst) == 0);
+    }
+}
