@@ -1,1 +1,12 @@
 //! A file tree as a FUSE mount.
+//!
+//! The kernel is told to cache nothing: names, sizes and contents all change behind its back.
+
+mod filesystem;
+mod inodes;
+mod mount;
+mod open;
+mod signal;
+mod transfers;
+
+pub use mount::{Mount, MountError};

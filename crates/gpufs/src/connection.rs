@@ -2,7 +2,7 @@
 
 use std::num::NonZeroUsize;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use gpufs_client::{Address, Client};
 
 use crate::devices;
@@ -16,7 +16,7 @@ pub struct Remote {
 
     /// The device to use, as `gpufs devices` names it
     #[arg(long, value_name = "NAME")]
-    device: Option<String>,
+    pub device: Option<String>,
 }
 
 /// For commands that serve themselves unless they are given a server.
@@ -45,10 +45,33 @@ impl Remote {
 }
 
 impl Connection {
+    /// Also prints the device's warning, if it has one.
     pub fn client(&self) -> Result<Client> {
-        if self.remote.address()?.is_some() {
-            return self.remote.client();
+        if self.remote.address()?.is_none() {
+            let server = devices::server(self.remote.device.as_slice(), self.threads)?;
+            return Ok(Client::embedded(devices::own_tree(&server)?));
         }
-        Ok(Client::embedded(devices::own_tree(self.remote.device.as_slice(), self.threads)?))
+        let client = self.remote.client()?;
+        RootInfo::read(&client)?.warn();
+        Ok(client)
+    }
+}
+
+/// What a server says of a device: the `key value` lines of its root's `info`.
+pub struct RootInfo(String);
+
+impl RootInfo {
+    pub fn read(client: &Client) -> Result<Self> {
+        Ok(Self(String::from_utf8_lossy(&client.read("info").context("cannot read the server's info")?).into_owned()))
+    }
+
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.0.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(' '))
+    }
+
+    pub fn warn(&self) {
+        if let Some(warning) = self.get("warning") {
+            devices::warn(self.get("device").unwrap_or_default(), warning);
+        }
     }
 }

@@ -1,13 +1,14 @@
 //! The `gpufs` command.
 
-#[allow(dead_code)]
 mod connection;
 mod devices;
 mod files;
-#[allow(dead_code)]
+mod list_devices;
+mod serve;
 mod signals;
 
-use std::io;
+use std::fmt;
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -32,6 +33,9 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Serve(serve::Serve),
+    Mount(serve::Mount),
+    Devices(list_devices::Devices),
     Ls(files::Ls),
     Read(files::Read),
     Write(files::Write),
@@ -40,6 +44,9 @@ enum Command {
 
 fn dispatch(command: Command) -> Result<ExitCode> {
     match command {
+        Command::Serve(command) => command.run()?,
+        Command::Mount(command) => command.run()?,
+        Command::Devices(command) => command.run()?,
         Command::Ls(command) => command.run()?,
         Command::Read(command) => command.run()?,
         Command::Write(command) => command.run()?,
@@ -48,13 +55,18 @@ fn dispatch(command: Command) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
+/// A line on standard error. A server outlives whoever was reading that.
+fn say(message: fmt::Arguments) {
+    let _ = io::stderr().write_all(format!("gpufs: {message}\n").as_bytes());
+}
+
 fn main() -> ExitCode {
     dispatch(Cli::parse().command).unwrap_or_else(|error| {
         // Whoever read our output has all that they wanted, as with `| head`.
         if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
             return ExitCode::SUCCESS;
         }
-        eprintln!("gpufs: {error:#}");
+        say(format_args!("{error:#}"));
         ExitCode::FAILURE
     })
 }

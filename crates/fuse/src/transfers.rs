@@ -1,0 +1,173 @@
+//! Reads and writes, which may block and can be interrupted.
+//!
+//! A transfer runs on the session thread that received it, which costs no hand-off, unless that is the last free one.
+//! Then it gets a thread of its own. So however many runs are blocked, the next request is heard.
+
+use std::cell::RefCell;
+use std::collections::{HashMap, HashSet};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, OnceLock};
+use std::thread;
+use std::time::Duration;
+
+use fuser::{Errno, INodeNo, Notifier, ReplyData, ReplyWrite, Request, RequestId};
+use gpufs_tree::Cancel;
+use parking_lot::{Condvar, Mutex};
+
+use crate::open::OpenFile;
+use crate::signal;
+
+pub const SESSION_THREADS: usize = 4;
+
+/// How often to look for a further signal. The kernel reports only the first.
+const SIGNAL_POLL: Duration = Duration::from_millis(10);
+
+/// How long an unmount waits for cancelled runs.
+const STOP_PATIENCE: Duration = Duration::from_secs(1);
+
+thread_local! {
+    /// It only grows, so that no read pays for zeroing it.
+    static READ_BUFFER: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
+}
+
+#[derive(Default)]
+pub struct Transfers {
+    under_way: Mutex<HashMap<RequestId, Caller>>,
+    ended: Condvar,
+    stopping: Cancel,
+    busy_session_threads: AtomicUsize,
+    /// Files with pages in the kernel's cache, which a private mapping may be showing.
+    cached: Mutex<HashSet<INodeNo>>,
+    notifier: OnceLock<Notifier>,
+}
+
+#[derive(Clone)]
+struct Caller {
+    thread: u32,
+    cancel: Cancel,
+}
+
+pub struct Read {
+    pub file: Arc<OpenFile>,
+    pub offset: u64,
+    pub len: usize,
+    /// The inode whose page cache this read fills, if it does.
+    pub cache: Option<INodeNo>,
+}
+
+pub struct Write {
+    pub file: Arc<OpenFile>,
+    pub offset: u64,
+    pub append: bool,
+}
+
+/// A transfer's entry in `under_way`, until it is dropped.
+struct Ticket {
+    transfers: Arc<Transfers>,
+    id: RequestId,
+    cancel: Cancel,
+}
+
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        self.transfers.under_way.lock().remove(&self.id);
+        self.transfers.ended.notify_all();
+    }
+}
+
+impl Transfers {
+    pub fn notify_with(&self, notifier: Notifier) {
+        self.notifier.get_or_init(|| notifier);
+    }
+
+    pub fn read(self: &Arc<Self>, request: &Request, read: Read, reply: ReplyData) {
+        self.start(request, &[], move |ticket, _| {
+            READ_BUFFER.with_borrow_mut(|buffer| {
+                buffer.resize(buffer.len().max(read.len), 0);
+                let into = &mut buffer[..read.len];
+                let outcome = match read.cache {
+                    None => read.file.read(read.offset, into, &ticket.cancel),
+                    Some(inode) => {
+                        ticket.transfers.cached.lock().insert(inode);
+                        read.file.read_for_cache(read.offset, into, &ticket.cancel)
+                    }
+                };
+                // The file must close when it is released, which may be as soon as the reply is out.
+                drop(read.file);
+                match outcome {
+                    Ok(count) => reply.data(&into[..count]),
+                    Err(error) => reply.error(ticket.transfers.errno(error.errno)),
+                }
+            });
+        });
+    }
+
+    pub fn write(self: &Arc<Self>, request: &Request, write: Write, data: &[u8], reply: ReplyWrite) {
+        self.start(request, data, move |ticket, data| {
+            let outcome = write.file.write(write.offset, write.append, data, &ticket.cancel);
+            drop(write.file);
+            ticket.transfers.drop_cached_pages();
+            match outcome {
+                Ok(()) => reply.written(data.len() as u32),
+                Err(error) => reply.error(ticket.transfers.errno(error.errno)),
+            }
+        });
+    }
+
+    /// A reply that is dropped, by a panic or for want of a thread, tells the kernel `EIO`.
+    fn start(self: &Arc<Self>, request: &Request, data: &[u8], work: impl FnOnce(&Ticket, &[u8]) + Send + 'static) {
+        let ticket = Ticket { transfers: self.clone(), id: request.request_id(), cancel: Cancel::new() };
+        self.under_way.lock().insert(ticket.id, Caller { thread: request.pid(), cancel: ticket.cancel.clone() });
+        if self.stopping.is_cancelled() {
+            ticket.cancel.cancel();
+        }
+        let spare = |busy| (busy + 1 < SESSION_THREADS).then_some(busy + 1);
+        if self.busy_session_threads.fetch_update(SeqCst, SeqCst, spare).is_ok() {
+            let _ = catch_unwind(AssertUnwindSafe(|| work(&ticket, data)));
+            self.busy_session_threads.fetch_sub(1, SeqCst);
+        } else {
+            let data = data.to_vec();
+            let _ = thread::Builder::new().name("fuse-transfer".into()).spawn(move || work(&ticket, &data));
+        }
+    }
+
+    /// Programs retry after `EINTR`, which is of no use once the mount is going away.
+    fn errno(&self, errno: i32) -> Errno {
+        Errno::from_i32(if errno == libc::EINTR && self.stopping.is_cancelled() { libc::ECANCELED } else { errno })
+    }
+
+    /// Any write may be a run that changes any buffer. The kernel allows private mappings whatever we say, and this
+    /// makes them read their pages again.
+    fn drop_cached_pages(&self) {
+        let cached = std::mem::take(&mut *self.cached.lock());
+        for (inode, notifier) in cached.into_iter().filter_map(|inode| Some((inode, self.notifier.get()?))) {
+            // This fails if the kernel has forgotten the inode, and its pages with it.
+            let _ = notifier.inval_inode(inode, 0, 0);
+        }
+    }
+
+    /// Returns false if no such transfer is under way.
+    pub fn interrupt(self: &Arc<Self>, id: RequestId) -> bool {
+        let Some(caller) = self.under_way.lock().get(&id).cloned() else { return false };
+        let (transfers, cancel) = (self.clone(), caller.cancel.clone());
+        let judge = move || {
+            while signal::only_passing(caller.thread) && transfers.under_way.lock().contains_key(&id) {
+                thread::sleep(SIGNAL_POLL);
+            }
+            caller.cancel.cancel();
+        };
+        if thread::Builder::new().name("fuse-signal".into()).spawn(judge).is_err() {
+            cancel.cancel();
+        }
+        true
+    }
+
+    /// Cancels every transfer, now and from now on.
+    pub fn stop(&self) {
+        self.stopping.cancel();
+        let callers: Vec<_> = self.under_way.lock().values().cloned().collect();
+        callers.iter().for_each(|caller| caller.cancel.cancel());
+        self.ended.wait_while_for(&mut self.under_way.lock(), |under_way| !under_way.is_empty(), STOP_PATIENCE);
+    }
+}

@@ -1,0 +1,51 @@
+//! `devices`: what can run shaders, here or on a server.
+
+use std::io::{self, Write};
+
+use anyhow::Result;
+use gpufs_client::{Address, Client};
+
+use crate::connection::{Remote, RootInfo};
+use crate::devices;
+
+/// List the devices that can run shaders, the default first
+#[derive(clap::Args)]
+#[command(after_help = "\
+Each line has a device's name and its backend. With no --connect, these are this machine's devices.
+
+Examples:
+  gpufs devices
+  gpufs devices --connect gpubox:5640")]
+pub struct Devices {
+    #[command(flatten)]
+    remote: Remote,
+}
+
+impl Devices {
+    pub fn run(self) -> Result<()> {
+        let chosen = self.remote.device.as_slice();
+        let rows = match self.remote.address()? {
+            Some(address) => of_server(&address, chosen)?,
+            None => {
+                let devices = devices::open(chosen, None)?;
+                devices.iter().map(|device| (device.info().name.clone(), device.info().backend.clone())).collect()
+            }
+        };
+        let width = rows.iter().map(|(name, _)| name.len()).max().unwrap_or(0);
+        Ok(rows.iter().try_for_each(|(name, backend)| writeln!(io::stdout(), "{name:width$}  {backend}"))?)
+    }
+}
+
+fn of_server(address: &Address, chosen: &[String]) -> Result<Vec<(String, String)>> {
+    let info = |device: &str| RootInfo::read(&Client::connect(address, device)?);
+    let names = match chosen {
+        [] => info("")?.get("devices").unwrap_or_default().split_whitespace().map(String::from).collect(),
+        _ => chosen.to_vec(),
+    };
+    let row = |name: String| {
+        let info = info(&name)?;
+        info.warn();
+        Ok((name, info.get("backend").unwrap_or_default().into()))
+    };
+    names.into_iter().map(row).collect()
+}
