@@ -14,8 +14,8 @@ type Open = fn(threads: Option<NonZeroUsize>) -> gpufs_device::Result<Arc<dyn De
 /// Every device by name, with the default first.
 const DEVICES: &[(&str, Open)] = &[("cpu", open_cpu)];
 
-fn open_cpu(_threads: Option<NonZeroUsize>) -> gpufs_device::Result<Arc<dyn Device>> {
-    Err(gpufs_device::Error::Failed("it is not built yet".into()))
+fn open_cpu(threads: Option<NonZeroUsize>) -> gpufs_device::Result<Arc<dyn Device>> {
+    Ok(Arc::new(gpufs_cpu::Cpu::new(gpufs_cpu::Options { threads, ..Default::default() })?))
 }
 
 /// Opens the named devices, or all of them if none is named, and prints their warnings.
