@@ -1,0 +1,86 @@
+//! Runs one test file on every backend.
+
+mod backends;
+mod case;
+pub mod child;
+mod data;
+mod job;
+mod judge;
+mod tools;
+
+use std::path::Path;
+use std::{env, fs};
+
+use anyhow::Result;
+
+use self::case::{Case, Ending};
+use self::job::Buffers;
+
+/// Keeps only the runs whose names hold this text. The first, which the others are compared with, always stays.
+const BACKENDS_VARIABLE: &str = "GPUFS_TEST_BACKENDS";
+/// A folder to leave each test's modules and buffers in.
+const KEEP_VARIABLE: &str = "GPUFS_TEST_KEEP";
+
+/// Prints the name of each step as it starts, so the last line says which one failed.
+pub fn check(file: &Path) -> Result<()> {
+    println!("reading the header");
+    let case = Case::parse(&fs::read_to_string(file)?)?;
+    let modules = modules(file, &case)?;
+    println!("opening libLLVM");
+    let backends = backends::all()?;
+    let only = env::var(BACKENDS_VARIABLE).unwrap_or_default();
+    let mut reference = None;
+    for backend in &backends {
+        for (form, spirv) in &modules {
+            let name = format!("{backend}, {form}");
+            if reference.is_some() && !name.contains(&only) {
+                continue;
+            }
+            println!("{name}");
+            let buffers = job::run(&case, spirv, &backends::device(backend)?)?;
+            keep_buffers(file, &name, &buffers)?;
+            judge::judge(&case, &buffers, reference.get_or_insert_with(|| buffers.clone()))?;
+        }
+    }
+    Ok(())
+}
+
+fn modules(file: &Path, case: &Case) -> Result<Vec<(&'static str, Vec<u8>)>> {
+    let folder = tempfile::tempdir()?;
+    println!("translating");
+    let mut modules = vec![("plain", tools::translate(file, &case.target, folder.path())?)];
+    if !matches!(case.ending, Ending::Refused(_)) {
+        println!("optimising");
+        modules.push(("optimised", tools::optimise(&modules[0].1, folder.path())?));
+        keep_inputs(file, case, &modules)?;
+    }
+    Ok(modules)
+}
+
+fn keep_inputs(file: &Path, case: &Case, modules: &[(&str, Vec<u8>)]) -> Result<()> {
+    keep(file, "push", || case.push.bytes())?;
+    for (slot, data) in case.buffers.iter().filter(|(_, data)| data.len <= judge::SPARSE_BYTES) {
+        keep(file, &format!("{slot}.in"), || data.bytes())?;
+    }
+    for (form, spirv) in modules {
+        keep(file, &format!("{form}.spv"), || Ok(spirv.clone()))?;
+    }
+    Ok(())
+}
+
+fn keep_buffers(file: &Path, run: &str, buffers: &Buffers) -> Result<()> {
+    let run = run.replace(',', "").replace(' ', "-");
+    for (slot, buffer) in buffers.iter().filter(|(_, buffer)| buffer.len <= judge::SPARSE_BYTES) {
+        keep(file, &format!("{slot}.{run}"), || judge::read(buffer, 0, buffer.len))?;
+    }
+    Ok(())
+}
+
+fn keep(file: &Path, name: &str, bytes: impl FnOnce() -> Result<Vec<u8>>) -> Result<()> {
+    if let Some(root) = env::var_os(KEEP_VARIABLE) {
+        let folder = Path::new(&root).join(file.file_stem().unwrap_or_default());
+        fs::create_dir_all(&folder)?;
+        fs::write(folder.join(name), bytes()?)?;
+    }
+    Ok(())
+}
