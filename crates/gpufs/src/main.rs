@@ -4,6 +4,7 @@ mod connection;
 mod devices;
 mod files;
 mod list_devices;
+mod run;
 mod serve;
 mod signals;
 
@@ -33,6 +34,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Run(Box<run::Run>),
     Serve(serve::Serve),
     Mount(serve::Mount),
     Devices(list_devices::Devices),
@@ -44,6 +46,7 @@ enum Command {
 
 fn dispatch(command: Command) -> Result<ExitCode> {
     match command {
+        Command::Run(command) => return Ok(command.run()),
         Command::Serve(command) => command.run()?,
         Command::Mount(command) => command.run()?,
         Command::Devices(command) => command.run()?,

@@ -110,6 +110,11 @@ impl Program {
         self.constants.contains_key(&id)
     }
 
+    /// Every global variable, used or not, in no fixed order.
+    pub fn global_ids(&self) -> impl Iterator<Item = Id> {
+        self.globals.keys().copied()
+    }
+
     /// `None` if `id` is no global variable.
     pub fn global(&self, id: Id) -> Option<Result<Global>> {
         self.globals.get(&id).cloned()

@@ -1,0 +1,281 @@
+//! The command line of `gpufs run`.
+
+use std::ffi::{OsStr, OsString};
+use std::fmt;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use clap::builder::{OsStringValueParser, TypedValueParser};
+use gpufs_spirv::Scalar;
+
+use super::failure::Failure;
+use crate::connection::Connection;
+
+const DETAILS: &str = "\
+SLOT is BINDING, SET.BINDING or the shader's name for a buffer. -i and -o may share one.
+FILE is raw bytes, unless it ends in .npy or .png. - is standard input or output.
+SIZE is bytes (4096, 64K), a picture's WIDTHxHEIGHT, or an array's shape (3x4; 1024x has one dimension).
+Without it, an output is as large as its slot's input, its type, or else the other inputs.
+
+Examples:
+  gpufs run mandelbrot.wgsl -o pixels=out.png:1280x720
+  gpufs run sum.comp --set values=1,2,3 --print total
+  gpufs run saxpy.hlsl -g 16 --set a=2.5 -i x=x.npy -i y=y.npy -o y=out.npy
+  gpufs run scan.spv -g 4 -i 0=in.bin --expect 1=want.bin --tolerance 1e-5 --timeout 10
+
+Exit status:
+  0 success    1 other failure    2 bad usage    3 shader refused    4 wrong result    5 timeout";
+
+/// Run one compute shader on files; needs no server
+#[derive(clap::Args)]
+#[command(after_help = DETAILS)]
+pub struct Run {
+    /// SPIR-V, WGSL, GLSL or HLSL; - is standard input
+    pub(super) shader: PathBuf,
+
+    /// Workgroups to run [default: 1, or enough to cover a picture]
+    #[arg(short, long, value_name = "X[,Y[,Z]]", value_parser = groups)]
+    pub(super) groups: Option<[u32; 3]>,
+
+    /// Fill a buffer from a file
+    #[arg(short, long = "input", value_name = "SLOT=FILE", value_parser = OsStringValueParser::new().try_map(input))]
+    pub(super) inputs: Vec<Input>,
+
+    /// Save a buffer after the run
+    #[arg(short, long = "output", value_name = "SLOT=FILE[:SIZE]")]
+    #[arg(value_parser = OsStringValueParser::new().try_map(output))]
+    pub(super) outputs: Vec<Output>,
+
+    /// Set a push, uniform or specialization value, or part of a buffer, by name
+    #[arg(short, long = "set", value_name = "NAME=VALUE[,VALUE...]", value_parser = setting)]
+    pub(super) settings: Vec<Setting>,
+
+    /// Print a buffer after the run, as numbers of the shader's types
+    #[arg(short, long = "print", value_name = "SLOT[:SIZE]", value_parser = print)]
+    pub(super) prints: Vec<Print>,
+
+    /// The entry point [default: the only one, or main]
+    #[arg(short, long, value_name = "NAME", help_heading = "Compiling")]
+    pub(super) entry: Option<String>,
+
+    /// Define a macro (GLSL and HLSL)
+    #[arg(short = 'D', long = "define", value_name = "NAME[=VALUE]", value_parser = define, help_heading = "Compiling")]
+    pub(super) defines: Vec<String>,
+
+    /// Look for #include files in this folder too (GLSL and HLSL)
+    #[arg(short = 'I', long = "include", value_name = "DIR", help_heading = "Compiling")]
+    pub(super) includes: Vec<PathBuf>,
+
+    /// Fail unless a buffer equals this file after the run
+    #[arg(long = "expect", value_name = "SLOT=FILE", help_heading = "Checking")]
+    #[arg(value_parser = OsStringValueParser::new().try_map(input))]
+    pub(super) expectations: Vec<Input>,
+
+    /// Let a float or a colour be off by T, or by T times its expected size if that is more
+    #[arg(long, value_name = "T", value_parser = tolerance, requires = "expectations", help_heading = "Checking")]
+    pub(super) tolerance: Option<f64>,
+
+    /// Give up after this long: seconds, or a number with ms, s, m or h
+    #[arg(long, value_name = "TIME", value_parser = duration, help_heading = "Checking")]
+    pub(super) timeout: Option<Duration>,
+
+    #[command(flatten, next_help_heading = "Device")]
+    pub(super) connection: Connection,
+}
+
+#[derive(Clone, Debug)]
+pub struct Input {
+    pub slot: String,
+    pub path: PathBuf,
+}
+
+#[derive(Clone, Debug)]
+pub struct Output {
+    pub slot: String,
+    pub path: PathBuf,
+    pub size: Option<Size>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Print {
+    pub slot: String,
+    pub size: Option<Size>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Size {
+    Bytes(u64),
+    Dimensions(Vec<u64>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Setting {
+    pub name: String,
+    pub values: Vec<String>,
+}
+
+impl Setting {
+    /// The bits of a constant.
+    pub fn one_value(&self, scalar: Scalar) -> Result<u64, Failure> {
+        let bits = match self.values.as_slice() {
+            [value] => scalar.parse(value).map_err(Failure::usage),
+            values => Err(Failure::usage(format!("it takes one {scalar}, not {} values", values.len()))),
+        };
+        bits.map_err(|failure| failure.about(self))
+    }
+}
+
+impl fmt::Display for Setting {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "--set {}", self.name)
+    }
+}
+
+/// Whether `path` stands for standard input or output.
+pub fn is_standard(path: &Path) -> bool {
+    path.as_os_str() == "-"
+}
+
+fn input(text: OsString) -> Result<Input, String> {
+    let (slot, file) = split_slot(&text)?;
+    Ok(Input { slot, path: path(file)? })
+}
+
+fn output(text: OsString) -> Result<Output, String> {
+    let (slot, rest) = split_slot(&text)?;
+    let (file, size) = split_size(rest)?;
+    Ok(Output { slot, path: path(file)?, size })
+}
+
+fn print(text: &str) -> Result<Print, String> {
+    Ok(match text.split_once(':') {
+        Some((slot, text)) => Print { slot: slot.into(), size: Some(size(text)?) },
+        None => Print { slot: text.into(), size: None },
+    })
+}
+
+fn split_slot(text: &OsStr) -> Result<(String, &[u8]), String> {
+    let bytes = text.as_bytes();
+    match bytes.iter().position(|&byte| byte == b'=') {
+        Some(at) if at > 0 => Ok((String::from_utf8_lossy(&bytes[..at]).into(), &bytes[at + 1..])),
+        _ => Err("it needs a slot and a file, as in 0=data.bin".into()),
+    }
+}
+
+/// A file's name may hold colons too, as in `12:30.bin`. What follows the last is a size if it starts like a number
+/// and has neither a folder nor an extension.
+fn split_size(text: &[u8]) -> Result<(&[u8], Option<Size>), String> {
+    let Some(at) = text.iter().rposition(|&byte| byte == b':') else { return Ok((text, None)) };
+    let last = &text[at + 1..];
+    let has_extension = last.windows(2).any(|pair| pair[0] == b'.' && pair[1].is_ascii_alphabetic());
+    if has_extension || last.contains(&b'/') || last.first().is_some_and(|&c| !c.is_ascii_digit() && c != b'-') {
+        return Ok((text, None));
+    }
+    Ok((&text[..at], Some(size(&String::from_utf8_lossy(last))?)))
+}
+
+/// Shells do not expand the `~` in `0=~/file`.
+fn path(bytes: &[u8]) -> Result<PathBuf, String> {
+    let as_path = |bytes| Path::new(OsStr::from_bytes(bytes));
+    match (bytes.strip_prefix(b"~/"), std::env::home_dir()) {
+        _ if bytes.is_empty() => Err("the file's name is missing".into()),
+        (Some(rest), Some(home)) => Ok(home.join(as_path(rest))),
+        _ => Ok(as_path(bytes).into()),
+    }
+}
+
+fn size(text: &str) -> Result<Size, String> {
+    let lower = text.to_ascii_lowercase();
+    let size = if let Some(digits) = lower.strip_prefix("0x") {
+        u64::from_str_radix(digits, 16).ok().map(Size::Bytes)
+    } else if lower.contains('x') {
+        lower.split_terminator('x').map(|side| side.parse().ok()).collect::<Option<_>>().map(Size::Dimensions)
+    } else {
+        let (digits, unit) =
+            split_unit(&lower, &[("k", 1 << 10), ("m", 1 << 20), ("g", 1 << 30)]).unwrap_or((&lower, 1));
+        digits.parse::<u64>().ok().and_then(|count| count.checked_mul(unit)).map(Size::Bytes)
+    };
+    size.ok_or_else(|| format!("{text:?} is not a size such as 4096, 64K or 640x480"))
+}
+
+fn split_unit<'a, T: Copy>(text: &'a str, units: &[(&str, T)]) -> Option<(&'a str, T)> {
+    units.iter().find_map(|&(name, unit)| Some((text.strip_suffix(name)?, unit)))
+}
+
+fn groups(text: &str) -> Result<[u32; 3], String> {
+    let counts: Result<Vec<u32>, _> = text.split(',').map(|count| count.trim().parse()).collect();
+    match counts {
+        Ok(counts) if counts.len() <= 3 => Ok([0, 1, 2].map(|axis| counts.get(axis).copied().unwrap_or(1))),
+        _ => Err("it needs one to three counts below 2^32, as in 64 or 8,8".into()),
+    }
+}
+
+fn setting(text: &str) -> Result<Setting, String> {
+    let (name, values) = text.split_once('=').unwrap_or_default();
+    let (name, values) = (name.trim(), values.trim());
+    let values: Vec<&str> = values.strip_suffix(',').unwrap_or(values).split(',').collect();
+    if name.is_empty() || values.iter().any(|value| value.trim().is_empty()) {
+        return Err("it needs a name and values, as in count=4 or pos=1,2.5,0".into());
+    }
+    Ok(Setting {
+        name: name.into(),
+        values: values.iter().flat_map(|part| part.split_whitespace()).map(Into::into).collect(),
+    })
+}
+
+fn define(text: &str) -> Result<String, String> {
+    let (name, value) = text.split_once('=').unwrap_or((text, "1"));
+    if !name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') || text.contains(['\n', '\r']) {
+        return Err("it needs a macro's name, on one line, as in FAST or SIZE=64".into());
+    }
+    Ok(format!("{name}={value}"))
+}
+
+fn tolerance(text: &str) -> Result<f64, String> {
+    let tolerance = text.parse().ok().filter(|value: &f64| value.is_finite() && *value >= 0.0);
+    tolerance.ok_or_else(|| "it needs a number that is not negative, such as 1e-5".into())
+}
+
+fn duration(text: &str) -> Result<Duration, String> {
+    let (number, unit) =
+        split_unit(text, &[("ms", 1e-3), ("s", 1.0), ("m", 60.0), ("h", 3600.0)]).unwrap_or((text, 1.0));
+    let duration = number.parse::<f64>().ok().and_then(|number| Duration::try_from_secs_f64(number * unit).ok());
+    duration.filter(|duration| !duration.is_zero()).ok_or_else(|| "it needs a time above 0, such as 10 or 500ms".into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_size_is_told_from_a_colon_in_a_name() {
+        for (text, file, size) in [
+            ("0=a", "a", None),
+            ("0=a:0x10", "a", Some(Size::Bytes(16))),
+            ("0=a=b:c:4K", "a=b:c", Some(Size::Bytes(4096))),
+            ("0=a.png:640X480", "a.png", Some(Size::Dimensions(vec![640, 480]))),
+            ("0=a.npy:7x", "a.npy", Some(Size::Dimensions(vec![7]))),
+            ("0=12:30.bin", "12:30.bin", None),
+            ("0=12:30/a", "12:30/a", None),
+        ] {
+            let output = output(text.into()).unwrap();
+            assert_eq!((output.path.to_str(), output.size), (Some(file), size), "{text}");
+        }
+        for text in ["a", "=a", "0=", "0=:4", "0=a:", "0=a:-4", "0=a:1.5M", "0=a:4xx4", "0=a:99999999999G"] {
+            assert!(output(text.into()).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn values_are_split_at_commas_and_spaces() {
+        assert_eq!(setting("v = 1, 2 3\r\n-4,").unwrap().values, ["1", "2", "3", "-4"]);
+        assert!(["v", "v=", "=1", "v=1,,2"].iter().all(|text| setting(text).is_err()));
+    }
+
+    #[test]
+    fn times_have_units() {
+        assert_eq!(["1.5", "250ms", "2m"].map(|text| duration(text).unwrap().as_millis()), [1500, 250, 120_000]);
+        assert!(["0", "-1", "inf", "soon"].iter().all(|text| duration(text).is_err()));
+    }
+}

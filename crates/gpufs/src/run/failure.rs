@@ -1,0 +1,59 @@
+//! The ways in which a job fails, each with an exit status that scripts may count on.
+
+use std::fmt::Display;
+
+pub type Result<T> = std::result::Result<T, Failure>;
+
+/// The values are exit statuses. 6 is kept for the findings of a device that checks shaders.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Other = 1,
+    /// The same status that the argument parser gives.
+    Usage = 2,
+    Refused = 3,
+    WrongResult = 4,
+    Timeout = 5,
+}
+
+#[derive(Debug)]
+pub struct Failure {
+    pub kind: Kind,
+    pub message: String,
+}
+
+impl Failure {
+    pub fn new(kind: Kind, message: impl Display) -> Self {
+        Self { kind, message: message.to_string().trim_end().into() }
+    }
+
+    pub fn other(message: impl Display) -> Self {
+        Self::new(Kind::Other, message)
+    }
+
+    pub fn usage(message: impl Display) -> Self {
+        Self::new(Kind::Usage, message)
+    }
+
+    pub fn refused(message: impl Display) -> Self {
+        Self::new(Kind::Refused, message)
+    }
+
+    /// Says which file or flag is at fault.
+    pub fn about(self, subject: impl Display) -> Self {
+        Self::new(self.kind, format_args!("{subject}: {}", self.message))
+    }
+}
+
+pub fn say(message: impl Display) {
+    crate::say(format_args!("{message}"));
+}
+
+/// Points out what is allowed, but may well be a mistake.
+pub fn note(message: impl Display) {
+    say(format_args!("note: {message}"));
+}
+
+/// `1 byte`, `2 bytes`.
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

@@ -1,0 +1,93 @@
+//! `gpufs run`: one job, from a shader and files to files.
+//!
+//! `source` and `shader` load the shader; `contents` and `plan` match the flags to it; `job` drives the tree; and
+//! `print`, `compare` and `format` present the results. Whatever can be found wrong before the run is found before it.
+
+mod args;
+mod compare;
+mod contents;
+mod elements;
+mod failure;
+mod files;
+mod format;
+mod job;
+mod plan;
+mod print;
+mod shader;
+mod source;
+
+use std::process::ExitCode;
+
+pub use self::args::Run;
+use self::args::is_standard;
+use self::failure::{Failure, Kind, Result, say};
+use self::files::Staged;
+use self::format::Format;
+use self::plan::{Expectation, Output, Plan};
+use self::shader::Shader;
+
+impl Run {
+    pub fn run(&self) -> ExitCode {
+        let Err(failure) = self.try_run() else { return ExitCode::SUCCESS };
+        say(failure.message);
+        ExitCode::from(failure.kind as u8)
+    }
+
+    fn try_run(&self) -> Result<()> {
+        self.check_standard_streams()?;
+        let shader = Shader::load(self)?;
+        let plan = Plan::new(&shader, self)?;
+        // The buffers come first among the slots, so a slot's index is also its result's.
+        let results = plan.job().run(&self.connection, self.timeout)?;
+        print_results(&shader, &plan.outputs, &results)?;
+        check_results(&shader, &plan.expectations, &results, self.tolerance.unwrap_or(0.0))?;
+        save_results(&shader, &plan.outputs, &results)
+    }
+
+    fn check_standard_streams(&self) -> Result<()> {
+        let inputs = self.inputs.iter().chain(&self.expectations).map(|input| &input.path).chain([&self.shader]);
+        if inputs.filter(|path| is_standard(path)).count() > 1 {
+            return Err(Failure::usage("standard input (-) can be only one of the files"));
+        }
+        if !self.prints.is_empty() && self.outputs.iter().any(|output| is_standard(&output.path)) {
+            return Err(Failure::usage("--print and -o SLOT=- would share standard output; use one of them"));
+        }
+        Ok(())
+    }
+}
+
+fn print_results(shader: &Shader, outputs: &[Output], results: &[Vec<u8>]) -> Result<()> {
+    let prints: Vec<&Output> = outputs.iter().filter(|output| output.file.is_none()).collect();
+    files::to_stdout(|out| {
+        prints.iter().try_for_each(|output| {
+            let slot = &shader.slots[output.slot];
+            if prints.len() > 1 {
+                writeln!(out, "# {}", slot.name)?;
+            }
+            print::print(out, &results[output.slot][..output.extent.size as usize], &slot.elements)
+        })
+    })
+}
+
+fn check_results(shader: &Shader, expectations: &[Expectation], results: &[Vec<u8>], tolerance: f64) -> Result<()> {
+    let mut reports = Vec::new();
+    for Expectation { slot, path, data } in expectations {
+        let (got, slot) = (&results[*slot], &shader.slots[*slot]);
+        let differences = compare::differences(slot, got, Format::of(path), data, tolerance)?;
+        reports.extend(differences.map(|how| format!("{} differs from {} {how}", slot.name, path.display())));
+    }
+    if reports.is_empty() { Ok(()) } else { Err(Failure::new(Kind::WrongResult, reports.join("\n"))) }
+}
+
+/// Plain files change last, once nothing else can fail.
+fn save_results(shader: &Shader, outputs: &[Output], results: &[Vec<u8>]) -> Result<()> {
+    let mut encoded = Vec::new();
+    for Output { slot, file, format, extent } in outputs {
+        let Some((path, destination)) = file else { continue };
+        let bytes = format.encode(&results[*slot], extent, &shader.slots[*slot].elements);
+        encoded.push((destination, bytes.map_err(|failure| failure.about(path.display()))?));
+    }
+    let mut staged = encoded.iter().map(|(destination, bytes)| destination.stage(bytes)).collect::<Result<Vec<_>>>()?;
+    staged.sort_by_key(Staged::is_atomic);
+    staged.into_iter().try_for_each(Staged::commit)
+}

@@ -1,0 +1,223 @@
+//! A shader that is ready to run, and the names by which the command line refers to its buffers.
+
+use std::fmt::{self, Write};
+
+use gpufs_spirv::{Binding, BindingKind, Block, EntryPoint, Layout, Module, Program, SpecConstant, Specialization};
+
+use super::args::{Run, Setting};
+use super::elements::Elements;
+use super::failure::{Failure, Result};
+use super::files;
+use super::source::{self, Compiled, Declared, Register};
+
+/// The slot of the push constants, whatever else the shader calls them.
+pub const PUSH: &str = "push";
+
+pub struct Shader {
+    /// What messages call it.
+    pub name: String,
+    pub spirv: Vec<u8>,
+    pub specialization: Specialization,
+    pub entry: String,
+    pub workgroup_size: [u32; 3],
+    /// The buffers that the entry point uses, and then its push constants.
+    pub slots: Vec<Slot>,
+    /// The names and numbers of its specialization constants and overrides.
+    pub constants: Vec<String>,
+    declared: Vec<Declared>,
+}
+
+pub struct Slot {
+    pub role: Role,
+    pub block: Block,
+    pub elements: Elements,
+    /// The set and the binding, which push constants lack.
+    pub place: Option<(u32, u32)>,
+    register: Option<Register>,
+    /// A name that reaches this slot and no other.
+    pub name: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Push,
+    Uniform,
+    ReadOnly,
+    WriteOnly,
+    ReadWrite,
+}
+
+impl Shader {
+    pub fn load(args: &Run) -> Result<Self> {
+        let name = source::name(&args.shader);
+        let Compiled { spirv, registers, mut declared, overrides } = source::compile(files::read(&args.shader)?, args)?;
+        let (program, specialization) = specialize(&spirv, &name, &args.settings)?;
+        let interface = program.interface();
+        let names: Vec<&str> = interface.entries.iter().map(|entry| entry.name.as_str()).collect();
+        let entry = &interface.entries[source::choose_entry(&names, args.entry.as_deref())?];
+        declared.extend(declared_in(&program));
+        let mut shader = Self {
+            name,
+            spirv,
+            specialization,
+            entry: entry.name.clone(),
+            workgroup_size: entry.workgroup_size,
+            slots: slots(entry, |place| registers.get(&place).copied()),
+            constants: overrides.into_iter().chain(interface.constants.iter().flat_map(constant_names)).collect(),
+            declared,
+        };
+        for index in 0..shader.slots.len() {
+            let mut names = shader.slots[index].names().into_iter().flatten();
+            shader.slots[index].name = names.find(|name| shader.matches(name) == [index]).unwrap_or_default();
+        }
+        Ok(shader)
+    }
+
+    /// The index of the slot that `name` stands for.
+    pub fn slot(&self, name: &str) -> Result<usize> {
+        let problem = match self.matches(name)[..] {
+            [index] => return Ok(index),
+            [] if self.declares_unused(name) => format!("{} never uses {name}", self.entry),
+            [] => format!("the shader has no buffer {name}"),
+            _ => format!("{name} could mean several buffers"),
+        };
+        let mut message = format!("{problem}; it uses{}", if self.slots.is_empty() { " none" } else { ":" });
+        self.slots.iter().for_each(|slot| _ = write!(message, "\n  {slot}"));
+        Err(Failure::usage(message))
+    }
+
+    /// Whether `name` is a buffer of the shader that this entry point does without.
+    pub fn declares_unused(&self, name: &str) -> bool {
+        let is_named =
+            |buffer: &Declared| buffer.names.iter().chain(&numbers(buffer.set, buffer.binding)).any(|n| n == name);
+        self.matches(name).is_empty() && self.declared.iter().any(is_named)
+    }
+
+    /// The slots that have `name` among their best names.
+    fn matches(&self, name: &str) -> Vec<usize> {
+        let ranks: Vec<Option<usize>> = (self.slots.iter())
+            .map(|slot| slot.names().iter().position(|names| names.iter().any(|other| other == name)))
+            .collect();
+        let best = ranks.iter().flatten().min().copied();
+        (0..ranks.len()).filter(|&index| best.is_some() && ranks[index] == best).collect()
+    }
+}
+
+fn specialize(spirv: &[u8], name: &str, settings: &[Setting]) -> Result<(Program, Specialization)> {
+    let refused = |error| Failure::refused(error).about(name);
+    let module = Module::parse(spirv).map_err(refused)?;
+    let mut specialization = Specialization::new();
+    for constant in &module.constants().map_err(refused)? {
+        let names = constant_names(constant);
+        if let Some(setting) = settings.iter().rfind(|setting| names.contains(&setting.name)) {
+            specialization.insert(constant.id, setting.one_value(constant.scalar)?);
+        }
+    }
+    Ok((module.specialize(&specialization).map_err(refused)?, specialization))
+}
+
+fn constant_names(constant: &SpecConstant) -> Vec<String> {
+    [constant.name.clone(), constant.id.to_string()].into_iter().filter(|name| !name.is_empty()).collect()
+}
+
+fn declared_in(program: &Program) -> impl Iterator<Item = Declared> {
+    program.global_ids().filter_map(|id| {
+        let (global, (set, binding)) = (program.global(id)?.ok()?, program.slot(id).ok()?);
+        let names = [program.annotations().name(id), program.annotations().name(global.pointee)];
+        let names = names.into_iter().chain([program.annotations().member_name(global.pointee, 0)]);
+        Some(Declared { set, binding, names: names.map(String::from).collect() })
+    })
+}
+
+fn slots(entry: &EntryPoint, register: impl Fn((u32, u32)) -> Option<Register>) -> Vec<Slot> {
+    let slot = |role, block: &Block, place: Option<_>| Slot {
+        role,
+        block: block.clone(),
+        elements: Elements::of(block),
+        place,
+        register: place.and_then(&register),
+        name: String::new(),
+    };
+    let buffers =
+        entry.bindings.iter().map(|buffer| slot(Role::of(buffer), &buffer.block, Some((buffer.set, buffer.binding))));
+    buffers.chain(entry.push.iter().map(|block| slot(Role::Push, block, None))).collect()
+}
+
+/// The ways to write a place in a set: `1.2`, or just `2` in set 0.
+fn numbers(set: u32, number: impl fmt::Display) -> Vec<String> {
+    (set == 0).then(|| number.to_string()).into_iter().chain([format!("{set}.{number}")]).collect()
+}
+
+impl Role {
+    fn of(binding: &Binding) -> Self {
+        match binding {
+            Binding { kind: BindingKind::Uniform, .. } => Self::Uniform,
+            Binding { writable: false, .. } => Self::ReadOnly,
+            Binding { readable: false, .. } => Self::WriteOnly,
+            _ => Self::ReadWrite,
+        }
+    }
+
+    /// Whether it holds a shader's parameters, and not its data.
+    pub fn is_parameters(self) -> bool {
+        matches!(self, Self::Push | Self::Uniform)
+    }
+}
+
+impl Slot {
+    /// Its names, in falling rank. A variable's name wins over another buffer's type or member of the same name.
+    fn names(&self) -> [Vec<String>; 4] {
+        let Block { variable_name, type_name, members } = &self.block;
+        // dxc calls the type of a cbuffer `type.NAME`, and glslang the one member of a structured buffer `@data`.
+        let given =
+            |name: &str| Vec::from_iter(Some(name.into()).filter(|_| !name.is_empty() && !name.starts_with('@')));
+        let only_member = if let [member] = members.as_slice() { member.name.as_str() } else { "" };
+        let places = match (self.place, self.register) {
+            (None, _) => vec![PUSH.into()],
+            (Some((set, binding)), None) => numbers(set, binding),
+            (Some((set, _)), Some(register)) if self.is_moved() => numbers(set, register),
+            (Some((set, binding)), Some(register)) => [numbers(set, binding), numbers(set, register)].concat(),
+        };
+        [given(variable_name), given(type_name.strip_prefix("type.").unwrap_or(type_name)), given(only_member), places]
+    }
+
+    /// Whether its register's number is another's too, so that its binding is one that the user never chose.
+    fn is_moved(&self) -> bool {
+        self.place.zip(self.register).is_some_and(|((_, binding), register)| register.number != binding)
+    }
+
+    /// The type of the whole buffer.
+    pub fn layout(&self) -> Layout {
+        let Elements { header, element, len, stride, is_array, .. } = self.elements.clone();
+        match is_array {
+            true if header.is_empty() => Layout::Array { element: Box::new(element), len, stride },
+            true => Layout::Struct(self.block.members.clone()),
+            false => element,
+        }
+    }
+}
+
+/// `set 0 binding 2 (Weights): read-only array<f32>`
+impl fmt::Display for Slot {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match (self.place, self.register) {
+            (Some((0, _)), Some(register)) if self.is_moved() => write!(f, "register {register}")?,
+            (Some((set, _)), Some(register)) if self.is_moved() => write!(f, "space {set} register {register}")?,
+            (Some((set, binding)), _) => write!(f, "set {set} binding {binding}")?,
+            (None, _) => write!(f, "push constants")?,
+        }
+        let mut names = self.names()[..3].concat();
+        names.dedup();
+        if !names.is_empty() {
+            write!(f, " ({})", names.join(", "))?;
+        }
+        let role = match self.role {
+            Role::Push => "",
+            Role::Uniform => "uniform ",
+            Role::ReadOnly => "read-only ",
+            Role::WriteOnly => "write-only ",
+            Role::ReadWrite => "read-write ",
+        };
+        write!(f, ": {role}{}", self.layout())
+    }
+}

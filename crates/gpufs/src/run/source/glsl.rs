@@ -1,0 +1,41 @@
+//! GLSL, by glslang.
+
+use super::external::{Compiler, show_warnings};
+use super::text::{line_directive, without_comments};
+use super::{Compiled, Source};
+use crate::run::args::Run;
+use crate::run::failure::{Failure, Result};
+
+pub fn compile(source: &Source, args: &Run) -> Result<Compiled> {
+    let text = with_includes(source)?;
+    let mut compiler = Compiler::glslang(source, &text, args)?;
+    if let Some(entry) = args.entry.as_deref().filter(|&entry| entry != "main") {
+        // GLSL starts at `main`, so the function that was asked for takes that name, if the file has no other `main`.
+        let code = without_comments(&source.text);
+        let words: Vec<&str> = code.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').collect();
+        if entry.is_empty() || words.contains(&"main") || !words.contains(&entry) {
+            return Err(Failure::usage(format!("the shader has no entry point {entry:?}: GLSL starts at main")));
+        }
+        compiler.command.arg(format!("-D{entry}=main")).args(["--source-entrypoint", "main", "-e", entry]);
+    }
+    let (spirv, warnings) = compiler.run(source)?;
+    show_warnings(&warnings);
+    Ok(Compiled { spirv, ..Compiled::default() })
+}
+
+/// Turns on `#include` and file names after the `#version` line, which has to come first.
+fn with_includes(source: &Source) -> Result<String> {
+    let is_version =
+        |line: &str| line.trim_start().strip_prefix('#').is_some_and(|rest| rest.trim_start().starts_with("version"));
+    let code = without_comments(&source.text);
+    let Some((index, version)) = code.lines().enumerate().find(|(_, line)| is_version(line)) else {
+        return Err(Failure::refused(format!("{}:1: GLSL must start with a line such as #version 450", source.name)));
+    };
+
+    let before: usize = code.split_inclusive('\n').take(index).map(str::len).sum();
+    let (head, rest) = (&code[..before], &source.text[before + version.trim_end().len()..]);
+    let (version, directive) = (version.trim(), line_directive(index + 1, source.name));
+    // ES allows nothing before `#version`, not even blank lines. What followed it on its line comes after `#line`.
+    let head = if head.trim().is_empty() { "" } else { head };
+    Ok(format!("{head}{version}\n#extension GL_GOOGLE_include_directive : enable\n{directive}{rest}"))
+}

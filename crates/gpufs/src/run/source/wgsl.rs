@@ -1,0 +1,121 @@
+//! WGSL, by naga.
+
+use gpufs_spirv::Scalar;
+use naga::back::pipeline_constants::{PipelineConstantError, process_overrides};
+use naga::back::{PipelineConstants, spv};
+use naga::valid::{ValidationFlags, Validator};
+use naga::{Module, Override, ScalarKind, ShaderStage};
+
+use super::{Compiled, Declared, Source, choose_entry};
+use crate::run::args::{Run, Setting};
+use crate::run::failure::{Failure, Result};
+
+/// Words that shaders use and naga refuses, each with a stand-in of the same length. naga has subgroups without an
+/// `enable`, so that one gives way to an extension that changes nothing else; push constants are now called immediates.
+const STAND_INS: [(&str, &str); 2] = [("subgroups", "f16      "), ("push_constant", "immediate    ")];
+
+pub fn compile(source: &Source, args: &Run) -> Result<Compiled> {
+    let module = parse(source)?;
+    let mut validator = Validator::new(ValidationFlags::all(), spv::supported_capabilities());
+    let info = validator.validate(&module);
+    let info = info.map_err(|error| refused(source, error.emit_to_string_with_path(&source.text, source.name)))?;
+    let entries = module.entry_points.iter().filter(|entry| entry.stage == ShaderStage::Compute);
+    let entries: Vec<&str> = entries.map(|entry| entry.name.as_str()).collect();
+    let entry = entries[choose_entry(&entries, args.entry.as_deref())?];
+
+    let constants = constants(&module, &args.settings)?;
+    let fixed = process_overrides(&module, &info, Some((ShaderStage::Compute, entry)), &constants);
+    let (fixed, info) = fixed.map_err(|error| override_failure(error, &module, source))?;
+    let options = spv::Options {
+        lang_version: (1, 3),
+        flags: spv::WriterFlags::DEBUG,
+        // It would end a long loop early, and slow down every other.
+        force_loop_bounding: false,
+        debug_info: Some(spv::DebugInfo {
+            source_code: &source.text,
+            file_name: source.name,
+            language: spv::SourceLanguage::WGSL,
+        }),
+        ..spv::Options::default()
+    };
+    let pipeline = spv::PipelineOptions { shader_stage: ShaderStage::Compute, entry_point: entry.into() };
+    let words = spv::write_vec(&fixed, &info, &options, Some(&pipeline)).map_err(|error| refused(source, error))?;
+    Ok(Compiled {
+        spirv: words.iter().flat_map(|word| word.to_le_bytes()).collect(),
+        declared: declared(&module),
+        overrides: module.overrides.iter().flat_map(|(_, constant)| names(constant)).collect(),
+        ..Compiled::default()
+    })
+}
+
+fn refused(source: &Source, cause: impl std::fmt::Display) -> Failure {
+    Failure::refused(format!("{} does not compile:\n{cause}", source.name))
+}
+
+fn parse(source: &Source) -> Result<Module> {
+    let mut text = source.text.clone();
+    loop {
+        let error = match naga::front::wgsl::parse_str(&text) {
+            Ok(module) => return Ok(module),
+            Err(error) => error,
+        };
+        let range = error.labels().next().and_then(|(span, _)| span.to_range()).unwrap_or_default();
+        let is_keyword = error.message().contains("enable-extension") || error.message().contains("address space");
+        match STAND_INS.iter().find(|(word, _)| is_keyword && text.get(range.clone()) == Some(word)) {
+            Some((_, stand_in)) => text.replace_range(range, stand_in),
+            None => return Err(refused(source, error.emit_to_string_with_path(&source.text, source.name))),
+        }
+    }
+}
+
+/// An override's name, and then its `@id` if it has one. naga knows it by the last.
+fn names(constant: &Override) -> Vec<String> {
+    constant.name.iter().cloned().chain(constant.id.map(|id| id.to_string())).collect()
+}
+
+fn constants(module: &Module, settings: &[Setting]) -> Result<PipelineConstants> {
+    let mut constants = PipelineConstants::default();
+    for (_, constant) in module.overrides.iter() {
+        let mut names = names(constant);
+        let setting = settings.iter().rfind(|setting| names.contains(&setting.name));
+        let (Some(setting), Some(key), Some(scalar)) = (setting, names.pop(), module.types[constant.ty].inner.scalar())
+        else {
+            continue;
+        };
+        let bits = scalar.width * 8;
+        let scalar = match scalar.kind {
+            ScalarKind::Bool => Scalar::Bool,
+            ScalarKind::Uint => Scalar::Unsigned { bits },
+            ScalarKind::Sint | ScalarKind::AbstractInt => Scalar::Signed { bits },
+            ScalarKind::Float | ScalarKind::AbstractFloat => Scalar::Float { bits },
+        };
+        let value = scalar.to_f64(setting.one_value(scalar)?);
+        if !value.is_finite() {
+            return Err(Failure::usage("an override must be finite").about(setting));
+        }
+        constants.insert(key, value);
+    }
+    Ok(constants)
+}
+
+fn override_failure(error: PipelineConstantError, module: &Module, source: &Source) -> Failure {
+    match error {
+        PipelineConstantError::MissingValue(key) => {
+            let found = module.overrides.iter().map(|(_, constant)| names(constant)).find(|names| names.contains(&key));
+            let name = found.map_or(key, |mut names| names.swap_remove(0));
+            Failure::usage(format!("the override {name} has no default; add --set {name}=VALUE"))
+        }
+        PipelineConstantError::ValidationError(error) => {
+            refused(source, error.emit_to_string_with_path(&source.text, source.name))
+        }
+        error => refused(source, error),
+    }
+}
+
+fn declared(module: &Module) -> Vec<Declared> {
+    let variables = module.global_variables.iter().filter_map(|(_, variable)| {
+        let slot = variable.binding.as_ref()?;
+        Some(Declared { set: slot.group, binding: slot.binding, names: variable.name.iter().cloned().collect() })
+    });
+    variables.collect()
+}
