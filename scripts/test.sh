@@ -1,0 +1,71 @@
+#!/usr/bin/env bash
+# Installs what the tests need, if it is missing, and then runs every check and every test.
+# On Debian and Ubuntu it needs only Rust. Elsewhere, install the equivalents of `packages` first.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+packages=(diod fuse3 gcc glslang-tools libc6-dev libllvm15 python3-venv shellcheck spirv-tools)
+
+step() {
+    printf '\n== %s\n' "$*"
+    "$@"
+}
+
+install_packages() {
+    command -v apt-get >/dev/null || {
+        echo "There is no apt-get, so these must be installed already: ${packages[*]}" >&2
+        return
+    }
+    local package missing=() available=() apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq)
+    for package in "${packages[@]}"; do
+        [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] || missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    ((EUID == 0)) || apt=(sudo "${apt[@]}")
+    step "${apt[@]}" update
+    for package in "${missing[@]}"; do
+        if apt-get --simulate install "$package" >/dev/null 2>&1; then
+            available+=("$package")
+        else
+            echo "This release has no package $package; the tests that need it will say so." >&2
+        fi
+    done
+    step "${apt[@]}" install -y --no-install-recommends "${available[@]}"
+}
+
+install_rust_tools() {
+    cargo fmt --version >/dev/null 2>&1 || step rustup component add rustfmt
+    cargo clippy --version >/dev/null 2>&1 || step rustup component add clippy
+}
+
+# The environment keeps a copy of the list that it was made from, and is made anew when that list changes.
+install_python_tools() {
+    if ! cmp -s tests/requirements.txt .venv/requirements.txt || ! .venv/bin/python -c ''; then
+        step python3 -m venv --clear .venv
+        step .venv/bin/python -m pip install --quiet --requirement tests/requirements.txt
+        cp tests/requirements.txt .venv/requirements.txt
+    fi
+}
+
+# The project's own files that match these `find` tests.
+sources() {
+    find . \( -name .git -o -name .venv -o -name target \) -prune -o -type f \( "$@" \) -print | sort
+}
+
+install_packages
+install_rust_tools
+install_python_tools
+mapfile -t shell_sources < <(sources -name '*.sh' -o -path ./.ci/run)
+mapfile -t python_sources < <(sources -name '*.py' -not -path '*/tests/*')
+
+step cargo fmt --all --check
+step shellcheck "${shell_sources[@]}"
+step .venv/bin/python -m ruff check
+step .venv/bin/python -m ruff format --check
+((${#python_sources[@]} == 0)) || step .venv/bin/python -m mypy "${python_sources[@]}"
+step cargo clippy --locked --workspace --all-targets -- -D warnings
+step cargo test --locked --workspace --no-fail-fast
+
+# `cargo test` has just built it. To build it alone would choose other features, and compile much of it again.
+export GPUFS_BIN=${CARGO_TARGET_DIR:-target}/debug/gpufs
+step .venv/bin/python -m pytest
