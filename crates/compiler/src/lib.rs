@@ -1,5 +1,6 @@
 //! From SPIR-V to vector machine code.
 
+pub mod front;
 pub mod interp;
 pub mod ir;
 pub mod launch;

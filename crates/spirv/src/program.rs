@@ -120,6 +120,16 @@ impl Program {
         self.globals.get(&id).cloned()
     }
 
+    /// The global variables that are supported, in no order.
+    pub fn globals(&self) -> impl Iterator<Item = (Id, Global)> {
+        self.globals.iter().filter_map(|(&id, global)| Some((id, *global.as_ref().ok()?)))
+    }
+
+    /// An entry function's `OpExecutionMode` and `OpExecutionModeId` instructions.
+    pub fn modes(&self, function: Id) -> &[Instruction] {
+        self.module.0.modes.get(&function).map_or(&[], Vec::as_slice)
+    }
+
     pub fn function(&self, id: Id) -> Result<&Function> {
         self.module.0.functions.get(&id).ok_or_else(|| Error::Invalid(format!("%{id} is not a function")))
     }

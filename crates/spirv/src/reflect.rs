@@ -80,7 +80,7 @@ impl Reflector<'_> {
             let size = self.program.constant(id)?.1;
             return Ok([0, 1, 2].map(|axis| narrow(size.part(axis).bits())));
         }
-        for inst in self.program.module.0.modes.get(&entry.function).into_iter().flatten() {
+        for inst in self.program.modes(entry.function) {
             self.budget.spend(1)?;
             let constant = |index| self.program.constant(inst.word(index)?).map(|found| narrow(found.1.bits()));
             match ExecutionMode::from_u32(inst.word(1)?) {

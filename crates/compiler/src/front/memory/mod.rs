@@ -1,0 +1,13 @@
+//! Variables, pointers, and what is done through them.
+
+mod access;
+mod atomic;
+mod builtin;
+mod copy;
+mod place;
+mod pointer;
+mod variable;
+mod variable_pointer;
+
+pub use pointer::Pointer;
+pub use variable::Variables;
