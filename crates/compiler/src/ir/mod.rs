@@ -25,12 +25,14 @@ mod builder;
 mod eval;
 mod op;
 mod print;
+mod query;
 mod verify;
 mod walk;
 
 pub use builder::Builder;
 pub use eval::{binary, compare, convert, fma, unary};
 pub use op::*;
+pub use query::size;
 use rustc_hash::FxHashMap;
 pub use verify::{Invalid, verify};
 pub use walk::{contains, walk, walk_mut};

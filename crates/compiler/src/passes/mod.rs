@@ -1,3 +1,60 @@
-//! Rewrites of the IR.
+//! Rewrites of the IR, and their order.
 
+mod barriers;
+mod dead_code;
+mod hoist;
+mod ids;
 pub mod math;
+mod promote;
+mod simplify;
+mod single_trip;
+
+pub(crate) use ids::lane_axis;
+
+use crate::analysis::Gang;
+use crate::ir::{Kernel, verify};
+
+/// Each round unrolls one level of a nest of loops.
+const MAX_ROUNDS: usize = 6;
+
+/// Readies a kernel for registers of `lanes` lanes. Returns how many of the shader's workgroups, on each axis, make
+/// one of the kernel's.
+pub(crate) fn optimise(kernel: &mut Kernel, lanes: u32) -> [u32; 3] {
+    tidy(kernel);
+    let merged = checked("ids", kernel, |kernel| ids::run(kernel, lanes));
+    for _ in 0..MAX_ROUNDS {
+        let unrolled = tidy(kernel);
+        let straightened = checked("single_trip", kernel, single_trip::run);
+        let promoted = checked("promote", kernel, promote::run);
+        if !(unrolled || straightened || promoted) {
+            break;
+        }
+    }
+    checked("math", kernel, math::expand);
+    checked("hoist", kernel, hoist::run);
+    tidy(kernel);
+    merged
+}
+
+pub(crate) fn lift_barriers(kernel: &mut Kernel, gang: Gang) {
+    checked("barriers", kernel, |kernel| barriers::run(kernel, gang));
+    checked("dead_code", kernel, dead_code::run);
+}
+
+/// Returns whether a loop was unrolled.
+fn tidy(kernel: &mut Kernel) -> bool {
+    let unrolled = checked("simplify", kernel, simplify::run);
+    checked("dead_code", kernel, dead_code::run);
+    unrolled
+}
+
+/// In a debug build, blames broken IR on the pass that broke it.
+fn checked<T>(name: &str, kernel: &mut Kernel, pass: impl FnOnce(&mut Kernel) -> T) -> T {
+    let result = pass(kernel);
+    if cfg!(debug_assertions)
+        && let Err(error) = verify(kernel)
+    {
+        panic!("the pass `{name}` broke the IR: {error}");
+    }
+    result
+}

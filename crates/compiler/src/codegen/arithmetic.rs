@@ -1,0 +1,219 @@
+//! Pure operations, on scalars and on vectors alike. Each gives what `ir::eval` says, for every input.
+
+use super::Generator;
+use super::text::{Reg, Ty};
+use super::values::scalar_ty;
+use crate::ir::{self, Binary, Compare, Convert, Op, Type, Unary};
+use crate::target::Isa;
+
+impl Generator<'_> {
+    pub(super) fn arithmetic(&mut self, op: &Op, ty: Type, operands: &[Reg]) -> Reg {
+        match (op, operands) {
+            (Op::Unary(op, _), &[a]) => self.unary(*op, ty, a),
+            (Op::Binary(op, ..), &[a, b]) => self.binary(*op, ty, a, b),
+            (Op::Compare(op, of, _), &[a, b]) => self.compare(*op, self.ty(*of), a, b),
+            (Op::Convert(op, from), &[a]) => self.convert(*op, self.ty(*from), ty, a),
+            (Op::Fma(..), &[a, b, c]) => {
+                let operands = [a, b, c].map(|operand| self.widen(ty, operand));
+                let result = self.w.intrinsic("fmuladd", &operands);
+                self.narrow(ty, result)
+            }
+            (Op::Select(..), &[condition, a, b]) => self.blend(condition, a, b),
+            _ => unreachable!("{op:?} is not arithmetic"),
+        }
+    }
+
+    /// Arithmetic on halves is done in single precision, which rounds to the same results.
+    fn widen(&mut self, ty: Type, a: Reg) -> Reg {
+        if ty != Type::F16 {
+            return a;
+        }
+        let half = self.w.cast("bitcast", a, a.ty.with_float(16));
+        self.w.cast("fpext", half, a.ty.with_float(32))
+    }
+
+    fn narrow(&mut self, ty: Type, a: Reg) -> Reg {
+        if ty != Type::F16 {
+            return a;
+        }
+        let half = self.w.cast("fptrunc", a, a.ty.with_float(16));
+        self.w.cast("bitcast", half, a.ty.with_int(16))
+    }
+
+    fn unary(&mut self, op: Unary, ty: Type, a: Reg) -> Reg {
+        let defined_for_zero = Ty::I1.zero();
+        match op {
+            Unary::Not => self.w.not(a),
+            Unary::CountOnes => self.w.intrinsic("ctpop", &[a]),
+            Unary::ReverseBits => self.w.intrinsic("bitreverse", &[a]),
+            Unary::LeadingZeros => self.w.intrinsic("ctlz", &[a, defined_for_zero]),
+            Unary::TrailingZeros => self.w.intrinsic("cttz", &[a, defined_for_zero]),
+            Unary::FNeg if ty == Type::F16 => self.w.binary("xor", a, a.ty.constant(ty.sign_bit())),
+            Unary::FAbs if ty == Type::F16 => self.w.and(a, a.ty.constant(!ty.sign_bit())),
+            _ => {
+                let a = self.widen(ty, a);
+                let result = self.float_unary(op, a);
+                self.narrow(ty, result)
+            }
+        }
+    }
+
+    fn float_unary(&mut self, op: Unary, a: Reg) -> Reg {
+        let intrinsic = match op {
+            Unary::FNeg => return self.w.pure(a.ty, format!("fneg {a}")),
+            Unary::InverseSqrt => return self.inverse_sqrt(a),
+            Unary::FAbs => "fabs",
+            Unary::Floor => "floor",
+            Unary::Ceil => "ceil",
+            Unary::Trunc => "trunc",
+            Unary::RoundEven => "rint",
+            Unary::Sqrt => "sqrt",
+            _ => unreachable!("`passes::math` expands {op:?}"),
+        };
+        self.w.intrinsic(intrinsic, &[a])
+    }
+
+    /// Refines the processor's estimate where there is one, which spares the divider.
+    fn inverse_sqrt(&mut self, x: Reg) -> Reg {
+        let ty = x.ty;
+        let y = match (self.options.isa, ty.bits(), ty.lanes) {
+            (Isa::Avx512, 32, 16) => {
+                self.w.call(ty, "x86.avx512.rsqrt14.ps.512", &[x, ty.zero(), Ty::int(16).constant(u64::MAX)])
+            }
+            (Isa::Avx2, 32, 8) => self.w.call(ty, "x86.avx.rsqrt.ps.256", &[x]),
+            _ => {
+                let root = self.w.intrinsic("sqrt", &[x]);
+                return self.w.binary("fdiv", ty.float(1.0), root);
+            }
+        };
+        let product = self.w.binary("fmul", x, y);
+        let product = self.float_unary(Unary::FNeg, product);
+        let error = self.w.intrinsic("fma", &[product, y, ty.float(1.0)]);
+        // AVX2's estimate has 12 bits, not 14, and needs one more term of the series.
+        let mut factor = ty.float(0.5);
+        if ty.lanes == 8 {
+            factor = self.w.intrinsic("fma", &[error, ty.float(0.375), factor]);
+        }
+        let scaled = self.w.binary("fmul", y, factor);
+        let refined = self.w.intrinsic("fma", &[scaled, error, y]);
+        // For 0 and infinity the estimate is exact and the error is no number.
+        let is_ordinary = self.w.fcmp("ogt", error, ty.float(-1.0));
+        self.w.select(is_ordinary, refined, y)
+    }
+
+    pub(super) fn binary(&mut self, op: Binary, ty: Type, a: Reg, b: Reg) -> Reg {
+        use Binary::*;
+        if let (Some(x), Some(y), true) = (a.splat(), b.splat(), ty.is_int()) {
+            return a.ty.constant(ir::binary(op, ty, x, y));
+        }
+        let opcode = format!("{op:?}").to_lowercase();
+        match op {
+            Add => self.w.add(a, b),
+            And => self.w.and(a, b),
+            Or => self.w.or(a, b),
+            Mul if b.splat().is_some() => self.w.scale(a, b.splat().unwrap_or(0)),
+            Sub | Mul | Xor => self.w.binary(&opcode, a, b),
+            Shl | LShr | AShr => {
+                let count = self.binary(And, ty, b, b.ty.constant(u64::from(ty.bits()) - 1));
+                self.w.binary(&opcode, a, count)
+            }
+            UMin | UMax | SMin | SMax => self.w.intrinsic(&opcode, &[a, b]),
+            UMulHigh | SMulHigh => {
+                let wide = a.ty.with_int(2 * ty.bits());
+                let extend = if op == UMulHigh { "zext" } else { "sext" };
+                let [a, b] = [a, b].map(|operand| self.w.pure(wide, format!("{extend} {operand} to {wide}")));
+                let product = self.w.binary("mul", a, b);
+                let high = self.w.binary("lshr", product, wide.constant(ty.bits().into()));
+                self.w.resize(high, ty.bits())
+            }
+            UDiv | SDiv | URem | SRem => self.divide(op, ty, a, b),
+            FMin | FMax => {
+                let [x, y] = [a, b].map(|operand| self.widen(ty, operand));
+                let first = self.w.fcmp(if op == FMin { "olt" } else { "ogt" }, x, y);
+                self.w.select(first, a, b)
+            }
+            FAdd | FSub | FMul | FDiv => {
+                let [a, b] = [a, b].map(|operand| self.widen(ty, operand));
+                let result = self.w.binary(&(opcode + if self.kernel.may_fuse { " contract" } else { "" }), a, b);
+                self.narrow(ty, result)
+            }
+            Pow | Atan2 => unreachable!("`passes::math` expands {op:?}"),
+        }
+    }
+
+    fn divide(&mut self, op: Binary, ty: Type, a: Reg, b: Reg) -> Reg {
+        let is_signed = matches!(op, Binary::SDiv | Binary::SRem);
+        let mut would_trap = self.w.icmp("eq", b, b.ty.zero());
+        if is_signed {
+            let is_least = self.w.icmp("eq", a, a.ty.constant(ty.sign_bit()));
+            let is_minus_one = self.w.icmp("eq", b, b.ty.constant(u64::MAX));
+            let overflows = self.w.and(is_least, is_minus_one);
+            would_trap = self.w.or(would_trap, overflows);
+        }
+        let b = self.w.select(would_trap, b.ty.constant(1), b);
+        if !a.ty.is_vector() || b.splat().is_some() || ty == Type::I64 {
+            return self.w.binary(&format!("{op:?}").to_lowercase(), a, b);
+        }
+        // No processor divides vectors of integers. A float with more digits than they have bits does it exactly.
+        let float = a.ty.with_float(if ty == Type::I32 { 64 } else { 32 });
+        let (there, back) = if is_signed { ("sitofp", "fptosi") } else { ("uitofp", "fptoui") };
+        let [x, y] = [a, b].map(|operand| self.w.cast(there, operand, float));
+        let quotient = self.w.binary("fdiv", x, y);
+        let quotient = self.w.cast(back, quotient, a.ty);
+        if matches!(op, Binary::UDiv | Binary::SDiv) {
+            return quotient;
+        }
+        let taken = self.w.binary("mul", quotient, b);
+        self.w.sub(a, taken)
+    }
+
+    fn compare(&mut self, op: Compare, ty: Type, a: Reg, b: Reg) -> Reg {
+        let [a, b] = [a, b].map(|operand| self.widen(ty, operand));
+        let flags = match op {
+            Compare::FEq => self.w.fcmp("oeq", a, b),
+            Compare::FNe => self.w.fcmp("une", a, b),
+            Compare::FLt => self.w.fcmp("olt", a, b),
+            Compare::FLe => self.w.fcmp("ole", a, b),
+            _ => self.w.icmp(&format!("{op:?}").to_lowercase(), a, b),
+        };
+        self.mask_of(flags)
+    }
+
+    fn convert(&mut self, op: Convert, from: Type, to: Type, a: Reg) -> Reg {
+        let ty = scalar_ty(to).with_lanes(a.ty.lanes);
+        let at_least_single = ty.with_float(to.bits().max(32));
+        match op {
+            Convert::Truncate | Convert::ZeroExtend => self.w.resize(a, to.bits()),
+            Convert::SignExtend => self.w.cast("sext", a, ty),
+            Convert::Bitcast => self.w.cast("bitcast", a, ty),
+            Convert::Float if to == Type::F16 => self.narrow(to, a),
+            Convert::Float => {
+                let a = self.widen(from, a);
+                self.w.cast(if a.ty.bits() < to.bits() { "fpext" } else { "fptrunc" }, a, ty)
+            }
+            Convert::SignedToFloat | Convert::UnsignedToFloat => {
+                let float =
+                    self.w.cast(if op == Convert::SignedToFloat { "sitofp" } else { "uitofp" }, a, at_least_single);
+                self.narrow(to, float)
+            }
+            Convert::FloatToSigned | Convert::FloatToUnsigned => {
+                let a = self.widen(from, a);
+                self.saturate(op == Convert::FloatToSigned, a, ty)
+            }
+        }
+    }
+
+    /// Out of range the conversion is poison, which a `select` does not pass on.
+    fn saturate(&mut self, is_signed: bool, x: Reg, to: Ty) -> Reg {
+        let max = to.ones() >> u32::from(is_signed);
+        let end = 2f64.powi((to.bits() - u32::from(is_signed)) as i32);
+        let (opcode, start, min) = if is_signed { ("fptosi", -end, !max) } else { ("fptoui", 0.0, 0) };
+        let mut result = self.w.cast(opcode, x, to);
+        let overrides = [("ule", x.ty.float(start), min), ("oge", x.ty.float(end), max), ("uno", x, 0)];
+        for (predicate, limit, bits) in &overrides[..2 + usize::from(is_signed)] {
+            let is_outside = self.w.fcmp(predicate, x, *limit);
+            result = self.w.select(is_outside, to.constant(*bits), result);
+        }
+        result
+    }
+}

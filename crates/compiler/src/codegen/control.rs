@@ -1,0 +1,177 @@
+//! Statements, branches and loops.
+//!
+//! A uniform condition is a plain branch. Any other runs both arms under masks and blends their results. In a loop
+//! that lanes leave one by one, those that left go on computing with leftovers: their results were set aside, and the
+//! mask keeps them from memory.
+
+use super::Generator;
+use super::text::{Edge, Label, Odds, Reg};
+use crate::ir::{Arm, If, Loop, Op, Stmt, Value};
+
+pub struct OpenLoop<'a> {
+    results: &'a [Value],
+    done: Label,
+    exits: Vec<Edge>,
+    /// The results of the lanes that have left, if they leave at different times.
+    set_aside: Option<Vec<Reg>>,
+}
+
+impl<'a> Generator<'a> {
+    pub(super) fn list(&mut self, body: &'a [Stmt]) {
+        if self.gang_index.is_none() {
+            return self.workgroup_list(body);
+        }
+        for (stmt, window) in body.iter().zip(self.windows(body)) {
+            match window {
+                Some(window) => self.access(&window),
+                None => self.statement(stmt),
+            }
+        }
+    }
+
+    /// Anything but a load or a store.
+    pub(super) fn statement(&mut self, stmt: &'a Stmt) {
+        match stmt {
+            Stmt::Let(value, Op::Atomic(atomic, address)) => self.atomic(*value, *atomic, address),
+            Stmt::Let(value, Op::Subgroup(op)) => self.subgroup(*value, *op),
+            Stmt::Let(_, Op::Load(_)) | Stmt::Store(..) => unreachable!("every access is in a window"),
+            Stmt::Let(value, _) => self.compute(*value),
+            Stmt::If(branch) if self.shapes.get(branch.condition).is_uniform() => self.uniform_branch(branch),
+            Stmt::If(branch) => self.divergent_branch(branch),
+            Stmt::Loop(repeat) => self.repeat(repeat),
+            Stmt::Exit { condition, results } => self.exit(*condition, results),
+            Stmt::Fence { device: true } => self.w.line(format_args!("fence seq_cst")),
+            Stmt::Barrier | Stmt::Fence { .. } | Stmt::Line(_) => {}
+        }
+    }
+
+    /// The registers that take `from` along an edge, to become `to`.
+    fn send(&mut self, from: &[Value], to: &[Value]) -> Vec<Reg> {
+        if self.gang_index.is_none() {
+            self.copy_to_slots(from, to);
+        }
+        let pairs: Vec<_> = from.iter().zip(to).filter(|(_, to)| !self.lives_in_slot(**to)).collect();
+        pairs.into_iter().flat_map(|(from, to)| self.carriers(*from, *to)).collect()
+    }
+
+    /// Returns the registers that are left over.
+    fn receive<'r>(&mut self, values: &[Value], mut regs: &'r [Reg]) -> &'r [Reg] {
+        for value in values {
+            if !self.lives_in_slot(*value) {
+                let (carriers, rest) = regs.split_at(self.carrier_types(*value).len());
+                self.bind(*value, carriers);
+                regs = rest;
+            }
+        }
+        regs
+    }
+
+    fn zeroes(&self, values: &[Value]) -> Vec<Reg> {
+        let in_registers = values.iter().filter(|value| !self.lives_in_slot(**value));
+        in_registers.flat_map(|value| self.carrier_types(*value)).map(|ty| ty.zero()).collect()
+    }
+
+    fn arm(&mut self, arm: &'a Arm, results: &[Value]) -> Vec<Reg> {
+        self.list(&arm.body);
+        self.send(&arm.yields, results)
+    }
+
+    fn uniform_branch(&mut self, branch: &'a If) {
+        let condition = self.scalar(branch.condition);
+        self.make_slots(&branch.results);
+        let results = self.fork(condition, Odds::Unknown, |this, holds| {
+            this.arm(if holds { &branch.then } else { &branch.otherwise }, &branch.results)
+        });
+        self.receive(&branch.results, &results);
+    }
+
+    fn divergent_branch(&mut self, branch: &'a If) {
+        let condition = self.vector(branch.condition);
+        let [then, otherwise] = [(&branch.then, true), (&branch.otherwise, false)].map(|(arm, holds)| {
+            if arm.body.is_empty() {
+                return self.send(&arm.yields, &branch.results);
+            }
+            let inside = self.active_where(&condition, holds);
+            let entered = self.any(&inside);
+            let outside = std::mem::replace(&mut self.mask, inside);
+            let results = self.fork(entered, Odds::Unknown, |this, entered| {
+                if entered { this.arm(arm, &branch.results) } else { this.zeroes(&branch.results) }
+            });
+            self.mask = outside;
+            results
+        });
+        let mut at = 0;
+        for (i, result) in branch.results.iter().enumerate() {
+            let range = at..at + self.carrier_types(*result).len();
+            at = range.end;
+            let (a, b) = (&then[range.clone()], &otherwise[range]);
+            let carriers = match [&branch.then, &branch.otherwise].map(|arm| self.kernel.values.is_dead(arm.yields[i]))
+            {
+                [_, true] => a.to_vec(),
+                [true, _] => b.to_vec(),
+                _ => self.each_part(|this, part| this.blend(condition[part], a[part], b[part])),
+            };
+            self.bind(*result, &carriers);
+        }
+    }
+
+    fn repeat(&mut self, repeat: &'a Loop) {
+        let diverges = repeat.exits().any(|(condition, _)| !self.shapes.get(condition).is_uniform());
+        self.make_slots(&repeat.params);
+        self.make_slots(&repeat.results);
+        self.share_slots(repeat);
+        let outside = self.mask.clone();
+        let mut first = self.send(&repeat.first, &repeat.params);
+        if diverges {
+            first.extend(&outside);
+            first.extend(self.zeroes(&repeat.results));
+        }
+        let (header, done) = (self.w.open_loop(first), self.w.label());
+        let exits = self.scope(|this| {
+            let rest = this.receive(&repeat.params, &header.phis);
+            let set_aside = diverges.then(|| {
+                this.mask = rest[..outside.len()].to_vec();
+                rest[outside.len()..].to_vec()
+            });
+            this.loops.push(OpenLoop { results: &repeat.results, done, exits: Vec::new(), set_aside });
+            this.list(&repeat.body);
+            let mut next = this.send(&repeat.next, &repeat.params);
+            let open = this.loops.pop().expect("pushed above");
+            if let Some(set_aside) = open.set_aside {
+                next.extend(this.mask.iter().chain(&set_aside));
+            }
+            let wanted = this.frame.poll(&mut this.w);
+            this.w.close_loop(&header, next, wanted, Odds::Likely, this.end);
+            open.exits
+        });
+        self.mask = outside;
+        let results = self.w.meet(done, &exits);
+        self.receive(&repeat.results, &if exits.is_empty() { self.zeroes(&repeat.results) } else { results });
+    }
+
+    fn exit(&mut self, condition: Value, results: &[Value]) {
+        let mut open = self.loops.pop().expect("an exit is in a loop");
+        // Lanes that stay have their results set aside too; a later exit replaces those.
+        let set_aside = open.set_aside.take().map(|before| {
+            let now = self.send(results, open.results);
+            let parts = self.mask.len();
+            (0..now.len()).map(|i| self.blend(self.mask[i % parts], now[i], before[i])).collect::<Vec<_>>()
+        });
+        let [leave, stay] = [(); 2].map(|()| self.w.label());
+        if self.shapes.get(condition).is_uniform() {
+            let condition = self.scalar(condition);
+            self.w.branch(condition, Odds::Unknown, leave, stay);
+        } else {
+            let condition = self.vector(condition);
+            let staying = self.active_where(&condition, false);
+            let any_stay = self.any(&staying);
+            self.mask = staying;
+            self.w.branch(any_stay, Odds::Unknown, stay, leave);
+        }
+        self.w.start(leave);
+        let values = set_aside.clone().unwrap_or_else(|| self.scope(|this| this.send(results, open.results)));
+        open.exits.push(self.w.jump(open.done, values));
+        self.w.start(stay);
+        self.loops.push(OpenLoop { set_aside, ..open });
+    }
+}

@@ -1,0 +1,171 @@
+//! Atomics. A workgroup runs on one thread, so only those on buffers need atomic instructions.
+
+use super::super::Generator;
+use super::super::text::{Odds, Reg, Ty};
+use super::super::values::scalar_ty;
+use crate::ir::{Address, Atomic, Binary, Op, Space, Type, Value};
+
+impl Generator<'_> {
+    pub(in crate::codegen) fn atomic(&mut self, result: Value, atomic: Atomic, address: &Address) {
+        match atomic {
+            Atomic::Load if self.is_one_place_a_row(address) => self.load_for_rows(address, result, true),
+            Atomic::Update(op, value) if self.is_one_place(address) && self.may_combine(op, result) => {
+                self.update_once(result, op, value, address);
+            }
+            _ => self.lane_by_lane(result, atomic, address),
+        }
+    }
+
+    /// Combining floats first rounds differently, which shows in what the lanes get back.
+    fn may_combine(&self, op: Binary, result: Value) -> bool {
+        self.ty(result).is_int() || op == Binary::FAdd && self.uses[result.index()] == 0
+    }
+
+    /// Combines the lanes' operands and updates memory once, as if they had gone one straight after the other.
+    fn update_once(&mut self, result: Value, op: Binary, value: Value, address: &Address) {
+        let (ty, combine) = (self.ty(result), if op == Binary::Sub { Binary::Add } else { op });
+        let total = self.reduce(combine, ty, value, self.gang.width());
+        let total = self.w.extract(total, Ty::I32.zero());
+        let (is_inside, offset) = self.row_offset(address, total.ty, 0);
+        let pointer = self.w.offset(self.span(address.memory).0, offset);
+        let pointer = self.w.select(is_inside, pointer, self.frame.sink);
+        let old = self.apply(Atomic::Update(op, value), address, ty, pointer, &[total]);
+        if self.uses[result.index()] > 0 {
+            let before = self.scan(combine, ty, value, false);
+            let old = self.w.broadcast(old, self.gang.width());
+            let seen = self.binary(op, ty, old, before);
+            let seen = self.w.select(is_inside, seen, seen.ty.zero());
+            let parts = self.w.regroup(&[seen], self.gang.lanes);
+            self.bind(result, &parts);
+        }
+    }
+
+    fn lane_by_lane(&mut self, result: Value, atomic: Atomic, address: &Address) {
+        let ty = scalar_ty(self.ty(result));
+        let (masks, offsets): (Vec<_>, Vec<_>) =
+            self.each_part(|this, part| this.lane_offsets(address, ty, part)).into_iter().unzip();
+        let operands = Op::Atomic(atomic, Address { terms: Vec::new(), ..*address }).operand_list();
+        let is_used = self.uses[result.index()] > 0;
+        let [offsets_at, results_at, operands_at @ ..] = self.frame.spare;
+        self.set_out(&offsets, offsets_at);
+        if is_used {
+            self.set_out(&[ty.with_lanes(self.gang.width()).zero()], results_at);
+        }
+        let mut uniform = Vec::new();
+        for (operand, at) in operands.iter().zip(operands_at) {
+            uniform.push(self.shapes.get(*operand).is_uniform().then(|| self.scalar(*operand)));
+            let parts = self.vector(*operand);
+            self.set_out(&parts, at);
+        }
+        self.for_each_lane(&masks, |this, lane| {
+            let place = this.element(offsets_at, offsets[0].ty, lane);
+            let offset = this.w.load(offsets[0].ty.with_lanes(0), place);
+            let offset = this.w.resize(offset, 64);
+            let pointer = this.w.offset(this.span(address.memory).0, offset);
+            let operands = uniform.iter().zip(operands_at).map(|(scalar, at)| {
+                let place = this.element(at, ty, lane);
+                scalar.unwrap_or_else(|| this.w.load(ty, place))
+            });
+            let operands: Vec<_> = operands.collect();
+            let old = this.apply(atomic, address, this.ty(result), pointer, &operands);
+            if is_used {
+                let place = this.element(results_at, ty, lane);
+                this.w.store(old, place);
+            }
+        });
+        if is_used {
+            let all = self.w.load(ty.with_lanes(self.gang.width()), results_at);
+            let parts = self.w.regroup(&[all], self.gang.lanes);
+            self.bind(result, &parts);
+        }
+    }
+
+    fn set_out(&mut self, vectors: &[Reg], at: Reg) {
+        for (i, vector) in (0..).zip(vectors) {
+            let to = self.w.advance(at, i * u64::from(vector.ty.lanes * vector.ty.bytes()));
+            self.w.store(*vector, to);
+        }
+    }
+
+    fn element(&mut self, array: Reg, ty: Ty, lane: Reg) -> Reg {
+        let offset = self.w.scale(lane, ty.bytes().into());
+        self.w.offset(array, offset)
+    }
+
+    /// A scalar loop over the lanes in the masks, lowest first.
+    fn for_each_lane(&mut self, masks: &[Reg], mut write: impl FnMut(&mut Self, Reg)) {
+        let lanes = self.lane_bits(masks);
+        let lanes = self.w.resize(lanes, 64);
+        let is_any = self.w.icmp("ne", lanes, Ty::I64.zero());
+        self.fork(is_any, Odds::Likely, |this, is_any| {
+            if is_any {
+                let header = this.w.open_loop(vec![lanes]);
+                let left = header.phis[0];
+                let lane = this.w.intrinsic("cttz", &[left, Ty::I1.constant(1)]);
+                write(this, lane);
+                let below = this.w.sub(left, Ty::I64.constant(1));
+                let left = this.w.and(left, below);
+                let again = this.w.icmp("ne", left, Ty::I64.zero());
+                this.w.repeat_while(&header, vec![left], again);
+            }
+            Vec::new()
+        });
+    }
+
+    pub(super) fn load_atomically(&mut self, ty: Ty, from: Reg) -> Reg {
+        self.w.effect(ty, &format!("load atomic {ty}, {from} seq_cst, align {}", ty.bytes()))
+    }
+
+    /// One atomic on one place. Gives what was there before.
+    fn apply(&mut self, atomic: Atomic, address: &Address, ty: Type, pointer: Reg, operands: &[Reg]) -> Reg {
+        let scalar = scalar_ty(ty);
+        if !matches!(self.kernel.memory(address.memory).space, Space::Buffer { .. }) {
+            let old = self.w.load(scalar, pointer);
+            if let Some(new) = self.updated(atomic, ty, old, operands) {
+                self.w.store(new, pointer);
+            }
+            return old;
+        }
+        let operation = match atomic {
+            Atomic::Load => return self.load_atomically(scalar, pointer),
+            Atomic::CompareExchange { .. } => return self.compare_exchange(pointer, operands[0], operands[1]),
+            Atomic::Exchange(_) if ty.is_int() => "xchg".into(),
+            Atomic::Update(Binary::SMin, _) => "min".into(),
+            Atomic::Update(Binary::SMax, _) => "max".into(),
+            Atomic::Update(op, _) if ty.is_int() => format!("{op:?}").to_lowercase(),
+            _ => return self.retry(atomic, ty, pointer, operands),
+        };
+        self.w.effect(scalar, &format!("atomicrmw {operation} {pointer}, {} seq_cst", operands[0]))
+    }
+
+    fn updated(&mut self, atomic: Atomic, ty: Type, old: Reg, operands: &[Reg]) -> Option<Reg> {
+        Some(match atomic {
+            Atomic::Load => return None,
+            Atomic::Exchange(_) => operands[0],
+            Atomic::Update(op, _) => self.binary(op, ty, old, operands[0]),
+            Atomic::CompareExchange { .. } => {
+                let is_expected = self.w.icmp("eq", old, operands[0]);
+                self.w.select(is_expected, operands[1], old)
+            }
+        })
+    }
+
+    fn compare_exchange(&mut self, pointer: Reg, expected: Reg, new: Reg) -> Reg {
+        let pair = self.w.effect(new.ty, &format!("cmpxchg {pointer}, {expected}, {new} seq_cst seq_cst"));
+        self.w.effect(new.ty, &format!("extractvalue {{ {}, i1 }} {}, 0", new.ty, pair.bare()))
+    }
+
+    /// An update of a float, as a loop that swaps its bits.
+    fn retry(&mut self, atomic: Atomic, ty: Type, pointer: Reg, operands: &[Reg]) -> Reg {
+        let first = self.load_atomically(Ty::int(ty.bits()), pointer);
+        let header = self.w.open_loop(vec![first]);
+        let expected = header.phis[0];
+        let old = self.w.cast("bitcast", expected, scalar_ty(ty));
+        let new = self.updated(atomic, ty, old, operands).unwrap_or(old);
+        let new = self.w.cast("bitcast", new, expected.ty);
+        let found = self.compare_exchange(pointer, expected, new);
+        let again = self.w.icmp("ne", found, expected);
+        self.w.repeat_while(&header, vec![found], again);
+        old
+    }
+}

@@ -1,0 +1,206 @@
+//! Turns a kernel into vector LLVM IR.
+//!
+//! A *gang* of invocations runs at once, as a few *parts* of one register each. What is the same in all its lanes is
+//! computed once, as a scalar; a branch on anything else becomes a mask. Code runs only while some lane is active.
+//! Barriers cut the kernel into loops over a workgroup's gangs.
+//!
+//! No LLVM value is ever undefined or poison where it is used, as a bounds check on such a value would mean nothing.
+
+mod arithmetic;
+mod control;
+mod frame;
+mod masks;
+mod memory;
+mod subgroup;
+mod text;
+mod values;
+mod workgroup;
+
+use rustc_hash::FxHashMap;
+
+use self::control::OpenLoop;
+use self::frame::Frame;
+use self::text::{Label, Odds, Reg, Ty, Writer};
+use self::values::Starts;
+use crate::analysis::{Gang, Ranges, Shapes};
+use crate::ir::{Kernel, Op, Value};
+use crate::passes;
+use crate::scoped::Scoped;
+use crate::target::Isa;
+
+/// What LLVM is to do to the text. Our own passes have done the rest, and `instcombine` would undo `masks`.
+pub const PIPELINE: &str = "function(early-cse<memssa>,simplifycfg,adce,loop-mssa(licm),early-cse)";
+
+/// The most scratch memory that a kernel may need on each thread.
+const MAX_SCRATCH_BYTES: u64 = 512 << 20;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    pub isa: Isa,
+    /// Whether a buffer may be `launch::LARGE_BUFFER_BYTES` or longer. Gathers are then slower.
+    pub large_buffers: bool,
+    /// The registers in a gang (1, 2 or 4), in place of the number that suits the kernel.
+    pub parts: Option<u32>,
+}
+
+impl Options {
+    pub fn new(isa: Isa) -> Options {
+        Options { isa, large_buffers: false, parts: None }
+    }
+}
+
+pub struct Generated {
+    pub text: String,
+    /// The function in it, a `launch::Entry`.
+    pub symbol: String,
+    pub scratch_bytes: u64,
+    pub groups_per_step: [u32; 3],
+    /// The kernel that the text was made from, after the passes.
+    pub optimised: Kernel,
+    pub gang_width: u32,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("a workgroup needs {0} bytes for its variables, and the limit is {MAX_SCRATCH_BYTES}")]
+    TooMuchMemory(u64),
+}
+
+pub fn generate(kernel: &Kernel, options: &Options) -> Result<Generated, Error> {
+    let mut kernel = kernel.clone();
+    let lanes = options.isa.lanes();
+    let groups_per_step = passes::optimise(&mut kernel, lanes);
+    let registers = if matches!(options.isa, Isa::Avx512 | Isa::Neon) { 32 } else { 16 };
+    let gang = Gang::choose(&kernel, lanes, registers, options.parts);
+    let has_barriers = gang.count() > 1 && kernel.body.iter().any(|stmt| stmt.has_barrier());
+    if has_barriers {
+        passes::lift_barriers(&mut kernel, gang);
+    }
+    let (text, scratch_bytes) = Generator::new(&kernel, gang, has_barriers, *options).function(groups_per_step);
+    if scratch_bytes > MAX_SCRATCH_BYTES {
+        return Err(Error::TooMuchMemory(scratch_bytes));
+    }
+    let gang_width = gang.width();
+    Ok(Generated { text, symbol: "kernel".into(), scratch_bytes, groups_per_step, optimised: kernel, gang_width })
+}
+
+struct Generator<'a> {
+    kernel: &'a Kernel,
+    options: Options,
+    gang: Gang,
+    definitions: Vec<Option<&'a Op>>,
+    /// How often each value is used.
+    uses: Vec<u32>,
+    shapes: Shapes,
+    ranges: Ranges,
+    w: Writer,
+    frame: Frame,
+    /// Where `values` keeps what it has computed.
+    starts: Scoped<Value, Starts>,
+    vectors: Scoped<Value, Vec<Reg>>,
+    /// The scratch offsets of values that were saved for after a barrier.
+    slots: FxHashMap<Value, u64>,
+    /// The slots that values are to be saved in, where that spares a copy.
+    preferred_slots: FxHashMap<Value, u64>,
+    /// The active lanes of each part.
+    mask: Vec<Reg>,
+    loops: Vec<OpenLoop<'a>>,
+    group_id: [Reg; 3],
+    /// The running gang's number in its workgroup; `None` in code that runs once for the workgroup.
+    gang_index: Option<Reg>,
+    has_barriers: bool,
+    /// The block that returns.
+    end: Label,
+}
+
+impl<'a> Generator<'a> {
+    fn new(kernel: &'a Kernel, gang: Gang, has_barriers: bool, options: Options) -> Self {
+        let mut w = Writer::new();
+        let shapes = Shapes::of(kernel, gang);
+        let mut uses = vec![0; kernel.values.count()];
+        crate::ir::walk(&kernel.body, &mut |stmt| stmt.operands(&mut |value| uses[value.index()] += 1));
+        Generator {
+            kernel,
+            options,
+            gang,
+            definitions: kernel.definitions(),
+            uses,
+            ranges: Ranges::of(kernel, gang, &shapes),
+            shapes,
+            frame: Frame::new(&mut w, kernel, gang, has_barriers),
+            starts: Scoped::default(),
+            vectors: Scoped::default(),
+            slots: FxHashMap::default(),
+            preferred_slots: FxHashMap::default(),
+            mask: Vec::new(),
+            loops: Vec::new(),
+            group_id: [Ty::I32.zero(); 3],
+            gang_index: None,
+            has_barriers,
+            end: w.label(),
+            w,
+        }
+    }
+
+    /// The whole text, and the scratch memory that it needs.
+    fn function(mut self, groups_per_step: [u32; 3]) -> (String, u64) {
+        let (first, count) = self.frame.steps(&mut self.w);
+        let steps = self.w.open_loop([first[0], first[1], first[2], count].into());
+        self.group_id = [steps.phis[0], steps.phis[1], steps.phis[2]];
+        self.workgroup();
+
+        let mut next = Vec::new();
+        let mut carry = Ty::I1.constant(1);
+        for (axis, id) in self.group_id.into_iter().enumerate() {
+            let increment = self.w.resize(carry, 32);
+            let id = self.w.add(id, increment);
+            let steps = self.frame.steps_along(&mut self.w, axis, groups_per_step[axis]);
+            carry = self.w.icmp("eq", id, steps);
+            next.push(self.w.select(carry, Ty::I32.zero(), id));
+        }
+        let left = self.w.sub(steps.phis[3], Ty::I64.constant(1));
+        next.push(left);
+        let (more, wanted) = (self.w.icmp("ne", left, Ty::I64.zero()), self.frame.poll(&mut self.w));
+        let again = self.w.and(more, wanted);
+        self.w.close_loop(&steps, next, again, Odds::Likely, self.end);
+        self.w.start(self.end);
+        self.w.line(format_args!("ret void"));
+
+        let bits = self.gang.lanes * 32;
+        let attributes = format!("nounwind \"min-legal-vector-width\"=\"{bits}\" \"prefer-vector-width\"=\"{bits}\"");
+        let signature = format!("@kernel({}) {attributes}", self.frame.parameters());
+        (self.w.finish(&signature), self.frame.scratch_bytes())
+    }
+
+    /// Runs `write` for code that does not dominate what follows it.
+    fn scope<T>(&mut self, write: impl FnOnce(&mut Self) -> T) -> T {
+        self.w.enter();
+        self.starts.enter();
+        self.vectors.enter();
+        let result = write(self);
+        self.vectors.leave();
+        self.starts.leave();
+        self.w.leave();
+        result
+    }
+
+    /// A branch on a scalar. `arm` writes either side, and gives values of the same types on both.
+    fn fork(&mut self, condition: Reg, odds: Odds, mut arm: impl FnMut(&mut Self, bool) -> Vec<Reg>) -> Vec<Reg> {
+        if let Some(holds) = condition.splat() {
+            return arm(self, holds != 0);
+        }
+        let [then, otherwise, done] = [(); 3].map(|()| self.w.label());
+        self.w.branch(condition, odds, then, otherwise);
+        let edges = [(then, true), (otherwise, false)].map(|(label, holds)| {
+            self.w.start(label);
+            let values = self.scope(|this| arm(this, holds));
+            self.w.jump(done, values)
+        });
+        self.w.meet(done, &edges)
+    }
+
+    /// Calls `make` for each part of the gang.
+    fn each_part<T>(&mut self, mut make: impl FnMut(&mut Self, usize) -> T) -> Vec<T> {
+        (0..self.gang.parts as usize).map(|part| make(self, part)).collect()
+    }
+}
