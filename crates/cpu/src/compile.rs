@@ -4,14 +4,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use gpufs_compiler::ir;
+use gpufs_compiler::{front, ir};
 use gpufs_device::{Compiled, Error, Result};
 use gpufs_spirv::{Module, Program, Specialization};
 
 use crate::Backend;
 use crate::dump::Dump;
 use crate::kernel::CpuKernel;
-use crate::pending::front;
 use crate::unwind;
 
 pub const MAX_PUSH_BYTES: u64 = 4096;

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use gpufs_compiler::interp::Interpreter;
-use gpufs_compiler::ir::{self, Space};
+use gpufs_compiler::ir::{self, Space, Stmt};
 use gpufs_compiler::launch::Launch;
 use gpufs_device::{Kernel, Result};
 use parking_lot::Mutex;
@@ -96,9 +96,11 @@ impl Program {
     /// The memory that each thread needs. The interpreter allocates its own.
     pub fn footprint(&self) -> u64 {
         let Program::Interpreted(kernel) = self else { return self.scratch_bytes() };
+        let has_barrier = ir::contains(&kernel.body, &|stmt| matches!(stmt, Stmt::Barrier));
+        let at_once = if has_barrier { kernel.invocations() } else { kernel.invocations().min(kernel.subgroup_size) };
         let sizes = kernel.memories.iter().map(|memory| match memory.space {
             Space::Workgroup { bytes, .. } => u64::from(bytes),
-            Space::Private { bytes } => u64::from(bytes) * u64::from(kernel.invocations()),
+            Space::Private { bytes } => u64::from(bytes) * u64::from(at_once),
             _ => 0,
         });
         sizes.fold(0, u64::saturating_add)

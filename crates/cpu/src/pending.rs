@@ -1,12 +1,4 @@
-//! The signatures of the compiler's stages that do not exist yet. Each refuses every shader.
-
-pub mod front {
-    use gpufs_compiler::ir::Kernel;
-
-    pub fn lower(_: &gpufs_spirv::Program, _: usize, _: u32) -> Result<Kernel, &'static str> {
-        Err("this build has no front end")
-    }
-}
+//! The signatures of the code generator, which does not exist yet.
 
 #[allow(dead_code)]
 pub mod codegen {
