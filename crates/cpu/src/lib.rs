@@ -16,7 +16,6 @@ mod kernel;
 mod mapping;
 mod memory;
 mod native;
-mod pending;
 mod pool;
 mod unwind;
 mod workspace;
@@ -53,7 +52,6 @@ impl Cpu {
         let threads = options.threads.or_else(|| thread::available_parallelism().ok()).unwrap_or(NonZeroUsize::MIN);
         let (backend, warning) = match options.backend {
             Some(backend) => (backend, None),
-            None if !pending::codegen::EXISTS => (Backend::Interpreter, None),
             None => Backend::detect()?,
         };
         let mut properties = vec![

@@ -1,14 +1,13 @@
 //! A kernel as machine code.
 
-use gpufs_compiler::ir;
 use gpufs_compiler::launch::Entry;
 use gpufs_compiler::llvm::{Code, Llvm};
 use gpufs_compiler::target::Target;
+use gpufs_compiler::{codegen, ir};
 use gpufs_device::{Error, Result};
 
 use crate::compile::{Stopwatch, refused};
 use crate::dump::Dump;
-use crate::pending::codegen;
 use crate::unwind::bug;
 
 pub struct Native {
