@@ -41,6 +41,7 @@ pub enum Ending {
 pub struct Case {
     pub target: String,
     pub entry: String,
+    pub optimise: bool,
     pub groups: [u32; 3],
     pub buffers: BTreeMap<Slot, Data>,
     /// Slots that are bound to another's buffer.
@@ -58,6 +59,7 @@ impl Case {
         let mut case = Self {
             target: "vulkan1.2".into(),
             entry: "main".into(),
+            optimise: true,
             groups: [1; 3],
             buffers: BTreeMap::new(),
             aliases: BTreeMap::new(),
@@ -99,6 +101,7 @@ impl Case {
         match key {
             "target" => self.target = value.into(),
             "entry" => self.entry = value.into(),
+            "optimise" if value == "no" => self.optimise = false,
             "groups" => self.groups = groups(value)?,
             "buffer" => self.buffers.entry(slot).or_insert_with(|| Data::new(seed)).append(value)?,
             "alias" => _ = self.aliases.insert(slot, value.parse()?),

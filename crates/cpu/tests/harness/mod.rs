@@ -49,11 +49,11 @@ fn modules(file: &Path, case: &Case) -> Result<Vec<(&'static str, Vec<u8>)>> {
     let folder = tempfile::tempdir()?;
     println!("translating");
     let mut modules = vec![("plain", tools::translate(file, &case.target, folder.path())?)];
-    if !matches!(case.ending, Ending::Refused(_)) {
+    if case.optimise && !matches!(case.ending, Ending::Refused(_)) {
         println!("optimising");
         modules.push(("optimised", tools::optimise(&modules[0].1, folder.path())?));
-        keep_inputs(file, case, &modules)?;
     }
+    keep_inputs(file, case, &modules)?;
     Ok(modules)
 }
 

@@ -1,4 +1,5 @@
-// A loop that does nothing.
+// A loop that does nothing, which spirv-opt would delete.
+// optimise: no
 // groups: 1 1 1
 // buffer 0: 0 0
 // ends: never

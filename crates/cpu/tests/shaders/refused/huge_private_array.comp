@@ -1,4 +1,4 @@
-// refused: private
+// refused: bytes for its variables
 // buffer 0: 0
 #version 450
 #extension GL_GOOGLE_include_directive : require
