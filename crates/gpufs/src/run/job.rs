@@ -6,20 +6,16 @@ use std::thread;
 use std::time::Duration;
 
 use gpufs_client::{Cancel, Client, Ctl, Error};
-use gpufs_spirv::Specialization;
 
+use super::args::Run;
 use super::failure::{Failure, Kind, Result, say};
-use crate::connection::Connection;
+use super::shader::Shader;
 
 /// How long a cancelled job gets to stop. A run needs far less, but a compile or a dead server may never notice.
 const GRACE: Duration = Duration::from_secs(1);
 
 pub struct Job<'a> {
-    /// What messages call the shader.
-    pub name: &'a str,
-    pub spirv: &'a [u8],
-    pub specialization: &'a Specialization,
-    pub entry: &'a str,
+    pub shader: &'a Shader,
     pub groups: [u32; 3],
     pub push: &'a [u8],
     pub buffers: Vec<Buffer<'a>>,
@@ -41,75 +37,55 @@ impl From<Error> for Failure {
     }
 }
 
+/// Does `work` on a tree, and frees all that it made there.
+///
+/// Ctrl-C needs no handler: it ends the process, and a server cancels and frees the job of a client that hangs up.
+pub fn with_tree<T>(args: &Run, work: impl FnOnce(&Tree) -> Result<T>) -> Result<T> {
+    let cancel = &Cancel::new();
+    let attempt = || {
+        let client = args.connection.client().map_err(|error| Failure::other(format!("{error:#}")))?;
+        let tree = Tree { root: client.ctl("ctl")?, client, cancel };
+        tree.command("autofree")?;
+        work(&tree)
+    };
+    let Some(timeout) = args.timeout else { return attempt() };
+    let timed_out = || Failure::new(Kind::Timeout, format!("timed out after {timeout:?}"));
+    let (running, finished) = mpsc::channel::<()>();
+    thread::scope(|scope| {
+        scope.spawn(move || {
+            let outlasts = |time| finished.recv_timeout(time) == Err(RecvTimeoutError::Timeout);
+            if outlasts(timeout) {
+                cancel.cancel();
+                if outlasts(GRACE) {
+                    abandon(&timed_out());
+                }
+            }
+        });
+        let result = attempt();
+        drop(running);
+        if cancel.is_cancelled() { Err(timed_out()) } else { result }
+    })
+}
+
 impl Job<'_> {
     /// Each buffer's bytes after the run, or none where they were not asked for.
-    ///
-    /// Ctrl-C needs no handler: it ends the process, and a server cancels and frees the job of a client that hangs up.
-    pub fn run(&self, connection: &Connection, timeout: Option<Duration>) -> Result<Vec<Vec<u8>>> {
-        let cancel = &Cancel::new();
-        let attempt = || {
-            let client = connection.client().map_err(|error| Failure::other(format!("{error:#}")))?;
-            self.run_on(&client, cancel)
-        };
-        let Some(timeout) = timeout else { return attempt() };
-        let timed_out = || Failure::new(Kind::Timeout, format!("{}: timed out after {timeout:?}", self.name));
-        let (running, finished) = mpsc::channel::<()>();
-        thread::scope(|scope| {
-            scope.spawn(move || {
-                let outlasts = |time| finished.recv_timeout(time) == Err(RecvTimeoutError::Timeout);
-                if outlasts(timeout) {
-                    cancel.cancel();
-                    if outlasts(GRACE) {
-                        abandon(&timed_out());
-                    }
-                }
-            });
-            let result = attempt();
-            drop(running);
-            if cancel.is_cancelled() { Err(timed_out()) } else { result }
-        })
-    }
-
-    fn run_on(&self, client: &Client, cancel: &Cancel) -> Result<Vec<Vec<u8>>> {
-        let tree = Tree { client, root: client.ctl("ctl")?, cancel };
-        tree.command("autofree")?;
-        let shader = self.compile(&tree)?;
+    pub fn run(&self, tree: &Tree) -> Result<Vec<Vec<u8>>> {
+        let (id, shader) = tree.compile(self.shader)?;
+        if !self.push.is_empty() {
+            tree.client.write(&format!("{id}/push"), self.push)?;
+        }
         let ids =
             self.buffers.iter().map(|buffer| tree.new_buffer(buffer).map_err(|failure| failure.about(buffer.name)));
         let ids = ids.collect::<Result<Vec<_>>>()?;
-        if let Some(pool) = self.bind(&tree, &ids)? {
-            shader.command(&format!("b {pool}"), cancel)?;
+        if let Some(pool) = self.bind(tree, &ids)? {
+            shader.command(&format!("b {pool}"), tree.cancel)?;
         }
         let [x, y, z] = self.groups;
-        shader.command(&format!("r {} {x} {y} {z}", self.entry), cancel)?;
+        shader.command(&format!("r {} {x} {y} {z}", self.shader.entry), tree.cancel)?;
         let results = self.buffers.iter().zip(&ids);
         results
             .map(|(buffer, id)| if buffer.read_back { tree.read_buffer(id, buffer.size) } else { Ok(Vec::new()) })
             .collect()
-    }
-
-    fn compile(&self, tree: &Tree) -> Result<Ctl> {
-        // The name goes into a command line, where it must stay one word.
-        if self.entry.is_empty() || self.entry.contains(|c: char| c.is_whitespace() || c.is_control()) {
-            return Err(Failure::refused(format!(
-                "{}: the entry point's name, {:?}, is not one word",
-                self.name, self.entry
-            )));
-        }
-        let id = tree.command("n s")?;
-        tree.client.write(&format!("{id}/shader"), self.spirv)?;
-        let shader = tree.client.ctl(&format!("{id}/ctl"))?;
-        for (constant, bits) in self.specialization {
-            shader.command(&format!("spec {constant} {bits:#x}"), tree.cancel)?;
-        }
-        shader.command("c", tree.cancel).map_err(|error| match error.errno {
-            libc::EINVAL => Failure::refused(error).about(self.name),
-            _ => error.into(),
-        })?;
-        if !self.push.is_empty() {
-            tree.client.write(&format!("{id}/push"), self.push)?;
-        }
-        Ok(shader)
     }
 
     /// Makes a pool that holds every buffer, if there are any.
@@ -132,15 +108,34 @@ impl Job<'_> {
 }
 
 /// A tree, and the open `ctl` file whose closing frees all that the job made.
-struct Tree<'a> {
-    client: &'a Client,
+pub struct Tree<'a> {
     root: Ctl,
+    client: Client,
     cancel: &'a Cancel,
 }
 
 impl Tree<'_> {
     fn command(&self, command: &str) -> Result<String> {
         Ok(self.root.command(command, self.cancel)?)
+    }
+
+    /// The id and the ctl file of a new shader.
+    pub fn compile(&self, shader: &Shader) -> Result<(String, Ctl)> {
+        let Shader { name, spirv, specialization, entry, .. } = shader;
+        // The name goes into a command line, where it must stay one word.
+        if entry.is_empty() || entry.contains(|c: char| c.is_whitespace() || c.is_control()) {
+            return Err(Failure::refused(format!("{name}: the entry point's name, {entry:?}, is not one word")));
+        }
+        let id = self.command("n s")?;
+        self.client.write(&format!("{id}/shader"), spirv)?;
+        let ctl = self.client.ctl(&format!("{id}/ctl"))?;
+        for (constant, bits) in specialization {
+            ctl.command(&format!("spec {constant} {bits:#x}"), self.cancel)?;
+        }
+        match ctl.command("c", self.cancel) {
+            Err(error) if error.errno == libc::EINVAL => Err(Failure::refused(error).about(name)),
+            compiled => Ok(compiled.map(|_| (id, ctl))?),
+        }
     }
 
     fn new_buffer(&self, buffer: &Buffer) -> Result<String> {

@@ -36,12 +36,19 @@ impl Run {
     fn try_run(&self) -> Result<()> {
         self.check_standard_streams()?;
         let shader = Shader::load(self)?;
-        let plan = Plan::new(&shader, self)?;
+        let plan = Plan::new(&shader, self).map_err(|failure| self.prefer_refusal(failure, &shader))?;
         // The buffers come first among the slots, so a slot's index is also its result's.
-        let results = plan.job().run(&self.connection, self.timeout)?;
+        let results = job::with_tree(self, |tree| plan.job().run(tree))?;
         print_results(&shader, &plan.outputs, &results)?;
         check_results(&shader, &plan.expectations, &results, self.tolerance.unwrap_or(0.0))?;
         save_results(&shader, &plan.outputs, &results)
+    }
+
+    /// Flags are not worth mending for a shader that cannot run, and a slot that was not found may be a texture's.
+    fn prefer_refusal(&self, failure: Failure, shader: &Shader) -> Failure {
+        let compiled =
+            (failure.kind == Kind::Usage).then(|| job::with_tree(self, |tree| tree.compile(shader).map(drop)));
+        compiled.and_then(Result::err).filter(|refusal| refusal.kind == Kind::Refused).unwrap_or(failure)
     }
 
     fn check_standard_streams(&self) -> Result<()> {

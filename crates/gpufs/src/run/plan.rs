@@ -69,9 +69,8 @@ impl<'a> Plan<'a> {
     }
 
     pub fn job(&self) -> Job<'_> {
-        let Shader { name, spirv, specialization, entry, slots, .. } = self.shader;
-        let mut job = Job { name, spirv, specialization, entry, groups: self.groups, push: &[], buffers: Vec::new() };
-        for (index, slot) in slots.iter().enumerate() {
+        let mut job = Job { shader: self.shader, groups: self.groups, push: &[], buffers: Vec::new() };
+        for (index, slot) in self.shader.slots.iter().enumerate() {
             let (contents, size, read_back) =
                 (&self.contents[index].data.bytes, self.sizes[index], self.is_result(index));
             match slot.place {
@@ -257,7 +256,11 @@ fn remedy(slot: &Slot, contents: &Contents) -> String {
                 members.iter().map(|member| format!("--set {}=VALUE", qualified(member))).collect();
             format!("{}, or -i {name}=FILE", flags.join(" "))
         }
-        Role::Push | Role::Uniform => format!("--set {name}=VALUE, or -i {name}=FILE"),
+        Role::Push | Role::Uniform => {
+            let member = slot.block.members.first().map(|member| member.name.as_str()).filter(|name| !name.is_empty());
+            let fallback = if slot.block.name().is_some() { name.clone() } else { format!("{name}.0") };
+            format!("--set {}=VALUE, or -i {name}=FILE", member.unwrap_or(&fallback))
+        }
         Role::ReadOnly => format!("-i {name}=FILE"),
         Role::WriteOnly => format!("-o {name}=FILE{size}, or --print {name}{size}"),
         Role::ReadWrite => format!("-i {name}=FILE, -o {name}=FILE{size} or both"),

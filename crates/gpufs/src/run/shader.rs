@@ -2,7 +2,9 @@
 
 use std::fmt::{self, Write};
 
-use gpufs_spirv::{Binding, BindingKind, Block, EntryPoint, Layout, Module, Program, SpecConstant, Specialization};
+use gpufs_spirv::{
+    Binding, BindingKind, Block, EntryPoint, Layout, Module, Program, SpecConstant, Specialization, Type,
+};
 
 use super::args::{Run, Setting};
 use super::elements::Elements;
@@ -123,6 +125,7 @@ fn constant_names(constant: &SpecConstant) -> Vec<String> {
 fn declared_in(program: &Program) -> impl Iterator<Item = Declared> {
     program.global_ids().filter_map(|id| {
         let (global, (set, binding)) = (program.global(id)?.ok()?, program.slot(id).ok()?);
+        program.binding_kind(&global).filter(|_| matches!(program.ty(global.pointee), Ok(Type::Struct(_))))?;
         let names = [program.annotations().name(id), program.annotations().name(global.pointee)];
         let names = names.into_iter().chain([program.annotations().member_name(global.pointee, 0)]);
         Some(Declared { set, binding, names: names.map(String::from).collect() })

@@ -36,8 +36,7 @@ impl Compiler {
         let mut compiler = Self { command: Command::new(program), folder };
         fs::write(compiler.input(), text).map_err(scratch)?;
         let input = fs::File::open(compiler.input()).map_err(scratch)?;
-        let home = source.path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        compiler.command.stdin(Stdio::from(input)).current_dir(home).arg("-I.");
+        compiler.command.stdin(Stdio::from(input)).current_dir(source.folder()).arg("-I.");
         for folder in &args.includes {
             let folder = fs::canonicalize(folder)
                 .map_err(|error| Failure::usage(format!("-I {}: {error}", folder.display())))?;
@@ -90,7 +89,7 @@ pub fn show_warnings(warnings: &str) {
     warnings.lines().for_each(say);
 }
 
-/// Drops what glslang says after every error, and gives the source its name.
+/// Drops what glslang says after every error, and names the source and its includes as the user would.
 fn tidy(messages: &str, source: &Source) -> String {
     const NOISE: [&str; 4] =
         ["compilation terminated", "compilation errors.", "SPIR-V is not generated", "Missing entry point"];
@@ -102,7 +101,10 @@ fn tidy(messages: &str, source: &Source) -> String {
         causes = lines;
     }
     let mut text = causes.join("\n").replace(": stdin:", &format!(": {}:", source.name));
-    if text.contains("'\u{fffd}'") {
+    if !source.name.starts_with("./") {
+        text = text.replace(": ./", &format!(": {}/", source.folder().display()));
+    }
+    if text.contains("'\u{fffd}'") || text.contains("'<bad token>'") {
         text.push_str("\nThat character is not ASCII. An included file must be UTF-8 with no byte order mark.");
     }
     text

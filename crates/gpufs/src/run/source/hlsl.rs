@@ -58,11 +58,13 @@ pub fn compile(source: &Source, args: &Run) -> Result<Compiled> {
         None => (glslang(source, &text, args, sixteen_bits)?, "-e"),
     };
     compiler.command.args([entry_flag, entry]);
-    let (spirv, warnings) = compiler.run(source)?;
-    // glslang only warns of this, and makes a shader that does nothing.
-    if warnings.contains("Entry point not found") {
+    let compiled = compiler.run(source);
+    // glslang may only warn of this, and make a shader that does nothing.
+    let said = compiled.as_ref().map_or_else(|failure| &failure.message, |(_, warnings)| warnings);
+    if said.contains("Entry point not found") && !said.contains("ERROR") {
         return Err(missing());
     }
+    let (spirv, warnings) = compiled?;
     show_warnings(&warnings);
     Ok(place_registers(&spirv))
 }

@@ -25,6 +25,12 @@ struct Source<'a> {
     text: String,
 }
 
+impl Source<'_> {
+    fn folder(&self) -> &Path {
+        self.path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+    }
+}
+
 #[derive(Default)]
 pub struct Compiled {
     pub spirv: Vec<u8>,

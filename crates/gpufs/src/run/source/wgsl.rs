@@ -4,7 +4,7 @@ use gpufs_spirv::Scalar;
 use naga::back::pipeline_constants::{PipelineConstantError, process_overrides};
 use naga::back::{PipelineConstants, spv};
 use naga::valid::{ValidationFlags, Validator};
-use naga::{Module, Override, ScalarKind, ShaderStage};
+use naga::{AddressSpace, Module, Override, ScalarKind, ShaderStage};
 
 use super::{Compiled, Declared, Source, choose_entry};
 use crate::run::args::{Run, Setting};
@@ -114,7 +114,7 @@ fn override_failure(error: PipelineConstantError, module: &Module, source: &Sour
 
 fn declared(module: &Module) -> Vec<Declared> {
     let variables = module.global_variables.iter().filter_map(|(_, variable)| {
-        let slot = variable.binding.as_ref()?;
+        let slot = variable.binding.as_ref().filter(|_| variable.space != AddressSpace::Handle)?;
         Some(Declared { set: slot.group, binding: slot.binding, names: variable.name.iter().cloned().collect() })
     });
     variables.collect()
