@@ -13,6 +13,7 @@ use std::{env, fs};
 use anyhow::{Context, Result, bail};
 
 use self::tree::Node;
+use crate::harness;
 use crate::harness::child::{self, Failure};
 
 /// One seed, or `FIRST..END`.
@@ -42,9 +43,10 @@ fn check_and_shrink(seed: u64) -> Result<()> {
     let mut shader = shader::generate(seed);
     let Some(mut failure) = attempt(&shader, &file, None)? else { return Ok(fs::remove_file(file)?) };
 
+    let only = harness::is_run(&failure.step).then(|| failure.step.clone());
     let runs = env::var(SHRINK_VARIABLE).map_or(Ok(200), |text| text.parse()).context(SHRINK_VARIABLE)?;
     tree::shrink(&mut shader, runs, |smaller| {
-        let same_step = attempt(smaller, &file, Some(&failure.step))?.filter(|again| again.step == failure.step);
+        let same_step = attempt(smaller, &file, only.as_deref())?.filter(|again| again.step == failure.step);
         Ok(same_step.map(|again| failure = again).is_some())
     })?;
     fs::write(&file, tree::text(&shader))?;

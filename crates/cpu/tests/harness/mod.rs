@@ -11,7 +11,7 @@ mod tools;
 use std::path::Path;
 use std::{env, fs};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use self::case::{Case, Ending};
 use self::job::Buffers;
@@ -21,6 +21,9 @@ const BACKENDS_VARIABLE: &str = "GPUFS_TEST_BACKENDS";
 /// A folder to leave each test's modules and buffers in.
 const KEEP_VARIABLE: &str = "GPUFS_TEST_KEEP";
 
+const PLAIN: &str = "plain";
+const OPTIMISED: &str = "optimised";
+
 /// Prints the name of each step as it starts, so the last line says which one failed.
 pub fn check(file: &Path) -> Result<()> {
     println!("reading the header");
@@ -29,6 +32,8 @@ pub fn check(file: &Path) -> Result<()> {
     println!("opening libLLVM");
     let backends = backends::all()?;
     let only = env::var(BACKENDS_VARIABLE).unwrap_or_default();
+    let mut names = backends.iter().flat_map(|backend| [PLAIN, OPTIMISED].map(|form| format!("{backend}, {form}")));
+    ensure!(names.any(|name| name.contains(&only)), "{BACKENDS_VARIABLE}: no run's name holds `{only}`");
     let mut reference = None;
     for backend in &backends {
         for (form, spirv) in &modules {
@@ -45,13 +50,18 @@ pub fn check(file: &Path) -> Result<()> {
     Ok(())
 }
 
+/// Whether a step is a run on a backend, and not one of those before.
+pub fn is_run(step: &str) -> bool {
+    step.ends_with(PLAIN) || step.ends_with(OPTIMISED)
+}
+
 fn modules(file: &Path, case: &Case) -> Result<Vec<(&'static str, Vec<u8>)>> {
     let folder = tempfile::tempdir()?;
     println!("translating");
-    let mut modules = vec![("plain", tools::translate(file, &case.target, folder.path())?)];
+    let mut modules = vec![(PLAIN, tools::translate(file, &case.target, folder.path())?)];
     if case.optimise && !matches!(case.ending, Ending::Refused(_)) {
         println!("optimising");
-        modules.push(("optimised", tools::optimise(&modules[0].1, folder.path())?));
+        modules.push((OPTIMISED, tools::optimise(&modules[0].1, folder.path())?));
     }
     keep_inputs(file, case, &modules)?;
     Ok(modules)
