@@ -41,6 +41,11 @@ impl Elements {
         Self { header, name, offset, element, stride: stride.max(1), len, is_array }
     }
 
+    /// The same, but an array goes on to the end of its buffer, whatever length the shader declares.
+    pub fn unbounded(&self) -> Self {
+        Self { len: self.len.filter(|_| !self.is_array), ..self.clone() }
+    }
+
     /// The size of the buffer, where the type gives one.
     pub fn fixed_size(&self) -> Option<u64> {
         self.len.map(|len| self.offset.saturating_add(len.saturating_mul(self.stride)))

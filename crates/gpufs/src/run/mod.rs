@@ -19,7 +19,7 @@ mod source;
 use std::process::ExitCode;
 
 pub use self::args::Run;
-use self::args::is_standard;
+use self::args::{Print, is_standard};
 use self::failure::{Failure, Kind, Result, say};
 use self::files::Staged;
 use self::format::Format;
@@ -39,7 +39,7 @@ impl Run {
         let plan = Plan::new(&shader, self).map_err(|failure| self.prefer_refusal(failure, &shader))?;
         // The buffers come first among the slots, so a slot's index is also its result's.
         let results = job::with_tree(self, |tree| plan.job().run(tree))?;
-        print_results(&shader, &plan.outputs, &results)?;
+        print_results(&self.prints, &shader, &plan.outputs, &results)?;
         check_results(&shader, &plan.expectations, &results, self.tolerance.unwrap_or(0.0))?;
         save_results(&shader, &plan.outputs, &results)
     }
@@ -63,15 +63,14 @@ impl Run {
     }
 }
 
-fn print_results(shader: &Shader, outputs: &[Output], results: &[Vec<u8>]) -> Result<()> {
-    let prints: Vec<&Output> = outputs.iter().filter(|output| output.file.is_none()).collect();
+fn print_results(prints: &[Print], shader: &Shader, outputs: &[Output], results: &[Vec<u8>]) -> Result<()> {
+    let printed = outputs.iter().filter(|output| output.file.is_none());
     files::to_stdout(|out| {
-        prints.iter().try_for_each(|output| {
-            let slot = &shader.slots[output.slot];
+        prints.iter().zip(printed).try_for_each(|(flag, Output { slot, extent, .. })| {
             if prints.len() > 1 {
-                writeln!(out, "# {}", slot.name)?;
+                writeln!(out, "# {}", flag.slot)?;
             }
-            print::print(out, &results[output.slot][..output.extent.size as usize], &slot.elements)
+            print::print(out, &results[*slot][..extent.size as usize], &shader.slots[*slot].elements)
         })
     })
 }

@@ -15,7 +15,7 @@ pub fn print(out: &mut dyn Write, bytes: &[u8], elements: &Elements) -> io::Resu
             if !elements.header.is_empty() {
                 writeln!(out, "{}:", elements.name)?;
             }
-            let mut indices = 0..elements.count(bytes.len() as u64);
+            let mut indices = 0..elements.unbounded().count(bytes.len() as u64);
             indices.try_for_each(|index| writeln!(out, "{}", numbers(bytes, elements.start_of(index), element)))
         }
     }

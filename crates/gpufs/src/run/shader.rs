@@ -69,7 +69,8 @@ impl Shader {
             declared,
         };
         for index in 0..shader.slots.len() {
-            let mut names = shader.slots[index].names().into_iter().flatten();
+            // Messages suggest flags with this name, and a shell would expand HLSL's `$Globals`.
+            let mut names = shader.slots[index].names().into_iter().flatten().filter(|name| !name.contains('$'));
             shader.slots[index].name = names.find(|name| shader.matches(name) == [index]).unwrap_or_default();
         }
         Ok(shader)

@@ -173,6 +173,22 @@ fn a_long_wgsl_loop_runs_to_its_end() {
 }
 
 #[test]
+fn a_long_wgsl_expression_does_not_overflow_the_stack() {
+    let shader = WGSL.replace("VALUE", &("n + ".repeat(3000) + "1u"));
+    Folder::new().with("a.wgsl", shader).prints("a.wgsl -s n=2 -p n", "6001");
+}
+
+#[test]
+fn glsl_for_opengl_may_have_loose_uniforms() {
+    let shader = "#version 430
+        layout(local_size_x = 1) in;
+        uniform uint a, b;
+        layout(binding = 0) buffer Out { uint n[1]; };
+        void main() { n[0] = a - b; }";
+    Folder::new().with("a.comp", shader).prints("a.comp -s a=5 -s b=2 -p 0:8", "3; 0");
+}
+
+#[test]
 fn hlsl_registers_keep_their_numbers_unless_they_meet() {
     let shader = "cbuffer Gain : register(b0) { uint gain; };
         StructuredBuffer<uint> a : register(t0);
@@ -182,7 +198,7 @@ fn hlsl_registers_keep_their_numbers_unless_they_meet() {
         [numthreads(1, 1, 1)] void main() { c[0] = gain * a[1] + b.Load(12); d[0] = 5; }";
     let folder = Folder::new().with("a.hlsl", shader);
     folder.prints("a.hlsl -s gain=10 -i a=in.bin -i b=in.bin -p c:4 -p d:4", "# c; 24; # d; 5");
-    folder.prints("a.hlsl -i b0=in.bin -i t0=in.bin -i 1.3=in.bin -p u0:4 -p 1:4", "# c; 6; # d; 5");
+    folder.prints("a.hlsl -i b0=in.bin -i t0=in.bin -i 1.3=in.bin -p u0:4 -p 1:4", "# u0; 6; # 1; 5");
     folder.ends("a.hlsl -i 0=in.bin", USAGE, &["register t0 (a)", "register u0 (c)"]);
     folder.ends("a.hlsl -i 2=in.bin", USAGE, &["no buffer 2"]);
 }

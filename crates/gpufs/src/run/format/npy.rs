@@ -44,7 +44,7 @@ pub fn decode(file: &[u8], elements: &Elements) -> Result<Data> {
     let mut source =
         items.flat_map(|item| numbers.iter().map(move |number| (&item[number.offset..], number.big_endian)));
     // A longer array than the shader declares is kept whole, as a longer raw file is.
-    Elements { len: None, ..elements.clone() }.for_each_number(extent.size, |offset, scalar| {
+    elements.unbounded().for_each_number(extent.size, |offset, scalar| {
         let Some((from, big_endian)) = source.next() else { return };
         let to = &mut bytes[offset..][..scalar.size() as usize];
         to.copy_from_slice(&from[..to.len()]);
@@ -155,14 +155,10 @@ pub fn extent(shape: &[u64], elements: &Elements) -> Result<Extent> {
 pub fn encode(bytes: &[u8], extent: &Extent, elements: &Elements) -> Result<Vec<u8>> {
     let mut file = header(extent, elements)?;
     file.reserve(bytes.len());
-    whole(elements)
+    elements
+        .unbounded()
         .for_each_number(extent.size, |offset, scalar| file.extend(&bytes[offset..][..scalar.size() as usize]));
     Ok(file)
-}
-
-/// An array goes on to the end of its buffer, whatever length the shader declares.
-fn whole(elements: &Elements) -> Elements {
-    Elements { len: elements.len.filter(|_| !elements.is_array), ..elements.clone() }
 }
 
 pub fn header(extent: &Extent, elements: &Elements) -> Result<Vec<u8>> {
@@ -183,7 +179,7 @@ pub fn header(extent: &Extent, elements: &Elements) -> Result<Vec<u8>> {
 }
 
 fn shape(extent: &Extent, elements: &Elements) -> Vec<u64> {
-    let count = whole(elements).count(extent.size);
+    let count = elements.unbounded().count(extent.size);
     let fitting = |shape: &Option<Vec<u64>>, count| shape.clone().filter(|shape| product(shape) == Some(count));
     let grid = fitting(&extent.grid, count).unwrap_or_else(|| if elements.is_array { vec![count] } else { vec![] });
     if elements.only_scalar().is_none() {

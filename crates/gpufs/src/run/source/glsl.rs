@@ -8,19 +8,30 @@ use crate::run::failure::{Failure, Result};
 
 pub fn compile(source: &Source, args: &Run) -> Result<Compiled> {
     let text = with_includes(source)?;
-    let mut compiler = Compiler::glslang(source, &text, args)?;
-    if let Some(entry) = args.entry.as_deref().filter(|&entry| entry != "main") {
-        // GLSL starts at `main`, so the function that was asked for takes that name, if the file has no other `main`.
-        let code = without_comments(&source.text);
-        let words: Vec<&str> = code.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').collect();
-        if entry.is_empty() || words.contains(&"main") || !words.contains(&entry) {
-            return Err(Failure::usage(format!("the shader has no entry point {entry:?}: GLSL starts at main")));
-        }
-        compiler.command.arg(format!("-D{entry}=main")).args(["--source-entrypoint", "main", "-e", entry]);
-    }
-    let (spirv, warnings) = compiler.run(source)?;
+    let rename = rename_entry(source, args.entry.as_deref())?;
+    let attempt = |rules: &[&str]| {
+        let mut compiler = Compiler::glslang(source, &text, args)?;
+        compiler.command.args(&rename).args(rules);
+        compiler.run(source)
+    };
+    let (spirv, warnings) = match attempt(&[]) {
+        // A shader for OpenGL. Relaxed rules gather its loose uniforms into a block.
+        Err(failure) if failure.message.contains("non-opaque uniforms outside a block") => attempt(&["-R"])?,
+        compiled => compiled?,
+    };
     show_warnings(&warnings);
     Ok(Compiled { spirv, ..Compiled::default() })
+}
+
+/// GLSL starts at `main`. These flags give that role to the function asked for, if the file has no `main` of its own.
+fn rename_entry(source: &Source, entry: Option<&str>) -> Result<Vec<String>> {
+    let Some(entry) = entry.filter(|&entry| entry != "main") else { return Ok(Vec::new()) };
+    let code = without_comments(&source.text);
+    let words: Vec<&str> = code.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').collect();
+    if entry.is_empty() || words.contains(&"main") || !words.contains(&entry) {
+        return Err(Failure::usage(format!("the shader has no entry point {entry:?}: GLSL starts at main")));
+    }
+    Ok([&format!("-D{entry}=main"), "--source-entrypoint", "main", "-e", entry].map(String::from).into())
 }
 
 /// Turns on `#include` and file names after the `#version` line, which has to come first.

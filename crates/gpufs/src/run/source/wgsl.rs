@@ -1,5 +1,7 @@
 //! WGSL, by naga.
 
+use std::thread;
+
 use gpufs_spirv::Scalar;
 use naga::back::pipeline_constants::{PipelineConstantError, process_overrides};
 use naga::back::{PipelineConstants, spv};
@@ -14,7 +16,21 @@ use crate::run::failure::{Failure, Result};
 /// `enable`, so that one gives way to an extension that changes nothing else; push constants are now called immediates.
 const STAND_INS: [(&str, &str); 2] = [("subgroups", "f16      "), ("push_constant", "immediate    ")];
 
+/// naga recurses over expressions, and generated shaders have very long ones. Only the pages that it touches cost.
+const STACK_BYTES: usize = 512 << 20;
+
 pub fn compile(source: &Source, args: &Run) -> Result<Compiled> {
+    thread::scope(|scope| {
+        let builder = thread::Builder::new().name("naga".into()).stack_size(STACK_BYTES);
+        match builder.spawn_scoped(scope, || translate(source, args)) {
+            Ok(thread) => thread.join().unwrap_or_else(|_| Err(refused(source, "naga failed on it"))),
+            // Address space is limited, as by `ulimit -v`.
+            Err(_) => translate(source, args),
+        }
+    })
+}
+
+fn translate(source: &Source, args: &Run) -> Result<Compiled> {
     let module = parse(source)?;
     let mut validator = Validator::new(ValidationFlags::all(), spv::supported_capabilities());
     let info = validator.validate(&module);
