@@ -1,0 +1,83 @@
+use std::thread;
+
+use gpufs_client::{Cancel, Kind};
+
+use crate::support::{Server, await_runs, command};
+
+#[test]
+fn kinds_errnos_and_sentences_cross_the_wire() {
+    let server = Server::start();
+    let client = server.client();
+    command(&client, "ctl", "n b 4");
+    let mut files: Vec<_> =
+        client.list("0").unwrap().into_iter().map(|stat| (stat.name, stat.kind, stat.len)).collect();
+    files.sort_by(|a, b| a.0.cmp(&b.0));
+    let expected = [("buffer", Kind::Data, 4), ("ctl", Kind::Stream, 0), ("info", Kind::Text, 0)];
+    assert_eq!(files, expected.map(|(name, kind, len)| (name.to_owned(), kind, len)));
+
+    assert_eq!(client.write("0/buffer", &[0; 5]).unwrap_err().errno, libc::ENOSPC);
+    assert_eq!(client.list("info").unwrap_err().errno, libc::ENOTDIR);
+    let ctl = client.ctl("ctl").unwrap();
+    let error = ctl.command("frobnicate", &Cancel::new()).unwrap_err();
+    assert_eq!((error.errno, error.message.contains("frobnicate")), (libc::EINVAL, true));
+    assert_eq!(ctl.command("n s", &Cancel::new()).unwrap(), "1");
+}
+
+#[test]
+fn threads_that_share_a_connection_get_their_own_data() {
+    let server = Server::start();
+    let client = &server.client();
+    thread::scope(|scope| {
+        for seed in 0..8 {
+            scope.spawn(move || {
+                let mut rng = fastrand::Rng::with_seed(seed);
+                let path = format!("{}/buffer", command(client, "ctl", "n b"));
+                for len in [0, 1 << 20, 2_500_000].into_iter().chain(1..40) {
+                    let mut data = vec![0; len];
+                    rng.fill(&mut data);
+                    client.write(&path, &data).unwrap();
+                    assert!(client.read(&path).unwrap() == data);
+                }
+            });
+        }
+    });
+}
+
+#[test]
+fn cancelling_ends_only_its_own_call() {
+    let server = Server::start();
+    let client = server.load_spinner();
+    let run = |cancel: &Cancel| {
+        let (ctl, cancel) = (client.ctl("1/ctl").unwrap(), cancel.clone());
+        thread::spawn(move || ctl.command("r main", &cancel).map_err(|error| error.errno))
+    };
+    let survivor = run(&Cancel::new());
+    await_runs(&client, 1);
+    // Cancel before, during and after the sending of the request.
+    for round in 0..50 {
+        let cancel = Cancel::new();
+        let cancelled = run(&cancel);
+        match round % 3 {
+            0 => await_runs(&client, 2),
+            1 => thread::yield_now(),
+            _ => {}
+        }
+        cancel.cancel();
+        assert_eq!(cancelled.join().unwrap(), Err(libc::EINTR));
+    }
+    await_runs(&client, 1);
+    client.write("0/buffer", &[1]).unwrap();
+    assert_eq!(survivor.join().unwrap(), Ok(String::new()));
+}
+
+#[test]
+fn calls_fail_when_the_server_dies() {
+    let mut server = Server::start();
+    let client = server.load_spinner();
+    let ctl = client.ctl("1/ctl").unwrap();
+    let run = thread::spawn(move || ctl.command("r main", &Cancel::new()));
+    await_runs(&client, 1);
+    server.process.kill().unwrap();
+    assert_eq!(run.join().unwrap().unwrap_err().errno, libc::ECONNRESET);
+    assert_eq!(client.read("info").unwrap_err().errno, libc::ECONNRESET);
+}

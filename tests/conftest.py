@@ -1,0 +1,35 @@
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+from harness import ROOT, Gpufs
+
+
+@pytest.fixture(scope="session")
+def binary():
+    """`GPUFS_BIN`, or else a debug build."""
+    if given := os.environ.get("GPUFS_BIN"):
+        return Path(given).resolve()
+    subprocess.run(["cargo", "build", "--quiet", "--package", "gpufs"], cwd=ROOT, check=True)
+    return ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "debug/gpufs"
+
+
+@pytest.fixture(scope="session")
+def spirv(tmp_path_factory):
+    """The modules of `shaders/`, by name."""
+    output, modules = tmp_path_factory.mktemp("spirv") / "module.spv", {}
+    for source in (ROOT / "tests/shaders").glob("*.comp"):
+        subprocess.run(["glslangValidator", "--quiet", "-V", "-o", output, source], check=True)
+        modules[source.stem] = output.read_bytes()
+    return modules
+
+
+@pytest.fixture
+def gpufs(binary):
+    # pytest's own folders are too deep for a socket's path.
+    with tempfile.TemporaryDirectory(prefix="gpufs-test-") as folder:
+        instance = Gpufs(binary, Path(folder).resolve())
+        yield instance
+        instance.close()
