@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use gpufs_device::{Error, Result};
 
-/// The files of one kernel: `NAME-HASH.ir`, `.ll` and `.s`.
+/// The files of one kernel: `NAME-HASH.ir`, `.opt.ir` (after our passes), `.ll` and `.s`.
 #[derive(Clone)]
 pub struct Dump {
     folder: PathBuf,

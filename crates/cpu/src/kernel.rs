@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
+use gpufs_compiler::codegen::MAX_SCRATCH_BYTES;
 use gpufs_compiler::interp::Interpreter;
 use gpufs_compiler::ir::{self, Space, Stmt};
 use gpufs_compiler::launch::Launch;
@@ -14,7 +15,6 @@ use crate::compile::{Stopwatch, refused};
 use crate::dump::Dump;
 use crate::grid::Chunk;
 use crate::native::{Native, Recipe};
-use crate::workspace::MAX_SCRATCH_BYTES;
 use crate::{Backend, unwind};
 
 pub struct CpuKernel {
@@ -81,7 +81,7 @@ pub enum Program {
 
 impl Program {
     fn build(recipe: &Recipe, large_buffers: bool, watch: &mut Stopwatch) -> Result<Program> {
-        Program::Native(Arc::new(recipe.build(large_buffers, watch)?)).within_limit()
+        Ok(Program::Native(Arc::new(recipe.build(large_buffers, watch)?)))
     }
 
     fn within_limit(self) -> Result<Program> {

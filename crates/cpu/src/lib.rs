@@ -28,6 +28,7 @@ use std::{env, thread};
 pub use backend::Backend;
 use compile::Compiler;
 use context::CpuContext;
+use gpufs_compiler::codegen::MAX_SCRATCH_BYTES;
 use gpufs_compiler::ir::SUBGROUP_SIZE;
 use gpufs_device::{Context, Device, Info, Result};
 
@@ -57,7 +58,7 @@ impl Cpu {
         let mut properties = vec![
             ("threads".to_owned(), threads.to_string()),
             ("subgroup_size".to_owned(), SUBGROUP_SIZE.to_string()),
-            ("max_scratch_bytes".to_owned(), workspace::MAX_SCRATCH_BYTES.to_string()),
+            ("max_scratch_bytes".to_owned(), MAX_SCRATCH_BYTES.to_string()),
         ];
         if let Backend::Llvm { llvm, .. } = &backend {
             properties.push(("libllvm".to_owned(), llvm.path().display().to_string()));

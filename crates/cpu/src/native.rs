@@ -33,6 +33,7 @@ impl Recipe {
         watch.lap("generate");
         if let Some(dump) = &self.dump {
             let variant = if large_buffers { "large." } else { "" };
+            dump.write("opt.ir", &generated.optimised)?;
             dump.write(&format!("{variant}ll"), &generated.text)?;
             let assembly = self.llvm.assembly(&generated.text, codegen::PIPELINE, &self.target).map_err(bug)?;
             dump.write(&format!("{variant}s"), assembly)?;

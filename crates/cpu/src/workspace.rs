@@ -6,8 +6,6 @@ use gpufs_device::{Error, Memory, Result};
 use crate::memory::Buffer;
 use crate::unwind;
 
-/// The most that one thread's workgroup and private variables may take.
-pub const MAX_SCRATCH_BYTES: u64 = 256 << 20;
 /// More scratch than this is freed after its job.
 const KEPT_SCRATCH_BYTES: u64 = 4 << 20;
 /// A large kernel spills many wide vectors, and the thread that waits for it may have any stack at all.

@@ -32,7 +32,7 @@ use crate::target::Isa;
 pub const PIPELINE: &str = "function(early-cse<memssa>,simplifycfg,adce,loop-mssa(licm),early-cse)";
 
 /// The most scratch memory that a kernel may need on each thread.
-const MAX_SCRATCH_BYTES: u64 = 512 << 20;
+pub const MAX_SCRATCH_BYTES: u64 = 512 << 20;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
