@@ -32,6 +32,7 @@ impl Generator {
         let mut index = match self.random.u8(..10) {
             _ if scope.uniform => self.steady(scope),
             0 => self.steady(scope),
+            3 if scope.loops > 0 => format!("i{}", scope.loops - 1),
             1 | 2 => format!("v{}", self.random.u8(..3)),
             _ => self.position(),
         };

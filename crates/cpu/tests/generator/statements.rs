@@ -1,7 +1,7 @@
 //! Statements. Any one may be deleted, and the shader is still free of races and still ends.
 
 use super::expressions::cast;
-use super::shader::{Generator, Owned, Scope, UINT};
+use super::shader::{Generator, Owned, Scope, TABLE_LEN, UINT};
 use super::tree::Node;
 
 const DEEPEST: u32 = 4;
@@ -69,7 +69,7 @@ impl Generator {
             _ => format!("{} % 5u", self.value(UINT, test)),
         };
         let (step, edge) = (self.pick(&[1, 1, 2, 32, self.invocations()]), self.edge());
-        let head = match self.random.u8(..8) {
+        let head = match self.random.u8(..10) {
             0 => format!("for (uint {i} = {from}, end = {i} + {limit} * {step}u; {i} != end; {i} += {step}u)"),
             1 => format!("for (uint {i} = {from} % {}u; {i} < {}u; {i} += {step}u)", 2 * step, turns * step),
             2 => format!("for (uint {i} = {edge}u; {i} != {}u; {i}++)", edge.wrapping_add(turns)),
@@ -78,6 +78,12 @@ impl Generator {
             5 => {
                 let tail = format!("}} while (++{i} < {limit}); }}");
                 return Node::around(format!("{{ uint {i} = 0u; do {{"), self.statements(inside), tail);
+            }
+            6 | 7 => {
+                // Counts up to the end of a small array, or just past it.
+                let last = self.pick(&[self.private_len, TABLE_LEN, turns]) as i32 - self.random.i32(0..2);
+                let (first, order) = (last - self.random.i32(1..6), self.pick(&["<", "<="]));
+                format!("for (uint {i} = uint({first}); int({i}) {order} {last}; {i}++)")
             }
             _ => format!("for (uint {i} = 0u; {i} < {limit}; {i}++)"),
         };
