@@ -48,6 +48,16 @@ impl Generator {
         if self.chance(25) { format!("int({index})") } else { index }
     }
 
+    /// An index that range analysis must get exactly right, to know whether it needs a check.
+    pub fn borderline(&mut self, scope: Scope, len: u32) -> String {
+        let around_the_ends = match self.random.u8(..3) {
+            0 => self.index(scope, len),
+            1 => format!("({} - 2u)", self.position()),
+            _ => format!("({} + {}u)", self.position(), len.saturating_sub(2)),
+        };
+        self.confine(&around_the_ends, len)
+    }
+
     fn index_step(&mut self, x: &str, scope: Scope, len: u32) -> String {
         let (small, edge, steady) = (self.random.u32(1..20), self.edge(), self.steady(scope));
         let (stride, shift) = (self.pick(&[2, 2, 3, 4, 4, 16, 33, u32::MAX]), self.random.u32(1..6));
@@ -85,14 +95,16 @@ impl Generator {
 
     /// Keeps an index inside an array, or misses by one.
     fn confine(&mut self, x: &str, len: u32) -> String {
-        let last = len - 1 + u32::from(self.chance(20));
-        match self.random.u8(..7) {
+        let last = len - 1 + u32::from(self.chance(40));
+        match self.random.u8(..9) {
             0 => format!("({x} % {}u)", last + 1),
             1 => format!("({x} & {}u)", (1 << (last + 1).ilog2()) - 1),
             2 => format!("min({x}, {last}u)"),
             3 => format!("uint(min(int({x}), {last}))"),
             4 => format!("uint(max(int({x}), {}))", self.pick(&[0, 0, -1])),
             5 => format!("uint(clamp(int({x}), 0, int({last}u * p[1])))"),
+            6 => format!("({x} & {last}u)"),
+            7 => format!("uint(int({x}) % {})", last + 1),
             _ => format!("uint(clamp(int({x}), {}, {last}))", self.pick(&[0, 0, -1])),
         }
     }

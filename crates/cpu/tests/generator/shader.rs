@@ -8,11 +8,11 @@
 //! | `own*` | an invocation touches only its own run of elements |
 //! | `marks*` | never read, and whoever writes an element writes the same function of its index |
 //! | `totals*` | one commutative atomic each, whose result is not used |
-//! | `tile*` | written only between two barriers, where invocations keep to their own elements, or to one atomic |
+//! | `tile*` | written only between two barriers, where invocations keep to their own elements, or to one of the two rules above |
 
 use super::tree::Node;
 
-/// The names of GLSL's integer types, and of the header's.
+/// An integer type, which displays as its name in GLSL.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Int {
     pub signed: bool,

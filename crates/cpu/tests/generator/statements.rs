@@ -12,7 +12,7 @@ impl Generator {
         self.budget = self.budget.saturating_sub(1);
         let nests = scope.depth < DEEPEST && self.budget > 0;
         let tiles = scope.together && !self.tiles.is_empty();
-        match self.random.u8(..32) {
+        match self.random.u8(..34) {
             0..4 if nests => self.branch(scope),
             4..8 if nests && scope.loops < MOST_LOOPS => self.repeat(scope),
             8 if nests => self.switch(scope),
@@ -23,6 +23,7 @@ impl Generator {
             19 | 20 if !self.functions.is_empty() => self.call(scope),
             21..26 => self.store(scope),
             26 => self.neighbours(scope),
+            27 | 28 => self.probe(scope),
             _ => self.assignment(scope),
         }
     }
@@ -157,6 +158,18 @@ impl Generator {
         let reads =
             (first..first + count as i32).map(|k| format!("h = h * 31u + uint(in_{bits}[at + {}u]);", k as u32));
         Node::around(format!("{{ uint at = {index} * {stride}u;"), reads.map(Node::line).collect(), "}")
+    }
+
+    /// Writes and reads back. A missing check shows then, even where the memory beyond an array holds zeroes.
+    fn probe(&mut self, scope: Scope) -> Node {
+        let (name, ty, len, wait) = match self.tiles.first().cloned() {
+            Some(Owned { name, ty, len, .. }) if scope.together && scope.open_tile.is_none() => {
+                (name, ty, len, " barrier();")
+            }
+            _ => ("mine".into(), UINT, self.private_len, ""),
+        };
+        let (at, write) = (self.borderline(scope, len), format!("{name}[at] = {ty}(at | 1u);"));
+        Node::line(format!("{{ uint at = {at};{wait} {write}{wait} h = h * 31u + uint({name}[at]); }}"))
     }
 
     fn store(&mut self, scope: Scope) -> Node {
