@@ -43,6 +43,14 @@ def test_mistakes_are_named_and_lose_nothing(gpufs):
     assert gpufs("read", "0/buffer") == b"precious"
 
 
+def test_ctl_tells_negative_numbers_from_options(gpufs):
+    _, address = gpufs.serve("--listen", gpufs.folder / "other")
+    gpufs.env["GPUFS"] = str(gpufs.folder / "nothing")
+    assert gpufs("ctl", "--connect", address, "ctl", "n", "s") == b"0\n"
+    for value in ("-1e-3", "-inf", "-.5"):
+        gpufs("ctl", "0", "spec", "0", value, "--connect", address)
+
+
 def test_ctrl_c_cancels_a_run(gpufs, spirv):
     gpufs.serve()
     load_with(gpufs, spirv["spin"], bytes(4))
@@ -84,8 +92,8 @@ def test_devices_are_the_same_here_and_through_a_server(gpufs):
 
 def test_a_warning_reaches_the_server_and_its_clients(gpufs):
     gpufs.env["GPUFS_LLVM"] = "none"
-    _, warning = gpufs.start("serve", ready="WARNING")
-    until(gpufs.socket.exists)
+    server, warning = gpufs.start("serve", ready="WARNING")
+    assert b"listening" in server.stderr.readline()
     _, remote_warning = gpufs.start("devices", "--connect", gpufs.socket, ready="WARNING")
     assert "interpret" in warning
     assert remote_warning == warning

@@ -3,12 +3,13 @@
 use std::num::NonZeroUsize;
 
 use anyhow::{Context, Result};
+use clap::{Args, FromArgMatches};
 use gpufs_client::{Address, Client};
 
 use crate::devices;
 
 /// Which server, and which of its devices.
-#[derive(clap::Args)]
+#[derive(Args)]
 pub struct Remote {
     /// The server: unix!PATH, tcp!HOST!PORT, a path or HOST:PORT
     #[arg(long, env = "GPUFS", value_name = "ADDR")]
@@ -20,7 +21,7 @@ pub struct Remote {
 }
 
 /// For commands that serve themselves unless they are given a server.
-#[derive(clap::Args)]
+#[derive(Args)]
 pub struct Connection {
     #[command(flatten)]
     remote: Remote,
@@ -31,6 +32,13 @@ pub struct Connection {
 }
 
 impl Remote {
+    /// Parses further options, which take precedence. Exits on bad usage.
+    pub fn add_options(&mut self, options: Vec<String>) -> Result<()> {
+        let parser = Self::augment_args(clap::Command::new("gpufs")).no_binary_name(true);
+        let matches = parser.mut_arg("connect", |connect| connect.env(None)).get_matches_from(options);
+        Ok(self.update_from_arg_matches(&matches)?)
+    }
+
     /// An empty `GPUFS` counts as unset.
     pub fn address(&self) -> Result<Option<Address>> {
         let given = self.connect.as_deref().filter(|text| !text.is_empty());

@@ -67,7 +67,7 @@ pub struct Ctl {
     path: String,
 
     /// The words of the command
-    #[arg(required = true, allow_negative_numbers = true)]
+    #[arg(required = true, allow_hyphen_values = true)]
     command: Vec<String>,
 
     #[command(flatten)]
@@ -161,7 +161,11 @@ fn copy_in(node: &dyn Node) -> Result<()> {
 }
 
 impl Ctl {
-    pub fn run(self) -> Result<()> {
+    pub fn run(mut self) -> Result<()> {
+        // So that `-1e-3` and `-inf` can be words, clap leaves us all that follows the first word, options included.
+        let options = self.command.iter().position(|word| word.starts_with("--")).unwrap_or(self.command.len());
+        self.remote.add_options(self.command.split_off(options))?;
+        anyhow::ensure!(!self.command.is_empty(), "no command was given");
         let reply = command(&self.remote.client()?, &self.path, &self.command.join(" ")).context(self.path)?;
         Ok(print_reply(&reply)?)
     }

@@ -1,14 +1,15 @@
 //! Sockets that wait for clients.
 
-use std::fs::{self, Permissions};
+use std::fs;
 use std::io::{self, ErrorKind};
 use std::net::{SocketAddr, TcpListener};
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 
 use nix::sys::socket::{self, AddressFamily, Backlog, SockFlag, SockType, UnixAddr, sockopt};
+use nix::sys::stat::{Mode, fchmod};
 
 use crate::Socket;
 
@@ -32,9 +33,9 @@ impl Listener {
         let address = UnixAddr::new(path).map_err(|_| io::Error::other("a socket's path has at most 107 bytes"))?;
         remove_stale(path)?;
         let fd = socket::socket(AddressFamily::Unix, SockType::Stream, SockFlag::SOCK_CLOEXEC, None)?;
+        // The file takes its mode from the socket. Scripts connect as soon as it appears, so `listen` comes right after.
+        fchmod(&fd, Mode::S_IRUSR | Mode::S_IWUSR)?;
         socket::bind(fd.as_raw_fd(), &address)?;
-        // Nobody can connect before `listen`, so the umask never matters.
-        fs::set_permissions(path, Permissions::from_mode(0o600))?;
         socket::listen(&fd, Backlog::MAXCONN)?;
         Ok(Self(Transport::Unix { listener: fd.into(), path: path.into(), inode: fs::symlink_metadata(path)?.ino() }))
     }

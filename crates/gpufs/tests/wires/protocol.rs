@@ -97,6 +97,23 @@ fn fids_follow_the_rules() {
 }
 
 #[test]
+fn fids_are_capped() {
+    const MAX_FIDS: u32 = 1 << 18;
+    let server = Server::start();
+    let mut wire = Wire::attach(&server, "9P2000.L");
+    let walk = |new_fid| Request::Walk { fid: 0, new_fid, names: Vec::new() };
+    let requests: Vec<u8> = (1..MAX_FIDS).flat_map(|fid| walk(fid).encode(0).head).collect();
+    let mut replies = vec![0; (MAX_FIDS as usize - 1) * Reply::Walk { qids: Vec::new() }.encode(0).size()];
+    std::thread::scope(|scope| {
+        scope.spawn(|| (&wire.stream).write_all(&requests).unwrap());
+        (&wire.stream).read_exact(&mut replies).unwrap();
+    });
+    assert_eq!(wire.call(walk(MAX_FIDS)), errno(libc::EMFILE));
+    assert_eq!(wire.call(Request::Clunk { fid: MAX_FIDS - 1 }), Reply::Clunk);
+    assert!(matches!(wire.call(walk(MAX_FIDS)), Reply::Walk { .. }));
+}
+
+#[test]
 fn every_flush_is_answered_after_its_request() {
     let server = Server::start();
     let client = server.load_spinner();

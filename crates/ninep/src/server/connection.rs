@@ -23,9 +23,6 @@ use crate::{Payload, Peer, Reply, Socket};
 /// More threads than this end when they have nothing to do.
 const MAX_FREE_THREADS: usize = 4;
 
-/// As a main thread has: shaders are compiled on these threads.
-const STACK_BYTES: usize = 8 << 20;
-
 struct Connection {
     socket: Arc<Socket>,
     readable: Epoll,
@@ -89,7 +86,7 @@ fn perform<'a>(transfer: Transfer, cancel: &Cancel, outgoing: &'a mut Buffer) ->
 impl Connection {
     fn spawn(self: &Arc<Self>) -> io::Result<()> {
         let connection = self.clone();
-        thread::Builder::new().name("9p".into()).stack_size(STACK_BYTES).spawn(move || connection.work()).map(drop)
+        thread::Builder::new().name("9p".into()).spawn(move || connection.work()).map(drop)
     }
 
     fn work(self: Arc<Self>) {

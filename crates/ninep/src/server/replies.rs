@@ -100,3 +100,21 @@ impl Replies {
         self.answered.wait_while(&mut self.in_flight.lock(), |in_flight| !in_flight.is_empty());
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::net::UnixStream;
+
+    use super::*;
+
+    #[test]
+    fn requests_in_flight_are_capped() {
+        let (server, _client) = UnixStream::pair().unwrap();
+        let replies = Replies::new(Arc::new(server.into()));
+        let refusal = |tag| replies.begin(tag).err().map(|error| error.errno);
+        assert!((0..MAX_IN_FLIGHT as u16).all(|tag| refusal(tag).is_none()));
+        assert_eq!(refusal(1000), Some(libc::EAGAIN));
+        replies.finish(0, &Reply::Clunk.encode(0));
+        assert_eq!(refusal(1000), None);
+    }
+}
