@@ -1,12 +1,10 @@
 //! What the engine asks of a device.
 
-mod cancel;
-
 use std::any::Any;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use cancel::{Cancel, Watch};
+pub use gpufs_shm::{Cancel, Watch};
 use gpufs_spirv::Specialization;
 
 #[derive(Debug, thiserror::Error)]

@@ -43,6 +43,7 @@ impl Cancel {
         }
     }
 
+    #[inline]
     pub fn is_cancelled(&self) -> bool {
         self.0.flag.load(Ordering::SeqCst) != 0
     }
