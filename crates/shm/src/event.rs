@@ -54,14 +54,21 @@ pub fn wait_until<T>(
     cancel: &Cancel,
     mut poll: impl FnMut() -> Option<T>,
 ) -> Result<T, Unmet> {
-    match poll().or_else(|| sys::spin(deadline, &mut poll)) {
+    match spin_until(deadline, &mut poll) {
         Some(value) => Ok(value),
         None => sleep_until(events, deadline, cancel, poll),
     }
 }
 
+/// The first half of [`wait_until`], which gives up within a fraction of a millisecond.
+#[inline]
+pub fn spin_until<T>(deadline: Option<Instant>, mut poll: impl FnMut() -> Option<T>) -> Option<T> {
+    poll().or_else(|| sys::spin(deadline, &mut poll))
+}
+
+/// The second half of [`wait_until`].
 #[cold]
-fn sleep_until<T>(
+pub fn sleep_until<T>(
     events: &[&Event],
     deadline: Option<Instant>,
     cancel: &Cancel,

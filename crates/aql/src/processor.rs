@@ -1,0 +1,108 @@
+//! The end of the ring that packets come out of. It believes nothing that the shared memory says.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::{Duration, Instant};
+
+use gpufs_shm::{Cancel, Unmet, sleep_until};
+
+use crate::ring::to_bytes;
+use crate::seat::{Debtor, debtor};
+use crate::{RawPacket, Ring};
+
+/// How often the processor asks who owes it a slot, while one is reserved and empty.
+const CHECK_INTERVAL: Duration = Duration::from_millis(100);
+/// How long a slot may stay empty when no living producer answers for it.
+const GRACE: Duration = Duration::from_secs(5);
+/// HSA's producers may reserve past the ring's end and then wait, but not this far.
+const MAX_BACKLOG: u64 = 1 << 24;
+
+/// Why there will be no next packet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Fault {
+    #[error("the wait for a packet was cancelled")]
+    Cancelled,
+    #[error("the ring's indices or control words were overwritten")]
+    Overwritten,
+    #[error("packet {0} was reserved by a client that died before it filled the slot")]
+    ProducerDied(u64),
+    #[error("packet {0} was reserved, and its slot was not filled within {GRACE:?}")]
+    NeverFilled(u64),
+}
+
+/// A ring has one.
+pub struct Processor {
+    ring: Arc<Ring>,
+    next: u64,
+    released: u64,
+}
+
+impl Processor {
+    /// For a new ring.
+    pub fn new(ring: Arc<Ring>) -> Processor {
+        Processor { ring, next: 0, released: 0 }
+    }
+
+    /// The next packet's index and a private copy of it, if it has been published.
+    #[inline]
+    pub fn take(&mut self) -> Option<(u64, RawPacket)> {
+        let words = self.ring.shared().take(self.next)?;
+        self.next += 1;
+        Some((self.next - 1, to_bytes(words)))
+    }
+
+    /// Lets producers have the slots of the packets taken so far.
+    #[inline]
+    pub fn release(&mut self) {
+        if self.released != self.next {
+            self.released = self.next;
+            self.ring.shared().release(self.next);
+        }
+    }
+
+    /// Releases, and returns when the next packet has been published. With nothing reserved it uses no CPU.
+    #[inline]
+    pub fn wait(&mut self, cancel: &Cancel) -> Result<(), Fault> {
+        self.release();
+        let shared = self.ring.shared();
+        shared.wait_for_packet(self.next, cancel, || self.backlog() != Ok(0)).or(Err(Fault::Cancelled))?;
+        if shared.is_published(self.next) { Ok(()) } else { self.wait_for_reserved(cancel) }
+    }
+
+    /// Stops the queue for good, wakes its producers with the reason, and returns the packets that were left.
+    pub fn stop(self, reason: &str) -> Vec<RawPacket> {
+        self.ring.write_reason(reason);
+        self.ring.shared().stop().into_iter().map(to_bytes).collect()
+    }
+
+    #[cold]
+    fn wait_for_reserved(&self, cancel: &Cancel) -> Result<(), Fault> {
+        let shared = self.ring.shared();
+        let published = || shared.is_published(self.next).then_some(());
+        let mut last_answered = Instant::now();
+        loop {
+            self.backlog()?;
+            match sleep_until(&[&shared.signals.doorbell], Some(Instant::now() + CHECK_INTERVAL), cancel, published) {
+                Ok(()) => return Ok(()),
+                Err(Unmet::Interrupted) => return Err(Fault::Cancelled),
+                Err(Unmet::TimedOut) => {}
+            }
+            // A producer fills its slots before it clears its debt, so the slot is looked at after the seats.
+            match debtor(&self.ring) {
+                _ if published().is_some() => return Ok(()),
+                Debtor::Living => last_answered = Instant::now(),
+                Debtor::Dead => return Err(Fault::ProducerDied(self.next)),
+                Debtor::Unknown if last_answered.elapsed() >= GRACE => return Err(Fault::NeverFilled(self.next)),
+                Debtor::Unknown => {}
+            }
+        }
+    }
+
+    /// How many slots are reserved and not yet taken, if the control words make sense.
+    fn backlog(&self) -> Result<u64, Fault> {
+        let backlog = self.ring.write_index().load(SeqCst).wrapping_sub(self.next);
+        let intact =
+            self.ring.has_magic() && self.ring.shared().is_running() && self.ring.read_index() == self.released;
+        if intact && backlog <= MAX_BACKLOG { Ok(backlog) } else { Err(Fault::Overwritten) }
+    }
+}
