@@ -29,6 +29,9 @@ pub const MAX_OPERATIONS: usize = 1 << 20;
 /// Of branches, loops and calls together. It bounds the stack that every pass over the IR needs.
 pub const MAX_NESTING: u32 = 200;
 
+/// Only a chain of arrays, each indexed by what was read from the one before, takes more than a few.
+const MAX_WALKS: u32 = 64;
+
 type Result<T> = std::result::Result<T, Error>;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -75,11 +78,8 @@ pub fn lower(program: &Program, entry: usize, subgroup_size: u32) -> Result<ir::
         }
     }
     let mut notes = Notes::default();
-    let mut kernel = loop {
-        if let Some(kernel) = Lowerer::new(program, entry, subgroup_size, &mut notes).walk(function)? {
-            break kernel;
-        }
-    };
+    let walk = |_| Lowerer::new(program, entry, subgroup_size, &mut notes).walk(function).transpose();
+    let mut kernel = (0..MAX_WALKS).find_map(walk).ok_or(Error::TooLarge)??;
     scope::export_values(&mut kernel)?;
     // The walk checks the type of each result, and leaves the operands to the verifier.
     ir::verify(&kernel).map_err(|fault| invalid(format!("an operand has the wrong type ({})", fault.reason)))?;

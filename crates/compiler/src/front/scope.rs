@@ -5,25 +5,26 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{Result, invalid};
+use super::{Error, MAX_OPERATIONS, Result, invalid};
 use crate::ir::{Kernel, Origin, Stmt, Value, Values, walk_mut};
 
 pub fn export_values(kernel: &mut Kernel) -> Result<()> {
     let homes = vec![None; kernel.values.count()];
-    let root = List { construct: 0, open: true };
+    let root = List { construct: 0, open: true, exits: 0 };
     let mut scopes = Scopes {
         values: &mut kernel.values,
         homes,
         lists: vec![root],
         constructs: Vec::new(),
         exported: FxHashMap::default(),
-        undefined: false,
+        passed: 0,
+        fault: None,
     };
     scopes.list(&mut kernel.body, 0);
-    if scopes.undefined {
-        return Err(invalid("a value is used on a path that does not define it"));
+    let Scopes { values, constructs, fault, .. } = scopes;
+    if let Some(fault) = fault {
+        return Err(fault);
     }
-    let Scopes { values, constructs, .. } = scopes;
     let mut constructs = constructs.into_iter();
     walk_mut(&mut kernel.body, &mut |stmt| {
         if matches!(stmt, Stmt::If(_) | Stmt::Loop(_))
@@ -46,6 +47,7 @@ struct Home {
 struct List {
     construct: usize,
     open: bool,
+    exits: usize,
 }
 
 struct Construct {
@@ -68,7 +70,9 @@ struct Scopes<'a> {
     /// In the order of `walk_mut`.
     constructs: Vec<Construct>,
     exported: FxHashMap<Value, Value>,
-    undefined: bool,
+    /// The operands that all exports add.
+    passed: usize,
+    fault: Option<Error>,
 }
 
 impl Scopes<'_> {
@@ -94,6 +98,7 @@ impl Scopes<'_> {
             home.exits += usize::from(matches!(stmt, Stmt::Exit { .. }));
             stmt.results().iter().for_each(|value| self.homes[value.index()] = Some(home));
         }
+        self.lists[list].exits = home.exits;
     }
 
     fn begin(&mut self) -> usize {
@@ -103,7 +108,7 @@ impl Scopes<'_> {
 
     fn nested(&mut self, construct: usize, params: &[Value], body: &mut [Stmt], passed: &mut [Value]) {
         let list = self.lists.len();
-        self.lists.push(List { construct, open: true });
+        self.lists.push(List { construct, open: true, exits: 0 });
         params.iter().for_each(|param| self.homes[param.index()] = Some(Home { list, exits: 0 }));
         self.list(body, list);
         passed.iter_mut().for_each(|value| self.resolve(value));
@@ -112,23 +117,30 @@ impl Scopes<'_> {
 
     /// Replaces a value that is out of scope with the result that carries it here.
     fn resolve(&mut self, value: &mut Value) {
-        while self.values.origin(*value) == Origin::Defined {
-            let Some(home) = self.homes[value.index()] else { return self.undefined = true };
-            let list = &self.lists[home.list];
-            if list.open {
-                return;
+        while self.fault.is_none() && self.values.origin(*value) == Origin::Defined {
+            match self.homes[value.index()] {
+                Some(home) if self.lists[home.list].open => return,
+                Some(home) if self.constructs[self.lists[home.list].construct].home.is_some() => {
+                    *value = self.export(*value, home);
+                }
+                _ => self.fault = Some(invalid("a value is used on a path that does not define it")),
             }
-            let construct = &mut self.constructs[list.construct];
-            if construct.home.is_none() {
-                return self.undefined = true;
-            }
-            *value = *self.exported.entry(*value).or_insert_with(|| {
-                let outer = self.values.fresh(self.values.ty(*value));
-                self.homes.push(construct.home);
-                construct.exports.push(Export { inner: *value, home, outer });
-                outer
-            });
         }
+    }
+
+    /// The result that carries a value out of the construct that defines it.
+    fn export(&mut self, inner: Value, home: Home) -> Value {
+        *self.exported.entry(inner).or_insert_with(|| {
+            let (list, outer) = (&self.lists[home.list], self.values.fresh(self.values.ty(inner)));
+            let construct = &mut self.constructs[list.construct];
+            self.homes.push(construct.home);
+            construct.exports.push(Export { inner, home, outer });
+            self.passed += list.exits.max(2);
+            if self.passed > 4 * MAX_OPERATIONS {
+                self.fault = Some(Error::TooLarge);
+            }
+            outer
+        })
     }
 }
 

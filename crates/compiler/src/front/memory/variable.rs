@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use gpufs_spirv::{BindingKind, Global, Id, Instruction, Type as Declared};
+use gpufs_spirv::{BindingKind, Block, Global, Id, Instruction, Type as Declared};
 use rustc_hash::FxHashMap;
 use spirv::{Decoration, StorageClass};
 
@@ -185,9 +185,10 @@ impl Lowerer<'_> {
                 let space = Space::Workgroup { bytes, zeroed: global.initializer.is_some() };
                 (Base::Memory(self.add_memory(self.name(id), space)), Packing::Natural)
             }
-            StorageClass::PushConstant => {
-                (Base::Memory(self.add_memory(self.name(id), Space::Push)), Packing::Explicit)
-            }
+            StorageClass::PushConstant => (
+                Base::Memory(self.add_memory(self.block_name(id, self.entry.push.as_ref()), Space::Push)),
+                Packing::Explicit,
+            ),
             StorageClass::Uniform | StorageClass::StorageBuffer => {
                 (Base::Memory(self.buffer(id, global)?), Packing::Explicit)
             }
@@ -216,11 +217,13 @@ impl Lowerer<'_> {
         let index = bindings
             .binary_search_by_key(&slot, |binding| (binding.set, binding.binding))
             .map_err(|_| self.invalid("cannot take a whole buffer"))?;
-        let name = match self.program.annotations().name(id) {
-            "" => bindings[index].block.name().map_or_else(|| self.name(id), Into::into),
-            name => name.into(),
-        };
+        let name = self.block_name(id, Some(&bindings[index].block));
         Ok(self.add_memory(name, Space::Buffer { index: index as u32, writable: false }))
+    }
+
+    fn block_name(&self, variable: Id, block: Option<&Block>) -> String {
+        let unnamed = self.program.annotations().name(variable).is_empty();
+        block.and_then(Block::name).filter(|_| unnamed).map_or_else(|| self.name(variable), Into::into)
     }
 
     /// Says whether a memory may be written, and if it is a buffer, marks it as written.

@@ -45,14 +45,7 @@ impl Lowerer<'_> {
 
     pub(super) fn geometry(&mut self, inst: &Instruction, op: Glsl) -> Result<Option<Vec<Value>>> {
         Ok(Some(match op {
-            Glsl::Determinant | Glsl::MatrixInverse => {
-                let matrix = self.matrix(inst, FIRST)?;
-                if matrix.len() != matrix[0].len() {
-                    return Err(self.wrong_type());
-                }
-                let b = &mut self.builder();
-                if op == Glsl::Determinant { vec![determinant(b, &matrix)] } else { inverse(b, &matrix) }
-            }
+            Glsl::Determinant | Glsl::MatrixInverse => self.square_matrix(inst, op)?,
             Glsl::Length => self.on_vectors(inst, |b, [x]| vec![length(b, &x)])?,
             Glsl::Distance => self.on_vectors(inst, |b, [x, y]| {
                 let apart = pairwise(b, Binary::FSub, &x, &y);
@@ -74,6 +67,21 @@ impl Lowerer<'_> {
             }
             _ => return Ok(None),
         }))
+    }
+
+    /// Halves are widened, since the sums of products here cancel too much for them.
+    fn square_matrix(&mut self, inst: &Instruction, op: Glsl) -> Result<Vec<Value>> {
+        let mut matrix = self.matrix(inst, FIRST)?;
+        if matrix.len() != matrix[0].len() {
+            return Err(self.wrong_type());
+        }
+        let b = &mut self.builder();
+        let ty = b.ty(matrix[0][0]);
+        if ty == Type::F16 {
+            matrix.iter_mut().flatten().for_each(|x| *x = b.convert(Convert::Float, Type::F32, *x));
+        }
+        let result = if op == Glsl::Determinant { vec![determinant(b, &matrix)] } else { inverse(b, &matrix) };
+        Ok(result.into_iter().map(|x| b.convert(Convert::Float, ty, x)).collect())
     }
 
     fn on_vectors<const N: usize>(

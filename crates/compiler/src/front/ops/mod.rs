@@ -16,7 +16,7 @@ use spirv::Op;
 pub use subgroup::{ballot_words, lane, lanes_below};
 
 use super::lowerer::Lowerer;
-use super::{Result, unsupported};
+use super::{Error, MAX_OPERATIONS, Result, unsupported};
 use crate::ir::{Builder, Type, Value};
 
 impl Lowerer<'_> {
@@ -111,6 +111,9 @@ impl Lowerer<'_> {
             || len > 16 && inst.op != Op::Select
         {
             return Err(self.wrong_type());
+        }
+        if len > MAX_OPERATIONS {
+            return Err(Error::TooLarge);
         }
         let component = |index: usize| std::array::from_fn(|n| operands[n][index % operands[n].len()]);
         let mut b = self.builder();
