@@ -189,6 +189,13 @@ fn glsl_for_opengl_may_have_loose_uniforms() {
 }
 
 #[test]
+fn an_hlsl_matrix_is_set_row_by_row() {
+    let shader = "cbuffer C { float2x3 m; }; RWStructuredBuffer<float> n;
+        [numthreads(1, 1, 1)] void main() { n[0] = m[0][2]; n[1] = m[1][0]; }";
+    Folder::new().with("a.hlsl", shader).prints("a.hlsl -s m=1,2,3,4,5,6 -p n:8", "3.0; 4.0");
+}
+
+#[test]
 fn hlsl_registers_keep_their_numbers_unless_they_meet() {
     let shader = "cbuffer Gain : register(b0) { uint gain; };
         StructuredBuffer<uint> a : register(t0);
