@@ -2,8 +2,10 @@
 
 mod address;
 mod client;
+mod pending;
 mod remote;
 
 pub use address::{Address, AddressError};
 pub use client::{Client, Ctl};
-pub use gpufs_tree::{Cancel, Error, File, Kind, Node, OpenMode, Result, Stat};
+pub use gpufs_tree::{Cancel, Error, File, Kind, Node, OpenMode, Result, Shared, Sharing, Stat};
+pub use pending::Pending;

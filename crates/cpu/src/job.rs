@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 
 use crate::grid::{Apart, Grid};
 use crate::kernel::{CpuKernel, Program};
-use crate::memory::Buffer;
+use crate::memory;
 use crate::pool::{Helpers, Pool, Task, spin_then_park};
 use crate::workspace::Workspace;
 
@@ -23,15 +23,34 @@ const SCRATCH_BUDGET_BYTES: u64 = 2 << 30;
 
 /// Runs a dispatch to its end, and gives the time that took.
 pub fn run(pool: &Pool, dispatch: &Dispatch, cancel: &Cancel) -> Result<Duration> {
-    let kernel: &CpuKernel = ours(&*dispatch.kernel)?;
-    let spans = dispatch.bindings.iter().map(span).collect::<Result<Vec<_>>>()?;
+    let kernel: &CpuKernel = (&*dispatch.kernel as &dyn Any)
+        .downcast_ref()
+        .ok_or_else(|| Error::Failed("the kernel belongs to another device".into()))?;
+    let mut spans = dispatch.bindings.iter().map(span).collect::<Result<Vec<_>>>()?;
     if spans.len() != kernel.buffers() {
         return Err(Error::Failed(format!("the kernel takes {} buffers, not {}", kernel.buffers(), spans.len())));
     }
-    let groups = groups(&dispatch.groups)?;
-    if groups.contains(&0) {
-        return Ok(Duration::ZERO);
+    let size = kernel.workgroup_size();
+    let groups = groups(&dispatch.groups, size)?;
+    match dispatch.groups {
+        _ if groups.contains(&0) => Ok(Duration::ZERO),
+        Groups::Items([x, y, z]) if x % size[0] != 0 || y % size[1] != 0 || z % size[2] != 0 => {
+            let items = Apart([x, y, z]);
+            spans.push(Span { base: items.0.as_ptr().cast_mut().cast(), len: size_of_val(&items.0) as u64 });
+            launch(pool, &*kernel.guarded()?, spans, &dispatch.push, groups, cancel)
+        }
+        _ => launch(pool, kernel, spans, &dispatch.push, groups, cancel),
     }
+}
+
+fn launch(
+    pool: &Pool,
+    kernel: &CpuKernel,
+    spans: Vec<Span>,
+    push: &[u8],
+    groups: [u32; 3],
+    cancel: &Cancel,
+) -> Result<Duration> {
     let program = kernel.program(spans.iter().any(|span| span.len >= LARGE_BUFFER_BYTES))?;
 
     let start = Instant::now();
@@ -40,7 +59,7 @@ pub fn run(pool: &Pool, dispatch: &Dispatch, cancel: &Cancel) -> Result<Duration
         grid: Grid::new(program.steps(groups), threads),
         program,
         spans,
-        push: push_words(&dispatch.push),
+        push: push_words(push),
         groups,
         cancel: cancel.clone(),
         owner: thread::current(),
@@ -50,7 +69,7 @@ pub fn run(pool: &Pool, dispatch: &Dispatch, cancel: &Cancel) -> Result<Duration
     let at_most = steps.min(threads as u64) as usize - 1;
     let expected = kernel.expected_time(steps).unwrap_or(Duration::MAX);
     let at_once = (expected.as_nanos() / WORTH_A_WORKER.as_nanos()).min(at_most as u128) as usize;
-    // `dispatch` keeps the spans' memory alive until this returns, and by then no thread is inside the kernel.
+    // `run` keeps the spans' memory alive until this returns, and by then no thread is inside the kernel.
     pool.run(job.clone(), Helpers { at_once, at_most });
     let elapsed = start.elapsed();
 
@@ -58,20 +77,17 @@ pub fn run(pool: &Pool, dispatch: &Dispatch, cancel: &Cancel) -> Result<Duration
     Ok(elapsed)
 }
 
-fn ours<T: Any>(object: &dyn Any) -> Result<&T> {
-    object.downcast_ref().ok_or_else(|| Error::Failed("the kernel or a buffer belongs to another device".into()))
-}
-
 fn span(range: &Range) -> Result<Span> {
     if !range.offset.is_multiple_of(8) {
         return Err(Error::Failed(format!("a binding's offset, {}, is not a multiple of 8", range.offset)));
     }
-    ours::<Buffer>(&*range.memory)?.span(range.offset, range.len)
+    memory::span(range)
 }
 
-fn groups(groups: &Groups) -> Result<[u32; 3]> {
+fn groups(groups: &Groups, size: [u32; 3]) -> Result<[u32; 3]> {
     match groups {
         Groups::Direct(counts) => Ok(*counts),
+        Groups::Items(items) => Ok(std::array::from_fn(|axis| items[axis].div_ceil(size[axis]))),
         Groups::Indirect(range) => {
             let mut counts = [[0; 4]; 3];
             if range.len < size_of_val(&counts) as u64 {

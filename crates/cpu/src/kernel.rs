@@ -15,10 +15,14 @@ use crate::compile::{Stopwatch, refused};
 use crate::dump::Dump;
 use crate::grid::Chunk;
 use crate::native::{Native, Recipe};
-use crate::{Backend, unwind};
+use crate::{Backend, partial, unwind};
 
 pub struct CpuKernel {
     buffers: usize,
+    workgroup_size: [u32; 3],
+    has_barriers: bool,
+    /// The variant for partial workgroups, compiled when one first comes.
+    guarded: Mutex<Option<Arc<CpuKernel>>>,
     program: Program,
     /// Absent where `program` takes buffers of any length.
     large: Option<LargeVariant>,
@@ -32,11 +36,20 @@ struct LargeVariant {
     program: Mutex<Option<Program>>,
 }
 
-impl Kernel for CpuKernel {}
+impl Kernel for CpuKernel {
+    fn has_barriers(&self) -> bool {
+        self.has_barriers
+    }
+}
+
+fn has_barriers(kernel: &ir::Kernel) -> bool {
+    ir::contains(&kernel.body, &|stmt| matches!(stmt, Stmt::Barrier))
+}
 
 impl CpuKernel {
     pub fn new(kernel: ir::Kernel, backend: &Backend, dump: Option<Dump>, watch: &mut Stopwatch) -> Result<CpuKernel> {
-        let buffers = kernel.buffers as usize;
+        let (buffers, workgroup_size, has_barriers) =
+            (kernel.buffers as usize, kernel.workgroup_size, has_barriers(&kernel));
         let (program, large) = match backend.clone() {
             Backend::Interpreter => (Program::Interpreted(Arc::new(kernel)).within_limit()?, None),
             Backend::Llvm { llvm, target } => {
@@ -44,11 +57,40 @@ impl CpuKernel {
                 (Program::build(&recipe, false, watch)?, Some(LargeVariant { recipe, program: Mutex::default() }))
             }
         };
-        Ok(CpuKernel { buffers, program, large, step_nanos: AtomicU64::new(0) })
+        Ok(CpuKernel {
+            buffers,
+            workgroup_size,
+            has_barriers,
+            guarded: Mutex::default(),
+            program,
+            large,
+            step_nanos: AtomicU64::new(0),
+        })
     }
 
     pub fn buffers(&self) -> usize {
         self.buffers
+    }
+
+    pub fn workgroup_size(&self) -> [u32; 3] {
+        self.workgroup_size
+    }
+
+    /// This kernel as `partial::guarded` leaves it.
+    pub fn guarded(&self) -> Result<Arc<CpuKernel>> {
+        let (kernel, backend) = match (&self.program, &self.large) {
+            _ if self.has_barriers => return Err(refused("a shader with barriers cannot run a partial workgroup")),
+            (Program::Interpreted(kernel), _) => (&**kernel, Backend::Interpreter),
+            (_, Some(LargeVariant { recipe, .. })) => {
+                (&recipe.kernel, Backend::Llvm { llvm: recipe.llvm.clone(), target: recipe.target.clone() })
+            }
+            (Program::Native(_), None) => unreachable!("machine code keeps its recipe"),
+        };
+        let build = || CpuKernel::new(partial::guarded(kernel.clone()), &backend, None, &mut Stopwatch::start());
+        match &mut *self.guarded.lock() {
+            Some(guarded) => Ok(guarded.clone()),
+            none => Ok(none.insert(Arc::new(unwind::on_deep_stack(build)?)).clone()),
+        }
     }
 
     pub fn program(&self, large_buffers: bool) -> Result<Program> {
@@ -96,8 +138,8 @@ impl Program {
     /// The memory that each thread needs. The interpreter allocates its own.
     pub fn footprint(&self) -> u64 {
         let Program::Interpreted(kernel) = self else { return self.scratch_bytes() };
-        let has_barrier = ir::contains(&kernel.body, &|stmt| matches!(stmt, Stmt::Barrier));
-        let at_once = if has_barrier { kernel.invocations() } else { kernel.invocations().min(kernel.subgroup_size) };
+        let at_once =
+            if has_barriers(kernel) { kernel.invocations() } else { kernel.invocations().min(kernel.subgroup_size) };
         let sizes = kernel.memories.iter().map(|memory| match memory.space {
             Space::Workgroup { bytes, .. } => u64::from(bytes),
             Space::Private { bytes } => u64::from(bytes) * u64::from(at_once),

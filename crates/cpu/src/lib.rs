@@ -16,7 +16,9 @@ mod kernel;
 mod mapping;
 mod memory;
 mod native;
+mod partial;
 mod pool;
+mod transfer;
 mod unwind;
 mod workspace;
 

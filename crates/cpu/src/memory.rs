@@ -1,12 +1,13 @@
 //! Buffers: small ones on the heap, large ones mapped.
 
 use std::alloc::{self, Layout};
+use std::any::Any;
 use std::ptr::{self, NonNull};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use gpufs_compiler::launch::Span;
-use gpufs_device::{Error, Memory, Result};
+use gpufs_device::{Error, HostMemory, Memory, Range, Result};
 
 use crate::mapping::Mapping;
 
@@ -27,6 +28,19 @@ pub fn max_bytes() -> u64 {
         if status == 0 { (info.totalram + info.totalswap) * u64::from(info.mem_unit) } else { 1 << 40 }
     });
     *BYTES
+}
+
+/// Where a range is. The pointer is good for as long as the range is held.
+pub fn span(range: &Range) -> Result<Span> {
+    let (memory, &Range { offset, len, .. }): (&dyn Any, _) = (&*range.memory, range);
+    if let Some(buffer) = memory.downcast_ref::<Buffer>() {
+        return buffer.span(offset, len);
+    }
+    let host: &HostMemory =
+        memory.downcast_ref().ok_or_else(|| Error::Failed("a buffer belongs to another device".into()))?;
+    let base = host.pointer(offset, len)?;
+    // A region is whole pages, so only an empty span at its very end would lack its padding.
+    Ok(Span { base: if len == 0 { host.region().as_ptr() } else { base }, len })
 }
 
 /// Every byte of the storage past `len` is zero, and there are at least `PADDING` of them.

@@ -1,11 +1,16 @@
 //! What the engine asks of a device.
 
+mod host;
+
 use std::any::Any;
+use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use gpufs_shm::Region;
 pub use gpufs_shm::{Cancel, Watch};
 use gpufs_spirv::Specialization;
+pub use host::HostMemory;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -26,7 +31,7 @@ pub type Result<T> = std::result::Result<T, Error>;
 pub trait Device: Send + Sync {
     fn info(&self) -> &Info;
 
-    /// Opens the device for one user. Users share no threads and no memory.
+    /// Opens the device for one user. Users share no threads, and no memory but by `Context::reach`.
     fn open(&self) -> Result<Arc<dyn Context>>;
 }
 
@@ -44,10 +49,18 @@ pub struct Info {
     pub properties: Vec<(String, String)>,
 }
 
-/// One user's share of a device. It takes only memory and kernels that it made.
+/// One user's share of a device. It takes only memory and kernels that came from it.
 pub trait Context: Send + Sync {
     /// Zeroed memory. `len` may be 0.
     fn allocate(&self, len: u64) -> Result<Arc<dyn Memory>>;
+
+    /// The first `len` bytes of a region of whole pages, as memory that the device works on in place. It is never
+    /// resized. With `None`, the engine stages the bytes around each batch.
+    fn import(&self, region: Arc<Region>, len: u64) -> Result<Option<Arc<dyn Memory>>>;
+
+    /// The very bytes of memory that another context allocated, on this device or another: `foreign` itself if it
+    /// serves, else an import of what it exports. It is not resized meanwhile. With `None`, the engine stages.
+    fn reach(&self, foreign: &Arc<dyn Memory>) -> Result<Option<Arc<dyn Memory>>>;
 
     /// Compiles every compute entry point of a binary SPIR-V module.
     fn compile(&self, spirv: &[u8], specialization: &Specialization) -> Result<Compiled>;
@@ -72,10 +85,27 @@ pub trait Memory: Any + Send + Sync {
 
     /// Keeps the contents and zeroes what is new. Growing in small steps takes amortised constant time a byte.
     fn resize(&mut self, len: u64) -> Result<()>;
+
+    /// A new descriptor by which another driver or program can import the memory, if it has such a thing.
+    fn export(&self) -> Result<Option<Export>> {
+        Ok(None)
+    }
+}
+
+/// Device memory as one of Vulkan's opaque descriptors. It cannot be mapped.
+pub struct Export {
+    pub descriptor: OwnedFd,
+    /// The length of the whole allocation, which an importer must state.
+    pub allocation_bytes: u64,
+    /// Where in the allocation the memory starts.
+    pub offset: u64,
 }
 
 /// A compiled entry point.
-pub trait Kernel: Any + Send + Sync {}
+pub trait Kernel: Any + Send + Sync {
+    /// Whether its invocations wait for their workgroup. If so, it cannot run a partial one.
+    fn has_barriers(&self) -> bool;
+}
 
 pub struct Compiled {
     /// In the order of the module's `Interface::entries`.
@@ -93,6 +123,16 @@ pub struct Range {
 
 pub enum Command {
     Dispatch(Dispatch),
+    /// The ranges have one length. Where they overlap, the bytes are unspecified.
+    Copy {
+        from: Range,
+        to: Range,
+    },
+    /// Repeats a little-endian word. The offset and the length are multiples of 4.
+    Fill {
+        to: Range,
+        word: u32,
+    },
 }
 
 pub struct Dispatch {
@@ -106,6 +146,9 @@ pub struct Dispatch {
 
 pub enum Groups {
     Direct([u32; 3]),
+    /// As many workgroups as cover this many work-items on each axis. The items beyond do not run, which is refused for
+    /// a kernel with barriers.
+    Items([u32; 3]),
     /// Three `u32` counts, read when the command starts.
     Indirect(Range),
 }

@@ -1,6 +1,6 @@
 //! Bytes that are read and written as a file's are.
 
-use crate::Result;
+use crate::{Result, Shared, Sharing};
 
 pub trait Contents: Send + Sync {
     fn size(&self) -> Result<u64>;
@@ -12,6 +12,11 @@ pub trait Contents: Send + Sync {
     fn write(&self, offset: u64, data: &[u8]) -> Result<()>;
 
     fn truncate(&self, len: u64) -> Result<()>;
+
+    /// Descriptors of the memory itself, if it has them for that purpose.
+    fn share(&self, _how: Sharing) -> Result<Option<Shared>> {
+        Ok(None)
+    }
 }
 
 /// How many of the `wanted` bytes at `offset` lie within `size`.

@@ -4,6 +4,7 @@ use std::fmt;
 
 use gpufs_spirv::ValueError;
 
+use crate::Addresses;
 use crate::limits::MAX_NAME_BYTES;
 use crate::source::Constant;
 
@@ -40,6 +41,41 @@ pub enum Error {
     OutOfRange { id: u32, offset: u64, len: u64, size: u64 },
     #[error("offset {offset} is not a multiple of {alignment}")]
     Misaligned { offset: u64, alignment: u64 },
+
+    #[error("buffer {id} cannot be resized {reason}")]
+    Pinned { id: u32, reason: &'static str },
+    #[error("buffer {id} is a window, which cannot be {change}")]
+    IsAWindow { id: u32, change: &'static str },
+    #[error("nothing that this user may reach is at bus address {0:#x}")]
+    NoAddress(u64),
+    #[error("no resident buffer that this user may reach is named '{0}'")]
+    NoResident(String),
+    #[error("{len} bytes at bus address {address:#x} pass the end of their buffer, which has {room} from there")]
+    PastSurface { address: u64, len: u64, room: u64 },
+    #[error("bus address {0:#x} is a marker's, not a surface's")]
+    NotASurface(u64),
+    #[error("bus address {0:#x} is not a marker's")]
+    NotAMarker(u64),
+    #[error("bus address {0:#x} is not in a host buffer")]
+    NotHost(u64),
+    #[error("{:#x} is not the marker of the buffer at {:#x}", .0.marker, .0.surface)]
+    WrongMarker(Addresses),
+    #[error("a marker takes one write of 4 or 8 bytes at its address, {0:#x}")]
+    BadMarkerWrite(u64),
+    #[error("the buffer at {surface:#x} was {ending}")]
+    Gone { surface: u64, ending: &'static str },
+    #[error("the wait timed out; the marker is {marker}")]
+    TimedOut { marker: i64 },
+    #[error("the wait was interrupted")]
+    WaitInterrupted,
+    #[error("the wait was stopped")]
+    WaitStopped,
+    #[error("{0}")]
+    MarkerClosed(String),
+    #[error("{0}")]
+    MarkerFailed(String),
+    #[error("the server cannot {what}: {cause}")]
+    System { what: &'static str, cause: std::io::Error },
 
     #[error("pool {pool} has no set {set}: its number of sets is {sets}")]
     NoSet { pool: u32, set: u32, sets: usize },

@@ -5,10 +5,12 @@
 //! Callers hold objects, not ids. Deleting an object frees its id and its memory at once, and leaves a husk that
 //! answers [`Error::Deleted`]; a pool or shader that still points at a husk counts as unbound.
 //!
-//! No lock is held while a module is parsed, compiled or run. Locks nest in one order: space, shader, pool, buffer.
+//! No lock is held while a module is parsed, compiled or run. Locks nest in one order: space, shader, pool, buffer,
+//! and then the bus or a surface on it.
 
 mod activity;
 mod buffer;
+mod bus;
 mod contents;
 mod error;
 mod ids;
@@ -17,29 +19,38 @@ pub mod limits;
 mod log;
 mod object;
 mod pool;
+mod port;
 mod shader;
 mod source;
 mod space;
+mod staging;
+mod storage;
+mod surface;
 
 use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
-pub use buffer::{Buffer, BufferStatus, Placement, Span};
+pub use buffer::{Buffer, BufferStatus, BusStatus, Placement, Span, WindowStatus};
+use bus::Bus;
+pub use bus::{Addresses, BUS_BYTES};
 pub use contents::Contents;
 pub use error::{Error, Result, Slot};
 use gpufs_device::Device;
 pub use gpufs_device::{Cancel, Error as DeviceError, Info as DeviceInfo};
+pub use gpufs_shm::Condition;
 pub use job::{Grid, Job};
 pub use object::Object;
 use parking_lot::Mutex;
 pub use pool::{Pool, SetStatus};
+pub use port::{Port, Route};
 pub use shader::{Shader, ShaderStatus, Timings};
 pub use source::Constant;
 pub use space::{Space, Usage};
+pub use storage::{Shared, Sharing};
 
-/// Whoever makes a call. Users share nothing.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+/// Whoever makes a call. Users share nothing but what they put on the bus for each other.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct User(Arc<str>);
 
 impl User {
@@ -56,6 +67,7 @@ impl fmt::Display for User {
 
 pub struct Engine {
     devices: Vec<Arc<dyn Device>>,
+    bus: Arc<Bus>,
     /// By user and index into `devices`.
     spaces: Mutex<HashMap<(User, usize), Arc<Space>>>,
 }
@@ -63,7 +75,7 @@ pub struct Engine {
 impl Engine {
     /// The first device is the default.
     pub fn new(devices: Vec<Arc<dyn Device>>) -> Self {
-        Self { devices, spaces: Mutex::default() }
+        Self { devices, bus: Arc::default(), spaces: Mutex::default() }
     }
 
     pub fn devices(&self) -> impl Iterator<Item = &DeviceInfo> {
@@ -81,7 +93,11 @@ impl Engine {
             return Ok(space.clone());
         }
         // Opening a GPU is slow, so it happens outside the lock. If two calls race, the first to finish wins.
-        let space = Arc::new(Space::open(user.clone(), &*self.devices[index])?);
-        Ok(self.spaces.lock().entry(key).or_insert(space).clone())
+        let space = Arc::new(Space::open(user.clone(), &*self.devices[index], self.bus.clone())?);
+        let join = || {
+            self.bus.join(&space);
+            space
+        };
+        Ok(self.spaces.lock().entry(key).or_insert_with(join).clone())
     }
 }

@@ -18,3 +18,5 @@ pub const MAX_VALUE_BYTES: usize = 400;
 pub const MAX_LOG_BYTES: usize = 1 << 20;
 /// The longest file name on Linux.
 pub const MAX_NAME_BYTES: usize = 255;
+/// The other users that one resident buffer admits.
+pub const MAX_GUESTS: usize = 1024;

@@ -13,7 +13,7 @@ use crate::error::{Error, Result, check_alignment, check_count};
 use crate::limits::{MAX_BINDINGS, MAX_SETS, MAX_TOTAL_BINDINGS};
 
 /// The largest alignment that Vulkan lets a device ask of a binding's offset, so that offsets work everywhere.
-const BINDING_ALIGNMENT: u64 = 256;
+pub(crate) const BINDING_ALIGNMENT: u64 = 256;
 
 pub struct Pool {
     id: u32,

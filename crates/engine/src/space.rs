@@ -4,20 +4,21 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-use gpufs_device::{Context, Device, Info};
+use gpufs_device::{Device, Info};
 use parking_lot::Mutex;
 
 use crate::activity::Activity;
-use crate::error::{Error, Result, check_size};
+use crate::buffer::Backing;
+use crate::bus::Bus;
+use crate::error::{Error, Result};
 use crate::ids::Ids;
 use crate::limits::{MAX_NAME_BYTES, MAX_OBJECTS, MAX_POOLS};
 use crate::object::{Header, Object};
-use crate::{Buffer, Contents, Placement, Pool, Shader, User};
+use crate::staging::Staging;
+use crate::{Addresses, Buffer, Placement, Pool, Port, Shader, User};
 
 pub struct Space {
-    user: User,
-    device: Info,
-    context: Arc<dyn Context>,
+    port: Arc<Port>,
     total_bindings: Arc<AtomicU64>,
     tables: Mutex<Tables>,
 }
@@ -60,7 +61,7 @@ impl Tables {
 }
 
 impl Space {
-    pub(crate) fn open(user: User, device: &dyn Device) -> Result<Self> {
+    pub(crate) fn open(user: User, device: &dyn Device, bus: Arc<Bus>) -> Result<Self> {
         let tables = Tables {
             objects: Ids::new("objects", MAX_OBJECTS),
             pools: Ids::new("pools", MAX_POOLS),
@@ -68,31 +69,49 @@ impl Space {
             named: BTreeMap::new(),
             names: HashMap::new(),
         };
-        let (context, device) = (device.open()?, device.info().clone());
-        Ok(Self { user, device, context, total_bindings: Arc::default(), tables: Mutex::new(tables) })
+        let port =
+            Arc::new(Port { user, device: device.info().clone(), context: Arc::new(Staging(device.open()?)), bus });
+        Ok(Self { port, total_bindings: Arc::default(), tables: Mutex::new(tables) })
     }
 
     pub fn user(&self) -> &User {
-        &self.user
+        &self.port.user
     }
 
     pub fn device(&self) -> &Info {
-        &self.device
+        &self.port.device
+    }
+
+    /// The bus, as this user and this device reach it.
+    pub fn port(&self) -> &Arc<Port> {
+        &self.port
     }
 
     /// A zeroed buffer of a fixed size or, with none, an empty one that grows.
     pub fn new_buffer(&self, size: Option<u64>, placement: Placement) -> Result<Object> {
-        let (len, max_bytes) = (size.unwrap_or(0), self.device.max_buffer_bytes);
-        check_size("a buffer", len, max_bytes)?;
-        let memory = self.context.allocate(len)?;
-        self.add("buffer", |header| {
-            Object::Buffer(Arc::new(Buffer::new(header, memory, size.is_some(), placement, max_bytes)))
-        })
+        self.add_buffer(Backing::own(&self.port, size, placement)?)
+    }
+
+    /// A buffer that is `size` bytes of a resident one, and shares its marker.
+    pub fn new_window(&self, size: u64, addresses: Addresses) -> Result<Object> {
+        self.add_buffer(Backing::window(&self.port, size, addresses)?)
+    }
+
+    /// The size and addresses of a named, resident buffer of `owner`, or of this user. This device's comes first.
+    pub fn lookup(&self, owner: Option<&User>, name: &str) -> Result<(u64, Addresses)> {
+        let mut spaces = self.port.bus.spaces_of(owner.unwrap_or(self.user()));
+        spaces.sort_by_key(|space| space.device().name != self.device().name);
+        let found = spaces.iter().find_map(|space| match space.find(name)? {
+            Object::Buffer(buffer) => buffer.surface().filter(|surface| surface.admits(self.user())),
+            _ => None,
+        });
+        let missing = || Error::NoResident(owner.map_or_else(|| name.into(), |owner| format!("{owner}/{name}")));
+        found.map(|surface| (surface.len, surface.addresses)).ok_or_else(missing)
     }
 
     pub fn new_shader(&self) -> Result<Object> {
         self.add("shader", |header| {
-            Object::Shader(Arc::new(Shader::new(header, self.context.clone(), self.device.max_push_bytes)))
+            Object::Shader(Arc::new(Shader::new(header, self.port.context.clone(), self.device().max_push_bytes)))
         })
     }
 
@@ -186,7 +205,7 @@ impl Space {
             match object {
                 Object::Buffer(buffer) => {
                     usage.buffers += 1;
-                    usage.buffer_bytes += buffer.size().unwrap_or(0);
+                    usage.buffer_bytes += buffer.footprint();
                 }
                 Object::Shader(shader) => {
                     usage.shaders += 1;
@@ -195,6 +214,10 @@ impl Space {
             }
         }
         usage
+    }
+
+    fn add_buffer(&self, backing: Backing) -> Result<Object> {
+        self.add("buffer", |header| Object::Buffer(Arc::new(Buffer::new(header, self.port.clone(), backing))))
     }
 
     fn add(&self, kind: &'static str, make: impl FnOnce(Header) -> Object) -> Result<Object> {

@@ -1,4 +1,7 @@
-//! The messages of both protocols, whose type numbers do not clash. Those of 9P2000.L alone are below 100.
+//! The messages of both protocols, whose type numbers do not clash. Those of 9P2000.L alone are below 100, and
+//! those of our private dialect are from 200.
+
+use gpufs_tree::Sharing;
 
 use crate::codec::{Payload, messages};
 use crate::stat::{Attributes, Dir, Qid};
@@ -11,6 +14,10 @@ pub const IO_HEADER: u32 = 24;
 
 /// A megabyte of data: enough to hide the cost of a request, and small enough to stay in cache.
 pub const MAX_MSIZE: u32 = (1 << 20) + IO_HEADER;
+
+/// The `purpose` of a `Request::Share` is an index into these. Its reply's `count` descriptors, which may be none, come
+/// with the reply's first byte.
+pub const SHARINGS: [Sharing; 2] = [Sharing::Map, Sharing::Export];
 
 /// The mode of a `Request::Open`.
 pub mod open_mode {
@@ -43,6 +50,7 @@ messages! {
         122 Remove { fid: u32 },
         124 Stat { fid: u32 },
         126 WriteStat { fid: u32, len: u16, dir: Dir<'a> },
+        200 Share { fid: u32, purpose: u8 },
     }
 }
 
@@ -67,6 +75,7 @@ messages! {
         121 Clunk,
         125 Stat { len: u16, dir: Dir<'a> },
         127 WriteStat,
+        201 Share { count: u8, offset: u64, len: u64, allocation_bytes: u64 },
     }
 }
 

@@ -1,6 +1,8 @@
 //! The ctl grammar. A line is parsed whole before any of it takes effect.
 
-use gpufs_engine::{Constant, Placement, Span};
+use std::time::Duration;
+
+use gpufs_engine::{Addresses, Condition, Constant, Placement, Span, User};
 
 use crate::text::quoted;
 use crate::{Error, Result};
@@ -14,11 +16,13 @@ pub enum RootCommand {
     DeletePool(u32),
     Stop(u32),
     Autofree,
+    Lookup { owner: Option<User>, name: String },
 }
 
 #[derive(Debug)]
 pub enum New {
     Buffer(Option<u64>, Placement),
+    Window { size: u64, addresses: Addresses },
     Shader,
     Pool { sets: u32 },
 }
@@ -27,6 +31,9 @@ pub enum New {
 pub enum BufferCommand<'a> {
     Name(&'a str),
     Size(u64),
+    Resident(Vec<User>),
+    Evict,
+    Wait { condition: Condition, value: i64, timeout: Option<Duration> },
 }
 
 #[derive(Debug)]
@@ -54,20 +61,22 @@ const ROOT: Grammar = Grammar {
         "n b [SIZE [host]]",
         "n s",
         "n p SETS",
+        "n x SIZE SURFACE MARKER",
         "s POOL SET COUNT",
         "b BUFFER POOL SET BINDING [OFFSET SIZE]",
         "d ID",
         "d p POOL",
         "stop ID",
         "autofree",
+        "lookup [USER/]NAME",
     ],
-    unsupported: &["n q", "n x", "lookup"],
+    unsupported: &["n q"],
 };
 
 const BUFFER: Grammar = Grammar {
     file: "a buffer's ctl",
-    usages: &["size BYTES", "name NAME"],
-    unsupported: &["resident", "evict", "wait", "image"],
+    usages: &["size BYTES", "resident [USER...]", "evict", "wait [ge|lt|eq|ne] VALUE [MS]", "name NAME"],
+    unsupported: &["image"],
 };
 
 const SHADER: Grammar = Grammar {
@@ -125,6 +134,14 @@ fn root_command(words: &[&str]) -> Parsed<RootCommand> {
         ["n", "b", bytes, "host"] => C::New(New::Buffer(Some(size("SIZE", bytes)?), Placement::Host)),
         ["n", "s"] => C::New(New::Shader),
         ["n", "p", sets] => C::New(New::Pool { sets: number("SETS", sets)? }),
+        ["n", "x", bytes, surface, marker] => C::New(New::Window {
+            size: size("SIZE", bytes)?,
+            addresses: Addresses { surface: address("SURFACE", surface)?, marker: address("MARKER", marker)? },
+        }),
+        ["lookup", path] => match path.rsplit_once('/') {
+            Some((owner, name)) => C::Lookup { owner: Some(User::new(owner)), name: name.into() },
+            None => C::Lookup { owner: None, name: path.into() },
+        },
         ["s", pool, set, count] => {
             C::ResizeSet { pool: number("POOL", pool)?, set: number("SET", set)?, count: number("COUNT", count)? }
         }
@@ -151,8 +168,28 @@ fn buffer_command<'a>(words: &[&'a str]) -> Parsed<BufferCommand<'a>> {
     match *words {
         ["name", name] => Ok(BufferCommand::Name(name)),
         ["size", bytes] => Ok(BufferCommand::Size(size("BYTES", bytes)?)),
+        ["resident", ref users @ ..] => Ok(BufferCommand::Resident(users.iter().map(|user| User::new(user)).collect())),
+        ["evict"] => Ok(BufferCommand::Evict),
+        ["wait", "ge", ref rest @ ..] => wait(Condition::Ge, rest),
+        ["wait", "lt", ref rest @ ..] => wait(Condition::Lt, rest),
+        ["wait", "eq", ref rest @ ..] => wait(Condition::Eq, rest),
+        ["wait", "ne", ref rest @ ..] => wait(Condition::Ne, rest),
+        ["wait", ref rest @ ..] => wait(Condition::Ge, rest),
         _ => Err(Fault::Shape),
     }
+}
+
+fn wait<'a>(condition: Condition, words: &[&str]) -> Parsed<BufferCommand<'a>> {
+    let [value, timeout @ ..] = words else { return Err(Fault::Shape) };
+    let value = marker_value(value).map_err(|problem| Fault::Argument(format!("VALUE {problem}")))?;
+    let timeout = match timeout {
+        [] => None,
+        [ms] => Some(Duration::from_millis(unsigned(ms).ok_or_else(|| {
+            Fault::Argument(format!("MS must be a whole number of milliseconds, not {}", quoted(ms)))
+        })?)),
+        _ => return Err(Fault::Shape),
+    };
+    Ok(BufferCommand::Wait { condition, value, timeout })
 }
 
 fn shader_command<'a>(words: &'a [&'a str]) -> Parsed<ShaderCommand<'a>> {
@@ -188,6 +225,19 @@ fn unsigned(word: &str) -> Option<u64> {
 fn number(what: &str, word: &str) -> Parsed<u32> {
     let fault = || Fault::Argument(format!("{what} must be a number from 0 to {}, not {}", u32::MAX, quoted(word)));
     unsigned(word).and_then(|value| value.try_into().ok()).ok_or_else(fault)
+}
+
+fn address(what: &str, word: &str) -> Parsed<u64> {
+    unsigned(word).ok_or_else(|| Fault::Argument(format!("{what} must be a bus address, not {}", quoted(word))))
+}
+
+/// A signed number, or the end of a sentence that says why not.
+pub fn marker_value(word: &str) -> std::result::Result<i64, String> {
+    let value = match word.strip_prefix('-') {
+        Some(magnitude) => unsigned(magnitude).and_then(|magnitude| 0i64.checked_sub_unsigned(magnitude)),
+        None => unsigned(word).and_then(|value| value.try_into().ok()),
+    };
+    value.ok_or_else(|| format!("must be a whole number from -2^63 to 2^63-1, not {}", quoted(word)))
 }
 
 fn size(what: &str, word: &str) -> Parsed<u64> {

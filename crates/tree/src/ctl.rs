@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use gpufs_engine::{Buffer, Cancel, Grid, Object, Pool, Shader};
+use gpufs_engine::{Addresses, Buffer, Cancel, Grid, Object, Pool, Shader};
 use parking_lot::Mutex;
 
 use crate::command::{self, BufferCommand, New, RootCommand, ShaderCommand};
@@ -70,7 +70,9 @@ impl Ctl {
     fn execute(&self, words: &[&str], cancel: &Cancel) -> Result<String> {
         match &self.owner {
             None => return self.on_root(command::for_root(words)?),
-            Some(object @ Object::Buffer(buffer)) => self.on_buffer(object, buffer, command::for_buffer(words)?)?,
+            Some(object @ Object::Buffer(buffer)) => {
+                return self.on_buffer(object, buffer, command::for_buffer(words)?, cancel);
+            }
             Some(object @ Object::Shader(shader)) => {
                 self.on_shader(object, shader, command::for_shader(words)?, cancel)?;
             }
@@ -98,16 +100,29 @@ impl Ctl {
                 object.stop();
                 object.settle();
             }
+            RootCommand::Lookup { owner, name } => {
+                self.check_room_for_reply()?;
+                let (size, Addresses { surface, marker }) = space.lookup(owner.as_ref(), &name)?;
+                return Ok(format!("{size} {surface:#x} {marker:#x}\n"));
+            }
             RootCommand::Autofree => _ = self.owned.lock().get_or_insert_default(),
         }
         Ok(String::new())
     }
 
-    fn on_buffer(&self, object: &Object, buffer: &Buffer, command: BufferCommand) -> gpufs_engine::Result<()> {
+    fn on_buffer(&self, object: &Object, buffer: &Buffer, command: BufferCommand, cancel: &Cancel) -> Result<String> {
         match command {
-            BufferCommand::Name(name) => self.tree.space.set_name(object, name),
-            BufferCommand::Size(size) => buffer.fix_size(size),
+            BufferCommand::Name(name) => self.tree.space.set_name(object, name)?,
+            BufferCommand::Size(size) => buffer.fix_size(size)?,
+            BufferCommand::Resident(guests) => {
+                self.check_room_for_reply()?;
+                let Addresses { surface, marker } = buffer.make_resident(&guests)?;
+                return Ok(format!("{surface:#x} {marker:#x}\n"));
+            }
+            BufferCommand::Evict => buffer.evict()?,
+            BufferCommand::Wait { condition, value, timeout } => buffer.wait(condition, value, timeout, cancel)?,
         }
+        Ok(String::new())
     }
 
     fn on_shader(
@@ -131,14 +146,20 @@ impl Ctl {
         }
     }
 
-    fn create(&self, new: New) -> Result<u32> {
+    fn check_room_for_reply(&self) -> Result<()> {
         if self.replies.lock().unread.len() >= MAX_REPLY_BYTES {
             let message = format!("this open file holds {MAX_REPLY_BYTES} bytes of replies; read them first");
             return Err(Error::new(libc::ENOBUFS, message));
         }
+        Ok(())
+    }
+
+    fn create(&self, new: New) -> Result<u32> {
+        self.check_room_for_reply()?;
         let space = &self.tree.space;
         let made = match new {
             New::Buffer(size, placement) => Owned::Object(space.new_buffer(size, placement)?),
+            New::Window { size, addresses } => Owned::Object(space.new_window(size, addresses)?),
             New::Shader => Owned::Object(space.new_shader()?),
             New::Pool { sets } => Owned::Pool(space.new_pool(sets)?),
         };
@@ -160,7 +181,7 @@ impl Ctl {
         if replies.origin != Origin::ThisFile {
             *replies = Replies { unread: VecDeque::new(), origin: Origin::ThisFile };
         }
-        // Only an error can be left out: `create` made sure of room for its id.
+        // Only an error can be left out: commands with a reply made sure of room first.
         if self.readable && (outcome.is_ok() || replies.unread.len() < MAX_REPLY_BYTES) {
             replies.unread.extend(reply.as_bytes());
         }

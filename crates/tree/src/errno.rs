@@ -13,21 +13,31 @@ impl From<Cause> for Error {
 fn errno(cause: &Cause) -> i32 {
     match cause {
         Cause::NoDevice { .. } => libc::ENODEV,
-        Cause::NoObject(_) | Cause::NoPool(_) => libc::ENOENT,
-        Cause::Deleted { .. } => libc::ESTALE,
+        Cause::NoObject(_) | Cause::NoPool(_) | Cause::NoResident(_) => libc::ENOENT,
+        Cause::Deleted { .. } | Cause::Gone { .. } | Cause::MarkerClosed(_) => libc::ESTALE,
+        Cause::NoAddress(_) => libc::ENXIO,
+        Cause::TimedOut { .. } => libc::ETIMEDOUT,
+        Cause::System { cause, .. } => cause.raw_os_error().unwrap_or(libc::EIO),
+        Cause::BadBinding { cause, .. } if matches!(**cause, Cause::Gone { .. }) => libc::ESTALE,
         Cause::NameTaken { .. } => libc::EEXIST,
         Cause::TooMany { .. } => libc::EDQUOT,
         Cause::TooLarge { .. } => libc::EFBIG,
-        Cause::PastFixedSize { .. } => libc::ENOSPC,
-        Cause::InUse(_) | Cause::ChangedDuringCompile => libc::EBUSY,
-        Cause::Interrupted => libc::EINTR,
+        Cause::PastFixedSize { .. } | Cause::PastSurface { .. } => libc::ENOSPC,
+        Cause::InUse(_) | Cause::Pinned { .. } | Cause::ChangedDuringCompile => libc::EBUSY,
+        Cause::Interrupted | Cause::WaitInterrupted => libc::EINTR,
         // Not EINTR: most runtimes retry that, and would start the stopped run again.
-        Cause::Stopped | Cause::Device(DeviceError::Cancelled) => libc::ECANCELED,
+        Cause::Stopped | Cause::WaitStopped | Cause::Device(DeviceError::Cancelled) => libc::ECANCELED,
         Cause::Device(DeviceError::OutOfMemory(_)) => libc::ENOMEM,
-        Cause::Device(DeviceError::Failed(_)) | Cause::CompilerPanic(_) => libc::EIO,
+        Cause::Device(DeviceError::Failed(_)) | Cause::CompilerPanic(_) | Cause::MarkerFailed(_) => libc::EIO,
         Cause::Device(DeviceError::Refused(_))
         | Cause::NotABuffer { .. }
         | Cause::BadName
+        | Cause::IsAWindow { .. }
+        | Cause::NotASurface(_)
+        | Cause::NotAMarker(_)
+        | Cause::NotHost(_)
+        | Cause::WrongMarker(_)
+        | Cause::BadMarkerWrite(_)
         | Cause::OutOfRange { .. }
         | Cause::Misaligned { .. }
         | Cause::NoSet { .. }

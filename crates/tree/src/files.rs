@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use gpufs_engine::Cancel;
+use gpufs_engine::{Cancel, Shared, Sharing};
 
 /// A failure as the wires carry it: 9P2000 sends the sentence, FUSE and 9P2000.L the errno.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -62,6 +62,12 @@ pub trait Node: Send + Sync {
 
     /// Opens a file; directories are read with `list`.
     fn open(&self, mode: OpenMode) -> Result<Box<dyn File>>;
+
+    /// A token that is cancelled when the connection to the tree's server ends, so that waits on mapped memory can end
+    /// too. Only watch it, or pass it to a wait. A tree of this process is never lost.
+    fn lost(&self) -> Result<Cancel> {
+        Ok(Cancel::new())
+    }
 }
 
 /// An open file, closed when dropped. Calls may overlap. A cancelled call fails with `EINTR`.
@@ -70,4 +76,10 @@ pub trait File: Send + Sync {
 
     /// Writes all of `data`, or fails.
     fn write(&self, offset: u64, data: &[u8], cancel: &Cancel) -> Result<()>;
+
+    /// Descriptors of the memory behind the file, which outlive it. `None` if the file has none for that purpose, or if
+    /// the transport cannot carry them: reads and writes then do the same work.
+    fn share(&self, _how: Sharing) -> Result<Option<Shared>> {
+        Ok(None)
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use gpufs_engine::{Buffer, Object, Placement, Shader, Space, limits};
+use gpufs_engine::{Addresses, Buffer, BusStatus, Object, Placement, Route, Shader, Space, limits};
 use gpufs_spirv::{Binding, BindingKind, Block, Interface, Layout, Member};
 
 use crate::Result;
@@ -49,6 +49,7 @@ pub fn root(tree: &Tree) -> String {
     lines.add("max_bindings", limits::MAX_BINDINGS);
     lines.add("max_total_bindings", limits::MAX_TOTAL_BINDINGS);
     lines.add("max_constants", limits::MAX_CONSTANTS);
+    lines.add("max_guests", limits::MAX_GUESTS);
     for (key, value) in &device.properties {
         lines.add(key, value);
     }
@@ -96,7 +97,34 @@ fn add_buffer(lines: &mut Lines, buffer: &Buffer) -> Result<()> {
     lines.add("size", status.size);
     lines.flag("fixed", status.fixed);
     lines.flag("host", status.placement == Placement::Host);
+    lines.flag("resident", matches!(status.bus, BusStatus::Resident { .. }));
+    lines.flag("window", matches!(status.bus, BusStatus::Window(_)));
+    match status.bus {
+        BusStatus::Absent => {}
+        BusStatus::Resident { addresses, guests } => {
+            add_addresses(lines, addresses);
+            guests.iter().for_each(|guest| lines.add("guest", guest));
+        }
+        BusStatus::Window(window) => {
+            add_addresses(lines, window.addresses);
+            lines.add("owner", window.owner);
+            lines.add("owner_device", window.device);
+            let route = match window.route {
+                Some(Route::Direct) => "direct",
+                Some(Route::Imported) => "imported",
+                Some(Route::Staged) => "staged",
+                None => "gone",
+            };
+            lines.add("reach", route);
+        }
+    }
+    lines.add("waiting", status.waiting);
     Ok(())
+}
+
+fn add_addresses(lines: &mut Lines, addresses: Addresses) {
+    lines.add("surface", format!("{:#x}", addresses.surface));
+    lines.add("marker", format!("{:#x}", addresses.marker));
 }
 
 fn add_shader(lines: &mut Lines, shader: &Shader) -> Result<()> {

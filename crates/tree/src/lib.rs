@@ -5,6 +5,7 @@ mod ctl;
 mod errno;
 mod files;
 mod info;
+mod marker;
 mod node;
 mod open;
 mod text;
@@ -15,7 +16,7 @@ use std::sync::Arc;
 
 pub use files::{Error, File, Kind, Node, OpenMode, Result, Stat};
 use gpufs_engine::Engine;
-pub use gpufs_engine::{Cancel, User};
+pub use gpufs_engine::{Cancel, Shared, Sharing, User};
 use parking_lot::Mutex;
 use tree::Tree;
 

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use gpufs_engine::{Contents, Object, Shader};
+use gpufs_engine::{Buffer, Contents, Object, Shader};
 
 use crate::ctl::Ctl;
+use crate::marker;
 use crate::open::{Checked, Data, Snapshot};
 use crate::text::quoted;
 use crate::tree::{Tree, serial};
@@ -32,6 +33,7 @@ enum Role {
     Ctl,
     Text(Text),
     Data(Arc<dyn Contents>),
+    Marker(Arc<Buffer>),
 }
 
 #[derive(Clone)]
@@ -47,13 +49,18 @@ pub fn root(tree: Arc<Tree>) -> Arc<dyn Node> {
 }
 
 /// The entries that a directory always has.
-fn files_of(owner: Option<&Object>) -> Vec<(&'static str, Role)> {
+fn files_of(tree: &Tree, owner: Option<&Object>) -> Vec<(&'static str, Role)> {
     let mut files = vec![("ctl", Role::Ctl), ("info", Role::Text(Text::Info))];
     match owner {
-        None => {
-            files.extend([("desc", Role::Text(Text::Desc)), ("error", Role::Text(Text::Error)), ("named", Role::Named)])
+        None => files.extend([
+            ("desc", Role::Text(Text::Desc)),
+            ("error", Role::Text(Text::Error)),
+            ("named", Role::Named),
+            ("bus", Role::Data(tree.space.port().clone())),
+        ]),
+        Some(Object::Buffer(buffer)) => {
+            files.extend([("buffer", Role::Data(buffer.clone())), ("marker", Role::Marker(buffer.clone()))])
         }
-        Some(Object::Buffer(buffer)) => files.push(("buffer", Role::Data(buffer.clone()))),
         Some(Object::Shader(shader)) => files.extend([
             ("shader", Role::Data(shader.module())),
             ("push", Role::Data(shader.push_constants())),
@@ -65,7 +72,7 @@ fn files_of(owner: Option<&Object>) -> Vec<(&'static str, Role)> {
 
 impl Entry {
     fn files(&self) -> impl Iterator<Item = Self> {
-        files_of(self.owner.as_ref()).into_iter().zip(1..).map(|((name, role), place)| Self {
+        files_of(&self.tree, self.owner.as_ref()).into_iter().zip(1..).map(|((name, role), place)| Self {
             tree: self.tree.clone(),
             owner: self.owner.clone(),
             name: name.into(),
@@ -118,6 +125,7 @@ impl Entry {
         Ok(match self.role.clone() {
             Role::Ctl => self.checked(mode, Ctl::new(tree, owner, mode.read)),
             Role::Data(contents) => self.checked(mode, Data(contents)),
+            Role::Marker(buffer) => self.checked(mode, marker::open(buffer)),
             Role::Text(text) => self.checked(mode, Snapshot::new(move || text.render(&tree, owner.as_ref()))),
             Role::Directory | Role::Named => unreachable!("check_access refuses directories"),
         })
@@ -145,11 +153,12 @@ impl Node for Entry {
         let (kind, len) = match &self.role {
             Role::Directory | Role::Named => (Kind::Directory, 0),
             Role::Ctl => (Kind::Stream, 0),
-            Role::Text(_) => (Kind::Text, 0),
+            Role::Text(_) | Role::Marker(_) => (Kind::Text, 0),
             Role::Data(contents) => (Kind::Data, contents.size()?),
         };
         let id = serial(self.owner.as_ref()) * IDS_PER_OWNER + self.place + 1;
-        Ok(Stat { name: self.name.clone(), id, kind, len, writable: matches!(kind, Kind::Stream | Kind::Data) })
+        let writable = !matches!(self.role, Role::Directory | Role::Named | Role::Text(_));
+        Ok(Stat { name: self.name.clone(), id, kind, len, writable })
     }
 
     fn walk(&self, name: &str) -> Result<Arc<dyn Node>> {

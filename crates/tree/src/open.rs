@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use gpufs_engine::{Cancel, Contents};
+use gpufs_engine::{Cancel, Contents, Shared, Sharing};
 use parking_lot::Mutex;
 
 use crate::tree::Tree;
@@ -23,6 +23,11 @@ impl<F: File> File for Checked<F> {
     fn write(&self, offset: u64, data: &[u8], cancel: &Cancel) -> Result<()> {
         self.tree.noted(if self.mode.write { self.file.write(offset, data, cancel) } else { Err(not_open("writing")) })
     }
+
+    /// The mode does not matter: whoever can open such a file at all can open it for writing.
+    fn share(&self, how: Sharing) -> Result<Option<Shared>> {
+        self.tree.noted(self.file.share(how))
+    }
 }
 
 fn not_open(access: &str) -> Error {
@@ -38,6 +43,10 @@ impl File for Data {
 
     fn write(&self, offset: u64, data: &[u8], _cancel: &Cancel) -> Result<()> {
         Ok(self.0.write(offset, data)?)
+    }
+
+    fn share(&self, how: Sharing) -> Result<Option<Shared>> {
+        Ok(self.0.share(how)?)
     }
 }
 

@@ -1,22 +1,26 @@
 //! One 9P connection, shared by any number of threads.
 //!
-//! It has no thread of its own. One of the callers that wait reads the socket, and files the replies of the others. So
+//! It has no thread of its own, until someone asks to hear of its end. One of the callers that wait reads the socket, and files the replies of the others. So
 //! a lone caller pays for no hand-off, and its reads land straight in its own buffer.
 
 use std::collections::HashMap;
-use std::io;
+use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
+use std::{io, thread};
 
-use gpufs_ninep::{Dialect, Header, IO_HEADER, MAX_MSIZE, NO_TAG, Reply, Request, Socket};
-use gpufs_tree::{Cancel, Error, Result};
+use gpufs_ninep::{Dialect, Header, IO_HEADER, MAX_MSIZE, NO_TAG, Reply, Request, SHARINGS, Socket};
+use gpufs_tree::{Cancel, Error, Result, Shared, Sharing};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 /// A request's flush has the request's tag with this bit set.
 const FLUSH: u16 = 0x8000;
 
 pub struct Link {
-    socket: Socket,
+    socket: Arc<Socket>,
     msize: u32,
+    /// Whether the server understands our private messages.
+    private: bool,
+    lost: Mutex<Option<Cancel>>,
     sending: Mutex<()>,
     state: Mutex<State>,
     changed: Condvar,
@@ -50,6 +54,8 @@ enum Received {
     Message {
         kind: u8,
         body: Vec<u8>,
+        /// Closed with the message, unless they were asked for.
+        descriptors: Vec<OwnedFd>,
     },
     /// This many bytes of a read, which are already in the caller's buffer.
     InPlace(usize),
@@ -86,20 +92,24 @@ fn interrupted() -> Error {
     Error::new(libc::EINTR, "interrupted")
 }
 
+fn no_room() -> Error {
+    Error::new(libc::EMFILE, "this process has too many open files to take the server's descriptors")
+}
+
 fn lost(error: io::Error) -> Error {
     Error::new(libc::ECONNRESET, format!("the connection to the server failed: {error}"))
 }
 
-fn receive_body(socket: &Socket, header: Header) -> io::Result<Received> {
+fn receive_body(socket: &Socket, header: Header, descriptors: Vec<OwnedFd>) -> io::Result<Received> {
     let mut body = vec![0; header.body_len()];
     socket.receive(&mut body)?;
-    Ok(Received::Message { kind: header.kind, body })
+    Ok(Received::Message { kind: header.kind, body, descriptors })
 }
 
 impl Received {
     /// `pick` takes what it needs from the reply that it expects.
     fn interpret<T>(&self, pick: impl FnOnce(Reply) -> Option<T>) -> Result<T> {
-        let Self::Message { kind, body } = self else { return Err(unexpected()) };
+        let Self::Message { kind, body, .. } = self else { return Err(unexpected()) };
         match Reply::decode(*kind, body)? {
             Reply::Error { message, errno } => Err(Error::new(errno.map_or(libc::EIO, |errno| errno as i32), message)),
             reply => pick(reply).ok_or_else(unexpected),
@@ -111,14 +121,16 @@ impl Link {
     pub fn negotiate(socket: Socket) -> Result<Arc<Self>> {
         let offer = Request::Version { msize: MAX_MSIZE, version: Dialect::Private.version() };
         let answer = socket.send(&offer.encode(NO_TAG)).and_then(|()| socket.receive_header(MAX_MSIZE));
-        let answer = answer.and_then(|header| receive_body(&socket, header));
-        let msize = answer.map_err(|error| Error::new(libc::EPROTO, error.to_string()))?.interpret(|reply| {
-            let Reply::Version { msize, version } = reply else { return None };
-            let understood = matches!(Dialect::from_version(version), Some(Dialect::Private | Dialect::Plan9));
-            (understood && (IO_HEADER + 1..=MAX_MSIZE).contains(&msize)).then_some(msize)
-        })?;
-        let (sending, state, changed, fids) = Default::default();
-        Ok(Arc::new(Self { socket, msize, sending, state, changed, fids }))
+        let answer = answer.and_then(|header| receive_body(&socket, header, Vec::new()));
+        let (msize, dialect) =
+            answer.map_err(|error| Error::new(libc::EPROTO, error.to_string()))?.interpret(|reply| {
+                let Reply::Version { msize, version } = reply else { return None };
+                let dialect = Dialect::from_version(version).filter(|dialect| *dialect != Dialect::Linux)?;
+                (IO_HEADER + 1..=MAX_MSIZE).contains(&msize).then_some((msize, dialect))
+            })?;
+        let (socket, private) = (Arc::new(socket), dialect == Dialect::Private);
+        let (lost, sending, state, changed, fids) = Default::default();
+        Ok(Arc::new(Self { socket, msize, private, lost, sending, state, changed, fids }))
     }
 
     /// The most data that one message carries.
@@ -154,6 +166,44 @@ impl Link {
                 Some(data.0.len())
             }),
         }
+    }
+
+    pub fn share(self: &Arc<Self>, fid: u32, how: Sharing) -> Result<Option<Shared>> {
+        let Some(purpose) = SHARINGS.iter().position(|known| *known == how).filter(|_| self.private) else {
+            return Ok(None);
+        };
+        let received = self.exchange(&Request::Share { fid, purpose: purpose as u8 }, &mut [], &Cancel::new())?;
+        let (count, shared) = received.interpret(|reply| {
+            let Reply::Share { count, offset, len, allocation_bytes } = reply else { return None };
+            Some((usize::from(count), Shared { descriptors: Vec::new(), offset, len, allocation_bytes }))
+        })?;
+        match received {
+            Received::Message { descriptors, .. } if descriptors.len() == count => {
+                Ok((count > 0).then_some(Shared { descriptors, ..shared }))
+            }
+            Received::Message { descriptors, .. } if descriptors.len() < count => {
+                // A relay between two sockets drops them, and so does the kernel when this process has no room.
+                self.socket.as_fd().try_clone_to_owned().map(|_| None).map_err(|_| no_room())
+            }
+            _ => Err(unexpected()),
+        }
+    }
+
+    /// A token that is cancelled when the connection ends.
+    pub fn lost(&self) -> Result<Cancel> {
+        let mut known = self.lost.lock();
+        if let Some(lost) = &*known {
+            return Ok(lost.clone());
+        }
+        let (socket, lost) = (self.socket.clone(), Cancel::new());
+        let token = lost.clone();
+        let watch = move || {
+            socket.await_hang_up();
+            token.cancel();
+        };
+        let started = thread::Builder::new().name("gpufs-link".into()).spawn(watch);
+        started.map_err(|error| Error::new(libc::EAGAIN, format!("cannot start a thread: {error}")))?;
+        Ok(known.insert(lost).clone())
     }
 
     fn exchange(self: &Arc<Self>, request: &Request, into: &mut [u8], cancel: &Cancel) -> Result<Received> {
@@ -228,7 +278,7 @@ impl Link {
 
     /// The next reply and its tag. Data that answers the read with `own_tag` goes to `into`.
     fn receive(&self, own_tag: u16, into: &mut [u8]) -> io::Result<(u16, Received)> {
-        let header = self.socket.receive_header(self.msize)?;
+        let (header, descriptors) = self.socket.receive_header_with(self.msize)?;
         let mut count = [0; size_of::<u32>()];
         match header.body_len().checked_sub(count.len()).and_then(|len| into.get_mut(..len)) {
             Some(data) if header.tag == own_tag && header.kind == Reply::READ => {
@@ -236,7 +286,16 @@ impl Link {
                 self.socket.receive(data)?;
                 Ok((header.tag, Received::InPlace(data.len())))
             }
-            _ => Ok((header.tag, receive_body(&self.socket, header)?)),
+            _ => Ok((header.tag, receive_body(&self.socket, header, descriptors)?)),
+        }
+    }
+}
+
+impl Drop for Link {
+    /// The thread that watches the socket holds it open, until this wakes it.
+    fn drop(&mut self) {
+        if self.lost.get_mut().is_some() {
+            self.socket.hang_up();
         }
     }
 }

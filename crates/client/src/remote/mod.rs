@@ -8,7 +8,7 @@ use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 
 use gpufs_ninep::{Dir, NO_FID, Payload, Reply, Request, Socket, open_mode};
-use gpufs_tree::{Cancel, Error, File, Node, OpenMode, Result, Stat};
+use gpufs_tree::{Cancel, Error, File, Node, OpenMode, Result, Shared, Sharing, Stat};
 
 use self::link::{Link, unexpected};
 use crate::Address;
@@ -120,6 +120,10 @@ impl Node for Fid {
         };
         Ok(Box::new(self.open_copy(access | if mode.truncate { open_mode::TRUNCATE } else { 0 })?))
     }
+
+    fn lost(&self) -> Result<Cancel> {
+        self.link.lost()
+    }
 }
 
 impl OpenFid {
@@ -140,6 +144,10 @@ impl File for OpenFid {
             }
         }
         Ok(filled)
+    }
+
+    fn share(&self, how: Sharing) -> Result<Option<Shared>> {
+        self.0.link.share(self.0.number, how)
     }
 
     fn write(&self, mut offset: u64, mut data: &[u8], cancel: &Cancel) -> Result<()> {

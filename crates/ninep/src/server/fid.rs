@@ -76,6 +76,13 @@ impl Fid {
         matches!(self.open, Some(Open::Directory(_)))
     }
 
+    pub fn file(&self) -> Result<Arc<dyn File>> {
+        match &self.open {
+            Some(Open::File { file, .. }) => Ok(file.clone()),
+            _ => Err(not_open("sharing")),
+        }
+    }
+
     pub fn reader(&self) -> Result<Arc<dyn File>> {
         match &self.open {
             Some(Open::File { file, mode }) if mode.read => Ok(file.clone()),

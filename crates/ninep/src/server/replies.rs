@@ -1,6 +1,7 @@
 //! Sends replies, and keeps the rule of flushes: a request's reply never follows the reply to its flush.
 
 use std::collections::HashMap;
+use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
 use gpufs_tree::{Cancel, Error, Result};
@@ -43,6 +44,19 @@ impl Replies {
     /// Answers a request that was never in flight.
     pub fn send(&self, frame: &Frame) {
         send(&self.socket.lock(), frame);
+    }
+
+    /// As `send`. If this fails, the request is still unanswered.
+    pub fn send_with(&self, frame: &Frame, descriptors: &[OwnedFd]) -> Result<()> {
+        let socket = self.socket.lock();
+        match socket.send_with(frame, descriptors).map_err(|error| error.raw_os_error()) {
+            Ok(()) => {}
+            Err(Some(libc::ETOOMANYREFS)) => {
+                return Err(Error::new(libc::ETOOMANYREFS, "too many descriptors are on their way to clients"));
+            }
+            Err(_) => socket.hang_up(),
+        }
+        Ok(())
     }
 
     /// Puts a request in flight, until `finish` or `abandon`.

@@ -3,15 +3,15 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use gpufs_tree::{Error, File, OpenMode, Result};
+use gpufs_tree::{Error, File, OpenMode, Result, Shared};
 
 use super::Export;
 use super::fid::Fid;
 use super::replies::Replies;
 use crate::message::changes_names;
 use crate::{
-    Attributes, Dialect, Dir, Frame, Header, IO_HEADER, MAX_MSIZE, NO_FID, Payload, Peer, Qid, Reply, Request,
-    open_mode,
+    Attributes, DecodeError, Dialect, Dir, Frame, Header, IO_HEADER, MAX_MSIZE, NO_FID, Payload, Peer, Qid, Reply,
+    Request, SHARINGS, open_mode,
 };
 
 /// A mount keeps a fid for each file that its kernel remembers.
@@ -134,6 +134,8 @@ impl Session {
                 let qid = self.attach(fid, afid, name)?;
                 self.send(tag, &Reply::Attach { qid });
             }
+            Request::Share { fid, purpose } if terms.dialect() == Dialect::Private => self.share(tag, fid, purpose)?,
+            Request::Share { .. } => return Err(DecodeError::UnknownType(header.kind).into()),
             // 9P2000.L clients go on after this errno, and no other.
             Request::Auth { .. } => return Err(Error::new(libc::ENOENT, "authentication not required")),
             request => {
@@ -242,6 +244,18 @@ impl Session {
         }
         self.fids.insert(new_fid, place);
         Ok(qids)
+    }
+
+    fn share(&mut self, tag: u16, fid: u32, purpose: u8) -> Result<()> {
+        let file = self.fid(fid)?.file()?;
+        // Only a unix socket knows its peer's uid, and only it carries descriptors.
+        let shared = match (SHARINGS.get(usize::from(purpose)), self.peer) {
+            (Some(how), Peer::Uid(_)) => file.share(*how)?,
+            _ => None,
+        };
+        let Shared { descriptors, offset, len, allocation_bytes } = shared.unwrap_or_default();
+        let reply = Reply::Share { count: descriptors.len() as u8, offset, len, allocation_bytes };
+        self.replies.send_with(&reply.encode(tag), &descriptors)
     }
 
     /// Modes, owners and times are accepted and ignored: `>` and `cp` set them along with the length.

@@ -211,6 +211,14 @@ impl Context for Hooked<Arc<dyn Context>> {
         self.0.allocate(len)
     }
 
+    fn import(&self, region: Arc<gpufs_device::Region>, len: u64) -> gpufs_device::Result<Option<Arc<dyn Memory>>> {
+        self.0.import(region, len)
+    }
+
+    fn reach(&self, foreign: &Arc<dyn Memory>) -> gpufs_device::Result<Option<Arc<dyn Memory>>> {
+        self.0.reach(foreign)
+    }
+
     fn compile(&self, spirv: &[u8], specialization: &Specialization) -> gpufs_device::Result<Compiled> {
         self.1();
         self.0.compile(spirv, specialization)

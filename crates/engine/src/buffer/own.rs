@@ -1,0 +1,121 @@
+//! A buffer that has memory of its own.
+
+use std::sync::{Arc, OnceLock};
+
+use gpufs_shm::Marker;
+
+use super::{Buffer, BusStatus, Placement, Span};
+use crate::error::{Error, Result, check_count, check_size};
+use crate::limits::{MAX_GUESTS, MAX_NAME_BYTES};
+use crate::port::Port;
+use crate::storage::{Shared, Sharing, Storage};
+use crate::surface::Surface;
+use crate::{Addresses, User};
+
+/// How much is copied at a time when a `host` buffer changes its size.
+const COPY_BYTES: usize = 1 << 20;
+
+pub(crate) struct Own {
+    /// Off the bus, only runs clone its memory, so that is in use exactly when it is shared.
+    pub storage: Storage,
+    pub fixed: bool,
+    pub surface: Option<Arc<Surface>>,
+    /// Made when first needed, since it takes a descriptor.
+    marker: OnceLock<Arc<Marker>>,
+    /// What the marker holds until it is made.
+    resting_value: i64,
+}
+
+impl Own {
+    pub fn new(storage: Storage, fixed: bool) -> Self {
+        Self { storage, fixed, surface: None, marker: OnceLock::new(), resting_value: 0 }
+    }
+
+    pub fn bus_status(&self) -> BusStatus {
+        let resident =
+            |surface: &Surface| BusStatus::Resident { addresses: surface.addresses, guests: surface.guests() };
+        self.surface.as_deref().map_or(BusStatus::Absent, resident)
+    }
+
+    pub fn read_marker(&self) -> i64 {
+        self.marker.get().map_or(self.resting_value, |marker| marker.load())
+    }
+
+    pub fn marker(&self) -> Result<&Arc<Marker>> {
+        if let Some(marker) = self.marker.get() {
+            return Ok(marker);
+        }
+        let marker = Marker::create().map_err(|cause| Error::System { what: "make a marker", cause })?;
+        marker.store(self.resting_value);
+        Ok(self.marker.get_or_init(|| Arc::new(marker)))
+    }
+
+    pub fn make_resident(&mut self, port: &Arc<Port>, guests: &[User]) -> Result<Addresses> {
+        check_count("users of a buffer", guests.len() as u64, MAX_GUESTS as u64)?;
+        for guest in guests {
+            check_size("a user's name", guest.0.len() as u64, MAX_NAME_BYTES as u64)?;
+        }
+        let surface = match self.surface.clone() {
+            Some(surface) => surface,
+            None => {
+                let (storage, marker) = (self.storage.clone(), self.marker()?.clone());
+                port.bus.insert(storage.memory.len(), |at| Surface::new(at, port.clone(), storage, marker))?
+            }
+        };
+        surface.set_guests(guests);
+        self.fixed = true;
+        Ok(self.surface.insert(surface).addresses)
+    }
+
+    /// The marker keeps its value, but in a new page: the old one is closed, and others may still have it mapped.
+    pub fn evict(&mut self) {
+        if let Some(surface) = self.surface.take() {
+            surface.end("evicted");
+            self.resting_value = surface.marker.load();
+            self.marker.take();
+        }
+    }
+
+    pub fn share(&mut self, how: Sharing) -> Result<Option<Shared>> {
+        let shared = self.storage.share(how, Span { offset: 0, len: self.storage.memory.len() })?;
+        self.fixed |= shared.is_some();
+        Ok(shared)
+    }
+
+    pub fn resize(&mut self, buffer: &Buffer, size: u64) -> Result<()> {
+        let (id, port) = (buffer.header.id, &buffer.port);
+        if size == self.storage.memory.len() {
+            return Ok(());
+        }
+        check_size("a buffer", size, port.device.max_buffer_bytes)?;
+        if self.surface.is_some() {
+            return Err(Error::Pinned { id, reason: "while it is resident" });
+        }
+        if self.storage.was_shared() {
+            return Err(Error::Pinned { id, reason: "once it may have been mapped" });
+        }
+        let memory = Arc::get_mut(&mut self.storage.memory).ok_or(Error::InUse(id))?;
+        if self.storage.region.is_none() {
+            return Ok(memory.resize(size)?);
+        }
+        let (storage, kept) = (port.allocate(size, Placement::Host)?, size.min(memory.len()));
+        let mut bytes = vec![0; COPY_BYTES];
+        for offset in (0..kept).step_by(COPY_BYTES) {
+            let piece = &mut bytes[..COPY_BYTES.min((kept - offset) as usize)];
+            memory.read(offset, piece)?;
+            storage.memory.write(offset, piece)?;
+        }
+        self.storage = storage;
+        Ok(())
+    }
+}
+
+impl Drop for Own {
+    fn drop(&mut self) {
+        match (&self.surface, self.marker.get()) {
+            (Some(surface), _) => surface.end("deleted"),
+            (None, Some(marker)) => marker.close("the marker's buffer was deleted"),
+            (None, None) => {}
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! Where one user's share of a device meets the bus.
+
+use std::sync::Arc;
+
+use gpufs_device::{Context, HostMemory, Info, Range};
+use gpufs_shm::{Marker, Region};
+
+use crate::bus::{Bus, Place};
+use crate::contents::{Contents, available};
+use crate::error::{Error, Result, check_size};
+use crate::staging::Staged;
+use crate::storage::Storage;
+use crate::surface::{Surface, View};
+use crate::{BUS_BYTES, Placement, User};
+
+pub struct Port {
+    pub(crate) user: User,
+    pub(crate) device: Info,
+    pub(crate) context: Arc<dyn Context>,
+    pub(crate) bus: Arc<Bus>,
+}
+
+/// How a device's commands reach memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Route {
+    /// As they reach their own.
+    Direct,
+    /// The device has imported it. It is still the same memory.
+    Imported,
+    /// It is copied to the device before each batch, and what changed is copied back after.
+    Staged,
+}
+
+impl Port {
+    /// The `len` bytes at a bus address, as this device's commands take them. The range keeps its memory alive.
+    pub fn resolve(self: &Arc<Self>, address: u64, len: u64) -> Result<Range> {
+        let (surface, offset) = self.surface(address, len)?;
+        Ok(Range { memory: surface.view(self)?.0, offset, len })
+    }
+
+    /// The marker at a bus address. It is closed when its buffer is evicted or deleted.
+    pub fn marker(&self, address: u64) -> Result<Arc<Marker>> {
+        match self.bus.find(&self.user, address)? {
+            Place::Marker(surface, 0) => Ok(surface.marker.clone()),
+            _ => Err(Error::NotAMarker(address)),
+        }
+    }
+
+    /// Fills `into` from a `host` buffer.
+    pub fn read_host(&self, address: u64, into: &mut [u8]) -> Result<()> {
+        let (surface, offset) = self.surface(address, into.len() as u64)?;
+        let storage = surface.storage()?;
+        storage.region.as_ref().ok_or(Error::NotHost(address))?;
+        Ok(storage.memory.read(offset, into)?)
+    }
+
+    /// The surface that holds `len` bytes at an address, and their offset in it.
+    pub(crate) fn surface(&self, address: u64, len: u64) -> Result<(Arc<Surface>, u64)> {
+        match self.bus.find(&self.user, address)? {
+            Place::Surface(surface, offset) => check_room(&surface, offset, len).map(|()| (surface, offset)),
+            Place::Marker(..) => Err(Error::NotASurface(address)),
+        }
+    }
+
+    pub(crate) fn allocate(&self, len: u64, placement: Placement) -> Result<Storage> {
+        check_size("a buffer", len, self.device.max_buffer_bytes)?;
+        if placement == Placement::Device {
+            return Ok(Storage::new(self.context.allocate(len)?, None));
+        }
+        let region = Region::create((len.max(1) as usize).next_multiple_of(page_bytes()));
+        let region = Arc::new(region.map_err(|cause| Error::System { what: "make a host buffer", cause })?);
+        Ok(Storage::new(self.import(&region, len)?.0, Some(region)))
+    }
+
+    /// Another port's storage, by the best route that the device has.
+    pub(crate) fn reach(&self, storage: &Storage) -> Result<View> {
+        if let Some(region) = &storage.region {
+            return self.import(region, storage.memory.len());
+        }
+        Ok(match self.context.reach(&storage.memory)? {
+            Some(memory) if Arc::ptr_eq(&memory, &storage.memory) => (memory, Route::Direct),
+            Some(memory) => (memory, Route::Imported),
+            None => (Arc::new(Staged(storage.memory.clone())), Route::Staged),
+        })
+    }
+
+    fn import(&self, region: &Arc<Region>, len: u64) -> Result<View> {
+        Ok(match self.context.import(region.clone(), len)? {
+            Some(memory) if (&*memory as &dyn std::any::Any).is::<HostMemory>() => (memory, Route::Direct),
+            Some(memory) => (memory, Route::Imported),
+            None => (Arc::new(Staged(Arc::new(HostMemory::new(region.clone(), len)))), Route::Staged),
+        })
+    }
+}
+
+fn check_room(surface: &Surface, offset: u64, len: u64) -> Result<()> {
+    let (address, room) = (surface.addresses.surface + offset, surface.len - offset);
+    if len > room { Err(Error::PastSurface { address, len, room }) } else { Ok(()) }
+}
+
+fn page_bytes() -> usize {
+    // SAFETY: it only reads a setting.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}
+
+/// The bus as a file. A read stops at the end of a surface or marker.
+impl Contents for Port {
+    fn size(&self) -> Result<u64> {
+        Ok(BUS_BYTES)
+    }
+
+    fn read(&self, address: u64, into: &mut [u8]) -> Result<usize> {
+        match self.bus.find(&self.user, address)? {
+            Place::Surface(surface, offset) => {
+                let count = available(surface.len, offset, into.len());
+                if count > 0 {
+                    surface.storage()?.memory.read(offset, &mut into[..count])?;
+                }
+                Ok(count)
+            }
+            Place::Marker(surface, offset) => {
+                let bytes = &surface.marker.load().to_le_bytes()[offset as usize..];
+                let count = bytes.len().min(into.len());
+                into[..count].copy_from_slice(&bytes[..count]);
+                Ok(count)
+            }
+        }
+    }
+
+    fn write(&self, address: u64, data: &[u8]) -> Result<()> {
+        if data.is_empty() {
+            return Ok(());
+        }
+        match self.bus.find(&self.user, address)? {
+            Place::Surface(surface, offset) => {
+                check_room(&surface, offset, data.len() as u64)?;
+                Ok(surface.storage()?.memory.write(offset, data)?)
+            }
+            Place::Marker(surface, 0) if matches!(data.len(), 4 | 8) => {
+                let mut bytes = [0; 8];
+                bytes[..data.len()].copy_from_slice(data);
+                let _resident = surface.storage()?;
+                surface.marker.store(i64::from_le_bytes(bytes));
+                Ok(())
+            }
+            Place::Marker(surface, _) => Err(Error::BadMarkerWrite(surface.addresses.marker)),
+        }
+    }
+
+    fn truncate(&self, _len: u64) -> Result<()> {
+        Ok(())
+    }
+}
