@@ -9,9 +9,6 @@ use crate::Address;
 /// The least that one read asks for.
 const READ_STEP: usize = 8 << 10;
 
-/// The most that is set aside on a file's word: `bus` is as long as the address space.
-const MAX_FIRST_READ: u64 = 1 << 30;
-
 /// One user's tree on one device. Paths are relative to its root, with `/` between names.
 #[derive(Clone)]
 pub struct Client {
@@ -62,7 +59,7 @@ impl Client {
     pub fn read(&self, path: &str) -> Result<Vec<u8>> {
         let node = self.walk(path)?;
         let file = node.open(OpenMode { read: true, ..OpenMode::default() })?;
-        read_to_end(&*file, node.stat()?.len.min(MAX_FIRST_READ) as usize, &Cancel::new())
+        read_to_end(&*file, usize::try_from(node.stat()?.len).unwrap_or(0), &Cancel::new())
     }
 
     /// Replaces a file's contents.

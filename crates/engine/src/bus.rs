@@ -11,7 +11,7 @@ use crate::surface::Surface;
 use crate::{Space, User};
 
 /// No address, and no end of a surface, lies beyond this. It leaves file offsets room for a large read or write.
-pub const BUS_BYTES: u64 = (1 << 63) - LOWEST;
+const BUS_BYTES: u64 = (1 << 63) - LOWEST;
 /// Nothing lies below this, so an address that was cut to 32 bits reaches nothing.
 const LOWEST: u64 = 1 << 32;
 /// The largest page that Linux commonly uses. At least this much is left free after every surface and marker.

@@ -32,8 +32,8 @@ use std::fmt;
 use std::sync::Arc;
 
 pub use buffer::{Buffer, BufferStatus, BusStatus, Placement, Span, WindowStatus};
+pub use bus::Addresses;
 use bus::Bus;
-pub use bus::{Addresses, BUS_BYTES};
 pub use contents::Contents;
 pub use error::{Error, Result, Slot};
 use gpufs_device::Device;

@@ -1,5 +1,6 @@
 //! Where one user's share of a device meets the bus.
 
+use std::any::Any;
 use std::sync::Arc;
 
 use gpufs_device::{Context, HostMemory, Info, Range};
@@ -11,7 +12,7 @@ use crate::error::{Error, Result, check_size};
 use crate::staging::Staged;
 use crate::storage::Storage;
 use crate::surface::{Surface, View};
-use crate::{BUS_BYTES, Placement, User};
+use crate::{Placement, User};
 
 pub struct Port {
     pub(crate) user: User,
@@ -86,7 +87,7 @@ impl Port {
 
     fn import(&self, region: &Arc<Region>, len: u64) -> Result<View> {
         Ok(match self.context.import(region.clone(), len)? {
-            Some(memory) if (&*memory as &dyn std::any::Any).is::<HostMemory>() => (memory, Route::Direct),
+            Some(memory) if (&*memory as &dyn Any).is::<HostMemory>() => (memory, Route::Direct),
             Some(memory) => (memory, Route::Imported),
             None => (Arc::new(Staged(Arc::new(HostMemory::new(region.clone(), len)))), Route::Staged),
         })
@@ -105,8 +106,9 @@ fn page_bytes() -> usize {
 
 /// The bus as a file. A read stops at the end of a surface or marker.
 impl Contents for Port {
+    /// Not the size of the address space, which `tar` and its like would try to copy.
     fn size(&self) -> Result<u64> {
-        Ok(BUS_BYTES)
+        Ok(0)
     }
 
     fn read(&self, address: u64, into: &mut [u8]) -> Result<usize> {

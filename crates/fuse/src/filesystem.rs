@@ -12,12 +12,13 @@ use fuser::{
     KernelConfig, LockOwner, OpenAccMode, OpenFlags, Owner, RenameFlags, ReplyAttr, ReplyData, ReplyDirectory,
     ReplyEmpty, ReplyEntry, ReplyOpen, ReplyWrite, Request, RequestId, TimeOrNow, WriteFlags,
 };
-use gpufs_tree::{Kind, Node, OpenMode, Stat};
+use gpufs_tree::{File, Kind, Node, OpenMode, Stat};
 use nix::unistd::{getegid, geteuid};
 use parking_lot::Mutex;
 
 use crate::inodes::{Inode, Inodes};
 use crate::open::{OpenFile, UNKNOWN_SIZE};
+use crate::passthrough::Passthrough;
 use crate::transfers::{Read, Transfers, Write};
 
 /// How long the kernel may trust a name or a size.
@@ -32,6 +33,7 @@ pub struct TreeFilesystem {
     /// Each open directory, as it was when it was last read from its start.
     listings: Handles<Mutex<Vec<Stat>>>,
     transfers: Arc<Transfers>,
+    passthrough: Passthrough,
     /// Held while a file closes. `close` does not wait for that, so the requests that follow it do: they must not see
     /// the objects that `autofree` is deleting.
     closing: Mutex<()>,
@@ -78,6 +80,7 @@ impl TreeFilesystem {
             files: Handles::new(),
             listings: Handles::new(),
             transfers,
+            passthrough: Passthrough::default(),
             closing: Mutex::default(),
             owner: Owner { uid: geteuid().as_raw(), gid: getegid().as_raw() },
         }
@@ -147,15 +150,14 @@ impl TreeFilesystem {
         }
     }
 
-    fn open_file(&self, number: INodeNo, flags: OpenFlags) -> Result<FileHandle, Errno> {
+    fn open_file(&self, number: INodeNo, flags: OpenFlags) -> Result<(Box<dyn File>, Inode), Errno> {
         let inode = self.inode(number)?;
         let mode = OpenMode {
             read: flags.acc_mode() != OpenAccMode::O_WRONLY,
             write: flags.acc_mode() != OpenAccMode::O_RDONLY,
             truncate: flags.0 & libc::O_TRUNC != 0,
         };
-        let file = inode.node.open(mode).map_err(errno)?;
-        Ok(self.files.insert(OpenFile::new(file, inode)))
+        Ok((inode.node.open(mode).map_err(errno)?, inode))
     }
 
     fn list(&self, number: INodeNo, handle: FileHandle, offset: u64, reply: &mut ReplyDirectory) -> Result<(), Errno> {
@@ -181,6 +183,7 @@ impl Filesystem for TreeFilesystem {
         // Each only saves time. Never ask for FUSE_DIRECT_IO_ALLOW_MMAP: a shared mapping would be a stale copy.
         let wanted = InitFlags::FUSE_ATOMIC_O_TRUNC | InitFlags::FUSE_PARALLEL_DIROPS;
         let _ = config.add_capabilities(wanted & config.capabilities());
+        Passthrough::request(config);
         Ok(())
     }
 
@@ -198,7 +201,9 @@ impl Filesystem for TreeFilesystem {
 
     fn forget(&self, _: &Request, number: INodeNo, lookups: u64) {
         let forgotten = self.inodes.lock().forget(number, lookups);
-        drop(forgotten);
+        if forgotten.is_some() {
+            self.passthrough.forget(number);
+        }
     }
 
     fn getattr(&self, _: &Request, number: INodeNo, _: Option<FileHandle>, reply: ReplyAttr) {
@@ -229,9 +234,16 @@ impl Filesystem for TreeFilesystem {
     }
 
     fn open(&self, _: &Request, number: INodeNo, flags: OpenFlags, _kill_suid_gid: bool, reply: ReplyOpen) {
-        match self.open_file(number, flags) {
-            Ok(handle) => reply.opened(handle, FopenFlags::FOPEN_DIRECT_IO | FopenFlags::FOPEN_NOFLUSH),
-            Err(errno) => reply.error(errno),
+        let (file, inode) = match self.open_file(number, flags) {
+            Ok(opened) => opened,
+            Err(errno) => return reply.error(errno),
+        };
+        let backing = (inode.kind == Kind::Data).then(|| self.passthrough.backing(number, &*file, &reply)).flatten();
+        let handle = self.files.insert(OpenFile::new(file, inode, backing.clone()));
+        let flags = FopenFlags::FOPEN_DIRECT_IO | FopenFlags::FOPEN_NOFLUSH;
+        match backing {
+            Some(backing) => reply.opened_passthrough(handle, flags, &backing),
+            None => reply.opened(handle, flags),
         }
     }
 

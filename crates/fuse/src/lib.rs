@@ -6,6 +6,7 @@ mod filesystem;
 mod inodes;
 mod mount;
 mod open;
+mod passthrough;
 mod signal;
 mod transfers;
 

@@ -1,5 +1,8 @@
 //! An open file, with what the kernel's view of it gets wrong put right.
 
+use std::sync::Arc;
+
+use fuser::BackingId;
 use gpufs_tree::{Cancel, Error, File, Kind, Result};
 use parking_lot::Mutex;
 
@@ -12,6 +15,7 @@ pub struct OpenFile {
     file: Box<dyn File>,
     inode: Inode,
     taken: Mutex<Taken>,
+    _backing: Option<Arc<BackingId>>,
 }
 
 /// A stream's last read, so that its reader can seek back into it.
@@ -37,8 +41,8 @@ impl Taken {
 }
 
 impl OpenFile {
-    pub fn new(file: Box<dyn File>, inode: Inode) -> Self {
-        Self { file, inode, taken: Mutex::default() }
+    pub fn new(file: Box<dyn File>, inode: Inode, backing: Option<Arc<BackingId>>) -> Self {
+        Self { file, inode, taken: Mutex::default(), _backing: backing }
     }
 
     pub fn kind(&self) -> Kind {

@@ -9,6 +9,7 @@ use anyhow::{Context, Result, bail};
 use gpufs_client::{Address, Cancel, Error, Node};
 use gpufs_ninep::{Export, Listener, Peer};
 use gpufs_tree::{Server, User};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use crate::connection::Connection;
 use crate::{devices, say, signals};
@@ -116,6 +117,7 @@ impl Serve {
         if let Some(open) = addresses.iter().find(|address| !self.no_auth && !matches!(address, Address::Unix(_))) {
             bail!("anyone who can reach {open} could run shaders here; give --no-auth to allow that");
         }
+        raise_file_limit();
         let stop = signals::cancel_on_signal()?;
         let trees = Arc::new(Trees(devices::server(&self.device, self.threads)?));
         let listeners = addresses.iter().map(Listening::bind).collect::<Result<Vec<_>>>()?;
@@ -131,11 +133,18 @@ impl Serve {
 
 impl Mount {
     pub fn run(self) -> Result<()> {
+        raise_file_limit();
         let root = self.connection.client()?.root();
         let stop = signals::cancel_on_signal()?;
         let unmounted = stop.clone();
         mount_until(root, &self.directory, &stop, move || unmounted.cancel())
     }
+}
+
+/// Each `host` buffer, marker and queue takes a descriptor, and the usual soft limit is 1024.
+fn raise_file_limit() {
+    // If this fails, the command that meets the limit says so.
+    let _ = getrlimit(Resource::RLIMIT_NOFILE).and_then(|(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, hard, hard));
 }
 
 fn mount_until(

@@ -21,8 +21,12 @@ impl Buffer {
     /// or its leaving the bus.
     pub fn wait(&self, condition: Condition, value: i64, timeout: Option<Duration>, cancel: &Cancel) -> Result<()> {
         let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
-        let call = self.header.activity.begin(cancel);
         let Awaited { marker, granted } = self.awaited()?;
+        let call = self.header.activity.begin(cancel);
+        // A deletion stops only the calls that had begun.
+        if self.is_deleted() {
+            call.cancel.cancel();
+        }
         let ended = call.cancel.clone();
         let _watch = granted.as_ref().map(|(_, grant)| grant.watch(move || ended.cancel()));
         let Err(failure) = marker.wait(condition, value, deadline, &call.cancel) else { return Ok(()) };

@@ -18,7 +18,7 @@ fn a_buffer_with_no_size_is_a_plain_file() {
     assert_eq!(file.read(u64::MAX, 4).unwrap(), b"");
     sh.put("0/buffer", b"z").unwrap();
     assert_eq!(sh.get("0/buffer"), b"z");
-    assert_eq!(sh.cat("0/info"), "type buffer\nid 0\nsize 1\nfixed no\nhost no\n");
+    assert_eq!(sh.cat("0/info"), "type buffer\nid 0\nsize 1\nfixed no\nhost no\nresident no\nwindow no\nwaiting 0\n");
 }
 
 #[test]
@@ -36,7 +36,7 @@ fn a_buffer_with_a_size_keeps_it() {
     assert_eq!(sh.get("0/buffer"), b"abcd\0\0");
     sh.put("0/buffer", b"z").unwrap();
     assert_eq!(sh.get("0/buffer"), b"z\0\0\0\0\0");
-    assert_eq!(sh.cat("0/info"), "type buffer\nid 0\nsize 6\nfixed yes\nhost yes\n");
+    assert_eq!(sh.cat("0/info"), "type buffer\nid 0\nsize 6\nfixed yes\nhost yes\nresident no\nwindow no\nwaiting 0\n");
 }
 
 #[test]

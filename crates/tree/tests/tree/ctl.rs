@@ -94,8 +94,8 @@ fn a_bad_command_shows_its_usage() {
     sh.ok("ctl", "n b\nn s");
     let run = "usage: r ENTRY [X [Y [Z]]] | r ENTRY @BUFFER [OFFSET]";
     for (path, command, message) in [
-        ("ctl", "n", "usage: n b [SIZE [host]] | n s | n p SETS"),
-        ("ctl", "n z", "usage: n b [SIZE [host]] | n s | n p SETS"),
+        ("ctl", "n", "usage: n b [SIZE [host]] | n s | n p SETS | n x SIZE SURFACE MARKER"),
+        ("ctl", "n z", "usage: n b [SIZE [host]] | n s | n p SETS | n x SIZE SURFACE MARKER"),
         ("ctl", "n b 4 guest", "usage: n b [SIZE [host]]"),
         ("ctl", "n s 1", "usage: n s"),
         ("ctl", "n p", "usage: n p SETS"),
@@ -109,7 +109,11 @@ fn a_bad_command_shows_its_usage() {
         ("ctl", "c", "'c' is a command for a shader's ctl, and this is the root's ctl"),
         ("0/ctl", "size", "usage: size BYTES"),
         ("0/ctl", "name a b", "usage: name NAME"),
-        ("0/ctl", "grow", "unknown command 'grow'; a buffer's ctl takes: size BYTES | name NAME"),
+        (
+            "0/ctl",
+            "grow",
+            "unknown command 'grow'; a buffer's ctl takes: size BYTES | resident [USER...] | evict | wait [ge|lt|eq|ne] VALUE [MS] | name NAME",
+        ),
         ("1/ctl", "size 4", "'size' is a command for a buffer's ctl, and this is a shader's ctl"),
         ("1/ctl", "spec 1", "usage: spec ID VALUE"),
         ("1/ctl", "set gain", "usage: set NAME VALUE..."),
@@ -126,18 +130,14 @@ fn a_bad_command_shows_its_usage() {
     for size in ["-1", "K", "4KB", "4T", "1.5M", "18446744073709551616", "17179869184G", "é"] {
         fails_with(sh.echo("ctl", &format!("n b {size}")), EINVAL, "SIZE must be a size");
     }
-    assert_eq!(sh.ls(""), "ctl info desc error named 0 1");
+    assert_eq!(sh.ls(""), "ctl info desc error named bus 0 1");
 }
 
 #[test]
 fn reserved_commands_say_that_they_are_not_supported() {
     let sh = Shell::new();
     sh.ok("ctl", "n b\nn s");
-    let reserved = [
-        ("ctl", &["n q", "n x", "lookup"][..]),
-        ("0/ctl", &["resident", "evict", "wait", "image"]),
-        ("1/ctl", &["kernel"]),
-    ];
+    let reserved = [("ctl", &["n q"][..]), ("0/ctl", &["image"]), ("1/ctl", &["kernel"])];
     for (path, commands) in reserved {
         for command in commands {
             let message = format!("'{command}' is not supported by this server");
@@ -183,6 +183,6 @@ fn autofree_takes_only_what_its_file_made_afterwards() {
     sh.ok("ctl", "d 3\nd p 2\nn s\nn p 0\nn b");
     sh.ok("2/ctl", "name doomed");
     drop(ctl);
-    assert_eq!([sh.ls(""), sh.ls("named")], ["ctl info desc error named 0 3 4", ""]);
+    assert_eq!([sh.ls(""), sh.ls("named")], ["ctl info desc error named bus 0 3 4", ""]);
     assert_eq!(sh.cat("desc"), "DescPool 0\nSet 0\nDescPool 2\n");
 }

@@ -128,7 +128,7 @@ fn autofree_ends_runs() {
     let run = Blocked::spinning(&sh, "r main");
     drop(ctl);
     fails(run.outcome(), ECANCELED, "the run was stopped");
-    assert_eq!(sh.ls(""), "ctl info desc error named");
+    assert_eq!(sh.ls(""), "ctl info desc error named bus");
 }
 
 #[test]

@@ -2,10 +2,12 @@
 
 use std::process::Command;
 use std::sync::{Arc, LazyLock};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
 
 use gpufs_device::Device;
 use gpufs_engine::Engine;
-use gpufs_tree::{Cancel, File, Node, OpenMode, Result, Server, User};
+use gpufs_tree::{Cancel, File, Node, OpenMode, Result, Server, Shared, Sharing, User};
 
 pub const READ: OpenMode = OpenMode { read: true, write: false, truncate: false };
 pub const BOTH: OpenMode = OpenMode { read: true, write: true, truncate: false };
@@ -191,4 +193,48 @@ impl Shell {
     pub fn number(&self, path: &str, key: &str) -> u64 {
         self.value(path, key).parse().unwrap()
     }
+}
+
+/// The bus, as these tests use it.
+impl Shell {
+    /// The reply to a command, without its newline.
+    pub fn ask(&self, path: &str, command: &str) -> Result<String> {
+        let ctl = self.hold(path);
+        ctl.say(command).map(|()| ctl.text().trim_end().into())
+    }
+
+    /// Puts a buffer on the bus, and gives the addresses of its surface and its marker.
+    #[track_caller]
+    pub fn resident(&self, id: u32, guests: &str) -> (u64, u64) {
+        let reply = self.ask(&format!("{id}/ctl"), &format!("resident {guests}")).unwrap();
+        let address = |word: &str| u64::from_str_radix(word.strip_prefix("0x").unwrap(), 16).unwrap();
+        reply.split_once(' ').map(|(surface, marker)| (address(surface), address(marker))).unwrap()
+    }
+
+    pub fn window(&self, size: u64, (surface, marker): (u64, u64)) -> Result<String> {
+        self.ask("ctl", &format!("n x {size} {surface:#x} {marker:#x}"))
+    }
+
+    /// Returns once the wait is under way.
+    pub fn start_wait(&self, id: u32, arguments: &str, cancel: &Cancel) -> JoinHandle<Result<()>> {
+        let waiting = || self.number(&format!("{id}/info"), "waiting");
+        let (before, start) = (waiting(), Instant::now());
+        let (ctl, command, cancel) = (self.hold(&format!("{id}/ctl")), format!("wait {arguments}"), cancel.clone());
+        let waiter = thread::spawn(move || ctl.say_until(&command, &cancel));
+        while waiting() == before {
+            assert!(start.elapsed() < Duration::from_secs(30), "the wait never began");
+            thread::sleep(Duration::from_millis(1));
+        }
+        waiter
+    }
+
+    pub fn share(&self, path: &str, how: Sharing) -> Result<Option<Shared>> {
+        self.hold(path).0.share(how)
+    }
+}
+
+/// The trees of ann, bob and eve on one server.
+pub fn three_users() -> [Shell; 3] {
+    let server = Server::new(Engine::new(vec![cpu()]));
+    ["ann", "bob", "eve"].map(|user| Shell::attach(&server, user, ""))
 }
