@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
-use gpufs_shm::{Cancel, Unmet, sleep_until};
+use gpufs_shm::{Cancel, Unmet, sleep_until, spin_until};
 
 use crate::ring::to_bytes;
 use crate::seat::{Debtor, debtor};
@@ -44,10 +44,15 @@ impl Processor {
     }
 
     /// The next packet's index and a private copy of it, if it has been published.
+    ///
+    /// Slots are released in bunches, since producers may be watching the read index, and whenever the ring runs dry.
     #[inline]
     pub fn take(&mut self) -> Option<(u64, RawPacket)> {
         let words = self.ring.shared().take(self.next)?;
         self.next += 1;
+        if self.next - self.released > u64::from(self.ring.size() / 8) || !self.ring.shared().is_published(self.next) {
+            self.release();
+        }
         Some((self.next - 1, to_bytes(words)))
     }
 
@@ -60,19 +65,24 @@ impl Processor {
         }
     }
 
-    /// Releases, and returns when the next packet has been published. With nothing reserved it uses no CPU.
+    /// Whether the next packet is published within a fraction of a millisecond.
     #[inline]
-    pub fn wait(&mut self, cancel: &Cancel) -> Result<(), Fault> {
-        self.release();
+    pub fn spin(&self) -> bool {
         let shared = self.ring.shared();
-        shared.wait_for_packet(self.next, cancel, || self.backlog() != Ok(0)).or(Err(Fault::Cancelled))?;
+        spin_until(None, || shared.is_published(self.next).then_some(())).is_some()
+    }
+
+    /// Returns when the next packet has been published. With nothing reserved it uses no CPU.
+    pub fn sleep(&self, cancel: &Cancel) -> Result<(), Fault> {
+        let shared = self.ring.shared();
+        shared.sleep_for_packet(self.next, cancel, || self.backlog() != Ok(0)).or(Err(Fault::Cancelled))?;
         if shared.is_published(self.next) { Ok(()) } else { self.wait_for_reserved(cancel) }
     }
 
-    /// Stops the queue for good, wakes its producers with the reason, and returns the packets that were left.
-    pub fn stop(self, reason: &str) -> Vec<RawPacket> {
+    /// Stops the queue for good, shows `left` the packets in the ring, and then wakes its producers with the reason.
+    pub fn stop(self, reason: &str, left: impl FnOnce(&[RawPacket])) {
         self.ring.write_reason(reason);
-        self.ring.shared().stop().into_iter().map(to_bytes).collect()
+        self.ring.shared().stop(|packets| left(&packets.into_iter().map(to_bytes).collect::<Vec<_>>()));
     }
 
     #[cold]

@@ -5,14 +5,16 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::time::Instant;
 
-use crate::sys::{AtomicU32, AtomicU64, Cancel, Event, SLOT_WORDS, Unmet, fence, sleep_until, spin_until, wait_until};
+use crate::sys::{AtomicU32, AtomicU64, Cancel, Event, SLOT_WORDS, Unmet, fence, sleep_until, wait_until};
 
 /// A slot whose first byte is HSA's INVALID.
 pub const EMPTY: u64 = 1u64.to_le();
 const TYPE_BITS: u64 = 0xffu64.to_le();
 
-/// Neither state is likely to be left by a stray write.
+/// No state is likely to be left by a stray write.
 pub const RUNNING: u32 = u32::from_le_bytes(*b"runs");
+/// It takes no more packets, and is failing the signals of those that were left.
+pub const STOPPING: u32 = u32::from_le_bytes(*b"ends");
 pub const STOPPED: u32 = u32::from_le_bytes(*b"stop");
 
 pub type Words = [u64; SLOT_WORDS];
@@ -138,23 +140,18 @@ impl Shared<'_> {
         self.slot(index).is_full()
     }
 
-    /// Returns when the packet is there or `alarm` holds. Only a wait that comes to sleep asks `alarm`.
-    #[inline]
-    pub fn wait_for_packet(&self, index: u64, cancel: &Cancel, alarm: impl Fn() -> bool) -> Result<(), Unmet> {
-        match spin_until(None, || self.is_published(index).then_some(())) {
-            Some(()) => Ok(()),
-            None => sleep_until(&[&self.signals.doorbell], None, cancel, || {
-                (self.is_published(index) || alarm()).then_some(())
-            }),
-        }
+    /// Returns when the packet is there or `alarm` holds.
+    pub fn sleep_for_packet(&self, index: u64, cancel: &Cancel, alarm: impl Fn() -> bool) -> Result<(), Unmet> {
+        sleep_until(&[&self.signals.doorbell], None, cancel, || (self.is_published(index) || alarm()).then_some(()))
     }
 
-    /// Stops the queue for good, and returns the packets that will never be taken.
-    pub fn stop(&self) -> Vec<Words> {
-        self.signals.state.store(STOPPED, Release);
+    /// Stops the queue for good, shows `left` the packets that will never be taken, and then wakes the producers.
+    pub fn stop(&self, left: impl FnOnce(Vec<Words>)) {
+        self.signals.state.store(STOPPING, Release);
         fence(SeqCst);
+        left(self.slots.iter().filter_map(Slot::copy).collect());
+        self.signals.state.store(STOPPED, Release);
         self.signals.room.notify_surely();
         self.signals.stopped.notify_surely();
-        self.slots.iter().filter_map(Slot::copy).collect()
     }
 }

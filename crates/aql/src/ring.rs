@@ -5,12 +5,13 @@ use std::mem::offset_of;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::{AtomicI64, AtomicU32, AtomicU64};
+use std::time::{Duration, Instant};
 
-use gpufs_shm::{Layout, Notice, Region};
+use gpufs_shm::{Cancel, Layout, Notice, Region, wait_until};
 
 use crate::protocol::{EMPTY, RUNNING, STOPPED, Shared, Signals, Slot, Words};
 use crate::seat::Seats;
-use crate::{PACKET_BYTES, RawPacket};
+use crate::{Fault, PACKET_BYTES, RawPacket};
 
 pub const MAX_PACKETS: u32 = 1 << 17;
 
@@ -19,6 +20,7 @@ const MAGIC: u64 = u64::from_le_bytes(*b"gpufsqu1");
 const SLOTS_OFFSET: usize = 8192;
 const KERNEL_DISPATCH_FEATURE: u32 = 1;
 const DOORBELL_SIGNAL: i64 = -1;
+const STOP_PATIENCE: Duration = Duration::from_secs(1);
 
 /// On cache lines of its own.
 #[repr(C, align(128))]
@@ -141,11 +143,14 @@ impl Ring {
 
     #[cold]
     pub(crate) fn read_reason(&self) -> String {
-        if self.control().signals.0.state.load(Acquire) == STOPPED {
-            return self.control().reason.read();
+        let Signals { stopped, state, .. } = &self.control().signals.0;
+        let has_stopped = || (state.load(Acquire) == STOPPED).then_some(());
+        if has_stopped().is_none() {
+            // It is stopping, or was overwritten and is about to. Until it has, it may still fail a marker.
+            self.rouse();
+            let _ = wait_until(&[stopped], Some(Instant::now() + STOP_PATIENCE), &Cancel::new(), has_stopped);
         }
-        self.rouse();
-        crate::Fault::Overwritten.to_string()
+        has_stopped().map_or_else(|| Fault::Overwritten.to_string(), |()| self.control().reason.read())
     }
 
     pub(crate) fn write_reason(&self, reason: &str) {

@@ -44,6 +44,10 @@ impl Context for CpuContext {
     fn submit(&self, commands: Vec<Command>, cancel: &Cancel) -> Result<Box<dyn Submission>> {
         Ok(Box::new(Batch { pool: self.pool.clone(), commands, cancel: cancel.clone() }))
     }
+
+    fn batch_limit(&self) -> usize {
+        1
+    }
 }
 
 /// Runs when it is waited for, so that the waiting thread can do the work.

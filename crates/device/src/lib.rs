@@ -66,7 +66,14 @@ pub trait Context: Send + Sync {
     fn compile(&self, spirv: &[u8], specialization: &Specialization) -> Result<Compiled>;
 
     /// Starts a batch. Its commands run in order, and each sees what the earlier ones wrote.
+    ///
+    /// So it is, too, with the batches that one thread submits and then waits for in the same order.
     fn submit(&self, batch: Vec<Command>, cancel: &Cancel) -> Result<Box<dyn Submission>>;
+
+    /// The most commands that are worth gathering into one batch. With 1, each is waited for before the next is read.
+    fn batch_limit(&self) -> usize {
+        256
+    }
 }
 
 /// Bytes on a device. Ranges must lie within `len`. Access during a run gives unspecified bytes, and does no harm.

@@ -6,7 +6,7 @@ use gpufs_device::{Cancel, Watch};
 use parking_lot::{Condvar, Mutex};
 
 /// How long `settle` waits. Only a hung GPU takes this long, and it must not hang whoever stops it.
-const SETTLE_TIMEOUT: Duration = Duration::from_secs(1);
+pub(crate) const SETTLE_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(crate) struct Activity {
@@ -34,11 +34,25 @@ impl Activity {
         let cancel = Cancel::new();
         let forwarded = cancel.clone();
         let watch = caller.watch(move || forwarded.cancel());
+        Call { id: self.enter(cancel.clone()), cancel, activity: self, _watch: watch }
+    }
+
+    /// Lists a call until `leave`. Unlike with `begin`, `stop` cancels this very token.
+    pub fn enter(&self, cancel: Cancel) -> u64 {
         let mut calls = self.calls.lock();
         let id = calls.next_id;
         calls.next_id += 1;
-        calls.live.push((id, cancel.clone()));
-        Call { cancel, activity: self, id, _watch: watch }
+        calls.live.push((id, cancel));
+        id
+    }
+
+    pub fn leave(&self, id: u64) {
+        let mut calls = self.calls.lock();
+        if let Some(index) = calls.live.iter().position(|(known, _)| *known == id) {
+            calls.live.swap_remove(index);
+        }
+        drop(calls);
+        self.ended.notify_all();
     }
 
     pub fn count(&self) -> usize {
@@ -59,7 +73,6 @@ impl Activity {
 
 impl Drop for Call<'_> {
     fn drop(&mut self) {
-        self.activity.calls.lock().live.retain(|(id, _)| *id != self.id);
-        self.activity.ended.notify_all();
+        self.activity.leave(self.id);
     }
 }

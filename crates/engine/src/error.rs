@@ -2,13 +2,15 @@
 
 use std::fmt;
 
+use gpufs_aql::{BadPacket, MAX_PACKETS};
+use gpufs_shm::WaitError;
 use gpufs_spirv::ValueError;
 
 use crate::Addresses;
 use crate::limits::MAX_NAME_BYTES;
 use crate::source::Constant;
 
-pub type Result<T> = std::result::Result<T, Error>;
+pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// The sentences may quote users' text, which is not escaped here.
 #[derive(Debug, thiserror::Error)]
@@ -109,6 +111,29 @@ pub enum Error {
     #[error(transparent)]
     BadPushConstant(ValueError),
 
+    #[error("a queue holds a power of two of packets, up to {MAX_PACKETS}, not {0}")]
+    BadQueueSize(u32),
+    #[error("queue {id} stopped: {reason}")]
+    QueueStopped { id: u32, reason: String },
+    #[error("the write was interrupted after {0} packets")]
+    PartlyPublished(usize),
+    #[error(transparent)]
+    BadPacket(BadPacket),
+    #[error("{name}: {cause}")]
+    BadField { name: &'static str, cause: Box<Error> },
+    #[error("kernel_object {0:#x} is not a handle from 'kernel', or its shader was deleted")]
+    NoKernel(u64),
+    #[error("workgroup_size is {}, and the shader's is {}", axes(given), axes(size))]
+    WrongWorkgroup { given: [u32; 3], size: [u32; 3] },
+    #[error("the shader has barriers, so grid_size {} must be whole workgroups of {}", axes(grid), axes(size))]
+    PartialWorkgroup { grid: [u32; 3], size: [u32; 3] },
+    #[error("the source and the destination of a copy overlap")]
+    Overlap,
+    #[error("the size of a fill is a multiple of 4, not {0}")]
+    BadFillSize(u64),
+    #[error("waiting for marker {marker:#x}: {cause}")]
+    Dependency { marker: u64, cause: WaitError },
+
     #[error("the run was interrupted")]
     Interrupted,
     #[error("the run was stopped")]
@@ -138,6 +163,10 @@ impl fmt::Display for Slot {
         write!(f, "set {} binding {}", self.set, self.binding)?;
         self.name.iter().try_for_each(|name| write!(f, " ({name})"))
     }
+}
+
+fn axes([x, y, z]: &[u32; 3]) -> String {
+    format!("{x}x{y}x{z}")
 }
 
 fn list(names: &[String]) -> String {

@@ -1,12 +1,12 @@
-//! Buffers, shaders, pools and runs, for each user and device.
+//! Buffers, shaders, pools, runs and queues, for each user and device.
 //!
 //! [`Engine::space`] gives a user's [`Space`] on a device. All else is reached from it, so every call is some user's.
 //!
 //! Callers hold objects, not ids. Deleting an object frees its id and its memory at once, and leaves a husk that
 //! answers [`Error::Deleted`]; a pool or shader that still points at a husk counts as unbound.
 //!
-//! No lock is held while a module is parsed, compiled or run. Locks nest in one order: space, shader, pool, buffer,
-//! and then the bus or a surface on it.
+//! No lock is held while a module is parsed, compiled or run. Locks nest in one order: space, kernels, shader, pool,
+//! buffer, and then the bus or a surface on it.
 
 mod activity;
 mod buffer;
@@ -15,11 +15,13 @@ mod contents;
 mod error;
 mod ids;
 mod job;
+mod kernel;
 pub mod limits;
 mod log;
 mod object;
 mod pool;
 mod port;
+mod queue;
 mod shader;
 mod source;
 mod space;
@@ -36,14 +38,17 @@ pub use bus::Addresses;
 use bus::Bus;
 pub use contents::Contents;
 pub use error::{Error, Result, Slot};
+pub use gpufs_aql::{MAX_PACKETS, PACKET_BYTES};
 use gpufs_device::Device;
 pub use gpufs_device::{Cancel, Error as DeviceError, Info as DeviceInfo};
 pub use gpufs_shm::Condition;
 pub use job::{Grid, Job};
+pub use kernel::KernargLayout;
 pub use object::Object;
 use parking_lot::Mutex;
 pub use pool::{Pool, SetStatus};
 pub use port::{Port, Route};
+pub use queue::{DEFAULT_QUEUE_PACKETS, Queue, QueueStatus};
 pub use shader::{Shader, ShaderStatus, Timings};
 pub use source::Constant;
 pub use space::{Space, Usage};

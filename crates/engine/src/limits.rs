@@ -1,7 +1,11 @@
 //! Caps on what one user can make the engine hold for one device. Each is far above real use.
 
-/// Buffers and shaders together.
+/// Buffers, shaders and queues together.
 pub const MAX_OBJECTS: usize = 1 << 20;
+/// Each has a thread.
+pub const MAX_QUEUES: usize = 1024;
+/// Handles from `kernel`. Each keeps its code until its shader is deleted.
+pub const MAX_KERNELS: usize = 1 << 16;
 pub const MAX_POOLS: usize = 1 << 16;
 /// In one pool. Vulkan drivers bind at most 32.
 pub const MAX_SETS: u32 = 64;

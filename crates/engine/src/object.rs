@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use crate::activity::Activity;
-use crate::{Buffer, Error, Shader};
+use crate::{Buffer, Error, Queue, Shader};
 
 #[derive(Clone)]
 pub enum Object {
     Buffer(Arc<Buffer>),
     Shader(Arc<Shader>),
+    Queue(Arc<Queue>),
 }
 
 pub(crate) struct Header {
@@ -25,7 +26,7 @@ impl Header {
 }
 
 impl Object {
-    /// `buffer` or `shader`.
+    /// `buffer`, `shader` or `queue`.
     pub fn kind(&self) -> &'static str {
         self.header().kind
     }
@@ -43,6 +44,7 @@ impl Object {
         match self {
             Self::Buffer(buffer) => buffer.is_deleted(),
             Self::Shader(shader) => shader.is_deleted(),
+            Self::Queue(queue) => queue.is_deleted(),
         }
     }
 
@@ -50,13 +52,19 @@ impl Object {
         if self.is_deleted() { Err(self.header().deleted()) } else { Ok(()) }
     }
 
-    /// Cancels the object's runs. They end soon after; `settle` waits for that.
+    /// Cancels the object's runs, or stops a queue for good. They end soon after; `settle` waits for that.
     pub fn stop(&self) {
+        if let Self::Queue(queue) = self {
+            queue.stop("by a 'stop' command");
+        }
         self.header().activity.stop();
     }
 
     /// Waits, for a bounded time, until the runs that were cancelled have let go of their buffers.
     pub fn settle(&self) {
+        if let Self::Queue(queue) = self {
+            queue.settle();
+        }
         self.header().activity.settle();
     }
 
@@ -64,6 +72,7 @@ impl Object {
         match self {
             Self::Buffer(buffer) => &buffer.header,
             Self::Shader(shader) => &shader.header,
+            Self::Queue(queue) => &queue.header,
         }
     }
 
@@ -72,6 +81,7 @@ impl Object {
         match self {
             Self::Buffer(buffer) => buffer.destroy(),
             Self::Shader(shader) => shader.destroy(),
+            Self::Queue(queue) => queue.destroy(),
         }
         self.stop();
     }

@@ -64,6 +64,23 @@ pub struct ShaderStatus {
     pub timings: Timings,
 }
 
+/// A module's interface, the index of one of its entry points, and that one's code.
+type CompiledEntry = (Arc<Interface>, usize, Arc<dyn Kernel>);
+
+impl Code {
+    fn entry(&self, name: &str) -> Result<CompiledEntry> {
+        let (interface, kernels) = match self {
+            Code::Missing => return Err(Error::NotCompiled),
+            Code::Stale(what) => return Err(Error::Stale(what)),
+            Code::Ready { interface, kernels } => (interface, kernels),
+        };
+        let names = || interface.entries.iter().map(|known| &known.name);
+        let index = names().position(|known| known == name);
+        let index = index.ok_or_else(|| Error::NoEntry { name: name.into(), known: names().cloned().collect() })?;
+        Ok((interface.clone(), index, kernels[index].clone()))
+    }
+}
+
 impl State {
     fn edit_source(&mut self, what: &'static str) -> &mut Source {
         if !matches!(self.code, Code::Missing) {
@@ -152,21 +169,19 @@ impl Shader {
     /// Takes the code, the pool's bindings and the push constants as they are now.
     pub fn job(&self, entry: &str, grid: &Grid) -> Result<Job<'_>> {
         let state = self.state()?;
-        let (entries, kernels) = match &state.code {
-            Code::Missing => return Err(Error::NotCompiled),
-            Code::Stale(what) => return Err(Error::Stale(what)),
-            Code::Ready { interface, kernels } => (&interface.entries, kernels),
-        };
-        let (found, kernel) = entries.iter().zip(kernels).find(|(known, _)| known.name == entry).ok_or_else(|| {
-            Error::NoEntry { name: entry.into(), known: entries.iter().map(|known| known.name.clone()).collect() }
-        })?;
+        let (interface, index, kernel) = state.code.entry(entry)?;
+        let found = &interface.entries[index];
         let bindings = match (&state.pool, found.bindings.first()) {
             (_, None) => Vec::new(),
             (None, Some(first)) => return Err(Error::NoPoolChosen(first.into())),
             (Some(pool), _) => pool.resolve(&found.bindings)?,
         };
-        let dispatch = Dispatch { kernel: kernel.clone(), bindings, push: state.push.clone(), groups: grid.resolve()? };
+        let dispatch = Dispatch { kernel, bindings, push: state.push.clone(), groups: grid.resolve()? };
         Ok(Job { shader: self, dispatch })
+    }
+
+    pub(crate) fn compiled_entry(&self, name: &str) -> Result<CompiledEntry> {
+        self.state()?.code.entry(name)
     }
 
     pub(crate) fn record_run(&self, time: Duration) {

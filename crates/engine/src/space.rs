@@ -10,15 +10,17 @@ use parking_lot::Mutex;
 use crate::activity::Activity;
 use crate::buffer::Backing;
 use crate::bus::Bus;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, check_count};
 use crate::ids::Ids;
-use crate::limits::{MAX_NAME_BYTES, MAX_OBJECTS, MAX_POOLS};
+use crate::kernel::Kernels;
+use crate::limits::{MAX_NAME_BYTES, MAX_OBJECTS, MAX_POOLS, MAX_QUEUES};
 use crate::object::{Header, Object};
 use crate::staging::Staging;
-use crate::{Addresses, Buffer, Placement, Pool, Port, Shader, User};
+use crate::{Addresses, Buffer, Placement, Pool, Port, Queue, Shader, User};
 
 pub struct Space {
     port: Arc<Port>,
+    kernels: Arc<Kernels>,
     total_bindings: Arc<AtomicU64>,
     tables: Mutex<Tables>,
 }
@@ -26,6 +28,7 @@ pub struct Space {
 struct Tables {
     objects: Ids<Object>,
     pools: Ids<Arc<Pool>>,
+    queues: usize,
     last_serial: u64,
     named: BTreeMap<String, Object>,
     /// The inverse of `named`, by id.
@@ -37,6 +40,7 @@ pub struct Usage {
     pub buffers: usize,
     pub buffer_bytes: u64,
     pub shaders: usize,
+    pub queues: usize,
     pub pools: usize,
     pub running: usize,
 }
@@ -65,13 +69,14 @@ impl Space {
         let tables = Tables {
             objects: Ids::new("objects", MAX_OBJECTS),
             pools: Ids::new("pools", MAX_POOLS),
+            queues: 0,
             last_serial: 0,
             named: BTreeMap::new(),
             names: HashMap::new(),
         };
         let port =
             Arc::new(Port { user, device: device.info().clone(), context: Arc::new(Staging(device.open()?)), bus });
-        Ok(Self { port, total_bindings: Arc::default(), tables: Mutex::new(tables) })
+        Ok(Self { port, kernels: Arc::default(), total_bindings: Arc::default(), tables: Mutex::new(tables) })
     }
 
     pub fn user(&self) -> &User {
@@ -115,6 +120,22 @@ impl Space {
         })
     }
 
+    /// A running queue with room for that many packets.
+    pub fn new_queue(&self, packets: u32) -> Result<Object> {
+        let mut tables = self.tables.lock();
+        check_count("queues", tables.queues as u64 + 1, MAX_QUEUES as u64)?;
+        let queue = Queue::start(tables.header("queue")?, packets, self.port.clone(), self.kernels.clone())?;
+        let object = Object::Queue(Arc::new(queue));
+        tables.objects.insert(object.clone());
+        tables.queues += 1;
+        Ok(object)
+    }
+
+    /// The handle by which this space's packets name an entry point, as it is compiled now.
+    pub fn kernel(&self, shader: &Arc<Shader>, entry: &str) -> Result<u64> {
+        self.kernels.handle(shader, entry)
+    }
+
     /// A pool whose sets have no bindings yet.
     pub fn new_pool(&self, sets: u32) -> Result<Arc<Pool>> {
         let mut tables = self.tables.lock();
@@ -154,8 +175,12 @@ impl Space {
         if tables.holds(object) {
             tables.objects.remove(object.id());
             tables.unname(object.id());
+            tables.queues -= usize::from(matches!(object, Object::Queue(_)));
             drop(tables);
             object.destroy();
+            if let Object::Shader(shader) = object {
+                self.kernels.forget(shader);
+            }
         }
     }
 
@@ -211,6 +236,7 @@ impl Space {
                     usage.shaders += 1;
                     usage.running += shader.header.activity.count();
                 }
+                Object::Queue(_) => usage.queues += 1,
             }
         }
         usage

@@ -63,6 +63,10 @@ impl Context for Staging {
         self.0.compile(spirv, specialization)
     }
 
+    fn batch_limit(&self) -> usize {
+        self.0.batch_limit()
+    }
+
     fn submit(&self, mut batch: Vec<Command>, cancel: &Cancel) -> Result<Box<dyn Submission>> {
         let mut staged: Vec<_> =
             batch.iter_mut().flat_map(ranges).filter(|range| Staged::of(&range.memory).is_some()).collect();

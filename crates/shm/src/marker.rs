@@ -167,10 +167,16 @@ impl Marker {
     /// What a wait would return now, if anything. A condition that holds counts even if the marker has ended.
     #[inline]
     pub fn poll(&self, condition: Condition, value: i64) -> Option<Result<i64, WaitError>> {
+        self.poll_with(|marker| condition.holds(marker, value))
+    }
+
+    /// As `poll`, with any test of the value.
+    #[inline]
+    pub fn poll_with(&self, test: impl FnOnce(i64) -> bool) -> Option<Result<i64, WaitError>> {
         // In this order, a last value that was stored before the end is never missed.
         let (state, current) = (self.page().state.load(Acquire), self.load());
         match state {
-            _ if condition.holds(current, value) => Some(Ok(current)),
+            _ if test(current) => Some(Ok(current)),
             LIVE => None,
             _ => Some(Err(self.ending(state))),
         }

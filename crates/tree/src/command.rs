@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use gpufs_engine::{Addresses, Condition, Constant, Placement, Span, User};
+use gpufs_engine::{Addresses, Condition, Constant, DEFAULT_QUEUE_PACKETS, Placement, Span, User};
 
 use crate::text::quoted;
 use crate::{Error, Result};
@@ -24,6 +24,7 @@ pub enum New {
     Buffer(Option<u64>, Placement),
     Window { size: u64, addresses: Addresses },
     Shader,
+    Queue { packets: u32 },
     Pool { sets: u32 },
 }
 
@@ -41,6 +42,7 @@ pub enum ShaderCommand<'a> {
     Name(&'a str),
     Specialize(Constant, &'a str),
     Compile,
+    Kernel(&'a str),
     Set { path: &'a str, values: &'a [&'a str] },
     UsePool(u32),
     Run { entry: &'a str, groups: [u32; 3] },
@@ -60,6 +62,7 @@ const ROOT: Grammar = Grammar {
     usages: &[
         "n b [SIZE [host]]",
         "n s",
+        "n q [PACKETS]",
         "n p SETS",
         "n x SIZE SURFACE MARKER",
         "s POOL SET COUNT",
@@ -70,7 +73,7 @@ const ROOT: Grammar = Grammar {
         "autofree",
         "lookup [USER/]NAME",
     ],
-    unsupported: &["n q"],
+    unsupported: &[],
 };
 
 const BUFFER: Grammar = Grammar {
@@ -88,10 +91,13 @@ const SHADER: Grammar = Grammar {
         "b POOL",
         "r ENTRY [X [Y [Z]]]",
         "r ENTRY @BUFFER [OFFSET]",
+        "kernel ENTRY",
         "name NAME",
     ],
-    unsupported: &["kernel"],
+    unsupported: &[],
 };
+
+const QUEUE: Grammar = Grammar { file: "a queue's ctl", usages: &["name NAME"], unsupported: &[] };
 
 /// Why a line is not a command.
 enum Fault {
@@ -126,6 +132,14 @@ pub fn for_shader<'a>(words: &'a [&'a str]) -> Result<ShaderCommand<'a>> {
     shader_command(words).map_err(|fault| SHADER.explain(words, fault))
 }
 
+/// The name that a queue is to have, which is all that its ctl can say.
+pub fn for_queue<'a>(words: &[&'a str]) -> Result<&'a str> {
+    match *words {
+        ["name", name] => Ok(name),
+        _ => Err(QUEUE.explain(words, Fault::Shape)),
+    }
+}
+
 fn root_command(words: &[&str]) -> Parsed<RootCommand> {
     use RootCommand as C;
     Ok(match *words {
@@ -133,6 +147,8 @@ fn root_command(words: &[&str]) -> Parsed<RootCommand> {
         ["n", "b", bytes] => C::New(New::Buffer(Some(size("SIZE", bytes)?), Placement::Device)),
         ["n", "b", bytes, "host"] => C::New(New::Buffer(Some(size("SIZE", bytes)?), Placement::Host)),
         ["n", "s"] => C::New(New::Shader),
+        ["n", "q"] => C::New(New::Queue { packets: DEFAULT_QUEUE_PACKETS }),
+        ["n", "q", packets] => C::New(New::Queue { packets: number("PACKETS", packets)? }),
         ["n", "p", sets] => C::New(New::Pool { sets: number("SETS", sets)? }),
         ["n", "x", bytes, surface, marker] => C::New(New::Window {
             size: size("SIZE", bytes)?,
@@ -209,6 +225,7 @@ fn shader_command<'a>(words: &'a [&'a str]) -> Parsed<ShaderCommand<'a>> {
             C::Specialize(Constant::Id(number("ID", id)?), value)
         }
         ["spec", name, value] => C::Specialize(Constant::Name(name.into()), value),
+        ["kernel", entry] => C::Kernel(entry),
         ["c"] => C::Compile,
         ["b", pool] => C::UsePool(number("POOL", pool)?),
         ["name", name] => C::Name(name),
@@ -271,7 +288,7 @@ impl Grammar {
 
     fn unknown(&self, words: &[&str]) -> String {
         let verb = quoted(words.first().unwrap_or(&""));
-        let homes = [ROOT, BUFFER, SHADER].into_iter().filter(|other| other.usage(words).is_some());
+        let homes = [ROOT, BUFFER, SHADER, QUEUE].into_iter().filter(|other| other.usage(words).is_some());
         match homes.map(|home| home.file).collect::<Vec<_>>().as_slice() {
             [] => format!("unknown command {verb}; {} takes: {}", self.file, self.usages.join(" | ")),
             homes => format!("{verb} is a command for {}, and this is {}", homes.join(" or "), self.file),

@@ -69,15 +69,18 @@ impl Ctl {
     /// Returns the reply: a line, or nothing.
     fn execute(&self, words: &[&str], cancel: &Cancel) -> Result<String> {
         match &self.owner {
-            None => return self.on_root(command::for_root(words)?),
+            None => self.on_root(command::for_root(words)?),
             Some(object @ Object::Buffer(buffer)) => {
-                return self.on_buffer(object, buffer, command::for_buffer(words)?, cancel);
+                self.on_buffer(object, buffer, command::for_buffer(words)?, cancel)
             }
             Some(object @ Object::Shader(shader)) => {
-                self.on_shader(object, shader, command::for_shader(words)?, cancel)?;
+                self.on_shader(object, shader, command::for_shader(words)?, cancel)
+            }
+            Some(object @ Object::Queue(_)) => {
+                self.tree.space.set_name(object, command::for_queue(words)?)?;
+                Ok(String::new())
             }
         }
-        Ok(String::new())
     }
 
     fn on_root(&self, command: RootCommand) -> Result<String> {
@@ -128,22 +131,27 @@ impl Ctl {
     fn on_shader(
         &self,
         object: &Object,
-        shader: &Shader,
+        shader: &Arc<Shader>,
         command: ShaderCommand,
         cancel: &Cancel,
-    ) -> gpufs_engine::Result<()> {
+    ) -> Result<String> {
         let space = &self.tree.space;
         match command {
-            ShaderCommand::Name(name) => space.set_name(object, name),
-            ShaderCommand::Specialize(constant, value) => shader.specialize(&constant, value),
-            ShaderCommand::Compile => shader.compile(),
-            ShaderCommand::Set { path, values } => shader.set_push_constant(path, values),
-            ShaderCommand::UsePool(pool) => shader.use_pool(space.pool(pool)?),
-            ShaderCommand::Run { entry, groups } => shader.job(entry, &Grid::Direct(groups))?.run(cancel),
+            ShaderCommand::Name(name) => space.set_name(object, name)?,
+            ShaderCommand::Specialize(constant, value) => shader.specialize(&constant, value)?,
+            ShaderCommand::Compile => shader.compile()?,
+            ShaderCommand::Set { path, values } => shader.set_push_constant(path, values)?,
+            ShaderCommand::UsePool(pool) => shader.use_pool(space.pool(pool)?)?,
+            ShaderCommand::Run { entry, groups } => shader.job(entry, &Grid::Direct(groups))?.run(cancel)?,
             ShaderCommand::RunIndirect { entry, buffer, offset } => {
-                shader.job(entry, &Grid::Indirect { buffer: space.buffer(buffer)?, offset })?.run(cancel)
+                shader.job(entry, &Grid::Indirect { buffer: space.buffer(buffer)?, offset })?.run(cancel)?;
+            }
+            ShaderCommand::Kernel(entry) => {
+                self.check_room_for_reply()?;
+                return Ok(format!("{:#x}\n", space.kernel(shader, entry)?));
             }
         }
+        Ok(String::new())
     }
 
     fn check_room_for_reply(&self) -> Result<()> {
@@ -161,6 +169,7 @@ impl Ctl {
             New::Buffer(size, placement) => Owned::Object(space.new_buffer(size, placement)?),
             New::Window { size, addresses } => Owned::Object(space.new_window(size, addresses)?),
             New::Shader => Owned::Object(space.new_shader()?),
+            New::Queue { packets } => Owned::Object(space.new_queue(packets)?),
             New::Pool { sets } => Owned::Pool(space.new_pool(sets)?),
         };
         let id = made.id();

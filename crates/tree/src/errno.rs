@@ -27,11 +27,21 @@ fn errno(cause: &Cause) -> i32 {
         Cause::Interrupted | Cause::WaitInterrupted => libc::EINTR,
         // Not EINTR: most runtimes retry that, and would start the stopped run again.
         Cause::Stopped | Cause::WaitStopped | Cause::Device(DeviceError::Cancelled) => libc::ECANCELED,
+        Cause::PartlyPublished(_) => libc::ECANCELED,
+        Cause::QueueStopped { .. } | Cause::Dependency { .. } => libc::EIO,
         Cause::Device(DeviceError::OutOfMemory(_)) => libc::ENOMEM,
         Cause::Device(DeviceError::Failed(_)) | Cause::CompilerPanic(_) | Cause::MarkerFailed(_) => libc::EIO,
         Cause::Device(DeviceError::Refused(_))
         | Cause::NotABuffer { .. }
         | Cause::BadName
+        | Cause::BadQueueSize(_)
+        | Cause::BadPacket(_)
+        | Cause::BadField { .. }
+        | Cause::NoKernel(_)
+        | Cause::WrongWorkgroup { .. }
+        | Cause::PartialWorkgroup { .. }
+        | Cause::Overlap
+        | Cause::BadFillSize(_)
         | Cause::IsAWindow { .. }
         | Cause::NotASurface(_)
         | Cause::NotAMarker(_)

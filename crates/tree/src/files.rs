@@ -23,7 +23,7 @@ pub type Result<T> = std::result::Result<T, Error>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Directory,
-    /// A ctl file: offsets and truncation mean nothing, and a write may block.
+    /// A ctl or queue file: offsets and truncation mean nothing, and a write may block.
     Stream,
     /// Text made at each open, whose length is not known before.
     Text,

@@ -2,8 +2,10 @@
 
 use std::fmt::Display;
 
-use gpufs_engine::{Addresses, Buffer, BusStatus, Object, Placement, Route, Shader, Space, limits};
-use gpufs_spirv::{Binding, BindingKind, Block, Interface, Layout, Member};
+use gpufs_engine::{
+    Addresses, Buffer, BusStatus, KernargLayout, MAX_PACKETS, Object, Placement, Queue, Route, Shader, Space, limits,
+};
+use gpufs_spirv::{Binding, BindingKind, Block, EntryPoint, Interface, Layout, Member};
 
 use crate::Result;
 use crate::ctl::MAX_REPLY_BYTES;
@@ -45,6 +47,9 @@ pub fn root(tree: &Tree) -> String {
     lines.add("max_reply_bytes", MAX_REPLY_BYTES);
     lines.add("max_objects", limits::MAX_OBJECTS);
     lines.add("max_pools", limits::MAX_POOLS);
+    lines.add("max_queues", limits::MAX_QUEUES);
+    lines.add("max_queue_packets", MAX_PACKETS);
+    lines.add("max_kernels", limits::MAX_KERNELS);
     lines.add("max_sets", limits::MAX_SETS);
     lines.add("max_bindings", limits::MAX_BINDINGS);
     lines.add("max_total_bindings", limits::MAX_TOTAL_BINDINGS);
@@ -56,6 +61,7 @@ pub fn root(tree: &Tree) -> String {
     lines.add("buffers", usage.buffers);
     lines.add("buffer_bytes", usage.buffer_bytes);
     lines.add("shaders", usage.shaders);
+    lines.add("queues", usage.queues);
     lines.add("pools", usage.pools);
     lines.add("running", usage.running);
     lines.0
@@ -88,6 +94,7 @@ pub fn object(space: &Space, object: &Object) -> Result<String> {
     match object {
         Object::Buffer(buffer) => add_buffer(&mut lines, buffer)?,
         Object::Shader(shader) => add_shader(&mut lines, shader)?,
+        Object::Queue(queue) => add_queue(&mut lines, queue)?,
     }
     Ok(lines.0)
 }
@@ -127,6 +134,18 @@ fn add_addresses(lines: &mut Lines, addresses: Addresses) {
     lines.add("marker", format!("{:#x}", addresses.marker));
 }
 
+fn add_queue(lines: &mut Lines, queue: &Queue) -> Result<()> {
+    let status = queue.status()?;
+    lines.add("packets", status.packets);
+    lines.add("state", if status.reason.is_some() { "stopped" } else { "running" });
+    status.reason.iter().for_each(|reason| lines.add("reason", reason));
+    lines.add("write_index", status.write_index);
+    lines.add("read_index", status.read_index);
+    lines.add("completed", status.completed);
+    status.awaited.iter().for_each(|marker| lines.add("waiting_for", format!("{marker:#x}")));
+    Ok(())
+}
+
 fn add_shader(lines: &mut Lines, shader: &Shader) -> Result<()> {
     let status = shader.status()?;
     lines.add("size", status.size);
@@ -157,6 +176,18 @@ fn add_interface(lines: &mut Lines, interface: &Interface) {
             lines.add("push", format!("{} {}", name(block), block.size()));
             add_members(lines, "", 0, &block.members);
         }
+        add_kernargs(lines, entry);
+    }
+}
+
+fn add_kernargs(lines: &mut Lines, entry: &EntryPoint) {
+    let layout = KernargLayout::of(entry);
+    lines.add("kernarg_size", layout.size);
+    for (index, Binding { set, binding, .. }) in (0..).zip(&entry.bindings) {
+        lines.add("kernarg", format!("{} binding {set} {binding}", index * KernargLayout::BINDING_BYTES));
+    }
+    if entry.push.is_some() {
+        lines.add("kernarg", format!("{} push", layout.push_offset));
     }
 }
 

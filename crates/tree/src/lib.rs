@@ -8,6 +8,7 @@ mod info;
 mod marker;
 mod node;
 mod open;
+mod queue;
 mod text;
 mod tree;
 

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use gpufs_engine::{Buffer, Contents, Object, Shader};
+use gpufs_engine::{Buffer, Contents, Object, Queue, Shader};
 
 use crate::ctl::Ctl;
 use crate::marker;
 use crate::open::{Checked, Data, Snapshot};
+use crate::queue::Packets;
 use crate::text::quoted;
 use crate::tree::{Tree, serial};
 use crate::{Error, File, Kind, Node, OpenMode, Result, Stat, info};
@@ -34,6 +35,7 @@ enum Role {
     Text(Text),
     Data(Arc<dyn Contents>),
     Marker(Arc<Buffer>),
+    Queue(Arc<Queue>),
 }
 
 #[derive(Clone)]
@@ -61,6 +63,7 @@ fn files_of(tree: &Tree, owner: Option<&Object>) -> Vec<(&'static str, Role)> {
         Some(Object::Buffer(buffer)) => {
             files.extend([("buffer", Role::Data(buffer.clone())), ("marker", Role::Marker(buffer.clone()))])
         }
+        Some(Object::Queue(queue)) => files.push(("queue", Role::Queue(queue.clone()))),
         Some(Object::Shader(shader)) => files.extend([
             ("shader", Role::Data(shader.module())),
             ("push", Role::Data(shader.push_constants())),
@@ -125,6 +128,7 @@ impl Entry {
         Ok(match self.role.clone() {
             Role::Ctl => self.checked(mode, Ctl::new(tree, owner, mode.read)),
             Role::Data(contents) => self.checked(mode, Data(contents)),
+            Role::Queue(queue) => self.checked(mode, Packets::new(tree, queue)),
             Role::Marker(buffer) => self.checked(mode, marker::open(buffer)),
             Role::Text(text) => self.checked(mode, Snapshot::new(move || text.render(&tree, owner.as_ref()))),
             Role::Directory | Role::Named => unreachable!("check_access refuses directories"),
@@ -152,7 +156,7 @@ impl Node for Entry {
         self.check_alive()?;
         let (kind, len) = match &self.role {
             Role::Directory | Role::Named => (Kind::Directory, 0),
-            Role::Ctl => (Kind::Stream, 0),
+            Role::Ctl | Role::Queue(_) => (Kind::Stream, 0),
             Role::Text(_) | Role::Marker(_) => (Kind::Text, 0),
             Role::Data(contents) => (Kind::Data, contents.size()?),
         };

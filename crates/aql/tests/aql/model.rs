@@ -79,7 +79,7 @@ impl Ring {
     fn consume(&self, count: u64) -> Vec<u64> {
         let shared = self.shared();
         let next = |index| {
-            shared.wait_for_packet(index, &Cancel, || false).unwrap();
+            shared.sleep_for_packet(index, &Cancel, || false).unwrap();
             let [header, body] = shared.take(index).unwrap();
             assert_eq!(header, body << 8, "a torn packet");
             shared.release(index + 1);
@@ -148,7 +148,8 @@ fn a_stop_finds_each_packet_or_its_producer_is_told() {
     check(3, || {
         let ring = Ring::new(1);
         let producer = spawn(&ring, |ring| [1, 2].map(|tag| ring.publish(tag)));
-        let left = ring.shared().stop();
+        let mut left = Vec::new();
+        ring.shared().stop(|packets| left = packets);
         let [first, second] = producer.join().unwrap();
         assert!(!second && (!first || left == [[1 << 8, 1]]));
         assert_eq!(ring.signals.state.load(Relaxed), STOPPED);

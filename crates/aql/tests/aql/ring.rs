@@ -18,7 +18,7 @@ fn tagged(tag: u64) -> RawPacket {
 }
 
 fn next(processor: &mut Processor) -> Result<RawPacket, Fault> {
-    processor.wait(&Cancel::new())?;
+    processor.sleep(&Cancel::new())?;
     Ok(processor.take().unwrap().1)
 }
 
@@ -52,7 +52,7 @@ fn a_stop_wakes_all_who_wait() {
         scope.spawn(|| assert_eq!(producer.publish(&[tagged(2)], None, &never).err(), stopped));
         scope.spawn(|| assert_eq!(producer.wait(&marker, Condition::Eq, 1, None, &never).err(), stopped));
         thread::sleep(Duration::from_millis(20));
-        assert_eq!(processor.stop("because"), [tagged(1)]);
+        processor.stop("because", |left| assert_eq!(left, [tagged(1)]));
     });
 }
 

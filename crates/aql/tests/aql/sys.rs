@@ -6,7 +6,7 @@ use loom::sync::atomic::Ordering::Relaxed;
 pub use loom::sync::atomic::{AtomicU32, AtomicU64, fence};
 use loom::sync::{Condvar, Mutex};
 
-pub use crate::event::{Event, Unmet, sleep_until, spin_until, wait_until};
+pub use crate::event::{Event, Unmet, sleep_until, wait_until};
 
 /// A header and one word of body show every order that more words would.
 pub const SLOT_WORDS: usize = 2;
