@@ -13,6 +13,8 @@ pub enum Backend {
     Llvm {
         llvm: Llvm,
         target: Target,
+        /// See `codegen::Options::parts`.
+        parts: Option<u32>,
     },
 }
 
@@ -22,13 +24,22 @@ impl Backend {
         let isa = env::var_os("GPUFS_ISA").unwrap_or_default();
         let target = target(&isa.to_string_lossy()).map_err(|cause| Error::Failed(format!("GPUFS_ISA: {cause}")))?;
         let (cause, cure) = match Llvm::find() {
-            Ok(llvm) => return Ok((Backend::Llvm { llvm, target }, None)),
+            Ok(llvm) => return Ok((Backend::Llvm { llvm, target, parts: parts()? }, None)),
             Err(cause @ OpenError::Declined) => (cause, "unset it"),
             Err(cause @ OpenError::NotFound) => (cause, "install your system's LLVM, or set GPUFS_LLVM to a libLLVM,"),
             Err(error) => return Err(Error::Failed(error.to_string())),
         };
         let warning = format!("{cause}, so shaders are interpreted, hundreds of times slower; {cure} to compile them");
         Ok((Backend::Interpreter, Some(warning)))
+    }
+}
+
+fn parts() -> Result<Option<u32>> {
+    let text = env::var_os("GPUFS_GANG").unwrap_or_default();
+    match text.to_string_lossy().parse() {
+        _ if text.is_empty() => Ok(None),
+        Ok(parts @ (0 | 1 | 2 | 4)) => Ok(Some(parts)),
+        _ => Err(Error::Failed(format!("GPUFS_GANG: {text:?} is not one of 0, 1, 2 and 4"))),
     }
 }
 
@@ -48,7 +59,10 @@ impl fmt::Display for Backend {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Backend::Interpreter => f.write_str("interpreter"),
-            Backend::Llvm { llvm, target } => write!(f, "llvm {} {}", llvm.version(), target.isa),
+            Backend::Llvm { llvm, target, parts } => {
+                write!(f, "llvm {} {}", llvm.version(), target.isa)?;
+                parts.map_or(Ok(()), |parts| write!(f, " gang {parts}"))
+            }
         }
     }
 }

@@ -52,8 +52,8 @@ impl CpuKernel {
             (kernel.buffers as usize, kernel.workgroup_size, has_barriers(&kernel));
         let (program, large) = match backend.clone() {
             Backend::Interpreter => (Program::Interpreted(Arc::new(kernel)).within_limit()?, None),
-            Backend::Llvm { llvm, target } => {
-                let recipe = Recipe { kernel, llvm, target, dump };
+            Backend::Llvm { llvm, target, parts } => {
+                let recipe = Recipe { kernel, llvm, target, parts, dump };
                 (Program::build(&recipe, false, watch)?, Some(LargeVariant { recipe, program: Mutex::default() }))
             }
         };
@@ -81,9 +81,10 @@ impl CpuKernel {
         let (kernel, backend) = match (&self.program, &self.large) {
             _ if self.has_barriers => return Err(refused("a shader with barriers cannot run a partial workgroup")),
             (Program::Interpreted(kernel), _) => (&**kernel, Backend::Interpreter),
-            (_, Some(LargeVariant { recipe, .. })) => {
-                (&recipe.kernel, Backend::Llvm { llvm: recipe.llvm.clone(), target: recipe.target.clone() })
-            }
+            (_, Some(LargeVariant { recipe, .. })) => (
+                &recipe.kernel,
+                Backend::Llvm { llvm: recipe.llvm.clone(), target: recipe.target.clone(), parts: recipe.parts },
+            ),
             (Program::Native(_), None) => unreachable!("machine code keeps its recipe"),
         };
         let build = || CpuKernel::new(partial::guarded(kernel.clone()), &backend, None, &mut Stopwatch::start());

@@ -4,6 +4,7 @@
 //! |---|---|
 //! | `GPUFS_LLVM` | the libLLVM to load, or `none` to interpret |
 //! | `GPUFS_ISA` | `sse`, `avx2`, `avx512` or `neon`: use nothing wider |
+//! | `GPUFS_GANG` | 1, 2 or 4 registers for every gang, or 0 for scalar code |
 //! | `GPUFS_DUMP` | a folder that gets each kernel's IR, LLVM text and assembly |
 
 mod backend;

@@ -23,12 +23,13 @@ pub struct Recipe {
     pub kernel: ir::Kernel,
     pub llvm: Llvm,
     pub target: Target,
+    pub parts: Option<u32>,
     pub dump: Option<Dump>,
 }
 
 impl Recipe {
     pub fn build(&self, large_buffers: bool, watch: &mut Stopwatch) -> Result<Native> {
-        let options = codegen::Options { large_buffers, ..codegen::Options::new(self.target.isa) };
+        let options = codegen::Options { isa: self.target.isa, large_buffers, parts: self.parts };
         let generated = codegen::generate(&self.kernel, &options).map_err(refused)?;
         watch.lap("generate");
         if let Some(dump) = &self.dump {

@@ -28,7 +28,8 @@ fn spirv(local_size: u32, declarations: &str, body: &str) -> Vec<u8> {
 
 fn backends() -> Vec<Backend> {
     let llvm = Llvm::from_toolchain().expect("the toolchain's libLLVM");
-    let compilers = Target::all_on_host().into_iter().map(|target| Backend::Llvm { llvm: llvm.clone(), target });
+    let compilers =
+        Target::all_on_host().into_iter().map(|target| Backend::Llvm { llvm: llvm.clone(), target, parts: None });
     compilers.chain([Backend::Interpreter]).collect()
 }
 

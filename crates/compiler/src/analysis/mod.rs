@@ -1,9 +1,13 @@
 //! What the code generator needs to know about a kernel's values.
 
+mod cost;
+mod float_range;
 mod gang;
+mod pressure;
 mod range;
 mod shape;
 
+pub use float_range::float_range;
 pub use gang::Gang;
 pub use range::Ranges;
 pub use shape::{Shape, Shapes};

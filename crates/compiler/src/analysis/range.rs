@@ -11,13 +11,16 @@ type Range = (u64, u64);
 
 pub struct Ranges {
     ranges: Vec<Range>,
+    /// Whether the bound rests on a counter's, which does not hold on the way out of its loop.
+    has_counter: Vec<bool>,
 }
 
 impl Ranges {
     pub fn of(kernel: &Kernel, gang: Gang, shapes: &Shapes) -> Ranges {
         let values = &kernel.values;
         let start = |value| values.as_constant(value).map_or((0, values.ty(value).mask()), |bits| (bits, bits));
-        let mut this = Ranges { ranges: (0..values.count() as u32).map(Value).map(start).collect() };
+        let ranges = (0..values.count() as u32).map(Value).map(start).collect();
+        let mut this = Ranges { ranges, has_counter: vec![false; values.count()] };
         let definitions = kernel.definitions();
         walk(&kernel.body, &mut |stmt| {
             let found = match stmt {
@@ -30,9 +33,16 @@ impl Ranges {
                 && (matches!(stmt, Stmt::Let(..)) || shapes.get(value).is_uniform())
             {
                 this.ranges[value.index()] = range;
+                this.has_counter[value.index()] = definitions[value.index()]
+                    .is_none_or(|op| op.operand_list().iter().any(|operand| this.has_counter[operand.index()]));
             }
         });
         this
+    }
+
+    /// Whether no lane has the sign bit set, wherever the value is used.
+    pub fn is_positive(&self, kernel: &Kernel, value: Value) -> bool {
+        !self.has_counter[value.index()] && self.max(value) < kernel.values.ty(value).sign_bit()
     }
 
     /// No lane of the value is greater, wherever memory is accessed.

@@ -157,6 +157,7 @@ impl Analysis<'_> {
         let wrap = |step: i64| ty.signed(step as u64);
         fact.shape = match fact.shape {
             shape if shape.is_uniform() => shape,
+            _ if self.gang.width() == 1 => Shape::Gang,
             _ if !matches!(ty, Type::I32 | Type::I64) => Shape::Varying,
             Shape::Affine { stride, across } => match (wrap(stride), across.map(wrap)) {
                 (0, across) if across == Some(0) || self.gang.rows() == 1 => Shape::Gang,

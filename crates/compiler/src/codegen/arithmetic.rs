@@ -3,7 +3,8 @@
 use super::Generator;
 use super::text::{Reg, Ty};
 use super::values::scalar_ty;
-use crate::ir::{self, Binary, Compare, Convert, Op, Type, Unary};
+use crate::analysis::float_range;
+use crate::ir::{self, Binary, Compare, Convert, Op, Type, Unary, Value};
 use crate::target::Isa;
 
 impl Generator<'_> {
@@ -12,6 +13,15 @@ impl Generator<'_> {
             (Op::Unary(op, _), &[a]) => self.unary(*op, ty, a),
             (Op::Binary(op, ..), &[a, b]) => self.binary(*op, ty, a, b),
             (Op::Compare(op, of, _), &[a, b]) => self.compare(*op, self.ty(*of), a, b),
+            // Before AVX-512 there are instructions only for signed numbers, and none of them saturates.
+            (Op::Convert(Convert::UnsignedToFloat, from), &[a]) if self.ranges.is_positive(self.kernel, *from) => {
+                self.convert(Convert::SignedToFloat, self.ty(*from), ty, a)
+            }
+            (Op::Convert(op @ (Convert::FloatToSigned | Convert::FloatToUnsigned), from), &[a])
+                if self.fits(*from, ty, *op == Convert::FloatToSigned) =>
+            {
+                self.w.cast("fptosi", a, a.ty.with_int(ty.bits()))
+            }
             (Op::Convert(op, from), &[a]) => self.convert(*op, self.ty(*from), ty, a),
             (Op::Fma(..), &[a, b, c]) => {
                 let operands = [a, b, c].map(|operand| self.widen(ty, operand));
@@ -21,6 +31,14 @@ impl Generator<'_> {
             (Op::Select(..), &[condition, a, b]) => self.blend(condition, a, b),
             _ => unreachable!("{op:?} is not arithmetic"),
         }
+    }
+
+    /// Whether a float is certainly a number that the signed integer type holds, and the unsigned one if need be.
+    fn fits(&self, value: Value, to: Type, may_be_negative: bool) -> bool {
+        let limit = to.sign_bit() as f64 / 2.0;
+        let least = if may_be_negative { -limit } else { 0.0 };
+        self.ty(value) != Type::F16
+            && float_range(self.kernel, &self.definitions, value).is_some_and(|(min, max)| min >= least && max <= limit)
     }
 
     /// Arithmetic on halves is done in single precision, which rounds to the same results.

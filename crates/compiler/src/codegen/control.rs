@@ -6,7 +6,7 @@
 
 use super::Generator;
 use super::text::{Edge, Label, Odds, Reg};
-use crate::ir::{Arm, If, Loop, Op, Stmt, Value};
+use crate::ir::{Arm, Binary, If, Loop, Op, Stmt, Unary, Value};
 
 pub struct OpenLoop<'a> {
     results: &'a [Value],
@@ -18,15 +18,7 @@ pub struct OpenLoop<'a> {
 
 impl<'a> Generator<'a> {
     pub(super) fn list(&mut self, body: &'a [Stmt]) {
-        if self.gang_index.is_none() {
-            return self.workgroup_list(body);
-        }
-        for (stmt, window) in body.iter().zip(self.windows(body)) {
-            match window {
-                Some(window) => self.access(&window),
-                None => self.statement(stmt),
-            }
-        }
+        if self.gang_index.is_some() { self.gang_list(body) } else { self.workgroup_list(body) }
     }
 
     /// Anything but a load or a store.
@@ -55,7 +47,7 @@ impl<'a> Generator<'a> {
     }
 
     /// Returns the registers that are left over.
-    fn receive<'r>(&mut self, values: &[Value], mut regs: &'r [Reg]) -> &'r [Reg] {
+    pub(super) fn receive<'r>(&mut self, values: &[Value], mut regs: &'r [Reg]) -> &'r [Reg] {
         for value in values {
             if !self.lives_in_slot(*value) {
                 let (carriers, rest) = regs.split_at(self.carrier_types(*value).len());
@@ -157,21 +149,44 @@ impl<'a> Generator<'a> {
             let parts = self.mask.len();
             (0..now.len()).map(|i| self.blend(self.mask[i % parts], now[i], before[i])).collect::<Vec<_>>()
         });
-        let [leave, stay] = [(); 2].map(|()| self.w.label());
-        if self.shapes.get(condition).is_uniform() {
-            let condition = self.scalar(condition);
-            self.w.branch(condition, Odds::Unknown, leave, stay);
-        } else {
-            let condition = self.vector(condition);
-            let staying = self.active_where(&condition, false);
-            let any_stay = self.any(&staying);
-            self.mask = staying;
-            self.w.branch(any_stay, Odds::Unknown, stay, leave);
+        for (test, ends_if) in self.reasons(condition, true) {
+            let [leave, stay] = [(); 2].map(|()| self.w.label());
+            if self.shapes.get(test).is_uniform() {
+                let (test, [then, otherwise]) =
+                    (self.scalar(test), if ends_if { [leave, stay] } else { [stay, leave] });
+                self.w.branch(test, Odds::Unknown, then, otherwise);
+            } else {
+                let test = self.vector(test);
+                self.mask = self.active_where(&test, !ends_if);
+                let any_stay = self.any(&self.mask.clone());
+                self.w.branch(any_stay, Odds::Unknown, stay, leave);
+            }
+            self.w.start(leave);
+            let values = set_aside.clone().unwrap_or_else(|| self.scope(|this| this.send(results, open.results)));
+            open.exits.push(self.w.jump(open.done, values));
+            self.w.start(stay);
         }
-        self.w.start(leave);
-        let values = set_aside.clone().unwrap_or_else(|| self.scope(|this| this.send(results, open.results)));
-        open.exits.push(self.w.jump(open.done, values));
-        self.w.start(stay);
         self.loops.push(OpenLoop { set_aside, ..open });
+    }
+
+    /// Whether the value's operands are at hand too, as they are unless it was saved or came out of a segment.
+    fn is_fresh(&self, value: Value) -> bool {
+        let is_at_hand = |operand: &Value| self.vectors.get(operand).is_some() || self.starts.get(operand).is_some();
+        self.definitions[value.index()].is_some_and(|op| op.operand_list().iter().all(is_at_hand))
+    }
+
+    /// Tests of which one has its outcome exactly if `condition` is `holds`. This takes the uniform half of
+    /// `i < n && x < y` out of the vector registers.
+    fn reasons(&self, condition: Value, holds: bool) -> Vec<(Value, bool)> {
+        let is_uniform = |value| self.shapes.get(value).is_uniform();
+        match self.definitions[condition.index()].filter(|_| !is_uniform(condition) && self.is_fresh(condition)) {
+            Some(&Op::Unary(Unary::Not, inner)) => self.reasons(inner, !holds),
+            Some(&Op::Binary(op, a, b))
+                if op == if holds { Binary::Or } else { Binary::And } && (is_uniform(a) || is_uniform(b)) =>
+            {
+                vec![(a, holds), (b, holds)]
+            }
+            _ => vec![(condition, holds)],
+        }
     }
 }

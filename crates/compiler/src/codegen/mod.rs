@@ -16,7 +16,7 @@ mod text;
 mod values;
 mod workgroup;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::control::OpenLoop;
 use self::frame::Frame;
@@ -39,7 +39,7 @@ pub struct Options {
     pub isa: Isa,
     /// Whether a buffer may be `launch::LARGE_BUFFER_BYTES` or longer. Gathers are then slower.
     pub large_buffers: bool,
-    /// The registers in a gang (1, 2 or 4), in place of the number that suits the kernel.
+    /// The registers in a gang (1, 2 or 4; 0 for scalar code), in place of the number that suits the kernel.
     pub parts: Option<u32>,
 }
 
@@ -98,6 +98,8 @@ struct Generator<'a> {
     /// Where `values` keeps what it has computed.
     starts: Scoped<Value, Starts>,
     vectors: Scoped<Value, Vec<Reg>>,
+    /// Values whose vectors came through a phi, so that their operands may be out of reach.
+    carried: FxHashSet<Value>,
     /// The scratch offsets of values that were saved for after a barrier.
     slots: FxHashMap<Value, u64>,
     /// The slots that values are to be saved in, where that spares a copy.
@@ -130,6 +132,7 @@ impl<'a> Generator<'a> {
             frame: Frame::new(&mut w, kernel, gang, has_barriers),
             starts: Scoped::default(),
             vectors: Scoped::default(),
+            carried: FxHashSet::default(),
             slots: FxHashMap::default(),
             preferred_slots: FxHashMap::default(),
             mask: Vec::new(),
@@ -144,6 +147,7 @@ impl<'a> Generator<'a> {
 
     /// The whole text, and the scratch memory that it needs.
     fn function(mut self, groups_per_step: [u32; 3]) -> (String, u64) {
+        self.load_push_constants();
         let (first, count) = self.frame.steps(&mut self.w);
         let steps = self.w.open_loop([first[0], first[1], first[2], count].into());
         self.group_id = [steps.phis[0], steps.phis[1], steps.phis[2]];
@@ -166,7 +170,7 @@ impl<'a> Generator<'a> {
         self.w.start(self.end);
         self.w.line(format_args!("ret void"));
 
-        let bits = self.gang.lanes * 32;
+        let bits = self.options.isa.lanes() * 32;
         let attributes = format!("nounwind \"min-legal-vector-width\"=\"{bits}\" \"prefer-vector-width\"=\"{bits}\"");
         let signature = format!("@kernel({}) {attributes}", self.frame.parameters());
         (self.w.finish(&signature), self.frame.scratch_bytes())

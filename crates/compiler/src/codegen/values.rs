@@ -5,7 +5,7 @@
 use super::Generator;
 use super::text::{Elem, Reg, Ty};
 use crate::analysis::Shape;
-use crate::ir::{Binary, Builtin, Op, Origin, Type, Value};
+use crate::ir::{self, Binary, Builtin, Op, Origin, Type, Value};
 
 /// `root + addend`, kept apart so that places a constant distance from each other share a check and a pointer.
 #[derive(Clone, Copy)]
@@ -77,8 +77,9 @@ impl Generator<'_> {
             self.restore(value);
             return self.starts(value);
         }
+        let has_operands = !is_saved && !self.carried.contains(&value);
         let starts = match self.definitions[value.index()] {
-            Some(op) if shape.is_exact() || !is_saved && self.shapes.is_linear(op, self.kernel) => {
+            Some(op) if shape.is_exact() || has_operands && self.shapes.is_linear(op, self.kernel) => {
                 self.derive(value, op)
             }
             _ => self.probe(value),
@@ -119,6 +120,20 @@ impl Generator<'_> {
             }
             (Op::Binary(Binary::Mul, ..), [a, b]) if b.root.is_zero() => {
                 Sum { root: self.w.scale(a.root, b.addend & ty.mask()), addend: a.addend.wrapping_mul(b.addend) }
+            }
+            // An addend that fits in the root's zero bits carries nothing into the root.
+            (Op::Binary(op @ (Binary::And | Binary::LShr), ..), [a, b])
+                if ty.is_int()
+                    && b.root.is_zero()
+                    && (a.addend & ty.mask()).checked_shr(self.w.zeros(a.root)).unwrap_or(0) == 0 =>
+            {
+                let (c, zeros) = (b.addend & ty.mask(), self.w.zeros(a.root));
+                let root = match op {
+                    Binary::And if c.checked_shr(zeros).unwrap_or(0) == 0 => a.root.ty.zero(),
+                    _ => self.binary(*op, ty, a.root, a.root.ty.constant(c)),
+                };
+                let zeros = if *op == Binary::And { zeros } else { zeros.saturating_sub(c.min(64) as u32) };
+                Sum { root: self.w.note_zeros(root, zeros), addend: ir::binary(*op, ty, a.addend & ty.mask(), c) }
             }
             (Op::Builtin(builtin), _) => self.builtin(*builtin).into(),
             (Op::Size(memory), _) => self.span(*memory).1.into(),
@@ -187,12 +202,11 @@ impl Generator<'_> {
     /// The vectors of a value with an exact shape.
     fn spread(&mut self, value: Value) -> Vec<Reg> {
         if self.shapes.get(value).is_uniform() {
-            let scalar = self.scalar(value);
-            let vector = self.w.broadcast(scalar, self.gang.lanes);
-            return vec![
-                if self.ty(value) == Type::Bool { self.mask_of(vector) } else { vector };
-                self.gang.parts as usize
-            ];
+            let mut scalar = self.scalar(value);
+            if self.ty(value) == Type::Bool {
+                scalar = self.w.cast("sext", scalar, self.mask_ty().with_lanes(0));
+            }
+            return vec![self.w.broadcast(scalar, self.gang.lanes); self.gang.parts as usize];
         }
         let stride = self.shapes.get(value).stride().unwrap_or(0) as u64;
         let rows = self.starts(value).rows.into_iter().map(|start| {
@@ -225,11 +239,19 @@ impl Generator<'_> {
     pub(super) fn bind(&mut self, value: Value, carriers: &[Reg]) {
         let shape = self.shapes.get(value);
         let starts = match shape.across() {
+            // In a gang of one, what is made as a vector is uniform all the same.
+            Some(_) if carriers[0].ty.is_vector() => {
+                let only = self.w.extract(carriers[0], Ty::I32.zero());
+                self.stepping(only.into(), 0)
+            }
             Some(across) => self.stepping(carriers[0].into(), across),
             None if shape.is_exact() => {
                 Starts { rows: carriers.iter().map(|reg| Sum::from(*reg)).collect(), hold: Ty::I1.constant(1) }
             }
-            None => return self.vectors.insert(value, carriers.to_vec()),
+            None => {
+                self.carried.insert(value);
+                return self.vectors.insert(value, carriers.to_vec());
+            }
         };
         self.starts.insert(value, starts);
     }

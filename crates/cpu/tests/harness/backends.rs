@@ -10,7 +10,8 @@ use gpufs_cpu::{Backend, Cpu, Options};
 /// More than one on any machine, so that workgroups really run at once.
 const THREADS: usize = 3;
 
-/// The interpreter comes first.
+/// The interpreter comes first. The oldest libLLVM gets fixed gangs, so that vector and scalar code are both tested
+/// whichever the compiler would choose.
 pub fn all() -> Result<Vec<Backend>> {
     let oldest = Llvm::from_system(OLDEST_VERSION).with_context(|| {
         format!(
@@ -18,10 +19,17 @@ pub fn all() -> Result<Vec<Backend>> {
         )
     })?;
     let toolchain = Llvm::from_toolchain().context("no Rust toolchain here has a libLLVM: install one with rustup")?;
-    let compilers = [toolchain, oldest].into_iter().flat_map(|llvm| {
-        Target::all_on_host().into_iter().map(move |target| Backend::Llvm { llvm: llvm.clone(), target })
-    });
-    Ok([Backend::Interpreter].into_iter().chain(compilers).collect())
+    let with = |llvm: &Llvm, target, parts| Backend::Llvm { llvm: llvm.clone(), target, parts };
+    let mut backends = vec![Backend::Interpreter, with(&oldest, Target::host(), Some(0))];
+    for (target, parts) in Target::all_on_host().into_iter().zip([2, 1, 4]) {
+        backends.extend([with(&toolchain, target.clone(), None), with(&oldest, target, Some(parts))]);
+    }
+    Ok(backends)
+}
+
+/// The optimised module is there to vary the front end's input, so it needs no run at each width.
+pub fn runs_optimised(backend: &Backend) -> bool {
+    !matches!(backend, Backend::Llvm { target, parts, .. } if parts.is_some() || *target != Target::host())
 }
 
 pub fn device(backend: &Backend) -> Result<Cpu> {

@@ -38,7 +38,8 @@ pub fn check(file: &Path) -> Result<()> {
     for backend in &backends {
         for (form, spirv) in &modules {
             let name = format!("{backend}, {form}");
-            if reference.is_some() && !name.contains(&only) {
+            if reference.is_some() && !name.contains(&only) || *form == OPTIMISED && !backends::runs_optimised(backend)
+            {
                 continue;
             }
             println!("{name}");

@@ -5,10 +5,13 @@ use super::super::text::{Odds, Reg, Ty};
 use super::super::values::scalar_ty;
 use crate::ir::{Address, Atomic, Binary, Op, Space, Type, Value};
 
+/// Lanes for each trip of a loop over all of them.
+const UNROLL: u32 = 4;
+
 impl Generator<'_> {
     pub(in crate::codegen) fn atomic(&mut self, result: Value, atomic: Atomic, address: &Address) {
         match atomic {
-            Atomic::Load if self.is_one_place_a_row(address) => self.load_for_rows(address, result, true),
+            Atomic::Load if self.is_one_place_a_row(address) => self.load_for_rows(address, result, None, true),
             Atomic::Update(op, value) if self.is_one_place(address) && self.may_combine(op, result) => {
                 self.update_once(result, op, value, address);
             }
@@ -92,8 +95,20 @@ impl Generator<'_> {
         self.w.offset(array, offset)
     }
 
-    /// A scalar loop over the lanes in the masks, lowest first.
+    /// Scalar code for each lane in the masks, lowest first.
     fn for_each_lane(&mut self, masks: &[Reg], mut write: impl FnMut(&mut Self, Reg)) {
+        let is_all = self.all(masks);
+        self.fork(is_all, Odds::Likely, |this, is_all| {
+            if is_all {
+                this.for_all_lanes(&mut write);
+            } else {
+                this.for_some_lanes(masks, &mut write);
+            }
+            Vec::new()
+        });
+    }
+
+    fn for_some_lanes(&mut self, masks: &[Reg], write: &mut impl FnMut(&mut Self, Reg)) {
         let lanes = self.lane_bits(masks);
         let lanes = self.w.resize(lanes, 64);
         let is_any = self.w.icmp("ne", lanes, Ty::I64.zero());
@@ -110,6 +125,19 @@ impl Generator<'_> {
             }
             Vec::new()
         });
+    }
+
+    fn for_all_lanes(&mut self, write: &mut impl FnMut(&mut Self, Reg)) {
+        let width = self.gang.width();
+        let at_once = width.min(UNROLL);
+        let header = self.w.open_loop(vec![Ty::I64.zero()]);
+        for lane in 0..at_once {
+            let lane = self.w.add(header.phis[0], Ty::I64.constant(lane.into()));
+            write(self, lane);
+        }
+        let next = self.w.add(header.phis[0], Ty::I64.constant(at_once.into()));
+        let again = self.w.icmp("ne", next, Ty::I64.constant(width.into()));
+        self.w.repeat_while(&header, vec![next], again);
     }
 
     pub(super) fn load_atomically(&mut self, ty: Ty, from: Reg) -> Reg {

@@ -5,9 +5,9 @@ use super::super::text::{Reg, Ty};
 use crate::ir::{Address, Value};
 
 impl Generator<'_> {
-    pub(super) fn load_lanes(&mut self, address: &Address, result: Value) -> Vec<Reg> {
+    pub(super) fn load_lanes(&mut self, address: &Address, result: Value) {
         let (base, ty) = (self.span(address.memory).0, self.vector_ty(self.ty(result)));
-        self.each_part(|this, part| {
+        let parts = self.each_part(|this, part| {
             let (mask, offsets) = this.lane_offsets(address, ty, part);
             match this.consecutive_from(address, ty, offsets) {
                 Some(pointer) => {
@@ -16,7 +16,8 @@ impl Generator<'_> {
                 }
                 None => this.gather(ty, base, offsets, mask),
             }
-        })
+        });
+        self.bind(result, &parts);
     }
 
     pub(super) fn store_lanes(&mut self, address: &Address, value: Value) {

@@ -1,24 +1,25 @@
 //! Loads and stores, each in the cheapest way that the shape of its address allows.
 //!
-//! | address | way |
-//! |---|---|
-//! | the same along a row | one scalar access, whose pointer is swapped for a harmless one if it is stray |
-//! | a small constant step | whole vectors behind one scalar check; if that fails, as below |
-//! | anything else | a gather or a scatter, with a check in each lane |
+//! | address | in a segment that passed its check | otherwise |
+//! |---|---|---|
+//! | the same along a row | a scalar access | the same, through a harmless pointer if it is stray |
+//! | a small constant step | whole vectors, shuffled if need be | a masked vector, a gather or a scatter |
+//! | anything else | a gather or a scatter, with a check in each lane | the same |
 
 mod atomic;
 mod bounds;
 mod lanes;
 mod private;
 mod rows;
+mod segments;
 mod shuffles;
 mod windows;
 
 use self::windows::Access;
 use super::Generator;
-use super::text::{Odds, Reg, Ty};
+use super::text::{Reg, Ty};
 use super::values::scalar_ty;
-use crate::ir::{Address, MemoryId, Value};
+use crate::ir::{Address, MemoryId, Op, Space, Stmt, Value, walk};
 
 impl Generator<'_> {
     /// The base and the length.
@@ -42,17 +43,49 @@ impl Generator<'_> {
         address.terms.iter().all(|term| self.shapes.get(term.index).is_uniform())
     }
 
-    /// Makes all the accesses of a window.
-    pub(super) fn access(&mut self, window: &[Access]) {
-        let Some(&Access { address, value, is_store, .. }) = window.first() else { return };
-        match is_store {
-            true if self.kernel.is_private(address.memory) => self.store_private(address, value),
-            false if self.kernel.is_private(address.memory) => self.load_private(address, value),
-            true if self.is_one_place(address) => self.store_one(address, value),
-            false if self.is_one_place_a_row(address) => self.load_for_rows(address, value, false),
-            true => self.store_window(window),
-            false => self.load_window(window),
+    /// Whether the access is to one place for each row, or to the gang's only place.
+    fn is_scalar(&self, access: &Access) -> bool {
+        if access.is_store { self.is_one_place(access.address) } else { self.is_one_place_a_row(access.address) }
+    }
+
+    fn goes_by_rows(&self, window: &[Access]) -> bool {
+        !self.kernel.is_private(window[0].address.memory)
+            && (self.is_scalar(&window[0]) || self.vector_step(window).is_some())
+    }
+
+    /// Masks are free only for a plain AVX-512 store.
+    fn needs_all_lanes(&self, window: &[Access]) -> bool {
+        let takes_mask = self.has_mask_registers() && self.vector_step(window) == Some(1);
+        window[0].is_store && !self.is_scalar(&window[0]) && !takes_mask
+    }
+
+    /// Makes all the accesses of a window; unchecked, if `row_pointers` gave these `pointers` for it.
+    fn access(&mut self, window: &[Access], pointers: Option<&[Reg]>) {
+        let Some(first @ &Access { address, value, is_store, .. }) = window.first() else { return };
+        match (is_store, pointers.zip(self.vector_step(window))) {
+            (true, _) if self.kernel.is_private(address.memory) => self.store_private(address, value),
+            (false, _) if self.kernel.is_private(address.memory) => self.load_private(address, value),
+            (true, _) if self.is_scalar(first) => self.store_one(address, value, pointers),
+            (false, _) if self.is_scalar(first) => self.load_for_rows(address, value, pointers, false),
+            (true, Some((pointers, step))) => self.store_rows(window, step, pointers),
+            (false, Some((pointers, step))) => self.load_rows(window, step, pointers),
+            (true, None) => window.iter().for_each(|access| self.store_lanes(access.address, access.value)),
+            (false, None) => window.iter().for_each(|access| self.load_lanes(access.address, access.value)),
         }
+    }
+
+    /// The value and the place of a load that gives the same all through a launch.
+    fn push_constant<'s>(&self, stmt: &'s Stmt) -> Option<(Value, &'s Address)> {
+        let Stmt::Let(value, Op::Load(from)) = stmt else { return None };
+        (from.terms.is_empty() && self.kernel.memory(from.memory).space == Space::Push).then_some((*value, from))
+    }
+
+    pub(super) fn load_push_constants(&mut self) {
+        walk(&self.kernel.body, &mut |stmt| {
+            if let Some((value, from)) = self.push_constant(stmt) {
+                self.load_for_rows(from, value, None, false);
+            }
+        });
     }
 
     /// The place of one row, or `instead` if it is stray.
@@ -62,11 +95,12 @@ impl Generator<'_> {
         self.w.select(is_inside, pointer, instead)
     }
 
-    fn load_for_rows(&mut self, address: &Address, result: Value, is_atomic: bool) {
+    fn load_for_rows(&mut self, address: &Address, result: Value, pointers: Option<&[Reg]>, is_atomic: bool) {
         let ty = scalar_ty(self.ty(result));
         let count = if self.is_one_place(address) { 1 } else { self.gang.rows() as usize };
         let rows = (0..count).map(|row| {
-            let pointer = self.scalar_pointer(address, ty, row, self.frame.zeroes);
+            let pointer =
+                pointers.map_or_else(|| self.scalar_pointer(address, ty, row, self.frame.zeroes), |at| at[row]);
             if is_atomic { self.load_atomically(ty, pointer) } else { self.w.load(ty, pointer) }
         });
         let mut carriers: Vec<_> = rows.collect();
@@ -78,7 +112,7 @@ impl Generator<'_> {
     }
 
     /// Of lanes that store to one place, the last wins.
-    fn store_one(&mut self, address: &Address, value: Value) {
+    fn store_one(&mut self, address: &Address, value: Value, pointers: Option<&[Reg]>) {
         let stored = if self.shapes.get(value).is_uniform() {
             self.scalar(value)
         } else {
@@ -89,37 +123,7 @@ impl Generator<'_> {
             let (lane, all) = (self.w.and(lane, last), self.w.concat(&parts));
             self.w.extract(all, lane)
         };
-        let pointer = self.scalar_pointer(address, stored.ty, 0, self.frame.sink);
+        let pointer = pointers.map_or_else(|| self.scalar_pointer(address, stored.ty, 0, self.frame.sink), |at| at[0]);
         self.w.store(stored, pointer);
-    }
-
-    fn load_window(&mut self, window: &[Access]) {
-        let step = self.vector_step(window);
-        let (is_inside, pointers) = step.map_or((Ty::I1.zero(), Vec::new()), |_| self.row_pointers(window));
-        let loaded = self.fork(is_inside, Odds::Likely, |this, is_inside| match step {
-            Some(step) if is_inside => this.load_rows(window, step, &pointers),
-            _ => window.iter().flat_map(|access| this.load_lanes(access.address, access.value)).collect(),
-        });
-        for (access, parts) in window.iter().zip(loaded.chunks(self.gang.parts as usize)) {
-            self.bind(access.value, parts);
-        }
-    }
-
-    fn store_window(&mut self, window: &[Access]) {
-        let step = self.vector_step(window);
-        let (mut is_easy, pointers) = step.map_or((Ty::I1.zero(), Vec::new()), |_| self.row_pointers(window));
-        // Masks are free only for a plain AVX-512 store.
-        let takes_mask = self.has_mask_registers() && step == Some(1);
-        if step.is_some() && !takes_mask {
-            let is_full = self.all(&self.mask.clone());
-            is_easy = self.w.and(is_easy, is_full);
-        }
-        self.fork(is_easy, Odds::Likely, |this, is_easy| {
-            match step {
-                Some(step) if is_easy => this.store_rows(window, step, &pointers, takes_mask),
-                _ => window.iter().for_each(|access| this.store_lanes(access.address, access.value)),
-            }
-            Vec::new()
-        });
     }
 }

@@ -1,13 +1,16 @@
 //! Accesses to whole rows, behind a scalar check that all their lanes, active or not, are inside the memory.
 
+use rustc_hash::FxHashMap;
+
 use super::super::Generator;
 use super::super::text::{Reg, Ty};
 use super::super::values::{Sum, scalar_ty};
 use super::shuffles;
 use super::windows::Access;
+use crate::ir::{Address, MemoryId, Term, Type};
 
-/// Indices further apart than this are left to the lanes, so that nothing below overflows.
-const MAX_SPREAD: i128 = 1 << 30;
+/// Indices further apart than this do not share a check.
+const MAX_SPREAD: u64 = 1 << 24;
 
 /// The first lane of one row of one access.
 struct Start<'a> {
@@ -15,37 +18,75 @@ struct Start<'a> {
     indices: Vec<Sum>,
 }
 
-impl Start<'_> {
-    fn has_roots_of(&self, other: &Start) -> bool {
-        self.indices.iter().zip(&other.indices).all(|(a, b)| a.root == b.root)
-    }
+/// Starts that are alike in all this, which leaves small constants between them, share their checks.
+#[derive(PartialEq, Eq, Hash)]
+struct Family {
+    memory: MemoryId,
+    ty: Type,
+    /// The offset, in elements of the first term.
+    region: u64,
+    terms: Vec<FamilyTerm>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct FamilyTerm {
+    root: Reg,
+    stride: u32,
+    count: Option<u32>,
+    along_row: Option<i64>,
+    /// The addend, in units of `MAX_SPREAD`.
+    region: u64,
 }
 
 impl Generator<'_> {
-    /// Whether every lane of the window is inside its memory, and then where each row's lowest place is.
+    /// Whether every lane of the windows is inside its memory, and then each one's lowest place in each row.
     ///
-    /// Starts with the same roots share their checks, which cover the span from the least index to the greatest. A
-    /// span that wraps around fails them.
-    pub(super) fn row_pointers(&mut self, window: &[Access]) -> (Reg, Vec<Reg>) {
+    /// A family's checks cover the span from its least index to its greatest. A span that wraps around fails them.
+    pub(super) fn row_pointers(&mut self, windows: &[&[Access]]) -> (Reg, Vec<Vec<Reg>>) {
         let rows = self.gang.rows() as usize;
         let mut is_inside = Ty::I1.constant(1);
-        let mut starts = Vec::new();
-        for access in window {
-            let terms: Vec<_> = access.address.terms.iter().map(|term| self.starts(term.index)).collect();
-            is_inside = terms.iter().fold(is_inside, |all, term| self.w.and(all, term.hold));
-            starts
-                .extend((0..rows).map(|row| Start { access, indices: terms.iter().map(|of| of.rows[row]).collect() }));
+        let (mut starts, mut firsts) = (Vec::new(), Vec::new());
+        for window in windows {
+            firsts.push(starts.len());
+            for access in *window {
+                let terms: Vec<_> = access.address.terms.iter().map(|term| self.starts(term.index)).collect();
+                is_inside = terms.iter().fold(is_inside, |all, term| self.w.and(all, term.hold));
+                let start = |row| Start { access, indices: terms.iter().map(|of| of.rows[row]).collect() };
+                starts.extend((0..rows).map(start));
+            }
+        }
+        let (mut families, mut numbers) = (Vec::new(), FxHashMap::default());
+        for (i, start) in starts.iter().enumerate() {
+            let number = *numbers.entry(self.family(start)).or_insert(families.len());
+            families.resize(families.len().max(number + 1), Vec::new());
+            families[number].push(i);
         }
         let mut pointers = vec![self.frame.zeroes; starts.len()];
-        for first in (0..starts.len()).filter(|i| !starts[..*i].iter().any(|other| other.has_roots_of(&starts[*i]))) {
-            let family: Vec<_> = (first..starts.len()).filter(|i| starts[*i].has_roots_of(&starts[first])).collect();
+        for family in families {
             let members: Vec<_> = family.iter().map(|i| &starts[*i]).collect();
-            let Some((all_inside, places)) = self.check_family(&members) else { return (Ty::I1.zero(), Vec::new()) };
+            let (all_inside, places) = self.check_family(&members).unwrap_or((Ty::I1.zero(), Vec::new()));
             is_inside = self.w.and(is_inside, all_inside);
             family.into_iter().zip(places).for_each(|(i, place)| pointers[i] = place);
         }
-        pointers.truncate(rows);
-        (is_inside, pointers)
+        (is_inside, firsts.into_iter().map(|first| pointers[first..][..rows].to_vec()).collect())
+    }
+
+    fn family(&self, Start { access, indices }: &Start) -> Family {
+        let Address { memory, offset, terms } = access.address;
+        let alike = |(term, index): (&Term, &Sum)| FamilyTerm {
+            root: index.root,
+            stride: term.stride,
+            count: term.count,
+            along_row: self.shapes.get(term.index).stride(),
+            region: (index.addend.wrapping_add(MAX_SPREAD / 2) & index.root.ty.ones()) / MAX_SPREAD,
+        };
+        let region = terms.first().map_or(0, |term| offset / u64::from(term.stride));
+        Family {
+            memory: *memory,
+            ty: self.ty(access.value),
+            region,
+            terms: terms.iter().zip(indices).map(alike).collect(),
+        }
     }
 
     fn check_family(&mut self, family: &[&Start]) -> Option<(Reg, Vec<Reg>)> {
@@ -59,7 +100,7 @@ impl Generator<'_> {
             let along_row = i128::from(self.shapes.get(term.index).stride()?) * i128::from(self.gang.row - 1);
             let least = family.iter().map(addend).min()? + along_row.min(0);
             let spread = family.iter().map(addend).max()? + along_row.max(0) - least;
-            let spread = (spread < MAX_SPREAD).then_some(spread as u64)?;
+            let spread = u64::try_from(spread).ok().filter(|spread| *spread < 2 * MAX_SPREAD)?;
             for (distance, start) in distances.iter_mut().zip(family) {
                 *distance = distance.checked_add((addend(start) - least) as u64 * u64::from(term.stride))?;
             }
@@ -69,14 +110,19 @@ impl Generator<'_> {
             let index = self.w.resize(index, 64);
             let limit = self.index_limit(address.memory, term, end);
             let greatest = family.iter().map(|start| self.ranges.max(start.access.address.terms[t].index)).max()?;
-            if limit.splat().is_none_or(|limit| greatest >= limit) {
+            let is_certain = match term.count {
+                // The check of the whole offset, below, does the rest.
+                Some(count) if address.terms.len() > 1 => greatest < u64::from(count).min(MAX_SPREAD),
+                _ => limit.splat().is_some_and(|limit| greatest < limit),
+            };
+            if !is_certain {
                 let limit = self.w.at_start(|w| w.saturating_sub(limit, spread));
                 is_inside = self.also_below(is_inside, index, limit);
             }
             let scaled = self.w.scale(index, term.stride.into());
             offset = self.w.add(offset, scaled);
         }
-        if address.terms.len() > 1 && !family.iter().all(|start| self.counts_suffice(start.access.address, ty)) {
+        if address.terms.len() != 1 && !family.iter().all(|start| self.counts_suffice(start.access.address, ty)) {
             let limit = self.places_in(address.memory, reach, 1);
             is_inside = self.also_below(is_inside, offset, limit);
         }
@@ -84,12 +130,13 @@ impl Generator<'_> {
         Some((is_inside, distances.into_iter().map(|distance| self.w.advance(base, distance)).collect()))
     }
 
-    /// The parts of each access in turn.
-    pub(super) fn load_rows(&mut self, window: &[Access], step: i64, pointers: &[Reg]) -> Vec<Reg> {
+    pub(super) fn load_rows(&mut self, window: &[Access], step: i64, pointers: &[Reg]) {
         let ty = scalar_ty(self.ty(window[0].value)).with_lanes(self.gang.row);
         let rows: Vec<_> = pointers.iter().map(|pointer| self.load_row(window, step, ty, *pointer)).collect();
-        let parts = |i: usize| self.w.regroup(&rows.iter().map(|row| row[i]).collect::<Vec<_>>(), self.gang.lanes);
-        (0..window.len()).flat_map(parts).collect()
+        for (i, access) in window.iter().enumerate() {
+            let parts = self.w.regroup(&rows.iter().map(|row| row[i]).collect::<Vec<_>>(), self.gang.lanes);
+            self.bind(access.value, &parts);
+        }
     }
 
     fn load_row(&mut self, window: &[Access], step: i64, ty: Ty, pointer: Reg) -> Vec<Reg> {
@@ -120,8 +167,8 @@ impl Generator<'_> {
         self.w.advance(first, u64::from((ty.lanes - 1) * ty.bytes()).wrapping_neg())
     }
 
-    /// All lanes must be active, unless `masked`, which is for a step of 1.
-    pub(super) fn store_rows(&mut self, window: &[Access], step: i64, pointers: &[Reg], masked: bool) {
+    /// All lanes must be active if `needs_all_lanes`.
+    pub(super) fn store_rows(&mut self, window: &[Access], step: i64, pointers: &[Reg]) {
         let row = self.gang.row;
         let parts: Vec<_> = window.iter().map(|access| self.vector(access.value)).collect();
         let rows: Vec<_> = parts.iter().map(|parts| self.w.regroup(parts, row)).collect();
@@ -129,7 +176,7 @@ impl Generator<'_> {
         for (r, pointer) in pointers.iter().enumerate() {
             let first = rows[0][r];
             match step {
-                1 if masked => self.w.store_lanes(first, *pointer, masks[r]),
+                1 if !self.needs_all_lanes(window) => self.w.store_lanes(first, *pointer, masks[r]),
                 0 => {
                     let last = self.w.extract(first, Ty::I32.constant(u64::from(row) - 1));
                     self.w.store(last, *pointer);

@@ -30,8 +30,8 @@ impl<'a> Access<'a> {
 
 impl<'a> Generator<'a> {
     /// For each load or store, the window to make there, lowest place first. It is empty if that is done elsewhere.
-    pub(in crate::codegen) fn windows(&self, body: &'a [Stmt]) -> Vec<Option<Vec<Access<'a>>>> {
-        let mut windows = vec![None; body.len()];
+    pub(super) fn windows(&self, body: &'a [Stmt]) -> Vec<Option<Vec<Access<'a>>>> {
+        let mut windows: Vec<_> = body.iter().map(|stmt| self.push_constant(stmt).map(|_| Vec::new())).collect();
         for (i, stmt) in body.iter().enumerate() {
             let Some(first) = Access::of(stmt).filter(|_| windows[i].is_none()) else { continue };
             let mut members = self.members(first, body, i, &windows);

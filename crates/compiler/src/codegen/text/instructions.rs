@@ -33,10 +33,21 @@ impl Writer {
             Name::Splat(x) => a.ty.constant(x.wrapping_mul(factor)),
             Name::Ramp { start, step } => a.ty.ramp(start.wrapping_mul(factor), step.wrapping_mul(factor)),
             _ if factor.is_power_of_two() && factor <= a.ty.ones() => {
-                self.binary("shl", a, a.ty.constant(factor.trailing_zeros().into()))
+                let product = self.binary("shl", a, a.ty.constant(factor.trailing_zeros().into()));
+                self.note_zeros(product, factor.trailing_zeros())
             }
             _ => self.binary("mul", a, a.ty.constant(factor)),
         }
+    }
+
+    /// How many low bits are certainly 0.
+    pub fn zeros(&self, a: Reg) -> u32 {
+        a.splat().map_or_else(|| self.zeros.get(&a).copied().unwrap_or(0), u64::trailing_zeros)
+    }
+
+    pub fn note_zeros(&mut self, a: Reg, zeros: u32) -> Reg {
+        self.zeros.insert(a, zeros.max(self.zeros(a)));
+        a
     }
 
     pub fn and(&mut self, a: Reg, b: Reg) -> Reg {

@@ -52,6 +52,8 @@ pub struct Writer {
     /// The rest. A loop's phis have a chunk of their own, which is filled last.
     chunks: Vec<String>,
     values: Scoped<String, Reg>,
+    /// Low bits that are known to be 0 in integers.
+    zeros: FxHashMap<Reg, u32>,
     declarations: BTreeSet<String>,
     globals: Vec<String>,
     block: Label,
@@ -66,6 +68,7 @@ impl Writer {
             in_prologue: false,
             chunks: vec!["b0:\n".into()],
             values: Scoped::default(),
+            zeros: FxHashMap::default(),
             declarations: BTreeSet::new(),
             globals: Vec::new(),
             block: Label(0),

@@ -57,9 +57,21 @@ impl Simplifier<'_> {
         }
     }
 
+    fn is_free_to_negate(&self, a: Value) -> bool {
+        match self.definition(a) {
+            Some(Op::Compare(_, operand, _)) => !self.values.ty(*operand).is_float(),
+            other => matches!(other, Some(Op::Unary(Unary::Not, _))) && self.values.ty(a) == Type::Bool,
+        }
+    }
+
     fn rewrite_not(&mut self, a: Value) -> Option<Value> {
         let opposite = match *self.definition(a)? {
             Op::Unary(Unary::Not, inner) => return Some(inner),
+            Op::Binary(op @ (Binary::And | Binary::Or), a, b)
+                if [a, b].iter().all(|of| self.is_free_to_negate(*of)) =>
+            {
+                Op::Binary(if op == Binary::And { Binary::Or } else { Binary::And }, self.not(a), self.not(b))
+            }
             Op::Compare(Compare::Eq, a, b) => Op::Compare(Compare::Ne, a, b),
             Op::Compare(Compare::Ne, a, b) => Op::Compare(Compare::Eq, a, b),
             Op::Compare(Compare::ULt, a, b) => Op::Compare(Compare::ULe, b, a),
@@ -182,7 +194,12 @@ impl Simplifier<'_> {
         if ty != Type::Bool {
             return None;
         }
-        let known = |value, holds| if value == condition { Some(holds) } else { self.values.as_constant(value) };
+        let opposite = self.not(condition);
+        let known = |value, holds: u64| match value {
+            _ if value == condition => Some(holds),
+            _ if value == opposite => Some(1 - holds),
+            _ => self.values.as_constant(value),
+        };
         let (op, negated, other) = match (known(a, 1), known(b, 0)) {
             (_, Some(0)) => (Binary::And, false, a),
             (Some(1), _) => (Binary::Or, false, b),
@@ -190,7 +207,6 @@ impl Simplifier<'_> {
             (Some(_), _) => (Binary::And, true, b),
             _ => return None,
         };
-        let condition = if negated { self.not(condition) } else { condition };
-        Some(self.binary(op, condition, other))
+        Some(self.binary(op, if negated { opposite } else { condition }, other))
     }
 }
