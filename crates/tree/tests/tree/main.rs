@@ -7,6 +7,7 @@ mod markers;
 mod model;
 mod names;
 mod pools;
+mod queues;
 mod running;
 mod shaders;
 mod support;
