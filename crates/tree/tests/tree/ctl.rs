@@ -94,7 +94,7 @@ fn a_bad_command_shows_its_usage() {
     sh.ok("ctl", "n b\nn s");
     let run = "usage: r ENTRY [X [Y [Z]]] | r ENTRY @BUFFER [OFFSET]";
     for (path, command, message) in [
-        ("ctl", "n", "usage: n b [SIZE [host]] | n s | n p SETS | n x SIZE SURFACE MARKER"),
+        ("ctl", "n", "usage: n b [SIZE [host]] | n s | n q [PACKETS] | n p SETS | n x SIZE SURFACE MARKER"),
         ("ctl", "n z", "usage: n b [SIZE [host]] | n s | n p SETS | n x SIZE SURFACE MARKER"),
         ("ctl", "n b 4 guest", "usage: n b [SIZE [host]]"),
         ("ctl", "n s 1", "usage: n s"),
@@ -136,14 +136,9 @@ fn a_bad_command_shows_its_usage() {
 #[test]
 fn reserved_commands_say_that_they_are_not_supported() {
     let sh = Shell::new();
-    sh.ok("ctl", "n b\nn s");
-    let reserved = [("ctl", &["n q"][..]), ("0/ctl", &["image"]), ("1/ctl", &["kernel"])];
-    for (path, commands) in reserved {
-        for command in commands {
-            let message = format!("'{command}' is not supported by this server");
-            fails(sh.echo(path, command), EOPNOTSUPP, &message);
-            fails(sh.echo(path, &format!("{command} 1 2")), EOPNOTSUPP, &message);
-        }
+    sh.ok("ctl", "n b");
+    for command in ["image", "image 1 2"] {
+        fails(sh.echo("0/ctl", command), EOPNOTSUPP, "'image' is not supported by this server");
     }
 }
 

@@ -232,6 +232,10 @@ fn info_describes_the_interface_before_any_compile() {
         "member k 0 i32",
         "member key.pos 16 vec3<f32>",
         "member key.power 28 f32",
+        "kernarg_size 64",
+        "kernarg 0 binding 0 5",
+        "kernarg 16 binding 1 2",
+        "kernarg 32 push",
     ];
     assert_eq!(sh.cat("1/info").lines().skip(head.lines().count()).collect::<Vec<_>>(), expected);
 }
