@@ -1,5 +1,6 @@
 //! The `gpufs` command.
 
+mod bench;
 mod connection;
 mod devices;
 mod files;
@@ -42,6 +43,7 @@ enum Command {
     Read(files::Read),
     Write(files::Write),
     Ctl(files::Ctl),
+    Bench(bench::Bench),
 }
 
 fn dispatch(command: Command) -> Result<ExitCode> {
@@ -54,6 +56,7 @@ fn dispatch(command: Command) -> Result<ExitCode> {
         Command::Read(command) => command.run()?,
         Command::Write(command) => command.run()?,
         Command::Ctl(command) => command.run()?,
+        Command::Bench(command) => command.run()?,
     }
     Ok(ExitCode::SUCCESS)
 }

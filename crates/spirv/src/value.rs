@@ -209,6 +209,10 @@ fn end_of(members: &[Member]) -> u64 {
     members.iter().map(|member| member.offset.saturating_add(member.layout.size())).max().unwrap_or(0)
 }
 
+fn end_of_places(places: &[(u64, Scalar)]) -> u64 {
+    places.iter().map(|(offset, scalar)| offset.saturating_add(scalar.size())).max().unwrap_or(0)
+}
+
 impl Block {
     /// Bytes in its fixed part, which is all but a last array with no length.
     pub fn size(&self) -> u64 {
@@ -220,22 +224,27 @@ impl Block {
     /// A path such as `light.pos[1]` or `light.pos.y` may start with the block's own name, and that alone is the whole
     /// block. A member is also known by its position, from 0, which serves modules that have no names.
     pub fn set(&self, path: &str, values: &[&str], bytes: &mut Vec<u8>) -> Result<(), ValueError> {
-        let Member { offset, mut layout, .. } = self.find(path)?;
-        fit_count(&mut layout, values.len(), path)?;
-        let mut places = Vec::with_capacity(values.len());
-        layout.for_each_scalar(offset, &mut |offset, scalar| places.push((offset, scalar)));
-        let end = places.iter().map(|(offset, scalar)| offset.saturating_add(scalar.size())).max().unwrap_or(0);
-        if end > MAX_SET_BYTES {
-            return Err(ValueError::TooFar { path: path.into() });
-        }
+        let places = self.places(path, values.len())?;
         let parsed = places.iter().zip(values).map(|((_, scalar), text)| scalar.parse(text));
         let parsed = parsed.collect::<Result<Vec<_>, _>>()?;
-        bytes.resize(bytes.len().max(end as usize), 0);
+        bytes.resize(bytes.len().max(end_of_places(&places) as usize), 0);
         for ((offset, scalar), bits) in places.into_iter().zip(parsed) {
             let size = scalar.size() as usize;
             bytes[offset as usize..][..size].copy_from_slice(&bits.to_le_bytes()[..size]);
         }
         Ok(())
+    }
+
+    /// The offset and type of each of the `count` numbers that [`Block::set`] would store at `path`.
+    pub fn places(&self, path: &str, count: usize) -> Result<Vec<(u64, Scalar)>, ValueError> {
+        let Member { offset, mut layout, .. } = self.find(path)?;
+        fit_count(&mut layout, count, path)?;
+        let mut places = Vec::with_capacity(count);
+        layout.for_each_scalar(offset, &mut |offset, scalar| places.push((offset, scalar)));
+        if end_of_places(&places) > MAX_SET_BYTES {
+            return Err(ValueError::TooFar { path: path.into() });
+        }
+        Ok(places)
     }
 
     /// The part of the block at `path` (see [`Block::set`]), with its offset from the block's start.

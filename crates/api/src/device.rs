@@ -1,0 +1,162 @@
+//! Opening a device, and making things on it.
+
+use std::fmt;
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+
+use gpufs_client::{Address, Client};
+
+use crate::error::Outcome;
+use crate::session::{Session, word};
+use crate::{Buffer, BusAddress, Error, Marker, Pod, Queue, Result, Shader};
+
+const DEFAULT_QUEUE_PACKETS: u32 = 1024;
+
+/// A device, in this process or on a server. Clones share one connection.
+///
+/// Whatever is made from it keeps it open, and is deleted when dropped or when the process dies. A child made by `fork`
+/// must open a device of its own.
+#[derive(Clone)]
+pub struct Device {
+    session: Arc<Session>,
+    name: Arc<str>,
+}
+
+/// Which device to open, and where. As it comes, it means the default device of a server inside this process.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Options {
+    server: Option<String>,
+    device: String,
+    threads: Option<NonZeroUsize>,
+}
+
+impl Options {
+    /// The default device, inside this process.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// As `new`, but on the server that the variable `GPUFS` names, if it is set and not empty.
+    pub fn from_env() -> Self {
+        let server = std::env::var_os("GPUFS").filter(|address| !address.is_empty());
+        Self { server: server.map(|address| address.to_string_lossy().into()), ..Self::default() }
+    }
+
+    /// Uses the server at `unix!PATH`, `tcp!HOST!PORT`, a path or `HOST:PORT`. The empty address is the default socket.
+    pub fn connect(self, address: &str) -> Self {
+        Self { server: Some(address.into()), ..self }
+    }
+
+    /// Picks a device, as `gpufs devices` names it. The empty name is the default device.
+    pub fn device(self, name: &str) -> Self {
+        Self { device: name.into(), ..self }
+    }
+
+    /// Sets the threads for each run on the CPU; 0 means one for each core. A server keeps its own setting.
+    pub fn threads(self, threads: usize) -> Self {
+        Self { threads: NonZeroUsize::new(threads), ..self }
+    }
+
+    /// Opens the device. A server inside this process is private: it has a bus of its own, and listens nowhere.
+    pub fn open(&self) -> Result<Device> {
+        let session = Session::new(match &self.server {
+            Some(address) => connect(address, &self.device)?,
+            None => embed(&self.device, self.threads)?,
+        })?;
+        Ok(Device { name: session.root().info("device")?.unwrap_or_default().into(), session })
+    }
+}
+
+fn connect(address: &str, device: &str) -> Result<Client> {
+    let address = match address {
+        "" => Address::default_socket().lift()?,
+        _ => address.parse().map_err(|error| Error::invalid(format_args!("bad address {address:?}: {error}")))?,
+    };
+    Client::connect(&address, device).map_err(|error| match error.errno {
+        libc::ENODEV | libc::EACCES | libc::EPERM | libc::EMFILE => Error::new(error.errno, error.message),
+        _ => Error::new(libc::ECONNREFUSED, error.message),
+    })
+}
+
+fn embed(device: &str, threads: Option<NonZeroUsize>) -> Result<Client> {
+    let cpu = gpufs_cpu::Cpu::new(gpufs_cpu::Options { threads, ..Default::default() }).map_err(Error::invalid)?;
+    let server = gpufs_tree::Server::new(gpufs_engine::Engine::new(vec![Arc::new(cpu)]));
+    let user = gpufs_tree::User::new(&nix::unistd::geteuid().to_string());
+    Ok(Client::embedded(server.attach(&user, device).lift()?))
+}
+
+impl Device {
+    /// The default device of the server that `GPUFS` names, or else of one inside this process.
+    pub fn open() -> Result<Self> {
+        Options::from_env().open()
+    }
+
+    /// The default device of the server at `address`. See [`Options::connect`].
+    pub fn connect(address: &str) -> Result<Self> {
+        Options::new().connect(address).open()
+    }
+
+    /// Such as `cpu`.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The present value of a key of the root's `info` file, such as `backend`, `warning` or `max_buffer_bytes`.
+    pub fn info(&self, key: &str) -> Result<Option<String>> {
+        self.session.root().info(key)
+    }
+
+    /// `len` zeroes in the device's own memory, which is the fastest for shaders, and is never mapped.
+    pub fn buffer<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
+        Buffer::create(&self.session, len, "")
+    }
+
+    /// `len` zeroes in host memory, which is [mapped](Buffer::mapped) unless the server is across a network.
+    pub fn host_buffer<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
+        Buffer::create(&self.session, len, " host")
+    }
+
+    /// A buffer in the device's own memory, with a copy of `values`.
+    pub fn upload<T: Pod>(&self, values: &[T]) -> Result<Buffer<T>> {
+        let buffer = self.buffer(values.len())?;
+        buffer.write(0, values)?;
+        Ok(buffer)
+    }
+
+    /// Finds a buffer that has [a name](Buffer::set_name): `NAME` for one of this user's, or `USER/NAME`.
+    pub fn lookup(&self, name: &str) -> Result<BusAddress> {
+        self.session.root().command(&format!("lookup {}", word("name", name)?))?.parse()
+    }
+
+    /// A buffer that is the very memory and marker of another, of any process and device of this server.
+    pub fn window<T: Pod>(&self, address: BusAddress) -> Result<Buffer<T>> {
+        Buffer::window(&self.session, address)
+    }
+
+    /// A marker that belongs to no buffer. It starts at 0.
+    pub fn marker(&self) -> Result<Marker> {
+        self.host_buffer::<u64>(1)?.marker()
+    }
+
+    /// Loads a SPIR-V module, in either byte order.
+    pub fn shader(&self, spirv: &[u8]) -> Result<Shader> {
+        Shader::create(&self.session, spirv)
+    }
+
+    /// A queue of the usual size.
+    pub fn queue(&self) -> Result<Queue> {
+        self.queue_with_capacity(DEFAULT_QUEUE_PACKETS)
+    }
+
+    /// A queue whose ring holds that many packets, a power of two. A batch may be longer than that.
+    pub fn queue_with_capacity(&self, packets: u32) -> Result<Queue> {
+        Queue::create(self, &self.session, packets)
+    }
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_tuple("Device").field(&self.name).finish()
+    }
+}

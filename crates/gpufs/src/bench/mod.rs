@@ -1,0 +1,99 @@
+//! `bench`: what a launch, a hand-off and a transfer cost, through the public API.
+
+mod hand_off;
+mod launch;
+mod process;
+mod timing;
+mod transfer;
+
+use std::io::{self, Write};
+use std::num::NonZeroUsize;
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::ValueEnum;
+use gpufs::Options;
+
+use self::process::Server;
+use crate::connection::Remote;
+use crate::devices;
+
+/// Measure launches, hand-offs between processes and transfers
+#[derive(clap::Args)]
+#[command(after_help = "\
+With no --connect it starts a server, so that the client is another process. Each line has a figure's name, its median
+and its unit. Use a quiet machine with two cores or more.
+
+Examples:
+  gpufs bench
+  gpufs bench launch --device vulkan
+  gpufs bench --connect gpubox:5640")]
+pub struct Bench {
+    /// What to measure [default: all]
+    #[arg(value_name = "PART")]
+    parts: Vec<Part>,
+
+    #[command(flatten)]
+    remote: Remote,
+
+    /// Threads for each run on the CPU, when no server is given [default: one for each core]
+    #[arg(long, value_name = "N")]
+    threads: Option<NonZeroUsize>,
+
+    /// Milliseconds to spend on each figure
+    #[arg(long, value_name = "MS", default_value_t = 400)]
+    time: u32,
+
+    /// Be the other process of the hand-off, for the buffers at these bus addresses
+    #[arg(long, hide = true)]
+    echo: Vec<gpufs::BusAddress>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Part {
+    /// An empty kernel's round trip, and packets a second
+    Launch,
+    /// A frame's way to another process, beside bare shared memory
+    HandOff,
+    /// Writes, reads and copies of 64 MiB, beside memcpy
+    Transfer,
+}
+
+impl Bench {
+    pub fn run(self) -> Result<()> {
+        let name = self.remote.device.as_deref().unwrap_or_default();
+        let (address, _server) = match self.remote.address()? {
+            Some(address) => (address.to_string(), None),
+            None => Server::start(name, self.threads).map(|server| (server.address(), Some(server)))?,
+        };
+        let device = Options::new().connect(&address).device(name).open()?;
+        if !self.echo.is_empty() {
+            return hand_off::echo(&device, &self.echo);
+        }
+        if let Some(warning) = device.info("warning")? {
+            devices::warn(device.name(), &warning);
+        }
+        let is_mapped = device.host_buffer::<u8>(1)?.mapped().is_some();
+        line("device", device.name())?;
+        line("backend", &device.info("backend")?.unwrap_or_default())?;
+        line("mapped", if is_mapped { "yes" } else { "no" })?;
+
+        let time = Duration::from_millis(self.time.into());
+        for part in Part::value_variants().iter().filter(|part| self.parts.is_empty() || self.parts.contains(part)) {
+            match part {
+                Part::Launch => launch::measure(&device, time)?,
+                Part::HandOff => hand_off::measure(&device, &address, time)?,
+                Part::Transfer => transfer::measure(&device, time)?,
+            }
+        }
+        Ok(())
+    }
+}
+
+fn line(name: &str, value: &str) -> Result<()> {
+    Ok(writeln!(io::stdout(), "{name:20} {value}")?)
+}
+
+fn figure(name: &str, value: f64, unit: &str) -> Result<()> {
+    line(name, &format!("{value:9.3} {unit}"))
+}
