@@ -4,6 +4,7 @@ import os
 import random
 import shutil
 import socket
+from concurrent.futures import ThreadPoolExecutor
 
 import py9p
 import pytest
@@ -134,3 +135,21 @@ def test_diod_reads_the_tree(gpufs):
     assert any(line.endswith("buffer") and " 300000 " in line for line in diod("diodls", "-l 7").splitlines())
     assert diod("diodcat", "info").startswith("device cpu\n")
     assert diod("diodcat", "7/buffer") == data
+
+
+def test_python_9p_writes_over_the_bus_and_wakes_a_waiter(address):
+    consumer, producer = Session(address), Session(address)
+    consumer.write("ctl", b"n b 5")
+    consumer.write("0/ctl", b"name frame\nresident")
+    producer.write("ctl", b"lookup frame")
+    _, surface, marker = (int(word, 0) for word in producer.read("ctl").split())
+    with ThreadPoolExecutor() as threads:
+        waiter = threads.submit(consumer.write, "0/ctl", b"wait eq 7")
+        until(lambda: b"waiting 1" in producer.read("0/info"))
+        bus = producer.open("bus", READ_WRITE | TRUNCATE)
+        producer.client.write(bus, b"hello", surface)
+        producer.client.write(bus, (7).to_bytes(8, "little"), marker)
+        waiter.result()
+    assert consumer.read("0/buffer") == producer.client.read(bus, offset=surface) == b"hello"
+    with pytest.raises(py9p.RemoteError, match="nothing that this user may reach"):
+        producer.client.write(bus, b"x", surface - 1)

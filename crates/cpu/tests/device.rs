@@ -9,7 +9,7 @@ use std::{fs, thread};
 use gpufs_compiler::llvm::Llvm;
 use gpufs_compiler::target::Target;
 use gpufs_cpu::{Backend, Cpu, Options};
-use gpufs_device::{Cancel, Command, Context, Device, Dispatch, Error, Groups, Kernel, Range, Result};
+use gpufs_device::{Cancel, Command, Context, Device, Dispatch, Error, Groups, Kernel, Memory, Range, Region, Result};
 use gpufs_spirv::Specialization;
 
 fn spirv(local_size: u32, declarations: &str, body: &str) -> Vec<u8> {
@@ -257,4 +257,56 @@ fn a_compile_is_logged_and_can_be_dumped() {
         fs::read_dir(dump).unwrap().map(|file| file.unwrap().path().extension().unwrap().to_owned()).collect();
     kinds.sort();
     assert_eq!(kinds, ["ir", "ir", "ll", "s"]);
+}
+
+#[test]
+fn items_beyond_a_partial_workgroup_do_not_run() {
+    let size = "layout(local_size_y = 2, local_size_z = 2) in;";
+    let body = "uvec3 at = gl_GlobalInvocationID; data[(at.z * 8 + at.y) * 64 + at.x] += gl_NumWorkGroups.x;";
+    for shader in shaders(8, size, body) {
+        for items in [[1, 1, 1], [16, 4, 2], [43, 2, 2], [8, 5, 2], [8, 2, 3], [63, 7, 3], [0, 1, 1]] {
+            let data = shader.buffer(64 * 8 * 4);
+            shader.submit(vec![shader.command(&data, &[], Groups::Items(items))], &Cancel::new()).unwrap();
+            let runs = |at: u32| at % 64 < items[0] && at / 64 % 8 < items[1] && at / 512 < items[2];
+            let expected = (0..64 * 8 * 4).map(|at| u32::from(runs(at)) * items[0].div_ceil(8));
+            assert!(words(&data).into_iter().eq(expected), "{items:?}");
+        }
+        assert!(!shader.kernel.has_barriers());
+    }
+}
+
+#[test]
+fn a_kernel_with_barriers_runs_only_whole_workgroups() {
+    for shader in shaders(4, "", "barrier(); atomicAdd(data[0], 1);") {
+        let data = shader.buffer(1);
+        let run = |items| shader.submit(vec![shader.command(&data, &[], Groups::Items([items, 1, 1]))], &Cancel::new());
+        assert!(shader.kernel.has_barriers() && run(8).is_ok() && matches!(run(7), Err(Error::Refused(_))));
+        assert_eq!(words(&data), [8]);
+    }
+}
+
+#[test]
+fn fills_and_copies_keep_to_their_ranges_in_any_memory() {
+    const WORDS: u64 = 10_007;
+    let (context, other) = (open(Backend::Interpreter), open(Backend::Interpreter));
+    let host = context.import(Arc::new(Region::create(64 << 10).unwrap()), WORDS * 4).unwrap().unwrap();
+    let foreign = context.reach(&other.allocate(WORDS * 4).unwrap()).unwrap().unwrap();
+    let part = |memory: &Arc<dyn Memory>, offset, len| Range { memory: memory.clone(), offset, len };
+    let submit = |batch| context.submit(batch, &Cancel::new()).unwrap().wait();
+    let batch = vec![
+        Command::Fill { to: part(&host, 4, (WORDS - 2) * 4), word: 0x0403_0201 },
+        Command::Fill { to: part(&host, 0, 0), word: 9 },
+        Command::Copy { from: part(&host, 5, 6), to: part(&foreign, 1, 6) },
+    ];
+    assert_eq!(submit(batch).unwrap().len(), 3);
+    for bad in [
+        Command::Fill { to: part(&host, 2, 4), word: 9 },
+        Command::Fill { to: part(&host, 4, WORDS * 4), word: 9 },
+        Command::Copy { from: part(&host, 0, 8), to: part(&foreign, 0, 4) },
+        Command::Copy { from: part(&host, u64::MAX, 4), to: part(&foreign, 0, 4) },
+    ] {
+        assert!(submit(vec![bad]).is_err());
+    }
+    assert!(words(&part(&host, 0, WORDS * 4)) == [&[0][..], &[0x0403_0201; WORDS as usize - 2], &[0]].concat());
+    assert_eq!(words(&part(&foreign, 0, 12)), [0x0403_0200, 0x0003_0201, 0]);
 }

@@ -11,6 +11,8 @@ use gpufs_spirv::Specialization;
 const ALIGNMENT: u64 = 256;
 /// Whole lines of this many bytes are compared at once.
 const LINE: usize = 64;
+/// What counts as changed or not. Were it a byte, the high bytes of small numbers would cut every write short.
+const WORD: usize = 4;
 
 /// Memory that the processor can read and write, and the device cannot.
 pub(crate) struct Staged(pub Arc<dyn Memory>);
@@ -115,21 +117,24 @@ impl Replica {
         Ok(Self { original, offset, local, before })
     }
 
-    /// Writes back no byte that the batch left alone: somebody else may have written it meanwhile.
+    /// Writes back no word that the batch left alone: somebody else may have written it meanwhile.
     fn write_back(&self) -> Result<()> {
         let after = contents(&*self.local, 0, self.local.len())?;
         let mut end = 0;
         while let Some(start) = first_difference(&self.before, &after, end) {
-            end = (start..after.len()).find(|&at| self.before[at] == after[at]).unwrap_or(after.len());
+            let changed =
+                self.before[start..].chunks(WORD).zip(after[start..].chunks(WORD)).take_while(|(a, b)| a != b);
+            end = after.len().min(start + changed.count() * WORD);
             self.original.write(self.offset + start as u64, &after[start..end])?;
         }
         Ok(())
     }
 }
 
+/// The start of the first word that differs.
 fn first_difference(a: &[u8], b: &[u8], from: usize) -> Option<usize> {
     let line = a[from..].chunks(LINE).zip(b[from..].chunks(LINE)).position(|(a, b)| a != b)?;
-    (from + line * LINE..a.len()).find(|&at| a[at] != b[at])
+    (from + line * LINE..a.len()).find(|&at| a[at] != b[at]).map(|at| at / WORD * WORD)
 }
 
 fn contents(memory: &dyn Memory, offset: u64, len: u64) -> Result<Vec<u8>> {

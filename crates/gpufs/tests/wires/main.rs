@@ -2,4 +2,5 @@
 
 mod client;
 mod protocol;
+mod sharing;
 mod support;
