@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use gpufs_device::{Context, HostMemory, Info, Range};
+use gpufs_device::{Context, HostMemory, Info};
 use gpufs_shm::{Marker, Region};
 
 use crate::bus::{Bus, Place};
@@ -33,26 +33,12 @@ pub enum Route {
 }
 
 impl Port {
-    /// The `len` bytes at a bus address, as this device's commands take them. The range keeps its memory alive.
-    pub fn resolve(self: &Arc<Self>, address: u64, len: u64) -> Result<Range> {
-        let (surface, offset) = self.surface(address, len)?;
-        Ok(Range { memory: surface.view(self)?.0, offset, len })
-    }
-
     /// The marker at a bus address. It is closed when its buffer is evicted or deleted.
-    pub fn marker(&self, address: u64) -> Result<Arc<Marker>> {
+    pub(crate) fn marker(&self, address: u64) -> Result<Arc<Marker>> {
         match self.bus.find(&self.user, address)? {
             Place::Marker(surface, 0) => Ok(surface.marker.clone()),
             _ => Err(Error::NotAMarker(address)),
         }
-    }
-
-    /// Fills `into` from a `host` buffer.
-    pub fn read_host(&self, address: u64, into: &mut [u8]) -> Result<()> {
-        let (surface, offset) = self.surface(address, into.len() as u64)?;
-        let storage = surface.storage()?;
-        storage.region.as_ref().ok_or(Error::NotHost(address))?;
-        Ok(storage.memory.read(offset, into)?)
     }
 
     /// The surface that holds `len` bytes at an address, and their offset in it.
