@@ -1,6 +1,7 @@
 //! Everything that can run a shader on this machine.
 
 use std::num::NonZeroUsize;
+use std::path::Path;
 
 use anyhow::{Context, Result};
 use gpufs_compiler::llvm::{Llvm, OLDEST_VERSION};
@@ -9,22 +10,33 @@ use gpufs_cpu::{Backend, Cpu, Options};
 
 /// More than one on any machine, so that workgroups really run at once.
 const THREADS: usize = 3;
+/// Two libLLVMs to use in place of version 15 and the toolchain's.
+const LIBRARIES_VARIABLE: &str = "GPUFS_TEST_LLVM";
 
 /// The interpreter comes first. The oldest libLLVM gets fixed gangs, so that vector and scalar code are both tested
 /// whichever the compiler would choose.
 pub fn all() -> Result<Vec<Backend>> {
-    let oldest = Llvm::from_system(OLDEST_VERSION).with_context(|| {
-        format!(
-            "there is no libLLVM {OLDEST_VERSION}: install the package libllvm{OLDEST_VERSION}, as scripts/test.sh does"
-        )
-    })?;
-    let toolchain = Llvm::from_toolchain().context("no Rust toolchain here has a libLLVM: install one with rustup")?;
+    let (oldest, toolchain) = libraries()?;
     let with = |llvm: &Llvm, target, parts| Backend::Llvm { llvm: llvm.clone(), target, parts };
     let mut backends = vec![Backend::Interpreter, with(&oldest, Target::host(), Some(0))];
     for (target, parts) in Target::all_on_host().into_iter().zip([2, 1, 4]) {
         backends.extend([with(&toolchain, target.clone(), None), with(&oldest, target, Some(parts))]);
     }
     Ok(backends)
+}
+
+fn libraries() -> Result<(Llvm, Llvm)> {
+    if let Ok(paths) = std::env::var(LIBRARIES_VARIABLE) {
+        let (old, new) = paths.split_once(':').with_context(|| format!("{LIBRARIES_VARIABLE} is not PATH:PATH"))?;
+        return Ok((Llvm::open(Path::new(old))?, Llvm::open(Path::new(new))?));
+    }
+    let oldest = Llvm::from_system(OLDEST_VERSION).with_context(|| {
+        format!(
+            "there is no libLLVM {OLDEST_VERSION}: install the package libllvm{OLDEST_VERSION}, as scripts/test.sh does"
+        )
+    })?;
+    let toolchain = Llvm::from_toolchain().context("no Rust toolchain here has a libLLVM: install one with rustup")?;
+    Ok((oldest, toolchain))
 }
 
 /// The optimised module is there to vary the front end's input, so it needs no run at each width.

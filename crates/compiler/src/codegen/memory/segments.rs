@@ -9,6 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::super::Generator;
 use super::super::text::{Odds, Reg};
 use super::windows::Access;
+use crate::analysis::Shape;
 use crate::ir::{Stmt, Value};
 
 /// The most statements between two accesses that are worth writing twice.
@@ -114,7 +115,11 @@ impl<'a> Generator<'a> {
                 step.0.operands(&mut |value| *uses_inside.entry(*value).or_default() += 1);
             }
         }
-        defined.retain(|value: &Value| uses_inside.get(value).copied().unwrap_or(0) < self.uses[value.index()]);
+        // After a barrier, values are computed again from what the workgroup shares.
+        let is_shared = |value: &Value| self.has_barriers && self.shapes.get(*value) == Shape::Workgroup;
+        defined.retain(|value| {
+            is_shared(value) || uses_inside.get(value).copied().unwrap_or(0) < self.uses[value.index()]
+        });
         defined.into_iter().partition(|value| loaded.contains(value))
     }
 }
