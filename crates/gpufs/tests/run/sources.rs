@@ -209,3 +209,35 @@ fn hlsl_registers_keep_their_numbers_unless_they_meet() {
     folder.ends("a.hlsl -i 0=in.bin", USAGE, &["register t0 (a)", "register u0 (c)"]);
     folder.ends("a.hlsl -i 2=in.bin", USAGE, &["no buffer 2"]);
 }
+
+#[test]
+fn a_wgsl_function_takes_a_pointer_to_a_part() {
+    let text = "
+        struct Body { pos: vec2u, hits: array<u32, 2> }
+        @group(0) @binding(0) var<storage, read_write> n: array<u32, 5>;
+        override STEP = 1u;
+        var<private> seeds = array(10u, 20u);
+        fn bump(p: ptr<function, u32>) -> u32 { *p += STEP; return *p; }
+        fn hit(body: ptr<function, Body>, i: u32) { if i < 2 { bump(&body.hits[i]); } }
+        fn shift(p: ptr<function, vec2u>, seed: ptr<private, u32>) { p.y += *seed; *seed *= 2; }
+        @compute @workgroup_size(1) fn main(@builtin(local_invocation_index) zero: u32) {
+            var bodies: array<Body, 2>;
+            let body = &bodies[zero + 1];
+            for (var i = 0u; i < 3; hit(body, 1)) {
+                switch i { case 1: {} default: { shift(&body.pos, &seeds[zero + 1]); } }
+                i++;
+            }
+            n = array(bump(&body.hits[1]), body.hits[1], body.pos.y, seeds[1], bodies[0].hits[1] + seeds[0]);
+        }";
+    Folder::new().with("a.wgsl", text).prints("a.wgsl -p n -s STEP=2", "8; 8; 60; 80; 10");
+}
+
+#[test]
+fn wgsl_elects_the_first_active_lane() {
+    let text = "enable subgroups;
+        @group(0) @binding(0) var<storage, read_write> n: array<u32, 4>;
+        @compute @workgroup_size(4) fn main(@builtin(local_invocation_index) i: u32) {
+            if i > 1 { n[i] = u32(subgroupElect()); }
+        } // no newline";
+    Folder::new().with("a.wgsl", text).prints("a.wgsl -p n", "0; 0; 1; 0");
+}

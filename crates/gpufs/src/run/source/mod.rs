@@ -5,6 +5,7 @@ mod glsl;
 mod hlsl;
 mod text;
 mod wgsl;
+mod wgsl_pointers;
 
 use std::collections::BTreeMap;
 use std::path::Path;

@@ -5,9 +5,10 @@ use std::thread;
 use gpufs_spirv::Scalar;
 use naga::back::pipeline_constants::{PipelineConstantError, process_overrides};
 use naga::back::{PipelineConstants, spv};
-use naga::valid::{ValidationFlags, Validator};
-use naga::{AddressSpace, Module, Override, ScalarKind, ShaderStage};
+use naga::valid::{ValidationError, ValidationFlags, Validator};
+use naga::{AddressSpace, Module, Override, ScalarKind, ShaderStage, WithSpan};
 
+use super::wgsl_pointers::pass_parts_by_copy;
 use super::{Compiled, Declared, Source, choose_entry};
 use crate::run::args::{Run, Setting};
 use crate::run::failure::{Failure, Result};
@@ -15,6 +16,9 @@ use crate::run::failure::{Failure, Result};
 /// Words that shaders use and naga refuses, each with a stand-in of the same length. naga has subgroups without an
 /// `enable`, so that one gives way to an extension that changes nothing else; push constants are now called immediates.
 const STAND_INS: [(&str, &str); 2] = [("subgroups", "f16      "), ("push_constant", "immediate    ")];
+
+/// A built-in function that naga lacks. WGSL's declarations may come in any order, so it goes after the shader's lines.
+const ELECT: &str = "\nfn subgroupElect() -> bool { return subgroupExclusiveAdd(1u) == 0u; }\n";
 
 /// naga recurses over expressions, and generated shaders have very long ones. Only the pages that it touches cost.
 const STACK_BYTES: usize = 512 << 20;
@@ -31,17 +35,19 @@ pub fn compile(source: &Source, args: &Run) -> Result<Compiled> {
 }
 
 fn translate(source: &Source, args: &Run) -> Result<Compiled> {
+    let source = &mut Source { text: source.text.clone(), ..*source };
     let module = parse(source)?;
     let mut validator = Validator::new(ValidationFlags::all(), spv::supported_capabilities());
-    let info = validator.validate(&module);
-    let info = info.map_err(|error| refused(source, error.emit_to_string_with_path(&source.text, source.name)))?;
+    let info = validator.validate(&module).map_err(|error| invalid(source, &error))?;
     let entries = module.entry_points.iter().filter(|entry| entry.stage == ShaderStage::Compute);
     let entries: Vec<&str> = entries.map(|entry| entry.name.as_str()).collect();
     let entry = entries[choose_entry(&entries, args.entry.as_deref())?];
 
     let constants = constants(&module, &args.settings)?;
     let fixed = process_overrides(&module, &info, Some((ShaderStage::Compute, entry)), &constants);
-    let (fixed, info) = fixed.map_err(|error| override_failure(error, &module, source))?;
+    let mut fixed = fixed.map_err(|error| override_failure(error, &module, source))?.0.into_owned();
+    pass_parts_by_copy(&mut fixed);
+    let info = validator.validate_resolved_overrides(&fixed).map_err(|error| invalid(source, &error))?;
     let options = spv::Options {
         lang_version: (1, 3),
         flags: spv::WriterFlags::DEBUG,
@@ -68,7 +74,11 @@ fn refused(source: &Source, cause: impl std::fmt::Display) -> Failure {
     Failure::refused(format!("{} does not compile:\n{cause}", source.name))
 }
 
-fn parse(source: &Source) -> Result<Module> {
+fn invalid(source: &Source, error: &WithSpan<ValidationError>) -> Failure {
+    refused(source, error.emit_to_string_with_path(&source.text, source.name))
+}
+
+fn parse(source: &mut Source) -> Result<Module> {
     let mut text = source.text.clone();
     loop {
         let error = match naga::front::wgsl::parse_str(&text) {
@@ -79,6 +89,10 @@ fn parse(source: &Source) -> Result<Module> {
         let is_keyword = error.message().contains("enable-extension") || error.message().contains("address space");
         match STAND_INS.iter().find(|(word, _)| is_keyword && text.get(range.clone()) == Some(word)) {
             Some((_, stand_in)) => text.replace_range(range, stand_in),
+            None if error.message().ends_with("identifier: `subgroupElect`") && !text.ends_with(ELECT) => {
+                text.push_str(ELECT);
+                source.text.push_str(ELECT);
+            }
             None => return Err(refused(source, error.emit_to_string_with_path(&source.text, source.name))),
         }
     }
@@ -121,9 +135,7 @@ fn override_failure(error: PipelineConstantError, module: &Module, source: &Sour
             let name = found.map_or(key, |mut names| names.swap_remove(0));
             Failure::usage(format!("the override {name} has no default; add --set {name}=VALUE"))
         }
-        PipelineConstantError::ValidationError(error) => {
-            refused(source, error.emit_to_string_with_path(&source.text, source.name))
-        }
+        PipelineConstantError::ValidationError(error) => invalid(source, &error),
         error => refused(source, error),
     }
 }
