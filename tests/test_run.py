@@ -1,5 +1,6 @@
 """`gpufs run` against files that NumPy and Pillow make and read, against a server, and on the examples."""
 
+import os
 import re
 import shlex
 import signal
@@ -211,6 +212,28 @@ def test_ctrl_c_and_timeouts_end_the_run_on_the_server(gpufs, run):
     assert "timed out" in run(f"{line} --timeout 0.5", 5)
     until(lambda: is_idle(gpufs))
     assert not (gpufs.folder / "out.bin").exists()
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+@pytest.mark.parametrize("stage", ["compiling", "saving"])
+def test_a_signal_leaves_no_temporary_file(gpufs, stage, number):
+    folder = gpufs.folder / "work"
+    folder.mkdir()
+    gpufs.env["TMPDIR"] = str(folder)
+    # Nobody is at the pipe's other end, so glslang waits to read it, or else the job waits to write it.
+    pipe, shader = gpufs.folder / "pipe", gpufs.folder / "a.comp"
+    os.mkfifo(pipe)
+    include = '#include "pipe"' if stage == "compiling" else ""
+    shader.write_text(f"#version 450\n{include}\nbuffer B {{ uint n; }}; void main() {{ n = 1; }}")
+    command = ["env", "--default-signal", gpufs.binary, "run", shader, "-o", f"n={folder}/out", "-o", f"n={pipe}"]
+    job = subprocess.Popen(command, env=gpufs.env, stderr=subprocess.PIPE, start_new_session=True)
+    try:
+        written = "source" if include else ".gpufs-*"
+        until(lambda: sh(f"find . -name '{written}' -size +0 || true", folder))
+    finally:
+        os.killpg(job.pid, number)
+    assert (job.communicate(timeout=PATIENCE)[1], job.returncode) == (b"", -number)
+    assert not list(folder.iterdir())
 
 
 def test_a_timeout_ends_the_wait_for_a_server_that_hangs(gpufs, run):

@@ -10,7 +10,7 @@ use signal_hook::low_level::emulate_default_handler;
 /// The first SIGINT, SIGTERM or SIGHUP cancels the result. A second one ends the process.
 pub fn cancel_on_signal() -> io::Result<Cancel> {
     let mut signals = Signals::new([SIGINT, SIGTERM])?;
-    if !under_nohup() {
+    if !is_ignored(SIGHUP) {
         signals.add_signal(SIGHUP)?;
     }
     let cancel = Cancel::new();
@@ -26,10 +26,11 @@ pub fn cancel_on_signal() -> io::Result<Cancel> {
     Ok(result)
 }
 
-fn under_nohup() -> bool {
+/// Whether whoever started this process, such as `nohup`, wants it to ignore the signal.
+pub fn is_ignored(signal: i32) -> bool {
     // SAFETY: all zeroes is a valid `sigaction`, and with no new action the call only fills in the old one.
     unsafe {
         let mut action: libc::sigaction = mem::zeroed();
-        libc::sigaction(SIGHUP, ptr::null(), &mut action) == 0 && action.sa_sigaction == libc::SIG_IGN
+        libc::sigaction(signal, ptr::null(), &mut action) == 0 && action.sa_sigaction == libc::SIG_IGN
     }
 }

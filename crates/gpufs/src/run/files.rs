@@ -9,6 +9,7 @@ use tempfile::NamedTempFile;
 
 use super::args::is_standard;
 use super::failure::{Failure, Result, note};
+use super::temporary;
 
 /// As many links as Linux follows.
 const MAX_LINKS: usize = 40;
@@ -153,7 +154,7 @@ fn real_path(path: &Path) -> io::Result<Option<PathBuf>> {
 /// A new file in the same folder, with the permissions that the umask gives.
 fn sibling(path: &Path) -> io::Result<NamedTempFile> {
     let create = |path: &Path| File::create_new(path);
-    tempfile::Builder::new().prefix(".gpufs-").make_in(path.parent().unwrap_or(path), create)
+    temporary::make(|| tempfile::Builder::new().prefix(".gpufs-").make_in(path.parent().unwrap_or(path), create))
 }
 
 fn finished_copy(path: &Path, bytes: &[u8]) -> io::Result<NamedTempFile> {

@@ -39,7 +39,7 @@ impl From<Error> for Failure {
 
 /// Does `work` on a tree, and frees all that it made there.
 ///
-/// Ctrl-C needs no handler: it ends the process, and a server cancels and frees the job of a client that hangs up.
+/// Ctrl-C ends the process, and a server cancels and frees the job of a client that hangs up.
 pub fn with_tree<T>(args: &Run, work: impl FnOnce(&Tree) -> Result<T>) -> Result<T> {
     let cancel = &Cancel::new();
     let attempt = || {

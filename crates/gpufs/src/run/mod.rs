@@ -15,6 +15,7 @@ mod plan;
 mod print;
 mod shader;
 mod source;
+mod temporary;
 
 use std::process::ExitCode;
 
@@ -28,7 +29,9 @@ use self::shader::Shader;
 
 impl Run {
     pub fn run(&self) -> ExitCode {
-        let Err(failure) = self.try_run() else { return ExitCode::SUCCESS };
+        let outcome = self.try_run();
+        temporary::obey_signal();
+        let Err(failure) = outcome else { return ExitCode::SUCCESS };
         say(failure.message);
         ExitCode::from(failure.kind as u8)
     }

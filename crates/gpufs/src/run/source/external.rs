@@ -11,6 +11,7 @@ use tempfile::TempDir;
 use super::Source;
 use crate::run::args::Run;
 use crate::run::failure::{Failure, Result, say};
+use crate::run::temporary;
 
 /// A compiler's command line, and a private folder with its input and its output.
 pub struct Compiler {
@@ -32,7 +33,7 @@ impl Compiler {
     pub fn new(program: &Path, source: &Source, text: &str, args: &Run) -> Result<Self> {
         let scratch =
             |error: io::Error| Failure::other(format!("cannot write in {}: {error}", env::temp_dir().display()));
-        let folder = tempfile::tempdir_in(path::absolute(env::temp_dir()).map_err(scratch)?).map_err(scratch)?;
+        let folder = temporary::make(|| tempfile::tempdir_in(path::absolute(env::temp_dir())?)).map_err(scratch)?;
         let mut compiler = Self { command: Command::new(program), folder };
         fs::write(compiler.input(), text).map_err(scratch)?;
         let input = fs::File::open(compiler.input()).map_err(scratch)?;
