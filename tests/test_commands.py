@@ -30,6 +30,16 @@ def test_write_replaces_data_and_sends_commands_by_line(gpufs):
         assert gpufs("read", "0/buffer") == data
 
 
+def test_a_buffer_can_be_filtered_into_itself(gpufs):
+    gpufs.serve()
+    for size in ("", "8M"):
+        buffer = gpufs("ctl", "ctl", f"n b {size}").decode().strip() + "/buffer"
+        gpufs("write", buffer, stdin=b"a" * (8 << 20))
+        script = '"$0" read "$1" | tr a b | "$0" write "$1"'
+        assert gpufs.spawn("sh", "-c", script, gpufs.binary, buffer).wait(PATIENCE) == 0
+        assert gpufs("read", buffer).count(b"b") == 8 << 20
+
+
 def test_mistakes_are_named_and_lose_nothing(gpufs):
     assert f"unix!{gpufs.socket}: no server is listening" in gpufs.refusal("ls")
     gpufs.serve()

@@ -147,17 +147,22 @@ fn copy_in(node: &dyn Node) -> Result<()> {
         chunk.clear();
         io::stdin().take(CHUNK as u64).read_to_end(chunk).context("cannot read standard input")
     };
-    // The old contents stay until there is input to replace them.
+    // The old contents stay until there is input to replace them, for the input may be this file, through a filter.
+    let is_data = node.stat()?.kind == Kind::Data;
     let (mut chunk, mut offset) = (Vec::with_capacity(CHUNK), 0);
     next_chunk(&mut chunk)?;
-    let file = node.open(OpenMode { read: false, write: true, truncate: true })?;
+    let file = node.open(OpenMode { read: false, write: true, truncate: !is_data })?;
     loop {
         file.write(offset, &chunk, &Cancel::new())?;
         offset += chunk.len() as u64;
         if chunk.len() < CHUNK || next_chunk(&mut chunk)? == 0 {
-            return Ok(());
+            break;
         }
     }
+    if is_data {
+        node.truncate(offset)?;
+    }
+    Ok(())
 }
 
 impl Ctl {
