@@ -53,20 +53,20 @@ impl Source {
     /// Checks a value as far as is possible now, and returns the id to keep it under.
     pub fn check_value(&self, constant: &Constant, value: &str) -> Result<u32> {
         check_size("a constant's value", value.len() as u64, MAX_VALUE_BYTES as u64)?;
-        let constants = match (self.constants(), constant) {
-            (Ok(constants), _) => constants,
-            (Err(_), Constant::Id(id)) => return check_untyped(*id, value).map(|()| *id),
-            (Err(error), Constant::Name(_)) => return Err(error),
-        };
-        let found = constants.iter().find(|known| match constant {
-            Constant::Id(id) => known.id == *id,
-            Constant::Name(name) => known.name == *name,
-        });
-        let found = found.ok_or_else(|| Error::NoConstant {
-            constant: constant.clone(),
-            known: constants.iter().map(label).collect(),
-        })?;
-        bits(found, value).map(|_| found.id)
+        match constant {
+            Constant::Id(id) => match self.constants().unwrap_or_default().iter().find(|known| known.id == *id) {
+                Some(found) => bits(found, value).map(|_| *id),
+                None => check_untyped(*id, value).map(|()| *id),
+            },
+            Constant::Name(name) => {
+                let constants = self.constants()?;
+                let found = constants.iter().find(|known| known.name == *name).ok_or_else(|| Error::NoConstant {
+                    constant: constant.clone(),
+                    known: constants.iter().map(label).collect(),
+                })?;
+                bits(found, value).map(|_| found.id)
+            }
+        }
     }
 
     pub fn check_room_for(&self, id: u32) -> Result<()> {
@@ -121,7 +121,7 @@ fn bits(constant: &SpecConstant, value: &str) -> Result<u64> {
     constant.scalar.parse(value).map_err(|cause| Error::BadConstant { constant: label(constant), cause })
 }
 
-/// With no module to give the type, a value has to suit at least one.
+/// With no constant to give the type, a value has to suit at least one.
 fn check_untyped(id: u32, value: &str) -> Result<()> {
     match Scalar::Bool.parse(value).or_else(|_| Scalar::Float { bits: 64 }.parse(value)) {
         Ok(_) => Ok(()),

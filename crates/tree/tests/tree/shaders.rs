@@ -79,7 +79,10 @@ fn spec_takes_ids_and_names_numbers_and_bits() {
 
     let known = "the shader has 0 (I), 1 (F), 7 (B)";
     fails(sh.echo("1/ctl", "spec G 1"), EINVAL, &format!("no specialization constant 'G'; {known}"));
-    fails(sh.echo("1/ctl", "spec 2 1"), EINVAL, &format!("no specialization constant 2; {known}"));
+    fails_with(sh.echo("1/ctl", "spec 2 many"), EINVAL, "specialization constant 2: ");
+    sh.ok("1/ctl", "spec 2 1\nc\nr main");
+    assert_eq!(sh.words("0/buffer"), [-1, 0x40000000, 6, 0]);
+    assert!(sh.cat("1/log").contains("no specialization constant 2: its value is ignored\n"));
     fails_with(sh.echo("1/ctl", "spec I 1.5"), EINVAL, "specialization constant 0 (I): ");
     fails_with(sh.echo("1/ctl", &format!("spec I {}", "0".repeat(500))), EFBIG, "a constant's value");
 }
