@@ -1,7 +1,7 @@
 //! The types that a module declares.
 
 use rustc_hash::FxHashMap;
-use spirv::{Op, StorageClass};
+use spirv::{Dim, Op, StorageClass};
 
 use crate::binary::{Id, Instruction};
 use crate::error::{Error, Result};
@@ -143,6 +143,9 @@ impl Types {
                 class => Type::Pointer { class, pointee: known(inst.word(2)?)? },
             },
             Op::TypeFunction => Type::Function,
+            Op::TypeImage if inst.word(2)? == Dim::DimBuffer as u32 => {
+                return Err(Error::Unsupported("texel buffers (OpTypeImage, such as HLSL's RWBuffer)".into()));
+            }
             Op::TypeImage => return Err(Error::Unsupported("images (OpTypeImage)".into())),
             Op::TypeSampler => return Err(Error::Unsupported("samplers (OpTypeSampler)".into())),
             Op::TypeSampledImage => return Err(Error::Unsupported("textures (OpTypeSampledImage)".into())),

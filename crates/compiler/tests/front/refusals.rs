@@ -23,6 +23,10 @@ fn features_by_name() {
             "layout(binding = 0, r32f) uniform image2D i; void main() { imageStore(i, ivec2(0), vec4(1)); }",
             "OpTypeImage",
         ),
+        (
+            "layout(binding = 0, r32f) uniform imageBuffer i; void main() { imageStore(i, 0, vec4(1)); }",
+            "texel buffers",
+        ),
         ("layout(binding = 0) uniform sampler2D s; void main() { textureLod(s, vec2(0), 0); }", "OpTypeSampledImage"),
         ("layout(binding = 0) buffer B { uint x; } many[2]; void main() { many[1].x = 1; }", "array of buffers (many)"),
         (
