@@ -10,7 +10,7 @@ use gpufs_compiler::launch::{LARGE_BUFFER_BYTES, Launch, Span};
 use gpufs_device::{Cancel, Dispatch, Error, Groups, Range, Result};
 use parking_lot::Mutex;
 
-use crate::grid::{Apart, Grid};
+use crate::grid::{Apart, Chunk, Grid};
 use crate::kernel::{CpuKernel, Program};
 use crate::memory;
 use crate::pool::{Helpers, Pool, Task, spin_then_park};
@@ -52,15 +52,17 @@ fn launch(
     cancel: &Cancel,
 ) -> Result<Duration> {
     let program = kernel.program(spans.iter().any(|span| span.len >= LARGE_BUFFER_BYTES))?;
+    let (arguments, steps) = (Arguments { spans, push: push_words(push), groups }, program.steps(groups));
+    if steps == [1; 3] {
+        return run_one_step(pool, &program, &arguments.launch(cancel), cancel);
+    }
 
     let start = Instant::now();
     let threads = pool.threads().min((SCRATCH_BUDGET_BYTES / program.footprint().max(1)) as usize).max(1);
     let job = Arc::new(Job {
-        grid: Grid::new(program.steps(groups), threads),
+        grid: Grid::new(steps, threads),
         program,
-        spans,
-        push: push_words(push),
-        groups,
+        arguments,
         cancel: cancel.clone(),
         owner: thread::current(),
         progress: Apart::default(),
@@ -75,6 +77,15 @@ fn launch(
 
     kernel.record_time(steps, job.outcome()?);
     Ok(elapsed)
+}
+
+/// One step cannot be shared, so it is spared all that sharing costs, which is most of a small dispatch.
+fn run_one_step(pool: &Pool, program: &Program, launch: &Launch, cancel: &Cancel) -> Result<Duration> {
+    // SAFETY: `launch` checked the spans and chose the program for them, and the grid is this one step.
+    let run = |scratch| unsafe { program.run(launch, scratch, std::iter::once(Chunk { first: [0; 3], count: 1 })) };
+    let start = Instant::now();
+    pool.run_alone(|workspace| workspace.enter(program.scratch_bytes(), run))?;
+    if cancel.is_cancelled() { Err(Error::Cancelled) } else { Ok(start.elapsed()) }
 }
 
 fn span(range: &Range) -> Result<Span> {
@@ -101,15 +112,31 @@ fn groups(groups: &Groups, size: [u32; 3]) -> Result<[u32; 3]> {
 
 /// The push constants, aligned and filled up with zeroes to whole words, of which there is at least one.
 fn push_words(bytes: &[u8]) -> Vec<u64> {
-    let byte = |index: usize| bytes.get(index).copied().unwrap_or(0);
-    (0..=bytes.len() / 8).map(|word| u64::from_ne_bytes(std::array::from_fn(|at| byte(word * 8 + at)))).collect()
+    let (words, rest) = bytes.as_chunks();
+    let last = std::array::from_fn(|at| rest.get(at).copied().unwrap_or(0));
+    words.iter().copied().chain([last]).map(u64::from_ne_bytes).collect()
+}
+
+struct Arguments {
+    spans: Vec<Span>,
+    push: Vec<u64>,
+    groups: [u32; 3],
+}
+
+impl Arguments {
+    fn launch(&self, cancel: &Cancel) -> Launch {
+        Launch {
+            buffers: self.spans.as_ptr(),
+            push: Span { base: self.push.as_ptr().cast_mut().cast(), len: size_of_val(&*self.push) as u64 },
+            cancel: cancel.flag(),
+            groups: self.groups,
+        }
+    }
 }
 
 struct Job {
     program: Program,
-    spans: Vec<Span>,
-    push: Vec<u64>,
-    groups: [u32; 3],
+    arguments: Arguments,
     grid: Grid,
     cancel: Cancel,
     /// The thread that waits in `finish`.
@@ -136,12 +163,7 @@ impl Job {
         if chunks.peek().is_none() {
             return Ok(());
         }
-        let launch = Launch {
-            buffers: self.spans.as_ptr(),
-            push: Span { base: self.push.as_ptr().cast_mut().cast(), len: size_of_val(&*self.push) as u64 },
-            cancel: self.cancel.flag(),
-            groups: self.groups,
-        };
+        let launch = self.arguments.launch(&self.cancel);
         workspace.enter(self.program.scratch_bytes(), |scratch| {
             let start = Instant::now();
             // SAFETY: `run` checked the spans and chose the program for them, and does not return while we hold a

@@ -108,6 +108,14 @@ impl Pool {
         self.shared.state.lock().end(&task, workspace);
     }
 
+    /// Lends a workspace to work that no other thread could help with.
+    pub fn run_alone<T>(&self, work: impl FnOnce(&mut Workspace) -> T) -> T {
+        let mut workspace = self.shared.state.lock().workspaces.pop().unwrap_or_default();
+        let result = work(&mut workspace);
+        self.shared.state.lock().keep(workspace);
+        result
+    }
+
     fn begin(&self, task: &Arc<dyn Task>, helpers: Helpers) -> Workspace {
         let mut state = self.shared.state.lock();
         if helpers.at_most > 0 {
@@ -157,6 +165,10 @@ impl State {
             self.idle.extend(self.teams.swap_remove(team).workers.into_iter().rev());
             self.last_used = Some(Instant::now());
         }
+        self.keep(workspace);
+    }
+
+    fn keep(&mut self, workspace: Workspace) {
         if self.workspaces.len() < FULL_TEAMS {
             self.workspaces.push(workspace);
         }

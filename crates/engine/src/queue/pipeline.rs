@@ -136,8 +136,10 @@ impl<'a> Pipeline<'a> {
         let staged = self.open.footprint.staged;
         self.complete_down_to(if staged { 0 } else { MAX_IN_FLIGHT - 1 })?;
         if !self.commands.is_empty() {
-            let submission = self.context.submit(std::mem::take(&mut self.commands), &self.control.cancel);
-            self.open.submission = Some(submission.map_err(|cause| self.open.failure(cause))?);
+            match self.context.submit(std::mem::take(&mut self.commands), &self.control.cancel) {
+                Ok(submission) => self.open.submission = Some(submission),
+                Err(cause) => return self.complete_down_to(0).and(Err(self.open.failure(cause))),
+            }
         }
         let next =
             Batch { packets: self.open.packets.end..self.open.packets.end, ..self.spare.pop().unwrap_or_default() };
