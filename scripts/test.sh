@@ -65,6 +65,8 @@ step .venv/bin/python -m ruff format --check
 ((${#python_sources[@]} == 0)) || step .venv/bin/python -m mypy "${python_sources[@]}"
 step cargo clippy --locked --workspace --all-targets -- -D warnings
 step cargo test --locked --workspace --no-fail-fast
+# Ten million packets, where a debug build makes do with fewer.
+step cargo test --locked --release --package gpufs-tree --test tree four_producers
 
 # `cargo test` has just built it. To build it alone would choose other features, and compile much of it again.
 export GPUFS_BIN=${CARGO_TARGET_DIR:-target}/debug/gpufs

@@ -20,7 +20,7 @@ pub use ring::{MAX_PACKETS, Ring};
 mod sys {
     pub use std::sync::atomic::{AtomicU32, AtomicU64, fence};
 
-    pub use gpufs_shm::{Cancel, Event, Unmet, sleep_until, wait_until};
+    pub use gpufs_shm::{Cancel, Event, Unmet, sleep_until, wait_watching};
 
     pub const SLOT_WORDS: usize = crate::PACKET_BYTES / 8;
 }

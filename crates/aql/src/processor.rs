@@ -16,6 +16,8 @@ const CHECK_INTERVAL: Duration = Duration::from_millis(100);
 const GRACE: Duration = Duration::from_secs(5);
 /// HSA's producers may reserve past the ring's end and then wait, but not this far.
 const MAX_BACKLOG: u64 = 1 << 24;
+/// Small packets are released more often than a producer that watches for progress gives up spinning.
+const MAX_BUNCH: u32 = 32;
 
 /// Why there will be no next packet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -50,7 +52,9 @@ impl Processor {
     pub fn take(&mut self) -> Option<(u64, RawPacket)> {
         let words = self.ring.shared().take(self.next)?;
         self.next += 1;
-        if self.next - self.released > u64::from(self.ring.size() / 8) || !self.ring.shared().is_published(self.next) {
+        if self.next - self.released > u64::from((self.ring.size() / 8).min(MAX_BUNCH))
+            || !self.ring.shared().is_published(self.next)
+        {
             self.release();
         }
         Some((self.next - 1, to_bytes(words)))

@@ -8,7 +8,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-use gpufs_shm::{Cancel, Condition, Marker, WaitError, wait_until};
+use gpufs_shm::{Cancel, Condition, Marker, WaitError, wait_watching};
 
 use crate::packet::{INVALID, PUBLISHED_INVALID};
 use crate::ring::to_words;
@@ -86,7 +86,7 @@ impl Producer {
         if self.ring.shared().ring_doorbell() { Ok(()) } else { Err(self.stopped()) }
     }
 
-    /// As [`Marker::wait`], but it also ends if this queue stops.
+    /// As [`Marker::wait`], but it spins for as long as this queue is quickly taking packets, and ends if it stops.
     #[inline]
     pub fn wait(
         &self,
@@ -97,7 +97,8 @@ impl Producer {
         cancel: &Cancel,
     ) -> Result<i64, WaitError> {
         let shared = self.ring.shared();
-        wait_until(&[marker.event(), &shared.signals.stopped], deadline, cancel, || {
+        let (events, progress) = ([marker.event(), &shared.signals.stopped], || self.ring.read_index());
+        wait_watching(&events, deadline, cancel, progress, || {
             let running = shared.is_running();
             marker.poll(condition, value).or_else(|| (!running).then(|| Err(self.stopped())))
         })?

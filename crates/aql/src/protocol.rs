@@ -5,7 +5,7 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::time::Instant;
 
-use crate::sys::{AtomicU32, AtomicU64, Cancel, Event, SLOT_WORDS, Unmet, fence, sleep_until, wait_until};
+use crate::sys::{AtomicU32, AtomicU64, Cancel, Event, SLOT_WORDS, Unmet, fence, sleep_until, wait_watching};
 
 /// A slot whose first byte is HSA's INVALID.
 pub const EMPTY: u64 = 1u64.to_le();
@@ -82,10 +82,17 @@ impl Shared<'_> {
     pub fn wait_for_room(&self, count: u64, deadline: Option<Instant>, cancel: &Cancel) -> Result<(), Unmet> {
         // If the indices have been overwritten, the processor may be asleep, and must come and see.
         self.signals.doorbell.notify();
-        wait_until(&[&self.signals.room], deadline, cancel, || {
-            let read = self.read_index.load(Acquire);
-            (self.fits(self.write_index.load(Relaxed).wrapping_add(count), read) || !self.is_running()).then_some(())
-        })
+        wait_watching(
+            &[&self.signals.room],
+            deadline,
+            cancel,
+            || self.read_index.load(Relaxed),
+            || {
+                let read = self.read_index.load(Acquire);
+                (self.fits(self.write_index.load(Relaxed).wrapping_add(count), read) || !self.is_running())
+                    .then_some(())
+            },
+        )
     }
 
     #[inline]

@@ -52,9 +52,21 @@ pub fn wait_until<T>(
     events: &[&Event],
     deadline: Option<Instant>,
     cancel: &Cancel,
+    poll: impl FnMut() -> Option<T>,
+) -> Result<T, Unmet> {
+    wait_watching(events, deadline, cancel, || 0, poll)
+}
+
+/// As [`wait_until`], but the spin goes on while `progress` keeps changing, which says that the value is on its way.
+#[inline]
+pub fn wait_watching<T>(
+    events: &[&Event],
+    deadline: Option<Instant>,
+    cancel: &Cancel,
+    progress: impl Fn() -> u64,
     mut poll: impl FnMut() -> Option<T>,
 ) -> Result<T, Unmet> {
-    match spin_until(deadline, &mut poll) {
+    match poll().or_else(|| sys::spin(deadline, progress, &mut poll)) {
         Some(value) => Ok(value),
         None => sleep_until(events, deadline, cancel, poll),
     }
@@ -63,7 +75,7 @@ pub fn wait_until<T>(
 /// The first half of [`wait_until`], which gives up within a fraction of a millisecond.
 #[inline]
 pub fn spin_until<T>(deadline: Option<Instant>, mut poll: impl FnMut() -> Option<T>) -> Option<T> {
-    poll().or_else(|| sys::spin(deadline, &mut poll))
+    poll().or_else(|| sys::spin(deadline, || 0, &mut poll))
 }
 
 /// The second half of [`wait_until`].

@@ -12,7 +12,7 @@ mod spin;
 mod sys;
 
 pub use cancel::{Cancel, Watch};
-pub use event::{Event, Unmet, sleep_until, spin_until, wait_until};
+pub use event::{Event, Unmet, sleep_until, spin_until, wait_until, wait_watching};
 pub use marker::{Condition, Marker, WaitError};
 pub use notice::Notice;
 pub use region::{Layout, Region};

@@ -12,6 +12,8 @@ use std::time::{Duration, Instant};
 const LONG: Duration = Duration::from_micros(150);
 /// Enough for an answer from a thread that is running.
 const SHORT: Duration = Duration::from_micros(4);
+/// Progress may be that of others' work, which need never end. This also bounds the delay of a cancellation.
+const LONGEST: Duration = Duration::from_millis(100);
 /// After this many vain spins in a row, most are short.
 const PATIENCE: u32 = 3;
 /// One in this many is still long, to find out whether things have changed.
@@ -29,8 +31,12 @@ thread_local! {
 }
 
 #[inline]
-pub fn spin<T>(deadline: Option<Instant>, poll: &mut impl FnMut() -> Option<T>) -> Option<T> {
-    let mut end = None;
+pub fn spin<T>(
+    deadline: Option<Instant>,
+    progress: impl Fn() -> u64,
+    poll: &mut impl FnMut() -> Option<T>,
+) -> Option<T> {
+    let (mut began, mut last_change) = (None, None);
     loop {
         for _ in 0..POLLS_PER_CLOCK_READ {
             std::hint::spin_loop();
@@ -43,7 +49,10 @@ pub fn spin<T>(deadline: Option<Instant>, poll: &mut impl FnMut() -> Option<T>) 
         if deadline.is_some_and(|deadline| now >= deadline) {
             return None;
         }
-        if now >= *end.get_or_insert_with(|| now + budget(MISSES.get())) {
+        let current = progress();
+        last_change = last_change.filter(|&(seen, _)| seen == current);
+        let (_, changed) = *last_change.get_or_insert((current, now));
+        if now - changed >= budget(MISSES.get()) || now - *began.get_or_insert(now) >= LONGEST {
             MISSES.set(MISSES.get().wrapping_add(1));
             return None;
         }

@@ -6,7 +6,7 @@ use loom::sync::atomic::Ordering::Relaxed;
 pub use loom::sync::atomic::{AtomicU32, AtomicU64, fence};
 use loom::sync::{Condvar, Mutex};
 
-pub use crate::event::{Event, Unmet, sleep_until, wait_until};
+pub use crate::event::{Event, Unmet, sleep_until, wait_until, wait_watching};
 
 /// A header and one word of body show every order that more words would.
 pub const SLOT_WORDS: usize = 2;
@@ -31,7 +31,11 @@ pub fn boot() {
 }
 
 /// A spin only polls again, which the first poll already stands for.
-pub fn spin<T>(_deadline: Option<Instant>, _poll: &mut impl FnMut() -> Option<T>) -> Option<T> {
+pub fn spin<T>(
+    _deadline: Option<Instant>,
+    _progress: impl Fn() -> u64,
+    _poll: &mut impl FnMut() -> Option<T>,
+) -> Option<T> {
     None
 }
 
