@@ -1,4 +1,4 @@
-"""Six more kernels, of kinds that suite.py lacks. Run them with --suite."""
+"""More kernels, of kinds that suite.py lacks. Run them with --suite."""
 
 import numpy as np
 from case import Builder, Case, Rng, cover, floats, repeat
@@ -27,6 +27,13 @@ def softmax(rng: Rng, scale: int) -> Case:
     return Case(repeat(scale, logits), [chances], (rows * scale, 1, 1), (columns,), scale, 1e-6)
 
 
+def matvec(rng: Rng, scale: int) -> Case:
+    rows, columns = 4096, 2048
+    a, x = floats(rng, -1, 1, rows, columns), floats(rng, -1, 1, columns)
+    y = (a @ x.astype(np.float64)).astype(np.float32)
+    return Case(repeat(scale, a) + repeat(1, x), [y], (rows * scale // 64, 1, 1), (rows * scale, columns), scale, 1e-3)
+
+
 def matvec_q4(rng: Rng, scale: int) -> Case:
     rows, columns = 4096, 4096
     packed = rng.integers(0, 256, (rows, columns // 2), np.uint8)
@@ -50,4 +57,4 @@ def kmeans(rng: Rng, scale: int) -> Case:
     return Case(inputs, [nearest], (n * scale // 64, 1, 1), (n * scale, clusters), scale, outliers=1e-4)
 
 
-KERNELS: list[Builder] = [transpose, life, softmax, matvec_q4, bitonic, kmeans]
+KERNELS: list[Builder] = [transpose, life, softmax, matvec, matvec_q4, bitonic, kmeans]

@@ -20,14 +20,19 @@ pub struct Gang {
 const MAX_CODE: usize = 4000;
 
 impl Gang {
-    /// Several parts hide the latency of each other's operations, for as long as their values fit in registers.
-    pub fn choose(kernel: &Kernel, lanes: u32, registers: u32, forced_parts: Option<u32>) -> Gang {
+    pub fn of(kernel: &Kernel, lanes: u32, parts: u32) -> Gang {
         let invocations = kernel.invocations();
         let len = kernel.workgroup_size[lane_axis(kernel.workgroup_size)];
         let row =
             if len == invocations || !len.is_multiple_of(4) { lanes } else { lanes.min(1 << len.trailing_zeros()) };
-        let with = |parts| Gang { lanes, parts, row, invocations };
-        let scalar = Gang { lanes: 1, parts: 1, row: 1, invocations };
+        Gang { lanes, parts, row, invocations }
+    }
+
+    /// Several parts hide the latency of each other's operations, for as long as their values fit in registers.
+    pub fn choose(kernel: &Kernel, lanes: u32, registers: u32, forced_parts: Option<u32>) -> Gang {
+        let invocations = kernel.invocations();
+        let with = |parts| Gang::of(kernel, lanes, parts);
+        let scalar = Gang::of(kernel, 1, 1);
         if contains(&kernel.body, &|stmt| matches!(stmt, Stmt::Let(_, Op::Subgroup(_)))) {
             return with(kernel.subgroup_size / lanes);
         }

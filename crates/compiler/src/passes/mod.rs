@@ -8,10 +8,11 @@ pub mod math;
 mod promote;
 mod simplify;
 mod single_trip;
+mod walks;
 
 pub(crate) use ids::lane_axis;
 
-use crate::analysis::Gang;
+use crate::analysis::{Gang, Shapes};
 use crate::ir::{Kernel, verify};
 
 /// Each round unrolls one level of a nest of loops.
@@ -33,6 +34,10 @@ pub(crate) fn optimise(kernel: &mut Kernel, lanes: u32) -> [u32; 3] {
     checked("math", kernel, math::expand);
     checked("hoist", kernel, hoist::run);
     tidy(kernel);
+    let shapes = Shapes::of(kernel, Gang::of(kernel, lanes, 2));
+    if walks::run(kernel, &shapes, lanes) {
+        tidy(kernel);
+    }
     merged
 }
 

@@ -2,10 +2,17 @@
 
 use super::super::Generator;
 use super::super::text::{Reg, Ty};
+use super::windows::Access;
 use crate::ir::{Address, Value};
 
 impl Generator<'_> {
-    pub(super) fn load_lanes(&mut self, address: &Address, result: Value) {
+    pub(super) fn access_lanes(&mut self, window: &[Access]) {
+        for &Access { address, value, is_store, .. } in window {
+            if is_store { self.store_lanes(address, value) } else { self.load_lanes(address, value) }
+        }
+    }
+
+    fn load_lanes(&mut self, address: &Address, result: Value) {
         let (base, ty) = (self.span(address.memory).0, self.vector_ty(self.ty(result)));
         let parts = self.each_part(|this, part| {
             let (mask, offsets) = this.lane_offsets(address, ty, part);
@@ -20,7 +27,7 @@ impl Generator<'_> {
         self.bind(result, &parts);
     }
 
-    pub(super) fn store_lanes(&mut self, address: &Address, value: Value) {
+    fn store_lanes(&mut self, address: &Address, value: Value) {
         let (base, parts) = (self.span(address.memory).0, self.vector(value));
         self.each_part(|this, part| {
             let (mask, offsets) = this.lane_offsets(address, parts[part].ty, part);

@@ -4,12 +4,14 @@
 //! |---|---|---|
 //! | the same along a row | a scalar access | the same, through a harmless pointer if it is stray |
 //! | a small constant step | whole vectors, shuffled if need be | a masked vector, a gather or a scatter |
+//! | anything else, several side by side | a short vector for each lane, behind one vector check | the same |
 //! | anything else | a gather or a scatter, with a check in each lane | the same |
 
 mod atomic;
 mod bounds;
 mod lanes;
 mod private;
+mod records;
 mod rows;
 mod segments;
 mod shuffles;
@@ -69,8 +71,10 @@ impl Generator<'_> {
             (false, _) if self.is_scalar(first) => self.load_for_rows(address, value, pointers, false),
             (true, Some((pointers, step))) => self.store_rows(window, step, pointers),
             (false, Some((pointers, step))) => self.load_rows(window, step, pointers),
-            (true, None) => window.iter().for_each(|access| self.store_lanes(access.address, access.value)),
-            (false, None) => window.iter().for_each(|access| self.load_lanes(access.address, access.value)),
+            (_, None) => match self.record_len(window).filter(|_| self.vector_step(window).is_none()) {
+                Some(len) => self.access_records(window, len),
+                None => self.access_lanes(window),
+            },
         }
     }
 

@@ -158,9 +158,16 @@ impl Generator<'_> {
                     self.w.load_lanes(ty, from, ty.flags(|lane| piece * ty.lanes + lane <= last))
                 });
                 let pieces: Vec<_> = pieces.collect();
-                window.iter().map(|access| shuffles::every_nth(&mut self.w, &pieces, access.position)).collect()
+                window.iter().map(|access| self.field(&pieces, access.position)).collect()
             }
         }
+    }
+
+    /// One field of the records that the pieces hold.
+    pub(super) fn field(&mut self, pieces: &[Reg], position: u32) -> Reg {
+        let ty = pieces[0].ty;
+        let run = if self.has_mask_registers() { ty.lanes } else { 128 / ty.bits() };
+        shuffles::every_nth(&mut self.w, pieces, position, run)
     }
 
     fn lowest_of_backward_row(&mut self, first: Reg, ty: Ty) -> Reg {

@@ -9,14 +9,24 @@ pub fn reverse(w: &mut Writer, vector: Reg) -> Reg {
 }
 
 /// Of the elements of `n` vectors laid end to end, every `n`th from `first`.
-pub fn every_nth(w: &mut Writer, vectors: &[Reg], first: u32) -> Reg {
-    let (n, lanes) = (vectors.len() as u32, vectors[0].ty.lanes);
-    if n % 2 == 1 {
-        return pick(w, vectors, |lane| first + lane * n);
+///
+/// Shuffles keep within runs of `run` lanes for as long as they can, and one at the end puts the lanes in order. AVX2
+/// is quickest within 128 bits.
+pub fn every_nth(w: &mut Writer, vectors: &[Reg], mut first: u32, run: u32) -> Reg {
+    let lanes = vectors[0].ty.lanes;
+    let mut vectors = vectors.to_vec();
+    // The element that each lane holds, which is alike for all the vectors.
+    let mut order: Vec<u32> = (0..lanes).collect();
+    while vectors.len().is_multiple_of(2) {
+        let element = |lane: u32| lane / lanes * lanes + order[(lane % lanes) as usize];
+        let mut wanted: Vec<u32> = (0..2 * lanes).filter(|lane| element(*lane) % 2 == first % 2).collect();
+        wanted.sort_by_key(|lane| lane % lanes / run);
+        vectors = vectors.chunks(2).map(|two| w.shuffle(two[0], two[1], lanes, |lane| wanted[lane as usize])).collect();
+        (order, first) = (wanted.iter().map(|lane| element(*lane) / 2).collect(), first / 2);
     }
-    let half: Vec<_> =
-        vectors.chunks(2).map(|two| w.shuffle(two[0], two[1], lanes, |lane| 2 * lane + first % 2)).collect();
-    every_nth(w, &half, first / 2)
+    let lane_of = |element: u32| order.iter().position(|held| *held == element % lanes).unwrap_or(0) as u32;
+    let n = vectors.len() as u32;
+    pick(w, &vectors, |lane| (first + lane * n) / lanes * lanes + lane_of(first + lane * n))
 }
 
 /// Lane 0 of each field, then lane 1 of each, and so on.

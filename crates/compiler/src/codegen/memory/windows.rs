@@ -1,6 +1,7 @@
 //! Finds accesses that interleave, such as those to the fields of `vec4 data[]`, so that they share whole vectors.
 //!
-//! A *window* is a set of loads, or of stores, whose places lie within one lane's stride of each other. Loads happen
+//! A *window* is a set of loads, or of stores, whose places lie within one lane's stride of each other; or, if
+//! that is long or unknown, within a register's length. Loads happen
 //! together at the first of them and stores at the last, if nothing in between could tell.
 
 use super::super::Generator;
@@ -72,8 +73,12 @@ impl<'a> Generator<'a> {
         taken: &[Option<Vec<Access>>],
     ) -> Vec<(usize, i64)> {
         let mut members = vec![(start, 0)];
-        let step = self.element_step(&first).filter(|step| (2..=MAX_STEP).contains(step));
-        let Some(step) = step.filter(|_| !self.kernel.is_private(first.address.memory)) else { return members };
+        let step = match self.element_step(&first) {
+            _ if self.kernel.is_private(first.address.memory) || self.gang.width() == 1 => return members,
+            Some(-1..=1) => return members,
+            Some(step @ 2..=MAX_STEP) => step,
+            _ => self.gang.lanes.into(),
+        };
         let mut stored = Vec::new();
         for (i, stmt) in body.iter().enumerate().skip(start + 1).take(SEARCH) {
             let access = Access::of(stmt);

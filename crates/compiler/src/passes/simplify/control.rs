@@ -6,7 +6,7 @@ use crate::ir::{Arm, Binary, If, Loop, Op, Origin, Space, Stmt, Unary, Value, co
 /// Computing both arms is cheaper than testing a mask and branching, up to about this many simple operations.
 const FLATTEN_COST: usize = 12;
 /// The statements that an unrolled loop may come to.
-const UNROLL_SIZE: usize = 320;
+pub const UNROLL_SIZE: usize = 320;
 /// The same for a loop over a private array, which may then live in registers.
 const UNROLL_SIZE_FOR_ARRAYS: usize = 1000;
 /// No loop is unrolled in a kernel of more statements, as compile time then counts for more.

@@ -5,6 +5,7 @@ mod algebra;
 mod control;
 mod trips;
 
+pub use self::control::UNROLL_SIZE;
 use crate::ir::{Address, Kernel, MemoryId, Op, Origin, Space, Stmt, Type, Value, Values, size};
 use crate::scoped::Scoped;
 

@@ -1,0 +1,125 @@
+//! Unrolls loops in which each invocation walks along a run of memory of its own, such as a matrix's row.
+//!
+//! One trip's load is a gather. Several trips' loads are a short vector for each lane, and a transposition.
+
+use rustc_hash::FxHashSet;
+
+use super::simplify::UNROLL_SIZE;
+use crate::analysis::{Shape, Shapes};
+use crate::ir::{Binary, Builder, Compare, Kernel, Loop, Op, Stmt, Type, Unary, Value, Values, contains, size};
+
+/// Leaves a loop of `trips` turns, with a copy of the body and so of its definitions, for `simplify` to unroll and
+/// rename. Returns whether it changed anything.
+pub fn run(kernel: &mut Kernel, shapes: &Shapes, lanes: u32) -> bool {
+    let mut body = std::mem::take(&mut kernel.body);
+    let changed = list(kernel, shapes, lanes, &mut body);
+    kernel.body = body;
+    changed
+}
+
+fn list(kernel: &mut Kernel, shapes: &Shapes, lanes: u32, body: &mut Vec<Stmt>) -> bool {
+    let mut changed = false;
+    for mut stmt in std::mem::take(body) {
+        if let Stmt::Loop(repeat) = &mut stmt
+            && let Some(counted) = Counted::of(repeat, &kernel.values, shapes)
+            && let Some(bytes) = counted.walk(repeat, kernel, shapes)
+            && let trips @ 2.. = (4 * lanes / bytes).min(lanes)
+            && (size(&repeat.body) + 2) * trips as usize <= UNROLL_SIZE
+        {
+            let ahead = counted.ahead(repeat, trips, &mut kernel.values);
+            repeat.first.clone_from(&ahead.results);
+            body.push(Stmt::Loop(ahead));
+            changed = true;
+        } else {
+            stmt.bodies_mut().for_each(|inner| changed |= list(kernel, shapes, lanes, inner));
+        }
+        body.push(stmt);
+    }
+    changed
+}
+
+/// A loop of the form `for (; counter < limit; counter++)`, with no other exit, that all lanes run alike.
+struct Counted {
+    /// The counter's place among the parameters.
+    counter: usize,
+    limit: Value,
+    less: Compare,
+}
+
+impl Counted {
+    fn of(repeat: &Loop, values: &Values, shapes: &Shapes) -> Option<Counted> {
+        let [Stmt::Let(test, Op::Compare(op, limit, param)), Stmt::Exit { condition, .. }, rest @ ..] =
+            &repeat.body[..]
+        else {
+            return None;
+        };
+        let less = match op {
+            Compare::ULe => Compare::ULt,
+            Compare::SLe => Compare::SLt,
+            _ => return None,
+        };
+        let counter = repeat.params.iter().position(|other| other == param)?;
+        let increments = |stmt: &Stmt| match *stmt {
+            Stmt::Let(next, Op::Binary(Binary::Add, from, step)) => {
+                (next, from, values.as_constant(step)) == (repeat.next[counter], *param, Some(1))
+            }
+            _ => false,
+        };
+        let is_complex = |stmt: &Stmt| matches!(stmt, Stmt::Exit { .. } | Stmt::Loop(_) | Stmt::Barrier);
+        let is_plain = test == condition && !repeat.params.contains(limit) && values.ty(*param) == Type::I32;
+        (is_plain && shapes.get(*test).is_uniform() && rest.iter().any(increments) && !contains(rest, &is_complex))
+            .then_some(Counted { counter, limit: *limit, less })
+    }
+
+    /// The bytes that a scattered access moves on by in each trip.
+    fn walk(&self, repeat: &Loop, kernel: &Kernel, shapes: &Shapes) -> Option<u32> {
+        let mut changing: FxHashSet<Value> = repeat.params.iter().copied().collect();
+        let mut stepping = FxHashSet::from_iter([repeat.params[self.counter]]);
+        for stmt in &repeat.body {
+            if let Stmt::Let(sum, Op::Binary(Binary::Add, a, b)) = stmt
+                && [(a, b), (b, a)].iter().any(|(a, b)| stepping.contains(a) && !changing.contains(b))
+            {
+                stepping.insert(*sum);
+            }
+            changing.extend(stmt.results());
+            let Some(address) = stmt.address().filter(|at| !kernel.is_private(at.memory)) else { continue };
+            let is_scattered = address.terms.iter().any(|term| match shapes.get(term.index) {
+                Shape::Varying => true,
+                shape => shape.stride().is_some_and(|stride| stride.saturating_mul(term.stride.into()) > 32),
+            });
+            let mut moving = address.terms.iter().filter(|term| changing.contains(&term.index));
+            if let (true, Some(term), None) = (is_scattered, moving.next(), moving.next())
+                && stepping.contains(&term.index)
+                && term.stride.is_power_of_two()
+            {
+                return Some(term.stride);
+            }
+        }
+        None
+    }
+
+    /// A loop that does the same `trips` turns at a time, for as long as so many are left, and gives the parameters.
+    fn ahead(&self, repeat: &Loop, trips: u32, values: &mut Values) -> Loop {
+        let mut fresh = || repeat.params.iter().map(|param| values.fresh(values.ty(*param))).collect::<Vec<_>>();
+        let (params, next, results) = (fresh(), fresh(), fresh());
+        let mut inner = Loop { first: params.clone(), results: next.clone(), ..repeat.clone() };
+        let mut b = Builder::new(values, &mut inner.body);
+        let (turn, all) = (b.values.fresh(Type::I32), b.u32(trips));
+        let (condition, following) = (b.compare(Compare::Eq, turn, all), b.binary_with(Binary::Add, turn, 1));
+        inner.first.push(b.u32(0));
+        inner.body[1] = Stmt::Exit { condition, results: repeat.params.clone() };
+        inner.body.rotate_right(2);
+        inner.params.push(turn);
+        inner.next.push(following);
+
+        let mut body = Vec::new();
+        let mut b = Builder::new(values, &mut body);
+        let is_before = b.compare(self.less, params[self.counter], self.limit);
+        let left = b.binary(Binary::Sub, self.limit, params[self.counter]);
+        let is_enough = b.compare(Compare::ULe, all, left);
+        let goes_on = b.binary(Binary::And, is_before, is_enough);
+        let condition = b.unary(Unary::Not, goes_on);
+        body.extend([Stmt::Exit { condition, results: params.clone() }, Stmt::Loop(inner)]);
+        Loop { params, first: repeat.first.clone(), body, next, results }
+    }
+}
