@@ -11,6 +11,12 @@ impl Generator<'_> {
     pub(super) fn arithmetic(&mut self, op: &Op, ty: Type, operands: &[Reg]) -> Reg {
         match (op, operands) {
             (Op::Unary(op, _), &[a]) => self.unary(*op, ty, a),
+            (Op::Binary(op @ (Binary::UDiv | Binary::URem), _, by), &[a, b])
+                if ty == Type::I32 && a.ty.is_vector() && b.splat().is_none() && self.shapes.get(*by).is_uniform() =>
+            {
+                let by = self.scalar(*by);
+                self.divide_by_scalar(*op, a, by)
+            }
             (Op::Binary(op, ..), &[a, b]) => self.binary(*op, ty, a, b),
             (Op::Compare(op, of, _), &[a, b]) => self.compare(*op, self.ty(*of), a, b),
             // Before AVX-512 there are instructions only for signed numbers, and none of them saturates.
@@ -157,32 +163,6 @@ impl Generator<'_> {
             }
             Pow | Atan2 => unreachable!("`passes::math` expands {op:?}"),
         }
-    }
-
-    fn divide(&mut self, op: Binary, ty: Type, a: Reg, b: Reg) -> Reg {
-        let is_signed = matches!(op, Binary::SDiv | Binary::SRem);
-        let mut would_trap = self.w.icmp("eq", b, b.ty.zero());
-        if is_signed {
-            let is_least = self.w.icmp("eq", a, a.ty.constant(ty.sign_bit()));
-            let is_minus_one = self.w.icmp("eq", b, b.ty.constant(u64::MAX));
-            let overflows = self.w.and(is_least, is_minus_one);
-            would_trap = self.w.or(would_trap, overflows);
-        }
-        let b = self.w.select(would_trap, b.ty.constant(1), b);
-        if !a.ty.is_vector() || b.splat().is_some() || ty == Type::I64 {
-            return self.w.binary(&format!("{op:?}").to_lowercase(), a, b);
-        }
-        // No processor divides vectors of integers. A float with more digits than they have bits does it exactly.
-        let float = a.ty.with_float(if ty == Type::I32 { 64 } else { 32 });
-        let (there, back) = if is_signed { ("sitofp", "fptosi") } else { ("uitofp", "fptoui") };
-        let [x, y] = [a, b].map(|operand| self.w.cast(there, operand, float));
-        let quotient = self.w.binary("fdiv", x, y);
-        let quotient = self.w.cast(back, quotient, a.ty);
-        if matches!(op, Binary::UDiv | Binary::SDiv) {
-            return quotient;
-        }
-        let taken = self.w.binary("mul", quotient, b);
-        self.w.sub(a, taken)
     }
 
     fn compare(&mut self, op: Compare, ty: Type, a: Reg, b: Reg) -> Reg {

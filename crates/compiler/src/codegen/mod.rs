@@ -8,6 +8,7 @@
 
 mod arithmetic;
 mod control;
+mod division;
 mod frame;
 mod masks;
 mod memory;
