@@ -5,6 +5,7 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use gpufs_client::{Address, Client};
+use gpufs_devices::Devices;
 
 use crate::error::Outcome;
 use crate::session::{Session, word};
@@ -80,10 +81,10 @@ fn connect(address: &str, device: &str) -> Result<Client> {
 }
 
 fn embed(device: &str, threads: Option<NonZeroUsize>) -> Result<Client> {
-    let cpu = gpufs_cpu::Cpu::new(gpufs_cpu::Options { threads, ..Default::default() }).map_err(Error::invalid)?;
-    let server = gpufs_tree::Server::new(gpufs_engine::Engine::new(vec![Arc::new(cpu)]));
+    let device = Devices::new(threads).open(device).map_err(|error| Error::new(libc::ENODEV, error.to_string()))?;
+    let server = gpufs_tree::Server::new(gpufs_engine::Engine::new(vec![device]));
     let user = gpufs_tree::User::new(&nix::unistd::geteuid().to_string());
-    Ok(Client::embedded(server.attach(&user, device).lift()?))
+    Ok(Client::embedded(server.attach(&user, "").lift()?))
 }
 
 impl Device {

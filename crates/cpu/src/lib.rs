@@ -20,7 +20,6 @@ mod native;
 mod partial;
 mod pool;
 mod transfer;
-mod unwind;
 mod workspace;
 
 use std::num::NonZeroUsize;
@@ -33,7 +32,7 @@ use compile::Compiler;
 use context::CpuContext;
 use gpufs_compiler::codegen::MAX_SCRATCH_BYTES;
 use gpufs_compiler::ir::SUBGROUP_SIZE;
-use gpufs_device::{Context, Device, Info, Result};
+use gpufs_device::{Context, Device, Info, Result, unwind};
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {

@@ -1,6 +1,7 @@
 //! What the engine asks of a device.
 
 mod host;
+pub mod unwind;
 
 use std::any::Any;
 use std::os::fd::OwnedFd;
@@ -47,6 +48,14 @@ pub struct Info {
     pub max_push_bytes: u64,
     /// Further limits and features, as keys and values of the root `info` file.
     pub properties: Vec<(String, String)>,
+}
+
+impl Info {
+    /// The first device of a kind has no number in its name, and also answers to 0.
+    pub fn is_called(&self, name: &str) -> bool {
+        let is_first = !self.name.ends_with(|last: char| last.is_ascii_digit());
+        name == self.name || (is_first && name.strip_suffix('0') == Some(&self.name))
+    }
 }
 
 /// One user's share of a device. It takes only memory and kernels that came from it.

@@ -89,10 +89,11 @@ impl Engine {
 
     /// The user's objects on the named device, or on the default one. The first call opens the device for them.
     pub fn space(&self, user: &User, device: Option<&str>) -> Result<Arc<Space>> {
-        let index = self.devices().position(|info| device.is_none_or(|name| name == info.name)).ok_or_else(|| {
-            let known = self.devices().map(|info| info.name.clone()).collect();
-            Error::NoDevice { name: device.unwrap_or_default().into(), known }
-        })?;
+        let index =
+            self.devices().position(|info| device.is_none_or(|name| info.is_called(name))).ok_or_else(|| {
+                let known = self.devices().map(|info| info.name.clone()).collect();
+                Error::NoDevice { name: device.unwrap_or_default().into(), known }
+            })?;
         let key = (user.clone(), index);
         if let Some(space) = self.spaces.lock().get(&key) {
             return Ok(space.clone());

@@ -47,19 +47,32 @@ impl Remote {
 
     /// Connects to the server that was given, or else to the default socket.
     pub fn client(&self) -> Result<Client> {
+        self.client_of(self.device.as_deref().unwrap_or_default())
+    }
+
+    fn client_of(&self, device: &str) -> Result<Client> {
         let address = self.address()?.map_or_else(Address::default_socket, Ok)?;
-        Ok(Client::connect(&address, self.device.as_deref().unwrap_or_default())?)
+        Ok(Client::connect(&address, device)?)
     }
 }
 
 impl Connection {
-    /// Also prints the device's warning, if it has one.
+    /// The device that was chosen. The empty name is the default.
+    pub fn device(&self) -> &str {
+        self.remote.device.as_deref().unwrap_or_default()
+    }
+
     pub fn client(&self) -> Result<Client> {
+        self.client_of(self.device())
+    }
+
+    /// Also prints the device's warning, if it has one.
+    pub fn client_of(&self, device: &str) -> Result<Client> {
         if self.remote.address()?.is_none() {
-            let server = devices::server(self.remote.device.as_slice(), self.threads)?;
+            let server = devices::server(&[device.to_owned()], self.threads)?;
             return Ok(Client::embedded(devices::own_tree(&server)?));
         }
-        let client = self.remote.client()?;
+        let client = self.remote.client_of(device)?;
         RootInfo::read(&client)?.warn();
         Ok(client)
     }

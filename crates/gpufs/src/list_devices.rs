@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 use gpufs_client::{Address, Client};
+use gpufs_device::Info;
 
 use crate::connection::{Remote, RootInfo};
 use crate::devices;
@@ -11,7 +12,7 @@ use crate::devices;
 /// List the devices that can run shaders, the default first
 #[derive(clap::Args)]
 #[command(after_help = "\
-Each line has a device's name and its backend. With no --connect, these are this machine's devices.
+Each line has a device's name, its backend and any GPU's name. With no --connect, these are this machine's devices.
 
 Examples:
   gpufs devices
@@ -28,12 +29,21 @@ impl Devices {
             Some(address) => of_server(&address, chosen)?,
             None => {
                 let devices = devices::open(chosen, None)?;
-                devices.iter().map(|device| (device.info().name.clone(), device.info().backend.clone())).collect()
+                devices.iter().map(|device| local_row(device.info())).collect()
             }
         };
         let width = rows.iter().map(|(name, _)| name.len()).max().unwrap_or(0);
         Ok(rows.iter().try_for_each(|(name, backend)| writeln!(io::stdout(), "{name:width$}  {backend}"))?)
     }
+}
+
+fn describe(backend: &str, gpu: Option<&str>) -> String {
+    gpu.map_or_else(|| backend.into(), |gpu| format!("{backend} on {gpu}"))
+}
+
+fn local_row(info: &Info) -> (String, String) {
+    let gpu = info.properties.iter().find(|(key, _)| key == "gpu").map(|(_, gpu)| gpu.as_str());
+    (info.name.clone(), describe(&info.backend, gpu))
 }
 
 fn of_server(address: &Address, chosen: &[String]) -> Result<Vec<(String, String)>> {
@@ -45,7 +55,7 @@ fn of_server(address: &Address, chosen: &[String]) -> Result<Vec<(String, String
     let row = |name: String| {
         let info = info(&name)?;
         info.warn();
-        Ok((name, info.get("backend").unwrap_or_default().into()))
+        Ok((name, describe(info.get("backend").unwrap_or_default(), info.get("gpu"))))
     };
     names.into_iter().map(row).collect()
 }

@@ -23,13 +23,14 @@ Examples:
   gpufs run sum.comp --set values=1,2,3 --print total
   gpufs run saxpy.hlsl -g 16 --set a=2.5 -i x=x.npy -i y=y.npy -o y=out.npy
   gpufs run scan.spv -g 4 -i 0=in.bin --expect 1=want.bin --tolerance 1e-5 --timeout 10
+  gpufs run blur.comp -i image=in.png -o blurred=out.png --device vulkan --compare cpu
 
 Exit status:
   0 success    1 other failure    2 bad usage    3 shader refused    4 wrong result    5 timeout";
 
 /// Run one compute shader on files; needs no server
 #[derive(clap::Args)]
-#[command(after_help = DETAILS)]
+#[command(after_help = DETAILS, group = clap::ArgGroup::new("references").multiple(true))]
 pub struct Run {
     /// SPIR-V, WGSL, GLSL or HLSL; - is standard input
     pub(super) shader: PathBuf,
@@ -68,12 +69,17 @@ pub struct Run {
     pub(super) includes: Vec<PathBuf>,
 
     /// Fail unless a buffer equals this file after the run
-    #[arg(long = "expect", value_name = "SLOT=FILE", help_heading = "Checking")]
+    #[arg(long = "expect", value_name = "SLOT=FILE", group = "references", help_heading = "Checking")]
     #[arg(value_parser = OsStringValueParser::new().try_map(input))]
     pub(super) expectations: Vec<Input>,
 
-    /// Let a float or a colour be off by T, or by T times its expected size if that is more
-    #[arg(long, value_name = "T", value_parser = tolerance, requires = "expectations", help_heading = "Checking")]
+    /// Run on this device too, and fail unless every buffer that the shader can write comes out the same
+    #[arg(long, value_name = "DEVICE", group = "references", help_heading = "Checking")]
+    pub(super) compare: Option<String>,
+
+    /// Let a float or a colour be off by T, or by T times its expected size if that is more [default: 0 for
+    /// --expect, 1e-5 for --compare]
+    #[arg(long, value_name = "T", value_parser = tolerance, requires = "references", help_heading = "Checking")]
     pub(super) tolerance: Option<f64>,
 
     /// Give up after this long: seconds, or a number with ms, s, m or h

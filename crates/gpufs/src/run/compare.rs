@@ -45,24 +45,31 @@ pub fn differences(slot: &Slot, got: &[u8], format: Format, wanted: &Data, toler
     }
     Ok(match wanted.extent.picture().filter(|_| format == Format::Png) {
         Some([width, _]) => pixels(elements, got, &wanted.bytes, width.into(), tolerance)?,
-        None => numbers(slot, got, &wanted.bytes, tolerance),
+        None => numbers(slot, got, &wanted.bytes, tolerance, |got, wanted| format!("{got}, expected {wanted}")),
     })
 }
 
-/// Padding is not compared, but bytes after the last whole element are.
-fn numbers(slot: &Slot, got: &[u8], wanted: &[u8], tolerance: f64) -> Option<String> {
+/// Padding is not compared, but bytes after the last whole element are. `contrast` words two values.
+pub fn numbers(
+    slot: &Slot,
+    got: &[u8],
+    wanted: &[u8],
+    tolerance: f64,
+    contrast: impl Fn(String, String) -> String,
+) -> Option<String> {
     let (Slot { name, elements, .. }, size) = (slot, wanted.len() as u64);
     let mut tally = Tally::default();
     elements.for_each_number(size, |offset, scalar| {
         let (got, wanted) = (load(got, offset, scalar), load(wanted, offset, scalar));
         tally.add(is_close(scalar, got, wanted, tolerance), || {
             let path = elements.path_to(offset as u64);
-            format!("{name}{path} is {}, expected {}", scalar.format(got), scalar.format(wanted))
+            format!("{name}{path} is {}", contrast(scalar.format(got), scalar.format(wanted)))
         });
     });
     let count = if elements.is_array { elements.count(size) } else { 1 };
     for at in elements.start_of(count) as usize..wanted.len() {
-        tally.add(got[at] == wanted[at], || format!("byte {at} is {:#04x}, expected {:#04x}", got[at], wanted[at]));
+        let byte = |bytes: &[u8]| format!("{:#04x}", bytes[at]);
+        tally.add(got[at] == wanted[at], || format!("byte {at} is {}", contrast(byte(got), byte(wanted))));
     }
     tally.report("number")
 }

@@ -10,6 +10,7 @@ use gpufs_client::{Cancel, Client, Ctl, Error};
 use super::args::Run;
 use super::failure::{Failure, Kind, Result, say};
 use super::shader::Shader;
+use crate::connection::RootInfo;
 
 /// How long a cancelled job gets to stop. A run needs far less, but a compile or a dead server may never notice.
 const GRACE: Duration = Duration::from_secs(1);
@@ -40,10 +41,10 @@ impl From<Error> for Failure {
 /// Does `work` on a tree, and frees all that it made there.
 ///
 /// Ctrl-C ends the process, and a server cancels and frees the job of a client that hangs up.
-pub fn with_tree<T>(args: &Run, work: impl FnOnce(&Tree) -> Result<T>) -> Result<T> {
+pub fn with_tree<T>(args: &Run, device: &str, work: impl FnOnce(&Tree) -> Result<T>) -> Result<T> {
     let cancel = &Cancel::new();
     let attempt = || {
-        let client = args.connection.client().map_err(|error| Failure::other(format!("{error:#}")))?;
+        let client = args.connection.client_of(device).map_err(|error| Failure::other(format!("{error:#}")))?;
         let tree = Tree { root: client.ctl("ctl")?, client, cancel };
         tree.command("autofree")?;
         work(&tree)
@@ -117,6 +118,11 @@ pub struct Tree<'a> {
 impl Tree<'_> {
     fn command(&self, command: &str) -> Result<String> {
         Ok(self.root.command(command, self.cancel)?)
+    }
+
+    pub fn device(&self) -> Result<String> {
+        let info = RootInfo::read(&self.client).map_err(|error| Failure::other(format!("{error:#}")))?;
+        Ok(info.get("device").unwrap_or_default().into())
     }
 
     /// The id and the ctl file of a new shader.

@@ -13,6 +13,7 @@ mod format;
 mod job;
 mod plan;
 mod print;
+mod second_opinion;
 mod shader;
 mod source;
 mod temporary;
@@ -41,7 +42,10 @@ impl Run {
         let shader = Shader::load(self)?;
         let plan = Plan::new(&shader, self).map_err(|failure| self.prefer_refusal(failure, &shader))?;
         // The buffers come first among the slots, so a slot's index is also its result's.
-        let results = job::with_tree(self, |tree| plan.job().run(tree))?;
+        let results = match &self.compare {
+            Some(other) => second_opinion::run(self, &plan.job(), other)?,
+            None => job::with_tree(self, self.connection.device(), |tree| plan.job().run(tree))?,
+        };
         print_results(&self.prints, &shader, &plan.outputs, &results)?;
         check_results(&shader, &plan.expectations, &results, self.tolerance.unwrap_or(0.0))?;
         save_results(&shader, &plan.outputs, &results)
@@ -49,8 +53,8 @@ impl Run {
 
     /// Flags are not worth mending for a shader that cannot run, and a slot that was not found may be a texture's.
     fn prefer_refusal(&self, failure: Failure, shader: &Shader) -> Failure {
-        let compiled =
-            (failure.kind == Kind::Usage).then(|| job::with_tree(self, |tree| tree.compile(shader).map(drop)));
+        let compiled = (failure.kind == Kind::Usage)
+            .then(|| job::with_tree(self, self.connection.device(), |tree| tree.compile(shader).map(drop)));
         compiled.and_then(Result::err).filter(|refusal| refusal.kind == Kind::Refused).unwrap_or(failure)
     }
 

@@ -17,6 +17,8 @@ pub struct Plan<'a> {
     contents: Vec<Contents>,
     sizes: Vec<u64>,
     groups: [u32; 3],
+    /// Whether all that the shader can write is wanted back.
+    compares: bool,
     pub outputs: Vec<Output<'a>>,
     pub expectations: Vec<Expectation<'a>>,
 }
@@ -51,7 +53,15 @@ impl<'a> Plan<'a> {
         let requests = requests(shader, args)?;
         let contents = contents::gather(shader, &args.inputs, &args.settings)?;
         let expectations = expectations(shader, args)?;
-        let mut plan = Self { shader, contents, sizes: Vec::new(), groups: [1; 3], outputs: Vec::new(), expectations };
+        let mut plan = Self {
+            shader,
+            contents,
+            sizes: Vec::new(),
+            groups: [1; 3],
+            compares: args.compare.is_some(),
+            outputs: Vec::new(),
+            expectations,
+        };
         for request in &requests {
             let output = plan.output(request, &requests)?;
             plan.outputs.push(output);
@@ -71,8 +81,11 @@ impl<'a> Plan<'a> {
     pub fn job(&self) -> Job<'_> {
         let mut job = Job { shader: self.shader, groups: self.groups, push: &[], buffers: Vec::new() };
         for (index, slot) in self.shader.slots.iter().enumerate() {
-            let (contents, size, read_back) =
-                (&self.contents[index].data.bytes, self.sizes[index], self.is_result(index));
+            let (contents, size, read_back) = (
+                &self.contents[index].data.bytes,
+                self.sizes[index],
+                self.is_result(index) || (self.compares && slot.role.is_written()),
+            );
             match slot.place {
                 Some((set, binding)) => {
                     job.buffers.push(job::Buffer { name: &slot.name, set, binding, size, contents, read_back })

@@ -153,6 +153,10 @@ fn numbers(set: u32, number: impl fmt::Display) -> Vec<String> {
 }
 
 impl Role {
+    pub fn is_written(self) -> bool {
+        matches!(self, Role::WriteOnly | Role::ReadWrite)
+    }
+
     fn of(binding: &Binding) -> Self {
         match binding {
             Binding { kind: BindingKind::Uniform, .. } => Self::Uniform,

@@ -238,7 +238,7 @@ impl Model {
 
 #[test]
 fn random_commands_do_what_the_model_does() {
-    let (device, mut runs, mut failures) = (cpu(), 0, 0);
+    let (device, mut runs, mut failures) = (device(), 0, 0);
     for seed in 0..16 {
         let (sh, mut model, mut rng) = (Shell::on(device.clone()), Model::default(), Rng::with_seed(seed));
         for index in 0..400 {

@@ -6,6 +6,7 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use gpufs_device::Device;
+use gpufs_devices::Devices;
 use gpufs_engine::Engine;
 use gpufs_tree::{Cancel, File, Node, OpenMode, Result, Server, Shared, Sharing, User};
 
@@ -47,7 +48,12 @@ fn build(tool: &str, flags: &[&str], source: &str) -> Vec<u8> {
 }
 
 pub fn cpu() -> Arc<dyn Device> {
-    Arc::new(gpufs_cpu::Cpu::new(gpufs_cpu::Options::default()).unwrap())
+    Devices::new(None).open("cpu").unwrap()
+}
+
+/// The device under test: `GPUFS_TEST_DEVICE`, else `cpu`.
+pub fn device() -> Arc<dyn Device> {
+    std::env::var("GPUFS_TEST_DEVICE").map_or_else(|_| cpu(), |name| Devices::new(None).open(&name).unwrap())
 }
 
 pub fn bytes(words: &[i32]) -> Vec<u8> {
@@ -108,7 +114,7 @@ pub struct Shell(pub Arc<dyn Node>);
 
 impl Shell {
     pub fn new() -> Self {
-        Self::on(cpu())
+        Self::on(device())
     }
 
     pub fn on(device: Arc<dyn Device>) -> Self {
@@ -235,6 +241,6 @@ impl Shell {
 
 /// The trees of ann, bob and eve on one server.
 pub fn three_users() -> [Shell; 3] {
-    let server = Server::new(Engine::new(vec![cpu()]));
+    let server = Server::new(Engine::new(vec![device()]));
     ["ann", "bob", "eve"].map(|user| Shell::attach(&server, user, ""))
 }

@@ -63,7 +63,7 @@ struct Bench {
 impl Bench {
     fn new(imports: bool) -> Bench {
         let lengths = Arc::default();
-        let shell = Shell::on(Arc::new(Batching { inner: cpu(), imports, lengths: Arc::clone(&lengths) }));
+        let shell = Shell::on(Arc::new(Batching { inner: device(), imports, lengths: Arc::clone(&lengths) }));
         let (queue, kernel, tallies) =
             (Queue::new(&shell, 2048), Kernel::new(&shell, &TALLY), Buffer::holding(&shell, &[0; 2]));
         Bench { kernargs: Buffer::kernargs(&shell, &[tallies.whole()], &[0]), shell, lengths, queue, kernel, tallies }

@@ -14,7 +14,7 @@ use crate::support::{Shell, cpu, fails_with, glsl};
 
 #[test]
 pub fn a_bad_packet_stops_its_own_queue() {
-    let server = Server::new(Engine::new(vec![cpu()]));
+    let server = Server::new(Engine::new(vec![device()]));
     let [shell, stranger] = ["glenda", "stranger"].map(|user| Shell::attach(&server, user, ""));
     let (tally, data, foreign) =
         (Kernel::new(&shell, &TALLY), Buffer::new(&shell, "512"), Buffer::holding(&stranger, &[0; 8]));
@@ -98,7 +98,7 @@ pub fn a_failure_reaches_all_who_depend_on_the_queue() {
 
 #[test]
 fn a_withdrawn_grant_ends_a_wait_and_is_not_remembered() {
-    let server = Server::new(Engine::new(vec![cpu()]));
+    let server = Server::new(Engine::new(vec![device()]));
     let [shell, owner] = ["glenda", "owner"].map(|user| Shell::attach(&server, user, ""));
     let (lent, gate, done) = (Buffer::holding(&owner, &[0]), Buffer::signal(&shell, 1), Buffer::signal(&shell, 1));
     owner.ok("0/ctl", "resident glenda");

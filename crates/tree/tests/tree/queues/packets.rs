@@ -47,7 +47,7 @@ fn a_handle_keeps_its_compile() {
 fn the_extra_items_of_a_partial_workgroup_do_not_run() {
     let interpreter = gpufs_cpu::Options { backend: Some(gpufs_cpu::Backend::Interpreter), ..Default::default() };
     let mut random = fastrand::Rng::with_seed(1);
-    for shell in [Shell::on(cpu()), Shell::on(std::sync::Arc::new(gpufs_cpu::Cpu::new(interpreter).unwrap()))] {
+    for shell in [Shell::new(), Shell::on(std::sync::Arc::new(gpufs_cpu::Cpu::new(interpreter).unwrap()))] {
         for size in ["local_size_x = 64", "local_size_x = 3", "local_size_x = 4, local_size_y = 3, local_size_z = 2"] {
             let module = glsl(&format!(
                 "layout({size}) in;

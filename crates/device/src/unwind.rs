@@ -3,7 +3,7 @@
 use std::panic::{self, AssertUnwindSafe};
 use std::thread;
 
-use gpufs_device::{Error, Result};
+use crate::{Error, Result};
 
 /// The compiler recurses over nested types and statements. Only the pages that it touches cost memory.
 const COMPILER_STACK_BYTES: usize = 256 << 20;

@@ -1,0 +1,71 @@
+//! This machine's devices, by name. A driver is loaded only if a device of its kind may be wanted.
+
+use std::cell::LazyCell;
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+
+use gpufs_cpu::Cpu;
+use gpufs_device::Device;
+use gpufs_vulkan::Vulkan;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("there is no device {name:?}; there is: {}", .known.join(", "))]
+    Unknown { name: String, known: Vec<String> },
+    #[error("cannot open the device {name}: {cause}")]
+    Unusable { name: String, cause: String },
+}
+
+type Result<T> = std::result::Result<T, Error>;
+type Gpus = gpufs_device::Result<Vec<Arc<Vulkan>>>;
+
+pub struct Devices {
+    threads: Option<NonZeroUsize>,
+    vulkan: LazyCell<Gpus>,
+}
+
+impl Devices {
+    /// `threads` are those of each run on `cpu`.
+    pub fn new(threads: Option<NonZeroUsize>) -> Devices {
+        let vulkan = || Ok(Vulkan::all(&gpufs_vulkan::Options::from_env()?)?.into_iter().map(Arc::new).collect());
+        Devices { threads, vulkan: LazyCell::new(vulkan) }
+    }
+
+    /// The empty name is the default: a real GPU if there is one, else `cpu`.
+    pub fn open(&self, name: &str) -> Result<Arc<dyn Device>> {
+        let unusable = |cause: &gpufs_device::Error| Error::Unusable { name: name.into(), cause: cause.to_string() };
+        let unknown = || Error::Unknown { name: name.into(), known: self.names() };
+        match name {
+            "" if gpufs_vulkan::may_have_hardware() => self.open(&self.names()[0]),
+            "" => self.open("cpu"),
+            "cpu" => {
+                let options = gpufs_cpu::Options { threads: self.threads, ..Default::default() };
+                Ok(Arc::new(Cpu::new(options).map_err(|cause| unusable(&cause))?))
+            }
+            _ if name.starts_with("vulkan") => {
+                let found = self.vulkan.as_ref().map_err(unusable)?.iter().find(|gpu| gpu.info().is_called(name));
+                Ok(found.ok_or_else(unknown)?.clone())
+            }
+            _ => Err(unknown()),
+        }
+    }
+
+    /// The named devices, each once, or all of them with the default first.
+    pub fn open_all(&self, names: &[String]) -> Result<Vec<Arc<dyn Device>>> {
+        let mut devices: Vec<Arc<dyn Device>> = Vec::new();
+        for name in if names.is_empty() { self.names() } else { names.to_vec() } {
+            if !devices.iter().any(|device| device.info().is_called(&name)) {
+                devices.push(self.open(&name)?);
+            }
+        }
+        Ok(devices)
+    }
+
+    /// The default comes first, and drivers that only imitate a GPU come last.
+    fn names(&self) -> Vec<String> {
+        let gpus = self.vulkan.as_deref().unwrap_or_default();
+        let mut names: Vec<_> = gpus.iter().map(|gpu| gpu.info().name.clone()).collect();
+        names.insert(gpus.partition_point(|gpu| gpu.is_hardware()), "cpu".into());
+        names
+    }
+}

@@ -1,0 +1,10 @@
+//! The loader, what each GPU can do, and a user's `VkDevice`.
+
+mod adapter;
+mod describe;
+mod features;
+mod instance;
+mod logical;
+
+pub use adapter::{Adapter, BUFFER_USAGE, Family};
+pub use logical::Logical;

@@ -1,0 +1,62 @@
+//! An open device with all that is kept for it, and opening it again when it is lost.
+
+use std::sync::Arc;
+
+use gpufs_device::Result;
+use parking_lot::Mutex;
+
+use crate::driver::{Adapter, Logical};
+use crate::memory::{Heap, Staging};
+use crate::shader::Pipelines;
+use crate::work::Lane;
+
+pub struct Gpu {
+    pub device: Arc<Logical>,
+    pub compute: Arc<Lane>,
+    /// The copy engine, or `compute` again where there is none.
+    pub transfer: Arc<Lane>,
+    pub heap: Heap,
+    /// For the few bytes that a batch and the host tell each other.
+    pub notes: Heap,
+    pub staging: Staging,
+    pub pipelines: Pipelines,
+}
+
+impl Gpu {
+    fn open(adapter: &Arc<Adapter>) -> Result<Gpu> {
+        let device = Arc::new(Logical::open(adapter.clone())?);
+        let compute = Arc::new(Lane::new(&device, adapter.compute));
+        let transfer = adapter.transfer.map_or_else(|| compute.clone(), |family| Arc::new(Lane::new(&device, family)));
+        Ok(Gpu {
+            heap: Heap::on_device(&device),
+            notes: Heap::on_host(&device),
+            staging: Staging::new(&transfer),
+            pipelines: Pipelines::new(&device),
+            device,
+            compute,
+            transfer,
+        })
+    }
+}
+
+/// One user's hold on a GPU. It costs nothing until it is used.
+pub struct Seat {
+    pub adapter: Arc<Adapter>,
+    open: Mutex<Option<Arc<Gpu>>>,
+}
+
+impl Seat {
+    pub fn new(adapter: Arc<Adapter>) -> Seat {
+        Seat { adapter, open: Mutex::default() }
+    }
+
+    /// Opens the device if it is not open, or was lost.
+    pub fn gpu(&self) -> Result<Arc<Gpu>> {
+        let mut open = self.open.lock();
+        open.take_if(|gpu| gpu.device.is_lost());
+        match &*open {
+            Some(gpu) => Ok(gpu.clone()),
+            None => Ok(open.insert(Arc::new(Gpu::open(&self.adapter)?)).clone()),
+        }
+    }
+}

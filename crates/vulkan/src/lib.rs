@@ -1,0 +1,83 @@
+//! The device that runs shaders on a Vulkan driver.
+//!
+//! | module | job |
+//! |---|---|
+//! | `driver` | the loader, what each GPU can do, and a user's `VkDevice` |
+//! | `memory` | allocations, buffers, and staging to and from them |
+//! | `shader` | from a user's module to the one that the driver gets, and its pipeline |
+//! | `work` | from commands to one submit, and waiting for it |
+//!
+//! Every Vulkan object is owned by a value that holds the device it came from, and work in flight holds all that it
+//! uses. So nothing is destroyed early, and the `unsafe` blocks speak only of what else a call needs.
+
+mod context;
+mod driver;
+mod gpu;
+mod memory;
+mod options;
+mod shader;
+#[cfg(test)]
+mod tests;
+mod work;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::{env, fs};
+
+use context::VulkanContext;
+use driver::Adapter;
+use gpufs_device::{Context, Device, Error, Info, Result};
+pub use options::{Options, Shortcut};
+
+pub struct Vulkan {
+    info: Info,
+    adapter: Arc<Adapter>,
+}
+
+impl Vulkan {
+    /// Every usable device, the most capable first: `vulkan`, `vulkan1` and so on. If there is none, says why.
+    pub fn all(options: &Options) -> Result<Vec<Vulkan>> {
+        let (mut adapters, mut causes) = (Vec::new(), Vec::new());
+        for found in Adapter::all(options)? {
+            match found {
+                Ok(adapter) => adapters.push(adapter),
+                Err(cause) => causes.push(cause.to_string()),
+            }
+        }
+        if adapters.is_empty() {
+            let cause = if causes.is_empty() { "no Vulkan driver has a device".into() } else { causes.join("; ") };
+            return Err(Error::Failed(cause));
+        }
+        adapters.sort_by_key(Adapter::rank);
+        let device = |(index, adapter): (usize, Adapter)| {
+            let name = if index == 0 { "vulkan".to_owned() } else { format!("vulkan{index}") };
+            Vulkan { info: adapter.info(name), adapter: Arc::new(adapter) }
+        };
+        Ok(adapters.into_iter().enumerate().map(device).collect())
+    }
+
+    /// Whether it is a GPU, and not a driver that runs shaders on the CPU.
+    pub fn is_hardware(&self) -> bool {
+        !self.adapter.is_software()
+    }
+}
+
+impl Device for Vulkan {
+    fn info(&self) -> &Info {
+        &self.info
+    }
+
+    fn open(&self) -> Result<Arc<dyn Context>> {
+        Ok(Arc::new(VulkanContext::new(self.adapter.clone())))
+    }
+}
+
+/// False if the machine surely has no GPU. It takes microseconds, where loading the drivers takes tens of milliseconds.
+pub fn may_have_hardware() -> bool {
+    let chosen = ["VK_DRIVER_FILES", "VK_ADD_DRIVER_FILES", "VK_ICD_FILENAMES"];
+    let nodes = ["/dev/nvidiactl", "/dev/dxg", "/dev/mali0", "/dev/kgsl-3d0"];
+    let mut direct_rendering = fs::read_dir("/dev/dri").into_iter().flatten().flatten();
+    chosen.iter().any(|name| env::var_os(name).is_some())
+        || nodes.iter().any(|node| Path::new(node).exists())
+        || direct_rendering.any(|node| node.file_name().as_encoded_bytes().starts_with(b"renderD"))
+}

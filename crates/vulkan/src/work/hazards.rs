@@ -1,0 +1,45 @@
+//! Whether a step must wait for the ones before it.
+
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+
+use super::Step;
+use crate::memory::Span;
+
+/// What has been touched since the last barrier, by the identity of its storage.
+#[derive(Default)]
+pub struct Hazards(FxHashMap<u64, Touched>);
+
+/// Each range covers all the accesses of its kind, and what lies between them.
+#[derive(Default)]
+struct Touched {
+    read: Range<u64>,
+    written: Range<u64>,
+}
+
+fn meets(range: &Range<u64>, span: &Span) -> bool {
+    range.start < span.end() && span.offset < range.end
+}
+
+impl Hazards {
+    /// Notes a step. If it says true, the caller must put a barrier before the step.
+    pub fn needs_barrier(&mut self, step: &Step) -> bool {
+        let mut conflicts = false;
+        step.each_access(|span, writes| {
+            let touched = self.0.get(&span.storage.identity);
+            conflicts |=
+                touched.is_some_and(|so_far| meets(&so_far.written, span) || writes && meets(&so_far.read, span));
+        });
+        if conflicts {
+            self.0.clear();
+        }
+        step.each_access(|span, writes| {
+            let touched = self.0.entry(span.storage.identity).or_default();
+            let range = if writes { &mut touched.written } else { &mut touched.read };
+            let start = if range.is_empty() { span.offset } else { range.start.min(span.offset) };
+            *range = start..range.end.max(span.end());
+        });
+        conflicts
+    }
+}
