@@ -158,9 +158,11 @@ fn a_host_buffer_is_a_sealed_memfd_that_is_never_reused() {
 
     sh.ok("ctl", "d 2\nn b 4 host");
     assert_eq!([first_word(&old), first_word(&memory(&sh, "2/buffer"))], [42, 0]);
-    for (path, how) in [("0/buffer", Sharing::Map), ("0/buffer", Sharing::Export), ("bus", Sharing::Map)] {
+    for (path, how) in [("0/buffer", Sharing::Map), ("2/buffer", Sharing::Export), ("bus", Sharing::Map)] {
         assert!(sh.share(path, how).unwrap().is_none());
     }
+    let exports = sh.cat("info").contains("\nexport opaque_fd\n");
+    assert_eq!(sh.share("0/buffer", Sharing::Export).unwrap().is_some(), exports);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! The tree as a wire sees it, on the cpu device, with shaders from glslangValidator and spirv-as.
+//! The tree as a wire sees it, with shaders from glslangValidator and spirv-as. `GPUFS_TEST_DEVICE` picks the device.
 
 mod buffers;
 mod bus;

@@ -65,7 +65,7 @@ impl Drop for Blocked {
 }
 
 fn spinner() -> Shell {
-    Shell::ready(&SPIN, &[0; 3])
+    Shell::on(cpu()).loaded(&SPIN, &[0; 3])
 }
 
 #[test]
@@ -120,7 +120,7 @@ fn deleting_a_shader_ends_its_runs() {
 
 #[test]
 fn autofree_ends_runs() {
-    let sh = Shell::new();
+    let sh = Shell::on(cpu());
     let ctl = sh.hold("ctl");
     ctl.say("autofree\nn b 12\nn s\nn p 1\ns 0 0 1\nb 0 0 0 0").unwrap();
     sh.put("1/shader", &SPIN).unwrap();
@@ -192,7 +192,7 @@ fn an_open_file_answers_while_its_own_write_is_blocked() {
     assert_eq!(ctl.text(), "error: the run was interrupted\n");
 }
 
-/// The cpu device, with a call before each compile.
+/// A device, with a call before each compile.
 #[derive(Clone)]
 struct Hooked<T>(T, Arc<dyn Fn() + Send + Sync>);
 
@@ -230,7 +230,7 @@ impl Context for Hooked<Arc<dyn Context>> {
 }
 
 fn hooked(hook: impl Fn() + Send + Sync + 'static) -> Shell {
-    let sh = Shell::on(Arc::new(Hooked(cpu(), Arc::new(hook))));
+    let sh = Shell::on(Arc::new(Hooked(device(), Arc::new(hook))));
     sh.ok("ctl", "n s");
     sh.put("0/shader", &AFFINE).unwrap();
     sh

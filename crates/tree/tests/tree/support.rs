@@ -47,6 +47,7 @@ fn build(tool: &str, flags: &[&str], source: &str) -> Vec<u8> {
     std::fs::read(output).unwrap()
 }
 
+/// Also for the tests that need a run to go on until they end it: lavapipe cuts every loop short.
 pub fn cpu() -> Arc<dyn Device> {
     Devices::new(None).open("cpu").unwrap()
 }

@@ -62,7 +62,9 @@ fn a_window_is_part_of_its_buffer() {
     assert_eq!((&ann.get("0/buffer")[255..], &bob.get("0/buffer")[..]), (&b".abc\0...."[..], &b"abc\0"[..]));
 
     let start = "type buffer\nid 0\nsize 4\nfixed yes\nhost yes\nresident no\nwindow yes";
-    let end = "owner ann\nowner_device cpu\nreach direct\nwaiting 0";
+    let device = ann.value("info", "device");
+    let reach = if device == "cpu" { "direct".into() } else { ann.value("info", "host_buffers") };
+    let end = format!("owner ann\nowner_device {device}\nreach {reach}\nwaiting 0");
     assert_eq!(bob.cat("0/info"), format!("{start}\nsurface {:#x}\nmarker {marker:#x}\n{end}\n", surface + 256));
     assert_eq!([ann.number("info", "buffer_bytes"), bob.number("info", "buffer_bytes")], [264, 0]);
     let shared = bob.share("0/buffer", Sharing::Map).unwrap().unwrap();

@@ -8,7 +8,7 @@ use gpufs_spirv::Specialization;
 use parking_lot::Mutex;
 
 use super::rig::{Buffer, Kernel, ONE, Queue, TALLY, nothing};
-use crate::support::{Shell, cpu};
+use crate::support::{Shell, device};
 
 /// The cpu device with the usual batch limit. It notes the length of each batch.
 #[derive(Clone)]

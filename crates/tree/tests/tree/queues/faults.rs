@@ -10,7 +10,7 @@ use gpufs_shm::WaitError;
 use gpufs_tree::{Cancel, Server};
 
 use super::rig::{Buffer, Kernel, ONE, Queue, SPIN, TALLY, deadline, descriptor, eventually, nothing};
-use crate::support::{Shell, cpu, fails_with, glsl};
+use crate::support::{Shell, cpu, device, fails_with, glsl};
 
 #[test]
 pub fn a_bad_packet_stops_its_own_queue() {
@@ -117,7 +117,7 @@ fn a_withdrawn_grant_ends_a_wait_and_is_not_remembered() {
 
 #[test]
 pub fn an_endless_kernel_ends_with_its_queue_or_its_shader() {
-    let shell = Shell::new();
+    let shell = Shell::on(cpu());
     for (command, of_queue, reason) in [
         ("stop", true, "by a 'stop' command"),
         ("d", true, "it was deleted"),

@@ -8,7 +8,7 @@ use gpufs_aql::{Operation, Packet};
 
 use super::faults;
 use super::rig::{Buffer, Kernel, ONE, Queue, TALLY, eventually};
-use crate::support::Shell;
+use crate::support::{COUNT, Shell};
 
 fn in_its_own_process(test: impl FnOnce()) {
     const ALONE: &str = "GPUFS_TEST_ALONE";
@@ -36,8 +36,10 @@ fn held() -> [usize; 3] {
 #[test]
 fn deleted_objects_leave_nothing_behind() {
     in_its_own_process(|| {
-        let (shell, before) = (Shell::new(), held());
-        let ctl = shell.hold("ctl");
+        // A driver starts threads and opens files of its own at the first run.
+        let shell = Shell::ready(&COUNT, &[0]);
+        shell.ok("1/ctl", "r main");
+        let (before, ctl) = (held(), shell.hold("ctl"));
         {
             let (kernel, data) = (Kernel::new(&shell, &TALLY), Buffer::holding(&shell, &[0]));
             let good = kernel.over(ONE, Buffer::kernargs(&shell, &[data.whole()], &[0]).surface);
