@@ -53,6 +53,13 @@ typedef struct gpufs_bus_address {
     uint64_t marker;
 } gpufs_bus_address;
 
+/* A buffer's device memory, for CUDA or Vulkan to import. The caller owns fd. */
+typedef struct gpufs_export {
+    uint64_t allocation_size;
+    uint64_t offset;
+    int fd;
+} gpufs_export;
+
 /* Stands for a submitted batch. It needs no freeing. */
 typedef struct gpufs_ticket {
     uint64_t opaque[2];
@@ -76,6 +83,7 @@ int gpufs_buffer_window(const gpufs_device *device, const gpufs_bus_address *add
 int gpufs_buffer_write(const gpufs_buffer *buffer, uint64_t offset, const void *data, size_t size);
 int gpufs_buffer_read(const gpufs_buffer *buffer, uint64_t offset, void *data, size_t size);
 int gpufs_buffer_map(const gpufs_buffer *buffer, void **out);
+int gpufs_buffer_export(const gpufs_buffer *buffer, gpufs_export *out);
 int gpufs_buffer_marker(const gpufs_buffer *buffer, gpufs_marker **out);
 int gpufs_buffer_address(const gpufs_buffer *buffer, gpufs_bus_address *out);
 int gpufs_buffer_set_name(const gpufs_buffer *buffer, const char *name);

@@ -3,15 +3,16 @@
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::{Bound, Range, RangeBounds};
+use std::os::fd::OwnedFd;
 use std::sync::{Arc, OnceLock};
 
-use gpufs_client::{Cancel, File};
+use gpufs_client::{Cancel, File, Sharing};
 use gpufs_shm::Region;
 
 use crate::error::Outcome;
 use crate::memory::{copy_in, copy_out};
 use crate::session::{Object, Session, map, unexpected, word};
-use crate::{BusAddress, Error, Marker, Pod, Result, Shared};
+use crate::{BusAddress, Device, Error, Marker, Pod, Result, Shared};
 
 /// A fixed number of `T` that shaders can use. It is always on the bus, at first for its own user alone.
 ///
@@ -24,6 +25,8 @@ pub struct Buffer<T> {
     address: BusAddress,
     len: usize,
     is_window: bool,
+    /// Whose ferry carries large reads and writes, if it is neither mapped nor a window.
+    carrier: Option<Device>,
     object: Arc<Object>,
     element: PhantomData<fn(T) -> T>,
 }
@@ -36,6 +39,18 @@ pub struct Slice<'a> {
     pub(crate) size: u64,
 }
 
+/// A buffer's device memory, as Vulkan's `OPAQUE_FD` and CUDA's `OpaqueFd`. It is not a dedicated allocation.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Export {
+    /// It cannot be mapped. A successful import takes it over.
+    pub descriptor: OwnedFd,
+    /// The size in bytes that the importer must state.
+    pub allocation_size: u64,
+    /// Where in the allocation the buffer starts.
+    pub offset: u64,
+}
+
 impl<T: Pod> Buffer<T> {
     const ELEMENT_BYTES: u64 = {
         assert!(size_of::<T>() > 0 && align_of::<T>() <= 4096, "an element has a size, and at most a page's alignment");
@@ -43,12 +58,13 @@ impl<T: Pod> Buffer<T> {
     };
 
     /// `placement` ends the command.
-    pub(crate) fn create(session: &Arc<Session>, len: usize, placement: &str) -> Result<Self> {
+    pub(crate) fn create(device: &Device, len: usize, placement: &str) -> Result<Self> {
         let too_large = || Error::new(libc::EFBIG, format!("{len} elements are too many for a buffer"));
         let size = (len as u64).checked_mul(Self::ELEMENT_BYTES).ok_or_else(too_large)?;
-        let object = session.create(format_args!("b {size}{placement}"))?;
+        let object = device.session.create(format_args!("b {size}{placement}"))?;
         let address = make_resident(&object, size, &[])?;
-        Self::open(object, address, false)
+        let buffer = Self::open(object, address, false)?;
+        Ok(Self { carrier: buffer.region.is_none().then(|| device.clone()), ..buffer })
     }
 
     pub(crate) fn window(session: &Arc<Session>, address: BusAddress) -> Result<Self> {
@@ -71,7 +87,17 @@ impl<T: Pod> Buffer<T> {
             return Err(unexpected("memory that does not hold its buffer"));
         }
         let len = (address.size / Self::ELEMENT_BYTES) as usize;
-        Ok(Self { file, region, marker: OnceLock::new(), address, len, is_window, object, element: PhantomData })
+        Ok(Self {
+            file,
+            region,
+            marker: OnceLock::new(),
+            address,
+            len,
+            is_window,
+            carrier: None,
+            object,
+            element: PhantomData,
+        })
     }
 
     /// How many elements it has.
@@ -103,7 +129,7 @@ impl<T: Pod> Buffer<T> {
         let range = self.range(start, start.checked_add(values.len()))?;
         match self.mapped() {
             Some(cells) => copy_in(&cells[range], values),
-            None => self.file.write(Self::bytes(start), bytemuck::cast_slice(values), &Cancel::new()).lift()?,
+            None => self.send(range, bytemuck::cast_slice(values))?,
         }
         Ok(())
     }
@@ -112,12 +138,9 @@ impl<T: Pod> Buffer<T> {
     #[inline]
     pub fn read(&self, start: usize, values: &mut [T]) -> Result<()> {
         let range = self.range(start, start.checked_add(values.len()))?;
-        if let Some(cells) = self.mapped() {
-            copy_out(&cells[range], values);
-        } else if self.file.read(Self::bytes(start), bytemuck::cast_slice_mut(values), &Cancel::new()).lift()?
-            < size_of_val(values)
-        {
-            return Err(Error::new(libc::ESTALE, format!("buffer {} has shrunk", self.id())));
+        match self.mapped() {
+            Some(cells) => copy_out(&cells[range], values),
+            None => self.fetch(range, bytemuck::cast_slice_mut(values))?,
         }
         Ok(())
     }
@@ -180,6 +203,33 @@ impl<T: Pod> Buffer<T> {
         self.marker.take();
         self.address = make_resident(&self.object, self.address.size, &[])?;
         Ok(())
+    }
+
+    /// A descriptor by which CUDA or another Vulkan program imports the very memory of a buffer on a GPU.
+    ///
+    /// There is none for a host buffer, on `cpu`, or across a network. Whoever has it keeps the memory alive.
+    pub fn export(&self) -> Result<Option<Export>> {
+        let Some(mut shared) = self.file.share(Sharing::Export).lift()? else { return Ok(None) };
+        let descriptor = shared.descriptors.pop().ok_or_else(|| unexpected("an export with no descriptor"))?;
+        Ok(Some(Export { descriptor, allocation_size: shared.allocation_bytes, offset: shared.offset }))
+    }
+
+    fn send(&self, range: Range<usize>, bytes: &[u8]) -> Result<()> {
+        let (offset, slice) = (Self::bytes(range.start), self.slice(range)?);
+        if self.carrier.as_ref().is_some_and(|device| device.ferry.write(device, slice, bytes)) {
+            return Ok(());
+        }
+        self.file.write(offset, bytes, &Cancel::new()).lift()
+    }
+
+    fn fetch(&self, range: Range<usize>, bytes: &mut [u8]) -> Result<()> {
+        let (offset, slice) = (Self::bytes(range.start), self.slice(range)?);
+        if self.carrier.as_ref().is_some_and(|device| device.ferry.read(device, slice, bytes))
+            || self.file.read(offset, bytes, &Cancel::new()).lift()? == bytes.len()
+        {
+            return Ok(());
+        }
+        Err(Error::new(libc::ESTALE, format!("buffer {} has shrunk", self.id())))
     }
 
     fn check_owned(&self) -> Result<()> {

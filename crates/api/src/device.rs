@@ -8,6 +8,7 @@ use gpufs_client::{Address, Client};
 use gpufs_devices::Devices;
 
 use crate::error::Outcome;
+use crate::ferry::Ferry;
 use crate::session::{Session, word};
 use crate::{Buffer, BusAddress, Error, Marker, Pod, Queue, Result, Shader};
 
@@ -19,7 +20,8 @@ const DEFAULT_QUEUE_PACKETS: u32 = 1024;
 /// must open a device of its own.
 #[derive(Clone)]
 pub struct Device {
-    session: Arc<Session>,
+    pub(crate) session: Arc<Session>,
+    pub(crate) ferry: Arc<Ferry>,
     name: Arc<str>,
 }
 
@@ -65,7 +67,8 @@ impl Options {
             Some(address) => connect(address, &self.device)?,
             None => embed(&self.device, self.threads)?,
         })?;
-        Ok(Device { name: session.root().info("device")?.unwrap_or_default().into(), session })
+        let ferry = Arc::new(Ferry::new(self.server.is_some()));
+        Ok(Device { name: session.root().info("device")?.unwrap_or_default().into(), session, ferry })
     }
 }
 
@@ -110,12 +113,12 @@ impl Device {
 
     /// `len` zeroes in the device's own memory, which is the fastest for shaders, and is never mapped.
     pub fn buffer<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
-        Buffer::create(&self.session, len, "")
+        Buffer::create(self, len, "")
     }
 
     /// `len` zeroes in host memory, which is [mapped](Buffer::mapped) unless the server is across a network.
     pub fn host_buffer<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
-        Buffer::create(&self.session, len, " host")
+        Buffer::create(self, len, " host")
     }
 
     /// A buffer in the device's own memory, with a copy of `values`.

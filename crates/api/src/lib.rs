@@ -10,6 +10,7 @@ mod buffer;
 mod bus;
 mod device;
 mod error;
+mod ferry;
 mod kernel;
 mod marker;
 mod memory;
@@ -20,7 +21,7 @@ mod value;
 mod watch;
 
 pub use batch::Batch;
-pub use buffer::{Buffer, Slice};
+pub use buffer::{Buffer, Export, Slice};
 pub use bus::BusAddress;
 pub use bytemuck::Pod;
 pub use device::{Device, Options};

@@ -1,6 +1,7 @@
 //! `gpufs_buffer`, and the bus.
 
 use std::ffi::c_int;
+use std::os::fd::IntoRawFd;
 
 use gpufs_api::{BusAddress, Device, Marker, Slice};
 
@@ -19,6 +20,14 @@ struct Address {
     size: u64,
     surface: u64,
     marker: u64,
+}
+
+/// `gpufs_export`.
+#[repr(C)]
+struct Export {
+    allocation_size: u64,
+    offset: u64,
+    fd: c_int,
 }
 
 impl From<BusAddress> for Address {
@@ -73,6 +82,20 @@ extern "C" fn gpufs_buffer_map(buffer: In<Buffer>, out: New<u8>) -> c_int {
         let problem = "only a host buffer can be mapped, and not across a network";
         let cells = given(buffer, "buffer")?.mapped().ok_or_else(|| Failure::Own(Status::Unsupported, problem.into()));
         Ok(cells?.as_ptr().cast_mut().cast())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn gpufs_buffer_export(buffer: In<Buffer>, out: Out<Export>) -> c_int {
+    get(out, || {
+        let problem = "only a GPU's own memory can be exported, and not across a network";
+        let export =
+            given(buffer, "buffer")?.export()?.ok_or_else(|| Failure::Own(Status::Unsupported, problem.into()))?;
+        Ok(Export {
+            allocation_size: export.allocation_size,
+            offset: export.offset,
+            fd: export.descriptor.into_raw_fd(),
+        })
     })
 }
 

@@ -1,0 +1,94 @@
+// A CUDA kernel reads what a shader wrote, from the very same device memory.
+//
+//   glslangValidator -V squares.comp -o squares.spv
+//   nvcc export.cu -I ../../include -L ../../target/release -lgpufs -o export
+//   LD_LIBRARY_PATH=../../target/release ./export squares.spv
+//
+// With GPUFS set, the shader runs in that server.
+
+#include <cstdio>
+#include <cstdlib>
+#include <fstream>
+#include <iterator>
+#include <vector>
+
+#include <gpufs.h>
+
+constexpr unsigned COUNT = 1 << 24, GROUP = 256;
+
+static void fail(const char *cause) {
+    fprintf(stderr, "export: %s\n", cause);
+    exit(1);
+}
+
+static void check(int status) {
+    if (status != GPUFS_OK) fail(gpufs_last_error());
+}
+
+static void check(cudaError_t status) {
+    if (status != cudaSuccess) fail(cudaGetErrorString(status));
+}
+
+__global__ void count_squares(const unsigned *words, unsigned *right) {
+    unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (words[i] == i * i) atomicAdd(right, 1);
+}
+
+static unsigned squares_in(const unsigned *words) {
+    unsigned *counter, right;
+    check(cudaMalloc(&counter, sizeof right));
+    check(cudaMemset(counter, 0, sizeof right));
+    count_squares<<<COUNT / GROUP, GROUP>>>(words, counter);
+    check(cudaMemcpy(&right, counter, sizeof right, cudaMemcpyDeviceToHost));
+    check(cudaFree(counter));
+    return right;
+}
+
+static const unsigned *import(const gpufs_buffer *buffer) {
+    gpufs_export exported;
+    check(gpufs_buffer_export(buffer, &exported));
+
+    cudaExternalMemoryHandleDesc handle = {};
+    handle.type = cudaExternalMemoryHandleTypeOpaqueFd;
+    handle.handle.fd = exported.fd;
+    handle.size = exported.allocation_size;
+    cudaExternalMemory_t memory;
+    check(cudaImportExternalMemory(&memory, &handle));
+
+    cudaExternalMemoryBufferDesc range = {};
+    range.offset = exported.offset;
+    range.size = COUNT * sizeof(unsigned);
+    void *words;
+    check(cudaExternalMemoryGetMappedBuffer(&words, memory, &range));
+    return static_cast<const unsigned *>(words);
+}
+
+int main(int argc, char **argv) {
+    if (argc != 2) fail("usage: export squares.spv");
+    std::ifstream file(argv[1], std::ios::binary);
+    if (!file) fail("cannot open the shader");
+    std::vector<char> spirv{std::istreambuf_iterator<char>(file), {}};
+
+    gpufs_device *device;
+    gpufs_buffer *squares;
+    gpufs_shader *shader;
+    gpufs_kernel *kernel;
+    gpufs_batch *batch;
+    gpufs_queue *queue;
+    check(gpufs_device_open("vulkan", &device));
+    check(gpufs_buffer_create(device, COUNT * sizeof(unsigned), 0, &squares));
+    check(gpufs_shader_create(device, spirv.data(), spirv.size(), &shader));
+    check(gpufs_kernel_create(shader, "main", &kernel));
+    check(gpufs_kernel_bind_at(kernel, 0, 0, squares, 0, GPUFS_WHOLE_SIZE));
+    check(gpufs_batch_create(&batch));
+    check(gpufs_batch_dispatch(batch, kernel, COUNT / GROUP, 1, 1));
+    check(gpufs_queue_create(device, 0, &queue));
+
+    // The import comes first, so nothing can have been copied.
+    const unsigned *words = import(squares);
+    printf("before the shader: %u of %u words are squares\n", squares_in(words), COUNT);
+    check(gpufs_queue_run(queue, batch));
+    unsigned right = squares_in(words);
+    printf("after the shader: %u of %u\n", right, COUNT);
+    return right != COUNT;
+}
