@@ -17,12 +17,15 @@ const LIVE: u32 = 0;
 const FAILED: u32 = 1;
 const CLOSED: u32 = 2;
 
-/// The first 64 bytes are AMD's `amd_signal_t`, with our two words in its reserved end.
+/// The first 64 bytes are AMD's `amd_signal_t`.
+///
+/// Our own words are read at every store and poll, but seldom change. Beside the value, each such read could pull its
+/// cache line back from the other side.
 #[repr(C)]
 struct Page {
     kind: AtomicI64,
     value: AtomicI64,
-    unused: [AtomicU64; 5],
+    unused: [AtomicU64; 14],
     changed: Event,
     state: AtomicU32,
     magic: AtomicU64,
@@ -32,7 +35,7 @@ struct Page {
 // SAFETY: it is `repr(C)`, and all atomics.
 unsafe impl Layout for Page {}
 
-const _: () = assert!(offset_of!(Page, value) == 8 && offset_of!(Page, magic) == 64);
+const _: () = assert!(offset_of!(Page, value) == 8 && offset_of!(Page, changed) == 128);
 
 /// How a marker must compare with a value, as signed numbers. The codes are those of `hsa_signal_condition_t`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

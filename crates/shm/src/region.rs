@@ -61,6 +61,7 @@ impl Region {
     }
 
     fn map(file: File, len: usize) -> io::Result<Region> {
+        crate::spin::prepare();
         let access = libc::PROT_READ | libc::PROT_WRITE;
         // SAFETY: the kernel picks an unused place.
         let start = unsafe { libc::mmap(null_mut(), len.max(1), access, libc::MAP_SHARED, file.as_raw_fd(), 0) };

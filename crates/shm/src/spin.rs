@@ -1,7 +1,7 @@
 //! How long to spin before sleeping.
 //!
 //! Spinning pays only while the other side has a core of its own. Whether it has is not known, so each thread goes by
-//! how its last spins ended. Nothing here makes a system call, after the first wait of the process.
+//! how its last spins ended. Nothing here makes a system call, once a region has been mapped.
 
 use std::cell::Cell;
 use std::sync::LazyLock;
@@ -28,6 +28,11 @@ static HAS_OTHER_CORES: LazyLock<bool> = LazyLock::new(|| {
 
 thread_local! {
     static MISSES: Cell<u32> = const { Cell::new(0) };
+}
+
+/// Makes the system calls that the first spin would.
+pub fn prepare() {
+    LazyLock::force(&HAS_OTHER_CORES);
 }
 
 #[inline]
