@@ -4,7 +4,10 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-packages=(diod fuse3 gcc glslang-tools libc6-dev libllvm15 python3-venv shellcheck spirv-tools)
+packages=(
+    diod fuse3 g++ gcc glslang-tools libc6-dev libhsa-runtime-dev libllvm15 mandoc pkg-config python3-venv
+    shellcheck spirv-tools strace
+)
 
 step() {
     printf '\n== %s\n' "$*"
@@ -63,7 +66,11 @@ step shellcheck "${shell_sources[@]}"
 step .venv/bin/python -m ruff check
 step .venv/bin/python -m ruff format --check
 ((${#python_sources[@]} == 0)) || step .venv/bin/python -m mypy "${python_sources[@]}"
+step .venv/bin/python scripts/man.py --check
+step mandoc -Tlint -Wwarning man/*.[1-9]
 step cargo clippy --locked --workspace --all-targets -- -D warnings
+# `cargo test` alone would leave out libgpufs, which the Python tests need.
+step cargo build --locked --workspace --all-targets
 step cargo test --locked --workspace --no-fail-fast
 # Ten million packets, where a debug build makes do with fewer.
 step cargo test --locked --release --package gpufs-tree --test tree four_producers

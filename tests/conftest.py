@@ -9,10 +9,10 @@ from harness import ROOT, Gpufs
 
 @pytest.fixture(scope="session")
 def binary():
-    """`GPUFS_BIN`, or else a debug build."""
+    """`GPUFS_BIN`, or else a debug build. The C library and the examples lie beside it."""
     if given := os.environ.get("GPUFS_BIN"):
         return Path(given).resolve()
-    subprocess.run(["cargo", "build", "--quiet", "--package", "gpufs"], cwd=ROOT, check=True)
+    subprocess.run(["cargo", "build", "--quiet", "--workspace", "--lib", "--bins", "--examples"], cwd=ROOT, check=True)
     return ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "debug/gpufs"
 
 
