@@ -3,6 +3,7 @@
 //! The server makes a [`Ring`] and takes packets from it with its one [`Processor`]. Any number of threads and
 //! processes publish to it, each process through a [`Producer`].
 
+mod cores;
 mod packet;
 mod processor;
 mod producer;

@@ -1,11 +1,12 @@
 //! The end of the ring that packets come out of. It believes nothing that the shared memory says.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::{Duration, Instant};
 
 use gpufs_shm::{Cancel, Unmet, sleep_until, spin_until};
 
+use crate::cores::Mover;
 use crate::ring::to_bytes;
 use crate::seat::{Debtor, debtor};
 use crate::{RawPacket, Ring};
@@ -18,6 +19,7 @@ const GRACE: Duration = Duration::from_secs(5);
 const MAX_BACKLOG: u64 = 1 << 24;
 /// Small packets are released more often than a producer that watches for progress gives up spinning.
 const MAX_BUNCH: u32 = 32;
+const PACKETS_PER_CORE_CHECK: u64 = 256;
 
 /// Why there will be no next packet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -37,12 +39,14 @@ pub struct Processor {
     ring: Arc<Ring>,
     next: u64,
     released: u64,
+    mover: Mover,
+    has_slept: bool,
 }
 
 impl Processor {
     /// For a new ring.
     pub fn new(ring: Arc<Ring>) -> Processor {
-        Processor { ring, next: 0, released: 0 }
+        Processor { ring, next: 0, released: 0, mover: Mover::default(), has_slept: false }
     }
 
     /// The next packet's index and a private copy of it, if it has been published.
@@ -52,6 +56,9 @@ impl Processor {
     pub fn take(&mut self) -> Option<(u64, RawPacket)> {
         let words = self.ring.shared().take(self.next)?;
         self.next += 1;
+        if self.next.is_multiple_of(PACKETS_PER_CORE_CHECK) {
+            self.avoid_producer();
+        }
         if self.next - self.released > u64::from((self.ring.size() / 8).min(MAX_BUNCH))
             || !self.ring.shared().is_published(self.next)
         {
@@ -71,13 +78,17 @@ impl Processor {
 
     /// Whether the next packet is published within a fraction of a millisecond.
     #[inline]
-    pub fn spin(&self) -> bool {
+    pub fn spin(&mut self) -> bool {
+        if std::mem::take(&mut self.has_slept) {
+            self.avoid_producer();
+        }
         let shared = self.ring.shared();
         spin_until(None, || shared.is_published(self.next).then_some(())).is_some()
     }
 
     /// Returns when the next packet has been published. With nothing reserved it uses no CPU.
-    pub fn sleep(&self, cancel: &Cancel) -> Result<(), Fault> {
+    pub fn sleep(&mut self, cancel: &Cancel) -> Result<(), Fault> {
+        self.has_slept = true;
         let shared = self.ring.shared();
         shared.sleep_for_packet(self.next, cancel, || self.backlog() != Ok(0)).or(Err(Fault::Cancelled))?;
         if shared.is_published(self.next) { Ok(()) } else { self.wait_for_reserved(cancel) }
@@ -87,6 +98,10 @@ impl Processor {
     pub fn stop(self, reason: &str, left: impl FnOnce(&[RawPacket])) {
         self.ring.write_reason(reason);
         self.ring.shared().stop(|packets| left(&packets.into_iter().map(to_bytes).collect::<Vec<_>>()));
+    }
+
+    fn avoid_producer(&mut self) {
+        self.mover.avoid(self.ring.producer_core().load(Relaxed));
     }
 
     #[cold]

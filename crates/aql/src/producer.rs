@@ -13,7 +13,7 @@ use gpufs_shm::{Cancel, Condition, Marker, WaitError, wait_watching};
 use crate::packet::{INVALID, PUBLISHED_INVALID};
 use crate::ring::to_words;
 use crate::seat::{Debt, Ticket};
-use crate::{Operation, Packet, RawPacket, Ring};
+use crate::{Operation, Packet, RawPacket, Ring, cores};
 
 /// Any number of threads may share one. While the processor is awake and keeps up, no call enters the kernel.
 ///
@@ -83,6 +83,9 @@ impl Producer {
     #[inline]
     pub fn ring_doorbell(&self, index: u64) -> Result<(), WaitError> {
         self.ring.doorbell_value().store(index, Relaxed);
+        if self.ticket.is_some() {
+            self.ring.producer_core().store(cores::current(), Relaxed);
+        }
         if self.ring.shared().ring_doorbell() { Ok(()) } else { Err(self.stopped()) }
     }
 

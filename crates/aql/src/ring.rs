@@ -52,6 +52,8 @@ struct Control {
 struct Doorbell {
     kind: AtomicI64,
     value: AtomicU64,
+    /// Where the last client to ring was running: a hint.
+    core: AtomicU32,
 }
 
 // SAFETY: it is `repr(C)`, and all atomics.
@@ -164,6 +166,11 @@ impl Ring {
     #[inline]
     pub(crate) fn doorbell_value(&self) -> &AtomicU64 {
         &self.control().doorbell.0.value
+    }
+
+    #[inline]
+    pub(crate) fn producer_core(&self) -> &AtomicU32 {
+        &self.control().doorbell.0.core
     }
 
     #[inline]
