@@ -66,7 +66,7 @@ def table(lines: list[str]) -> Iterator[str]:
         [cell.strip().replace(r"\|", "|") for cell in re.split(r"(?<!\\)\|", row)[1:-1]] for row in lines
     )
     for tag, *cells in rows:
-        yield from [".TP", literal(inline(f"{heads[0]} {tag}" if tag.isdigit() else tag)) or r"\&"]
+        yield from [".TP 7", literal(inline(f"{heads[0]} {tag}" if tag.isdigit() else tag)) or r"\&"]
         parts = [(head, cell) for head, cell in zip(heads[1:], cells, strict=True) if cell]
         for index, (head, cell) in enumerate(parts):
             yield from [".br"] * (index > 0)

@@ -211,3 +211,17 @@ extern "C" fn gpufs_string_free(string: Text) {
         drop(unsafe { CString::from_raw(string.0.cast_mut()) });
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panic_becomes_a_status_and_a_sentence() {
+        let mut handle = MaybeUninit::new(std::ptr::dangling_mut::<u8>());
+        assert_eq!(make(Some(&mut handle), || panic!("lost {}", 2 + 2)), Status::Other as c_int);
+        // SAFETY: the handle was initialised, and the sentence is a C string.
+        let (handle, sentence) = unsafe { (handle.assume_init(), CStr::from_ptr(gpufs_last_error())) };
+        assert_eq!((handle, sentence), (null_mut(), c"a bug in gpufs: lost 4"));
+    }
+}
