@@ -10,6 +10,41 @@ pub struct Span {
     pub len: u64,
 }
 
+/// Memory that a kernel may reach by its bus address. Both that and the span's base are aligned to 8 bytes.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct Mapping {
+    pub address: u64,
+    pub span: Span,
+}
+
+impl Mapping {
+    /// A launch's table that reaches just what these do. No aligned access spans a cut between two that overlapped.
+    pub fn table(mut mappings: Vec<Mapping>) -> Vec<Mapping> {
+        mappings.sort_by_key(|mapping| mapping.address);
+        let mut table = vec![Mapping { address: 0, span: Span { base: std::ptr::null_mut(), len: 0 } }];
+        for next in mappings {
+            if let Some(last) = table.last_mut() {
+                let distance = next.address - last.address;
+                if distance.saturating_add(next.span.len) <= last.span.len {
+                    continue;
+                }
+                last.span.len = last.span.len.min(distance);
+            }
+            table.push(next);
+        }
+        table
+    }
+
+    /// The mapping in a launch's table that holds `bytes` bytes at a bus address, and their offset, unless they are stray.
+    pub fn find(table: &[Mapping], address: u64, bytes: u32) -> Option<(usize, u64)> {
+        let index = table.partition_point(|mapping| mapping.address <= address).checked_sub(1)?;
+        let offset = address - table[index].address;
+        let is_inside = offset.checked_add(bytes.into())? <= table[index].span.len;
+        (is_inside && address.is_multiple_of(bytes.into())).then_some((index, offset))
+    }
+}
+
 #[derive(Debug)]
 #[repr(C)]
 pub struct Launch {
@@ -20,6 +55,9 @@ pub struct Launch {
     pub cancel: *const AtomicU32,
     /// Workgroups along each axis. None is 0.
     pub groups: [u32; 3],
+    /// As `Mapping::table` leaves them. Only a kernel that uses the bus looks.
+    pub mappings: *const Mapping,
+    pub mapping_count: u64,
 }
 
 /// Runs `count` steps, from the step at `first`; x counts fastest. `count` is not 0, and stays within the grid.

@@ -43,7 +43,14 @@ fn run(kernel: &Kernel, buffers: &mut [[u32; 72]]) {
     for buffer in buffers {
         let (mut words, cancel) = (Aligned(*buffer), AtomicU32::new(0));
         let span = Span { base: words.0.as_mut_ptr().cast(), len: size_of_val(buffer) as u64 };
-        let launch = Launch { buffers: &span, push: Span { len: 0, ..span }, cancel: &cancel, groups: [1; 3] };
+        let launch = Launch {
+            buffers: &span,
+            push: Span { len: 0, ..span },
+            cancel: &cancel,
+            groups: [1; 3],
+            mappings: std::ptr::null(),
+            mapping_count: 0,
+        };
         // SAFETY: the kernel is valid, and its one buffer is aligned and outlives the run.
         unsafe { interpreter.run(&launch, [0; 3]) };
         *buffer = words.0;

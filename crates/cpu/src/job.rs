@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
-use gpufs_compiler::launch::{LARGE_BUFFER_BYTES, Launch, Span};
-use gpufs_device::{Cancel, Dispatch, Error, Groups, Range, Result};
+use gpufs_compiler::launch::{LARGE_BUFFER_BYTES, Launch, Mapping, Span};
+use gpufs_device::{Cancel, Dispatch, Error, Groups, Kernel, Range, Resident, Result};
 use parking_lot::Mutex;
 
 use crate::grid::{Apart, Chunk, Grid};
@@ -37,9 +37,9 @@ pub fn run(pool: &Pool, dispatch: &Dispatch, cancel: &Cancel) -> Result<Duration
         Groups::Items([x, y, z]) if x % size[0] != 0 || y % size[1] != 0 || z % size[2] != 0 => {
             let items = Apart([x, y, z]);
             spans.push(Span { base: items.0.as_ptr().cast_mut().cast(), len: size_of_val(&items.0) as u64 });
-            launch(pool, &*kernel.guarded()?, spans, &dispatch.push, groups, cancel)
+            launch(pool, &*kernel.guarded()?, spans, dispatch, groups, cancel)
         }
-        _ => launch(pool, kernel, spans, &dispatch.push, groups, cancel),
+        _ => launch(pool, kernel, spans, dispatch, groups, cancel),
     }
 }
 
@@ -47,12 +47,14 @@ fn launch(
     pool: &Pool,
     kernel: &CpuKernel,
     spans: Vec<Span>,
-    push: &[u8],
+    dispatch: &Dispatch,
     groups: [u32; 3],
     cancel: &Cancel,
 ) -> Result<Duration> {
     let program = kernel.program(spans.iter().any(|span| span.len >= LARGE_BUFFER_BYTES))?;
-    let (arguments, steps) = (Arguments { spans, push: push_words(push), groups }, program.steps(groups));
+    let mappings = if kernel.uses_bus() { mappings(&dispatch.bus)? } else { Vec::new() };
+    let (arguments, steps) =
+        (Arguments { spans, mappings, push: push_words(&dispatch.push), groups }, program.steps(groups));
     if steps == [1; 3] {
         return run_one_step(pool, &program, &arguments.launch(cancel), cancel);
     }
@@ -95,6 +97,14 @@ fn span(range: &Range) -> Result<Span> {
     memory::span(range)
 }
 
+fn mappings(bus: &[Resident]) -> Result<Vec<Mapping>> {
+    let mapping = |&Resident { address, ref range }| match address % 8 {
+        0 => Ok(Mapping { address, span: span(range)? }),
+        _ => Err(Error::Failed(format!("the bus address {address:#x} is not a multiple of 8"))),
+    };
+    bus.iter().map(mapping).collect::<Result<_>>().map(Mapping::table)
+}
+
 fn groups(groups: &Groups, size: [u32; 3]) -> Result<[u32; 3]> {
     match groups {
         Groups::Direct(counts) => Ok(*counts),
@@ -119,6 +129,7 @@ fn push_words(bytes: &[u8]) -> Vec<u64> {
 
 struct Arguments {
     spans: Vec<Span>,
+    mappings: Vec<Mapping>,
     push: Vec<u64>,
     groups: [u32; 3],
 }
@@ -130,6 +141,8 @@ impl Arguments {
             push: Span { base: self.push.as_ptr().cast_mut().cast(), len: size_of_val(&*self.push) as u64 },
             cancel: cancel.flag(),
             groups: self.groups,
+            mappings: self.mappings.as_ptr(),
+            mapping_count: self.mappings.len() as u64,
         }
     }
 }

@@ -21,6 +21,7 @@ pub struct CpuKernel {
     buffers: usize,
     workgroup_size: [u32; 3],
     has_barriers: bool,
+    uses_bus: bool,
     /// The variant for partial workgroups, compiled when one first comes.
     guarded: Mutex<Option<Arc<CpuKernel>>>,
     program: Program,
@@ -40,6 +41,10 @@ impl Kernel for CpuKernel {
     fn has_barriers(&self) -> bool {
         self.has_barriers
     }
+
+    fn uses_bus(&self) -> bool {
+        self.uses_bus
+    }
 }
 
 fn has_barriers(kernel: &ir::Kernel) -> bool {
@@ -50,6 +55,7 @@ impl CpuKernel {
     pub fn new(kernel: ir::Kernel, backend: &Backend, dump: Option<Dump>, watch: &mut Stopwatch) -> Result<CpuKernel> {
         let (buffers, workgroup_size, has_barriers) =
             (kernel.buffers as usize, kernel.workgroup_size, has_barriers(&kernel));
+        let uses_bus = kernel.uses_bus();
         let (program, large) = match backend.clone() {
             Backend::Interpreter => (Program::Interpreted(Arc::new(kernel)).within_limit()?, None),
             Backend::Llvm { llvm, target, parts } => {
@@ -61,6 +67,7 @@ impl CpuKernel {
             buffers,
             workgroup_size,
             has_barriers,
+            uses_bus,
             guarded: Mutex::default(),
             program,
             large,

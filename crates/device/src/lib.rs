@@ -121,6 +121,11 @@ pub struct Export {
 pub trait Kernel: Any + Send + Sync {
     /// Whether its invocations wait for their workgroup. If so, it cannot run a partial one.
     fn has_barriers(&self) -> bool;
+
+    /// Whether it follows buffer device addresses, and so needs `Dispatch::bus`.
+    fn uses_bus(&self) -> bool {
+        false
+    }
 }
 
 pub struct Compiled {
@@ -135,6 +140,13 @@ pub struct Range {
     pub memory: Arc<dyn Memory>,
     pub offset: u64,
     pub len: u64,
+}
+
+/// Memory with a bus address.
+pub struct Resident {
+    /// Of the range's first byte. A multiple of 8.
+    pub address: u64,
+    pub range: Range,
 }
 
 pub enum Command {
@@ -155,6 +167,8 @@ pub struct Dispatch {
     pub kernel: Arc<dyn Kernel>,
     /// One for each of the entry point's `bindings`, in that order.
     pub bindings: Vec<Range>,
+    /// All that buffer device addresses reach, in any order. They may overlap.
+    pub bus: Vec<Resident>,
     /// What the shader reads past the end of these is zero.
     pub push: Vec<u8>,
     pub groups: Groups,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use gpufs_device::Range;
+use gpufs_device::{Range, Resident};
 use gpufs_spirv::Binding;
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
@@ -106,6 +106,13 @@ impl Pool {
             }
         };
         bindings.iter().map(resolve).collect()
+    }
+
+    /// Whatever is bound and on the bus, in any slot.
+    pub(crate) fn residents(&self) -> Vec<Resident> {
+        let sets = self.sets.lock();
+        let bound = sets.iter().flatten().flat_map(|set| set.bound.values());
+        bound.filter_map(|bound| bound.buffer.resident(bound.span)).collect()
     }
 
     pub(crate) fn destroy(&self) {

@@ -176,7 +176,8 @@ impl Shader {
             (None, Some(first)) => return Err(Error::NoPoolChosen(first.into())),
             (Some(pool), _) => pool.resolve(&found.bindings)?,
         };
-        let dispatch = Dispatch { kernel, bindings, push: state.push.clone(), groups: grid.resolve()? };
+        let bus = state.pool.as_ref().filter(|_| kernel.uses_bus()).map_or_else(Vec::new, |pool| pool.residents());
+        let dispatch = Dispatch { kernel, bindings, bus, push: state.push.clone(), groups: grid.resolve()? };
         Ok(Job { shader: self, dispatch })
     }
 

@@ -84,15 +84,15 @@ impl Context for Staging {
 }
 
 fn ranges(command: &mut Command) -> impl Iterator<Item = &mut Range> {
-    let (most, last) = match command {
-        Command::Dispatch(dispatch) => match &mut dispatch.groups {
-            Groups::Indirect(counts) => (&mut dispatch.bindings[..], Some(counts)),
-            _ => (&mut dispatch.bindings[..], None),
-        },
-        Command::Copy { from, to } => (std::slice::from_mut(from), Some(to)),
-        Command::Fill { to, .. } => (std::slice::from_mut(to), None),
+    let (most, bus, last) = match command {
+        Command::Dispatch(dispatch) => {
+            let counts = if let Groups::Indirect(counts) = &mut dispatch.groups { Some(counts) } else { None };
+            (&mut dispatch.bindings[..], &mut dispatch.bus[..], counts)
+        }
+        Command::Copy { from, to } => (std::slice::from_mut(from), &mut [][..], Some(to)),
+        Command::Fill { to, .. } => (std::slice::from_mut(to), &mut [][..], None),
     };
-    most.iter_mut().chain(last)
+    most.iter_mut().chain(bus.iter_mut().map(|resident| &mut resident.range)).chain(last)
 }
 
 /// A part of staged memory, on the device.

@@ -7,7 +7,7 @@ use spirv::{Decoration, ExecutionMode, Op, StorageClass};
 
 use crate::binary::{Id, Instruction};
 use crate::error::{Error, Result};
-use crate::interface::{Binding, BindingKind, Block, EntryPoint, Layout, Member};
+use crate::interface::{Binding, BindingKind, Block, EntryPoint, Layout, Member, Scalar};
 use crate::module::Entry;
 use crate::program::{Budget, Global, Program};
 use crate::types::Type;
@@ -175,6 +175,7 @@ impl Reflector<'_> {
                 Layout::Array { element: Box::new(self.layout(element, owner)?), len, stride }
             }
             Type::Struct(_) => Layout::Struct(self.members(id)?),
+            ref pointer if pointer.is_address() => Layout::Scalar(Scalar::Unsigned { bits: 64 }),
             _ => return Err(Error::Invalid(format!("the type %{id} cannot be in a buffer"))),
         })
     }

@@ -10,6 +10,9 @@ use crate::interface::Scalar;
 /// How deep types may nest, which bounds all recursion over types and constants.
 pub const MAX_TYPE_DEPTH: u32 = 64;
 
+/// What `OpTypeForwardPointer` declares, until `OpTypePointer` gives the pointee. No type has the id 0.
+const FORWARD: Type = Type::Pointer { class: StorageClass::PhysicalStorageBuffer, pointee: 0 };
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Type {
     Void,
@@ -30,6 +33,7 @@ pub enum Type {
         len: Option<u64>,
     },
     Struct(Vec<Id>),
+    /// One of the class `PhysicalStorageBuffer` may point at a type that holds it.
     Pointer {
         class: StorageClass,
         pointee: Id,
@@ -38,6 +42,11 @@ pub enum Type {
 }
 
 impl Type {
+    /// Whether it is a buffer device address: a pointer that is a 64-bit number.
+    pub fn is_address(&self) -> bool {
+        matches!(self, Type::Pointer { class: StorageClass::PhysicalStorageBuffer, .. })
+    }
+
     /// How many parts a composite has.
     pub fn parts(&self) -> Option<u64> {
         match self {
@@ -85,11 +94,14 @@ impl Types {
 
     pub fn declare(&mut self, inst: &Instruction, ty: Result<Type>) -> Result<()> {
         let id = inst.word(0)?;
-        if self.entries.contains_key(&id) {
-            let declared_forward = inst.op == Op::TypePointer && self.get(id).is_err();
-            return if declared_forward { Ok(()) } else { Err(inst.invalid("repeats an id")) };
+        match self.entries.get(&id) {
+            None => {}
+            Some((Ok(FORWARD), _)) if inst.op == Op::TypePointer && ty.as_ref().map_or(true, Type::is_address) => {}
+            Some((Err(_), _)) if inst.op == Op::TypePointer => return Ok(()),
+            Some(_) => return Err(inst.invalid("repeats an id")),
         }
         let inner = match &ty {
+            Ok(address) if address.is_address() => None,
             Ok(Type::Struct(members)) => members.iter().map(|&member| self.depth(member)).max(),
             Ok(Type::Pointer { pointee, .. }) => Some(self.depth(*pointee)),
             Ok(other) => other.part(0).map(|part| self.depth(part)),
@@ -114,7 +126,6 @@ impl Types {
             count @ 2..=4 => Ok(count),
             count => Err(Error::Unsupported(format!("Op{:?} of {count} components", inst.op))),
         };
-        let physical = || Error::Unsupported("buffer device addresses (PhysicalStorageBuffer)".into());
         Ok(match inst.op {
             Op::TypeVoid => Type::Void,
             Op::TypeBool => Type::Scalar(Scalar::Bool),
@@ -137,9 +148,12 @@ impl Types {
             Op::TypeArray => Type::Array { element: known(inst.word(1)?)?, len: Some(length(inst.word(2)?)?) },
             Op::TypeRuntimeArray => Type::Array { element: known(inst.word(1)?)?, len: None },
             Op::TypeStruct => Type::Struct(inst.rest(1).iter().copied().map(known).collect::<Result<_>>()?),
-            Op::TypeForwardPointer => return Err(physical()),
+            Op::TypeForwardPointer => match inst.decode(1, StorageClass::from_u32)? {
+                StorageClass::PhysicalStorageBuffer => FORWARD,
+                class => return Err(Error::Unsupported(format!("a forward pointer into the storage class {class:?}"))),
+            },
             Op::TypePointer => match inst.decode(1, StorageClass::from_u32)? {
-                StorageClass::PhysicalStorageBuffer => return Err(physical()),
+                class @ StorageClass::PhysicalStorageBuffer => Type::Pointer { class, pointee: inst.word(2)? },
                 class => Type::Pointer { class, pointee: known(inst.word(2)?)? },
             },
             Op::TypeFunction => Type::Function,

@@ -2,13 +2,18 @@
 
 use std::mem::{offset_of, size_of};
 
+use rustc_hash::FxHashMap;
+
 use super::text::{Reg, Ty, Writer};
 use crate::analysis::Gang;
-use crate::ir::{Kernel, MemoryId, Op, Space, Stmt, walk};
-use crate::launch::{Launch, Span};
+use crate::ir::{Address, Kernel, MemoryId, Op, Space, Stmt, Value, walk};
+use crate::launch::{Launch, Mapping, Span};
 
 /// Enough for an 8-byte value in each lane of the widest gang.
 const GANG_BYTES: usize = 8 * 64;
+
+/// Pointers beyond this many share their copies of a mapping.
+const MAX_LAST_MAPPINGS: usize = 64;
 
 pub struct Frame {
     launch: Reg,
@@ -18,6 +23,8 @@ pub struct Frame {
     scratch_bytes: u64,
     /// Where each memory starts, and its length. A private one has that of the first gang, and of one invocation.
     memories: Vec<Option<(Reg, Reg)>>,
+    /// For each pointer into the bus, a copy of the `Mapping` that it last led to.
+    last_mappings: FxHashMap<Option<Value>, Reg>,
     /// What a stray load reads.
     pub zeroes: Reg,
     /// What a stray store writes.
@@ -37,13 +44,22 @@ impl Frame {
             count: w.name(Ty::I64),
             scratch_bytes: 0,
             memories: vec![None; kernel.memories.len()],
+            last_mappings: FxHashMap::default(),
             zeroes: w.global(&[0; GANG_BYTES]),
             sink,
             spare,
         };
         // With no barrier, gangs run one after the other and can share their private memory.
         let copies = gang.width() * if has_barriers { gang.count() } else { 1 };
+        let mut mappings = Vec::new();
         walk(&kernel.body, &mut |stmt| {
+            if let Some(address) = stmt.address().filter(|address| kernel.is_bus(address.memory)) {
+                let turn = frame.last_mappings.len() % MAX_LAST_MAPPINGS;
+                if turn == mappings.len() {
+                    mappings.push(w.at_start(|w| frame.empty_mapping(w)));
+                }
+                frame.last_mappings.entry(pointer_of(address)).or_insert(mappings[turn]);
+            }
             let size_of = if let Stmt::Let(_, Op::Size(memory)) = stmt { Some(*memory) } else { None };
             if let Some(id) = stmt.address().map(|address| address.memory).or(size_of)
                 && frame.memories[id.0 as usize].is_none()
@@ -63,6 +79,8 @@ impl Frame {
                 return span(w, spans, *index as usize * size_of::<Span>());
             }
             Space::Push => return span(w, self.launch, offset_of!(Launch, push)),
+            // Its accesses find their own memory.
+            Space::Bus => self.zeroes,
             // Like a `Span`, every memory is readable for 8 bytes.
             Space::Constant(bytes) => w.global(&[bytes.as_slice(), &[0; 8]].concat()),
             Space::Workgroup { .. } | Space::Private { .. } => {
@@ -72,6 +90,24 @@ impl Frame {
             }
         };
         (base, Ty::I64.constant(fixed_bytes))
+    }
+
+    fn empty_mapping(&mut self, w: &mut Writer) -> Reg {
+        let offset = self.reserve(size_of::<Mapping>() as u64);
+        let mapping = self.scratch_at(w, offset);
+        let len = w.advance(mapping, offset_of!(Mapping, span.len) as u64);
+        w.store(Ty::I64.zero(), len);
+        mapping
+    }
+
+    pub fn last_mapping(&self, address: &Address) -> Reg {
+        self.last_mappings[&pointer_of(address)]
+    }
+
+    /// The launch's table, and its length.
+    pub fn mappings(&self, w: &mut Writer) -> (Reg, Reg) {
+        let table = field(w, Ty::PTR, self.launch, offset_of!(Launch, mappings));
+        (table, field(w, Ty::I64, self.launch, offset_of!(Launch, mapping_count)))
     }
 
     pub fn parameters(&self) -> String {
@@ -123,6 +159,11 @@ impl Frame {
         let cancelled = w.effect(Ty::I32, &format!("load volatile i32, {flag}, align 4"));
         w.icmp("eq", cancelled, Ty::I32.zero())
     }
+}
+
+/// The front end puts it first.
+fn pointer_of(address: &Address) -> Option<Value> {
+    address.terms.first().map(|term| term.index)
 }
 
 fn field(w: &mut Writer, ty: Ty, base: Reg, offset: usize) -> Reg {

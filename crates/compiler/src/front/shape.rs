@@ -70,7 +70,7 @@ impl<'a> Shapes<'a> {
         let shape = Rc::new(match ty {
             Declared::Void => flat(0, 1),
             Declared::Scalar(scalar) => flat(1, stored(scalar_type(*scalar)).bytes().into()),
-            Declared::Pointer { .. } => flat(2, 8),
+            Declared::Pointer { .. } => flat(if ty.is_address() { 1 } else { 2 }, 8),
             Declared::Struct(members) => self.record(members)?,
             Declared::Vector { element, .. }
             | Declared::Matrix { column: element, .. }
@@ -116,6 +116,7 @@ impl<'a> Shapes<'a> {
         let mut types = Vec::new();
         match self.program.ty(id)? {
             Declared::Scalar(scalar) => types.push(scalar_type(*scalar)),
+            address if address.is_address() => types.push(Type::I64),
             Declared::Pointer { .. } => types.extend(POINTER),
             Declared::Struct(members) => {
                 for &member in members {

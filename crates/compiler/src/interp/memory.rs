@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, Ordering};
 
 use crate::ir::{Kernel, MemoryId, Space, Type};
-use crate::launch::{Launch, Span};
+use crate::launch::{Launch, Mapping, Span};
 
 /// The bytes that the interpreter holds itself, for each of a kernel's memories.
 pub struct Storage(Vec<(Space, Vec<u8>)>);
@@ -126,6 +126,13 @@ impl Memories<'_> {
             Space::Buffer { index, .. } => {
                 let span = buffer(self.launch, *index);
                 Cell::Shared(span.base.wrapping_add(place.within(span.len)?.start))
+            }
+            Space::Bus => {
+                // SAFETY: `Storage::start` was promised that many mappings.
+                let table =
+                    unsafe { std::slice::from_raw_parts(self.launch.mappings, self.launch.mapping_count as usize) };
+                let (index, offset) = Mapping::find(table, place.offset, place.ty.bytes())?;
+                Cell::Shared(table[index].span.base.wrapping_add(offset as usize))
             }
             Space::Push => {
                 let Span { base, len } = self.launch.push;

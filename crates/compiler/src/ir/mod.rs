@@ -270,6 +270,9 @@ pub enum Space {
         index: u32,
         writable: bool,
     },
+    /// The launch's mappings, where an offset is a bus address. An access is stray unless it is aligned to its size and
+    /// lies in one of them, and its `offset` and strides may be anything. They may be the bytes of any buffer.
+    Bus,
     Push,
     /// Shared by a workgroup. It starts as zeroes if `zeroed`, else unspecified. Under 2 GiB, like the next two.
     Workgroup {

@@ -34,6 +34,7 @@ impl Display for Memory {
         match &self.space {
             Space::Buffer { index, writable: true } => write!(f, "buffer {index}"),
             Space::Buffer { index, writable: false } => write!(f, "buffer {index}, read-only"),
+            Space::Bus => write!(f, "bus"),
             Space::Push => write!(f, "push"),
             Space::Workgroup { bytes, zeroed: true } => write!(f, "workgroup, {bytes} bytes, zeroed"),
             Space::Workgroup { bytes, zeroed: false } => write!(f, "workgroup, {bytes} bytes"),

@@ -48,7 +48,7 @@ impl Space {
     /// The length, where the launch has no say in it.
     pub fn fixed_bytes(&self) -> Option<u64> {
         match self {
-            Space::Buffer { .. } | Space::Push => None,
+            Space::Buffer { .. } | Space::Bus | Space::Push => None,
             Space::Workgroup { bytes, .. } | Space::Private { bytes } => Some((*bytes).into()),
             Space::Constant(bytes) => Some(bytes.len() as u64),
         }
@@ -60,14 +60,28 @@ impl Kernel {
         matches!(self.memory(memory).space, Space::Private { .. })
     }
 
+    pub fn is_bus(&self, memory: MemoryId) -> bool {
+        self.memory(memory).space == Space::Bus
+    }
+
+    /// Whether it follows buffer device addresses.
+    pub fn uses_bus(&self) -> bool {
+        self.memories.iter().any(|memory| memory.space == Space::Bus)
+    }
+
+    /// Whether all workgroups share it.
+    pub fn is_global(&self, memory: MemoryId) -> bool {
+        matches!(self.memory(memory).space, Space::Buffer { .. } | Space::Bus)
+    }
+
     /// Whether this statement, nested ones aside, may change what a load from `memory` gives.
     pub fn clobbers(&self, stmt: &Stmt, memory: MemoryId) -> bool {
-        let is_shared = matches!(self.memory(memory).space, Space::Buffer { .. } | Space::Workgroup { .. });
+        let is_shared = self.is_global(memory) || matches!(self.memory(memory).space, Space::Workgroup { .. });
         is_shared && stmt.synchronises() || stmt.written().is_some_and(|to| self.may_overlap(to.memory, memory))
     }
 
     pub fn may_overlap(&self, a: MemoryId, b: MemoryId) -> bool {
-        a == b || [a, b].iter().all(|id| matches!(self.memory(*id).space, Space::Buffer { .. }))
+        a == b || self.is_global(a) && self.is_global(b)
     }
 
     /// The operation behind each value that a `Let` defines, by the value's index.

@@ -49,7 +49,7 @@ fn declarations(kernel: &Kernel) -> Checked {
                 require!(*index < kernel.buffers, "m{id} is buffer {index} of {}", kernel.buffers);
                 continue;
             }
-            Space::Push => continue,
+            Space::Push | Space::Bus => continue,
             Space::Workgroup { bytes, .. } | Space::Private { bytes } => *bytes as usize,
             Space::Constant(data) => data.len(),
         };
@@ -274,8 +274,7 @@ impl Verifier<'_> {
     }
 
     fn address(&self, address: &Address, ty: Type) -> Checked {
-        self.space(address.memory)?;
-        let size = ty.bytes();
+        let size = if *self.space(address.memory)? == Space::Bus { 1 } else { ty.bytes() };
         require!(ty != Type::Bool, "memory cannot hold a bool");
         require!(address.offset.is_multiple_of(size.into()), "the offset is not a multiple of {size}");
         for term in &address.terms {

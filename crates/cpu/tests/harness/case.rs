@@ -15,6 +15,13 @@ pub struct Slot {
     pub binding: u32,
 }
 
+impl Slot {
+    /// Of its buffer on the bus. The later a slot, the lower it lies, and each buffer crosses 2^32 after 256 bytes.
+    pub fn address(self) -> u64 {
+        (1 << 62) - (u64::from(self.set) << 52) - (u64::from(self.binding) << 40) - 256
+    }
+}
+
 impl FromStr for Slot {
     type Err = anyhow::Error;
 

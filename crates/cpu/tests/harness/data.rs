@@ -3,6 +3,8 @@
 use anyhow::{Context, Result, bail, ensure};
 use gpufs_spirv::Scalar;
 
+use super::case::Slot;
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Item {
     Bits(u64),
@@ -50,6 +52,11 @@ impl Data {
             let offset = Scalar::Unsigned { bits: 64 }.parse(offset)?;
             ensure!(offset >= self.len, "the list is already {} bytes long", self.len);
             self.len = offset;
+        } else if let Some(place) = word.strip_prefix('&') {
+            let (slot, offset) = place.find(['+', '-']).map_or((place, "0"), |at| place.split_at(at));
+            let item = Item::Bits(slot.parse::<Slot>()?.address().wrapping_add_signed(offset.parse()?));
+            self.elements.push(Element { offset: self.len, scalar: Scalar::Unsigned { bits: 64 }, item });
+            self.len += 8;
         } else {
             for item in self.items(word)? {
                 self.elements.push(Element { offset: self.len, scalar: self.scalar, item });

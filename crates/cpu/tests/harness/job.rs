@@ -5,7 +5,7 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail, ensure};
-use gpufs_device::{Cancel, Command, Context, Device, Dispatch, Error, Groups, Range};
+use gpufs_device::{Cancel, Command, Context, Device, Dispatch, Error, Groups, Range, Resident};
 use gpufs_spirv::{Module, Specialization};
 
 use super::case::{Case, Ending, Slot};
@@ -42,7 +42,8 @@ pub fn run(case: &Case, spirv: &[u8], device: &dyn Device) -> Result<Buffers> {
         buffer.cloned().with_context(|| format!("the header has no buffer {slot}"))
     });
     let bindings = bindings.collect::<Result<_>>()?;
-    let dispatch = Dispatch { kernel, bindings, push: case.push.bytes()?, groups: Groups::Direct(case.groups) };
+    let bus = buffers.iter().map(|(slot, range)| Resident { address: slot.address(), range: range.clone() }).collect();
+    let dispatch = Dispatch { kernel, bindings, bus, push: case.push.bytes()?, groups: Groups::Direct(case.groups) };
     finish(&*context, dispatch, &case.ending)?;
     for (slot, buffer) in &buffers {
         check_moats(buffer).with_context(|| format!("buffer {slot}"))?;

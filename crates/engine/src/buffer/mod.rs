@@ -6,7 +6,7 @@ mod window;
 
 use std::sync::Arc;
 
-use gpufs_device::Range;
+use gpufs_device::{Range, Resident};
 use gpufs_shm::Marker;
 use own::Own;
 use parking_lot::{MappedRwLockReadGuard, MappedRwLockWriteGuard, RwLock, RwLockReadGuard, RwLockWriteGuard};
@@ -157,9 +157,23 @@ impl Buffer {
 
     /// The memory of a span, or of the whole buffer. While it is held the buffer cannot be resized.
     pub(crate) fn range(&self, span: Option<Span>) -> Result<Range> {
-        let state = self.state()?;
-        let Span { offset, len } = self.locate(&state, span)?;
-        Ok(match &*state {
+        self.range_in(&*self.state()?, span)
+    }
+
+    /// `range` with its bus address, unless the buffer is off the bus or the span is not there to be had.
+    pub(crate) fn resident(&self, span: Option<Span>) -> Option<Resident> {
+        let state = self.state().ok()?;
+        let surface = match &*state {
+            Backing::Own(own) => own.surface.as_ref()?,
+            Backing::Window(window) => &window.surface,
+        };
+        let range = self.range_in(&state, span).ok()?;
+        Some(Resident { address: surface.addresses.surface + range.offset, range })
+    }
+
+    fn range_in(&self, state: &Backing, span: Option<Span>) -> Result<Range> {
+        let Span { offset, len } = self.locate(state, span)?;
+        Ok(match state {
             Backing::Own(own) => Range { memory: own.storage.memory.clone(), offset, len },
             Backing::Window(window) => Range { memory: window.view(&self.port)?, offset: window.offset + offset, len },
         })

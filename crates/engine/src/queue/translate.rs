@@ -3,7 +3,7 @@
 use std::ops;
 use std::sync::Arc;
 
-use gpufs_device::{Command, Dispatch, Groups, Range};
+use gpufs_device::{Command, Dispatch, Groups, Range, Resident};
 
 use super::reach::Reach;
 use crate::Route;
@@ -68,13 +68,16 @@ impl Translator {
             field("kernarg_address", self.reach.read_host(kernarg, &mut self.kernargs))?;
         }
         let mut bindings = Vec::with_capacity(kernel.entry().bindings.len());
+        let (uses_bus, mut bus) = (kernel.code.uses_bus(), Vec::new());
         for (index, used) in kernel.entry().bindings.iter().enumerate() {
             let [address, len] = [0, 1].map(|half| u64::from_le_bytes(self.kernargs.as_chunks().0[2 * index + half]));
-            let range = self.binding(address, len, used.writable);
-            bindings.push(range.map_err(|cause| Error::BadBinding { slot: Slot::from(used), cause: Box::new(cause) })?);
+            let range = self.binding(address, len, used.writable || uses_bus);
+            let range = range.map_err(|cause| Error::BadBinding { slot: Slot::from(used), cause: Box::new(cause) })?;
+            bus.extend(uses_bus.then(|| Resident { address, range: range.clone() }));
+            bindings.push(range);
         }
         let push = self.kernargs[push_offset as usize..].to_vec();
-        Ok(Command::Dispatch(Dispatch { kernel: kernel.code.clone(), bindings, push, groups }))
+        Ok(Command::Dispatch(Dispatch { kernel: kernel.code.clone(), bindings, bus, push, groups }))
     }
 
     pub fn copy(&mut self, destination: u64, source: u64, size: u64) -> Result<Command> {

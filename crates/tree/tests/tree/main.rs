@@ -1,5 +1,6 @@
 //! The tree as a wire sees it, with shaders from glslangValidator and spirv-as. `GPUFS_TEST_DEVICE` picks the device.
 
+mod addresses;
 mod buffers;
 mod bus;
 mod ctl;

@@ -8,6 +8,7 @@ use gpufs_spirv::Specialization;
 use gpufs_tree::{Server, Sharing};
 use libc::{EINVAL, ENOSPC, ESTALE};
 
+use crate::addresses::MOVE;
 use crate::support::*;
 
 /// The cpu device under another name, which reaches no memory but what it allocates.
@@ -167,4 +168,18 @@ fn lookup_tries_this_device_and_then_the_others() {
     assert_eq!(sizes(), ["1", "2"]);
     here.ok("0/ctl", "evict");
     assert_eq!(sizes(), ["2", "2"]);
+}
+
+#[test]
+fn addresses_reach_a_staged_window() {
+    let server = two_devices();
+    let (owner, island) = (Shell::attach(&server, "ann", "cpu"), Shell::attach(&server, "ann", "island"));
+    owner.ok("ctl", "n b 264");
+    owner.hold("0/buffer").write(256, &bytes(&[7, 0])).unwrap();
+    let (surface, marker) = owner.resident(0, "");
+    let island = island.loaded(&MOVE, &[0]);
+    island.window(8, (surface + 256, marker)).unwrap();
+    island.ok("ctl", "b 2 0 0 1");
+    island.ok("1/ctl", &format!("set from {}\nset to {}\nr main", surface + 256, surface + 260));
+    assert_eq!((island.value("2/info", "reach"), &owner.words("0/buffer")[64..]), ("staged".into(), &[-7, 7][..]));
 }

@@ -12,6 +12,12 @@ use super::words::{Inst, Words};
 use crate::driver::Adapter;
 
 pub fn check(adapter: &Adapter, module: &Words, entry: &EntryPoint, lowered: &ir::Kernel) -> Result<()> {
+    // A GPU would follow them anywhere, and its addresses are not the bus's.
+    if lowered.uses_bus() {
+        return Err(refused(
+            "the shader uses buffer device addresses (PhysicalStorageBuffer), which only cpu and check run",
+        ));
+    }
     let lacking = version(adapter, module)
         .or_else(|| capability(adapter, module))
         .or_else(|| extension(adapter, module))

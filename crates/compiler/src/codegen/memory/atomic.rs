@@ -3,7 +3,7 @@
 use super::super::Generator;
 use super::super::text::{Odds, Reg, Ty};
 use super::super::values::scalar_ty;
-use crate::ir::{Address, Atomic, Binary, Op, Space, Type, Value};
+use crate::ir::{Address, Atomic, Binary, Op, Type, Value};
 
 /// Lanes for each trip of a loop over all of them.
 const UNROLL: u32 = 4;
@@ -29,8 +29,7 @@ impl Generator<'_> {
         let (ty, combine) = (self.ty(result), if op == Binary::Sub { Binary::Add } else { op });
         let total = self.reduce(combine, ty, value, self.gang.width());
         let total = self.w.extract(total, Ty::I32.zero());
-        let (is_inside, offset) = self.row_offset(address, total.ty, 0);
-        let pointer = self.w.offset(self.span(address.memory).0, offset);
+        let (is_inside, pointer) = self.row_pointer(address, total.ty, 0);
         let pointer = self.w.select(is_inside, pointer, self.frame.sink);
         let old = self.apply(Atomic::Update(op, value), address, ty, pointer, &[total]);
         if self.uses[result.index()] > 0 {
@@ -44,11 +43,27 @@ impl Generator<'_> {
     }
 
     fn lane_by_lane(&mut self, result: Value, atomic: Atomic, address: &Address) {
-        let ty = scalar_ty(self.ty(result));
+        let operands = Op::Atomic(atomic, Address { terms: Vec::new(), ..*address }).operand_list();
+        let (ty, is_used) = (self.ty(result), self.uses[result.index()] > 0);
+        let parts = self.each_place(address, scalar_ty(ty), &operands, is_used, |this, pointer, operands| {
+            this.apply(atomic, address, ty, pointer, operands)
+        });
+        if is_used {
+            self.bind(result, &parts);
+        }
+    }
+
+    /// Calls `access` with each active lane's place and operands. If they are used, gives the parts of its results.
+    pub(super) fn each_place(
+        &mut self,
+        address: &Address,
+        ty: Ty,
+        operands: &[Value],
+        is_used: bool,
+        access: impl Fn(&mut Self, Reg, &[Reg]) -> Reg,
+    ) -> Vec<Reg> {
         let (masks, offsets): (Vec<_>, Vec<_>) =
             self.each_part(|this, part| this.lane_offsets(address, ty, part)).into_iter().unzip();
-        let operands = Op::Atomic(atomic, Address { terms: Vec::new(), ..*address }).operand_list();
-        let is_used = self.uses[result.index()] > 0;
         let [offsets_at, results_at, operands_at @ ..] = self.frame.spare;
         self.set_out(&offsets, offsets_at);
         if is_used {
@@ -60,27 +75,34 @@ impl Generator<'_> {
             let parts = self.vector(*operand);
             self.set_out(&parts, at);
         }
-        self.for_each_lane(&masks, |this, lane| {
+        let mut write = |this: &mut Self, lane| {
             let place = this.element(offsets_at, offsets[0].ty, lane);
             let offset = this.w.load(offsets[0].ty.with_lanes(0), place);
             let offset = this.w.resize(offset, 64);
-            let pointer = this.w.offset(this.span(address.memory).0, offset);
+            let (is_mapped, pointer) = this.locate(address, ty, offset);
+            let pointer = this.w.select(is_mapped, pointer, this.frame.sink);
             let operands = uniform.iter().zip(operands_at).map(|(scalar, at)| {
                 let place = this.element(at, ty, lane);
                 scalar.unwrap_or_else(|| this.w.load(ty, place))
             });
             let operands: Vec<_> = operands.collect();
-            let old = this.apply(atomic, address, this.ty(result), pointer, &operands);
+            let old = access(this, pointer, &operands);
             if is_used {
-                let place = this.element(results_at, ty, lane);
+                let (old, place) = (this.w.select(is_mapped, old, ty.zero()), this.element(results_at, ty, lane));
                 this.w.store(old, place);
             }
-        });
-        if is_used {
-            let all = self.w.load(ty.with_lanes(self.gang.width()), results_at);
-            let parts = self.w.regroup(&[all], self.gang.lanes);
-            self.bind(result, &parts);
+        };
+        // Each copy of a place on the bus would bring its own search.
+        if self.kernel.is_bus(address.memory) {
+            self.for_some_lanes(&masks, &mut write);
+        } else {
+            self.for_each_lane(&masks, write);
         }
+        if !is_used {
+            return Vec::new();
+        }
+        let all = self.w.load(ty.with_lanes(self.gang.width()), results_at);
+        self.w.regroup(&[all], self.gang.lanes)
     }
 
     fn set_out(&mut self, vectors: &[Reg], at: Reg) {
@@ -147,7 +169,7 @@ impl Generator<'_> {
     /// One atomic on one place. Gives what was there before.
     fn apply(&mut self, atomic: Atomic, address: &Address, ty: Type, pointer: Reg, operands: &[Reg]) -> Reg {
         let scalar = scalar_ty(ty);
-        if !matches!(self.kernel.memory(address.memory).space, Space::Buffer { .. }) {
+        if !self.kernel.is_global(address.memory) {
             let old = self.w.load(scalar, pointer);
             if let Some(new) = self.updated(atomic, ty, old, operands) {
                 self.w.store(new, pointer);

@@ -1,4 +1,6 @@
 //! Offsets and bounds checks that are exact for each lane, as `ir::Address` defines them.
+//!
+//! On the bus they check only the indices' counts, and give bus addresses.
 
 use super::super::Generator;
 use super::super::text::{Reg, Ty};
@@ -47,6 +49,7 @@ impl Generator<'_> {
         let reach =
             |term: &Term| term.count.map_or(LARGE_BUFFER_BYTES, |count| u64::from(count) * u64::from(term.stride));
         !self.may_be_large(address.memory)
+            && !self.kernel.is_bus(address.memory)
             && address.terms.iter().all(|term| self.ty(term.index) == Type::I32)
             && address.terms.iter().map(reach).fold(address.offset, u64::saturating_add) < 1 << 32
     }
@@ -71,6 +74,8 @@ impl Generator<'_> {
         let end = address.offset.saturating_add(ty.bytes().into());
         // With one 32-bit index the sum cannot wrap, and one comparison decides.
         let is_simple = matches!(indices, [index] if index.ty.bits() == 32) && address.offset < LARGE_BUFFER_BYTES;
+        let has_end = !self.kernel.is_bus(address.memory);
+        let is_simple = is_simple && has_end;
         let (mut is_inside, mut offset) = (int.flags(|_| true), int.zero());
         for (term, index) in address.terms.iter().zip(indices) {
             let index = self.w.resize(*index, int.bits());
@@ -88,7 +93,7 @@ impl Generator<'_> {
             offset = self.w.add(offset, scaled);
         }
         offset = self.w.add(offset, int.constant(address.offset));
-        if !is_simple && !self.counts_suffice(address, ty) {
+        if !is_simple && has_end && !self.counts_suffice(address, ty) {
             let limit = self.places_in(address.memory, ty.bytes().into(), 1);
             is_inside = self.also_below(is_inside, offset, limit);
         }

@@ -9,6 +9,7 @@
 
 mod atomic;
 mod bounds;
+mod bus;
 mod lanes;
 mod private;
 mod records;
@@ -52,6 +53,7 @@ impl Generator<'_> {
 
     fn goes_by_rows(&self, window: &[Access]) -> bool {
         !self.kernel.is_private(window[0].address.memory)
+            && !self.kernel.is_bus(window[0].address.memory)
             && (self.is_scalar(&window[0]) || self.vector_step(window).is_some())
     }
 
@@ -69,6 +71,7 @@ impl Generator<'_> {
             (false, _) if self.kernel.is_private(address.memory) => self.load_private(address, value),
             (true, _) if self.is_scalar(first) => self.store_one(address, value, pointers),
             (false, _) if self.is_scalar(first) => self.load_for_rows(address, value, pointers, false),
+            _ if self.kernel.is_bus(address.memory) => self.access_bus(first),
             (true, Some((pointers, step))) => self.store_rows(window, step, pointers),
             (false, Some((pointers, step))) => self.load_rows(window, step, pointers),
             (_, None) => match self.record_len(window).filter(|_| self.vector_step(window).is_none()) {
@@ -94,9 +97,23 @@ impl Generator<'_> {
 
     /// The place of one row, or `instead` if it is stray.
     fn scalar_pointer(&mut self, address: &Address, ty: Ty, row: usize, instead: Reg) -> Reg {
-        let (is_inside, offset) = self.row_offset(address, ty, row);
-        let pointer = self.w.offset(self.span(address.memory).0, offset);
+        let (is_inside, pointer) = self.row_pointer(address, ty, row);
         self.w.select(is_inside, pointer, instead)
+    }
+
+    /// Whether one row's place is not stray, and if so, where it is.
+    fn row_pointer(&mut self, address: &Address, ty: Ty, row: usize) -> (Reg, Reg) {
+        let (is_inside, offset) = self.row_offset(address, ty, row);
+        let (is_mapped, pointer) = self.locate(address, ty, offset);
+        (self.w.and(is_inside, is_mapped), pointer)
+    }
+
+    /// Whether there is memory at an offset that `bounds` has passed, and where.
+    fn locate(&mut self, address: &Address, ty: Ty, offset: Reg) -> (Reg, Reg) {
+        if self.kernel.is_bus(address.memory) {
+            return self.locate_on_bus(address, ty, offset);
+        }
+        (Ty::I1.constant(1), self.w.offset(self.span(address.memory).0, offset))
     }
 
     fn load_for_rows(&mut self, address: &Address, result: Value, pointers: Option<&[Reg]>, is_atomic: bool) {

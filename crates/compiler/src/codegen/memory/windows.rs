@@ -75,6 +75,7 @@ impl<'a> Generator<'a> {
         let mut members = vec![(start, 0)];
         let step = match self.element_step(&first) {
             _ if self.kernel.is_private(first.address.memory) || self.gang.width() == 1 => return members,
+            _ if self.kernel.is_bus(first.address.memory) => return members,
             Some(-1..=1) => return members,
             Some(step @ 2..=MAX_STEP) => step,
             _ => self.gang.lanes.into(),

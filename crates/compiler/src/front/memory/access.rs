@@ -120,6 +120,10 @@ impl Lowerer<'_> {
 
     pub(super) fn address(&mut self, pointer: &Pointer, memory: MemoryId, leaf: Leaf) -> Result<Address> {
         self.spend(1 + pointer.terms.len())?;
+        if let Some(index) = pointer.bytes.filter(|_| pointer.is_on_bus()) {
+            let terms = [&[Term { index, stride: 1, count: None }], &pointer.terms[..]].concat();
+            return Ok(Address { memory, offset: leaf.offset, terms });
+        }
         let size = stored(leaf.ty).bytes();
         if !leaf.offset.is_multiple_of(size.into()) || pointer.terms.iter().any(|term| term.stride % size != 0) {
             return Err(self.invalid(format_args!("reaches a value of {size} bytes that is not aligned to its size")));
@@ -135,6 +139,9 @@ impl Lowerer<'_> {
     pub fn array_length(&mut self, inst: &Instruction) -> Result<()> {
         let pointer = self.pointer(inst.word(2)?)?;
         let array = self.part(pointer.place, inst.word(3)?.into())?;
+        if pointer.is_on_bus() {
+            return Err(self.invalid("is given a buffer device address, which has no length"));
+        }
         if !pointer.is_in_buffer() || !matches!(self.program.ty(array.ty)?, Declared::Array { len: None, .. }) {
             return Err(self.invalid("is not given the runtime array of a buffer"));
         }

@@ -3,6 +3,7 @@
 mod access;
 mod atomic;
 mod builtin;
+mod bus;
 mod copy;
 mod place;
 mod pointer;

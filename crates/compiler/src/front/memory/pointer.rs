@@ -35,7 +35,7 @@ pub struct Pointer {
     pub place: Place,
     /// Outside memory, at most one, which picks a component of a vector.
     pub terms: Vec<Term>,
-    /// A further offset in bytes, an `I64`. Only variable pointers have one.
+    /// A further offset in bytes, an `I64`. Only variable pointers and buffer device addresses have one.
     pub bytes: Option<Value>,
     /// The pointer's own type, unless it is a variable.
     pub declared: Option<Id>,
@@ -59,7 +59,11 @@ impl Pointer {
     }
 
     pub fn is_in_buffer(&self) -> bool {
-        matches!(self.class, StorageClass::StorageBuffer | StorageClass::Uniform)
+        matches!(self.class, StorageClass::StorageBuffer | StorageClass::Uniform) || self.is_on_bus()
+    }
+
+    pub fn is_on_bus(&self) -> bool {
+        self.class == StorageClass::PhysicalStorageBuffer
     }
 }
 

@@ -36,6 +36,8 @@ pub struct Variables {
     tables: FxHashMap<Id, MemoryId>,
     /// The memory that all workgroup blocks share.
     blocks: Option<MemoryId>,
+    /// The memory behind all buffer device addresses.
+    pub(super) bus: Option<MemoryId>,
     workgroup_bytes: u64,
     private_bytes: u64,
     /// Whether a variable pointer has been followed.
@@ -137,7 +139,7 @@ impl Lowerer<'_> {
         Ok(self.remember(id, Pointer::new(base, StorageClass::Function, None, Place::new(ty, Packing::Natural))))
     }
 
-    fn add_memory(&mut self, name: String, space: Space) -> MemoryId {
+    pub(super) fn add_memory(&mut self, name: String, space: Space) -> MemoryId {
         self.kernel.memories.push(Memory { name, space });
         MemoryId(self.kernel.memories.len() as u32 - 1)
     }
@@ -233,7 +235,7 @@ impl Lowerer<'_> {
                 *writable = self.entry.bindings[*index as usize].writable;
                 *writable
             }
-            Space::Workgroup { .. } | Space::Private { .. } => true,
+            Space::Workgroup { .. } | Space::Private { .. } | Space::Bus => true,
             Space::Push | Space::Constant(_) => false,
         }
     }
@@ -244,7 +246,7 @@ impl Lowerer<'_> {
         match self.kernel.memory(memory).space {
             Space::Buffer { index, .. } => self.entry.bindings[index as usize].kind == BindingKind::Uniform,
             Space::Push | Space::Constant(_) => true,
-            Space::Workgroup { .. } | Space::Private { .. } => false,
+            Space::Workgroup { .. } | Space::Private { .. } | Space::Bus => false,
         }
     }
 

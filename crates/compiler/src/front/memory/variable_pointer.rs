@@ -21,12 +21,16 @@ fn tag_of(memory: MemoryId) -> u64 {
 fn expect_addressable(class: StorageClass) -> Result<()> {
     match class {
         StorageClass::StorageBuffer | StorageClass::Uniform | StorageClass::Workgroup => Ok(()),
+        StorageClass::PhysicalStorageBuffer => Ok(()),
         _ => Err(unsupported(format!("a variable pointer into the storage class {class:?}"))),
     }
 }
 
 impl Lowerer<'_> {
     pub fn encode(&mut self, pointer: &Pointer) -> Result<Scalars> {
+        if pointer.is_on_bus() {
+            return Ok([self.byte_offset(pointer)].into());
+        }
         expect_addressable(pointer.class)?;
         if let Some(variable) = pointer.variable {
             self.stale |= self.notes.addressed.insert(variable) && self.variables.chosen;
@@ -52,8 +56,10 @@ impl Lowerer<'_> {
 
     pub(super) fn decode(&mut self, id: Id) -> Result<Pointer> {
         let ty = self.type_of(id)?;
-        let (&Declared::Pointer { class, pointee }, &[tag, bytes]) = (self.program.ty(ty)?, &*self.value(id)?) else {
-            return Err(self.invalid(format_args!("uses %{id}, which is not a pointer, as one")));
+        let (class, pointee, tag, bytes) = match (self.program.ty(ty)?, &*self.value(id)?) {
+            (&Declared::Pointer { pointee, .. }, &[address]) => return Ok(self.bus_pointer(ty, pointee, address)),
+            (&Declared::Pointer { class, pointee }, &[tag, bytes]) => (class, pointee, tag, bytes),
+            _ => return Err(self.invalid(format_args!("uses %{id}, which is not a pointer, as one"))),
         };
         expect_addressable(class)?;
         // Either all workgroup variables are blocks, or none is.
@@ -138,6 +144,12 @@ impl Lowerer<'_> {
         }
         expect_addressable(pointer.class)?;
         let stride = self.pointer_stride(&pointer)?;
+        if let Ok(stride @ 1..) = u32::try_from(stride)
+            && pointer.is_on_bus()
+            && self.kernel.values.ty(element) == Type::I32
+        {
+            return Ok(self.step_on_bus(pointer, element, stride));
+        }
         let offset = self.byte_offset(&pointer);
         let mut b = self.builder();
         let element = resize(&mut b, Convert::SignExtend, Type::I64, element);
@@ -148,9 +160,18 @@ impl Lowerer<'_> {
         Ok(pointer)
     }
 
+    /// All buffer device addresses have one tag.
+    fn tag_and_offset(&mut self, inst: &Instruction, index: usize) -> Result<[Value; 2]> {
+        match *self.operand(inst, index)? {
+            [address] => Ok([self.builder().constant(Type::I64, 0), address]),
+            [tag, offset] => Ok([tag, offset]),
+            _ => Err(self.wrong_type()),
+        }
+    }
+
     /// `OpPtrEqual`, `OpPtrNotEqual` and `OpPtrDiff`.
     pub fn compare_pointers(&mut self, inst: &Instruction) -> Result<()> {
-        let ([tag, offset], [other_tag, other_offset]) = (self.components(inst, 2)?, self.components(inst, 3)?);
+        let ([tag, offset], [other_tag, other_offset]) = (self.tag_and_offset(inst, 2)?, self.tag_and_offset(inst, 3)?);
         if inst.op == Op::PtrDiff {
             let pointer = self.pointer(inst.word(2)?)?;
             let (stride, ty) = (self.pointer_stride(&pointer)?, self.result_scalar(inst)?);

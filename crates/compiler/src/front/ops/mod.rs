@@ -39,6 +39,7 @@ impl Lowerer<'_> {
             AccessChain | InBoundsAccessChain | PtrAccessChain | InBoundsPtrAccessChain => self.access_chain(inst),
             ArrayLength => self.array_length(inst),
             PtrEqual | PtrNotEqual | PtrDiff => self.compare_pointers(inst),
+            ConvertPtrToU | ConvertUToPtr => self.convert_pointer(inst),
             AtomicLoad
             | AtomicStore
             | AtomicExchange

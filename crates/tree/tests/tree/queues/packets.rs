@@ -6,7 +6,7 @@ use gpufs_aql::{Condition, Operation, Packet};
 use gpufs_tree::Cancel;
 
 use super::rig::{Buffer, Kernel, ONE, Queue, SPIN, TALLY, ask, deadline, eventually, nothing};
-use crate::support::{AFFINE, COUNT, Shell, bytes, glsl};
+use crate::support::{AFFINE, COUNT, Shell, bytes, cpu, glsl};
 
 #[test]
 fn kernargs_give_the_bindings_in_order_and_then_the_push_constants() {
@@ -183,4 +183,23 @@ fn packets_from_four_producers_each_run_exactly_once() {
     for tallies in all {
         assert_eq!(tallies.unwrap().words().iter().position(|&tally| tally != 1), None);
     }
+}
+
+#[test]
+fn addresses_reach_only_a_packets_bindings() {
+    let shell = Shell::on(cpu());
+    let module = glsl(
+        "#extension GL_EXT_buffer_reference : require
+        layout(buffer_reference, buffer_reference_align = 4) buffer Word { int value; };
+        layout(binding = 0) readonly buffer Data { int v[]; };
+        layout(push_constant) uniform Push { Word word; };
+        void main() { word.value += v[0]; }",
+    );
+    let (kernel, queue) = (Kernel::new(&shell, &module), Queue::new(&shell, 4));
+    let (data, other) = (Buffer::holding(&shell, &[10, 1, 2]), Buffer::holding(&shell, &[3]));
+    for address in [data.surface + 4, data.surface + 8, other.surface] {
+        let kernargs = Buffer::kernargs(&shell, &[(data.surface, 8)], &[address as i32, (address >> 32) as i32]);
+        queue.run(&[kernel.over(ONE, kernargs.surface)]);
+    }
+    assert_eq!((data.words(), other.words()), (vec![10, 11, 2], vec![3]));
 }
