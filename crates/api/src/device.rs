@@ -143,7 +143,7 @@ impl Device {
         self.host_buffer::<u64>(1)?.marker()
     }
 
-    /// Loads a SPIR-V module, in either byte order.
+    /// Loads a SPIR-V module: a binary in either byte order, or assembly text.
     pub fn shader(&self, spirv: &[u8]) -> Result<Shader> {
         Shader::create(&self.session, spirv)
     }

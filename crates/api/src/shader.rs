@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use gpufs_spirv::{Module, Specialization};
+use gpufs_spirv::{Module, Specialization, text};
 
 use crate::session::{Object, Session, hexadecimal, unexpected, word};
 use crate::value::to_bits;
@@ -19,7 +19,7 @@ pub struct Shader {
 
 impl Shader {
     pub(crate) fn create(session: &Arc<Session>, spirv: &[u8]) -> Result<Self> {
-        let module = Module::parse(spirv).map_err(Error::invalid)?;
+        let module = text::to_binary(spirv).and_then(|binary| Module::parse(&binary)).map_err(Error::invalid)?;
         let object = session.create(format_args!("s"))?;
         object.directory.write("shader", spirv)?;
         Ok(Self { object, module, specialization: Specialization::new(), compiled: false })

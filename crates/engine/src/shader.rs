@@ -120,6 +120,11 @@ impl Shader {
         self.source()?.interface()
     }
 
+    /// The module, disassembled.
+    pub fn text(&self) -> Result<String> {
+        self.source()?.text()
+    }
+
     pub fn log(&self) -> Result<Vec<String>> {
         Ok(self.state()?.log.lines())
     }

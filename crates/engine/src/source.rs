@@ -1,12 +1,13 @@
-//! What a shader is compiled from: a module's bytes, and values for its specialization constants.
+//! What a shader is compiled from: a module's binary or its assembly text, and values for its specialization constants.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, OnceLock};
 
 use gpufs_device::{Compiled, Context};
-use gpufs_spirv::{Interface, Module, Scalar, SpecConstant, Specialization};
+use gpufs_spirv::{Interface, Module, Scalar, SpecConstant, Specialization, text};
 
 use crate::error::{Error, Result, check_count, check_size};
 use crate::limits::{MAX_CONSTANTS, MAX_VALUE_BYTES};
@@ -88,14 +89,26 @@ impl Source {
 
     pub fn compile(&self, context: &dyn Context) -> Result<Compiled> {
         let specialization = self.specialization()?;
-        let mut compiled = guarded(|| Ok(context.compile(&self.bytes, &specialization)?))?;
+        let mut compiled = guarded(|| Ok(context.compile(&self.binary()?, &specialization)?))?;
         let unused = self.values.keys().filter(|id| !specialization.contains_key(id));
         compiled.log.extend(unused.map(|id| format!("no specialization constant {id}: its value is ignored")));
         Ok(compiled)
     }
 
+    /// Empty while there is no module.
+    pub fn text(&self) -> Result<String> {
+        if self.bytes.is_empty() {
+            return Ok(String::new());
+        }
+        guarded(|| Ok(text::disassemble(&self.binary()?, Default::default())?))
+    }
+
+    fn binary(&self) -> Result<Cow<'_, [u8]>> {
+        Ok(text::to_binary(&self.bytes)?)
+    }
+
     fn module(&self) -> Result<Module> {
-        if self.bytes.is_empty() { Err(Error::NoModule) } else { Ok(Module::parse(&self.bytes)?) }
+        if self.bytes.is_empty() { Err(Error::NoModule) } else { Ok(Module::parse(&self.binary()?)?) }
     }
 
     fn constants(&self) -> Result<Arc<[SpecConstant]>> {

@@ -1,5 +1,6 @@
 //! The `gpufs` command.
 
+mod assembly;
 mod bench;
 mod connection;
 mod devices;
@@ -43,12 +44,16 @@ enum Command {
     Read(files::Read),
     Write(files::Write),
     Ctl(files::Ctl),
+    Asm(assembly::Asm),
+    Dis(assembly::Dis),
     Bench(bench::Bench),
 }
 
 fn dispatch(command: Command) -> Result<ExitCode> {
     match command {
         Command::Run(command) => return Ok(command.run()),
+        Command::Asm(command) => return Ok(command.run()),
+        Command::Dis(command) => return Ok(command.run()),
         Command::Serve(command) => command.run()?,
         Command::Mount(command) => command.run()?,
         Command::Devices(command) => command.run()?,

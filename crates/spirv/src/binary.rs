@@ -36,8 +36,7 @@ impl Instruction {
     }
 
     pub(crate) fn string(&self, index: usize) -> String {
-        let bytes = self.rest(index).iter().flat_map(|word| word.to_le_bytes()).take_while(|&byte| byte != 0);
-        String::from_utf8_lossy(&bytes.collect::<Vec<_>>()).into_owned()
+        string(self.rest(index))
     }
 
     /// `fault` continues a sentence that starts with the instruction's name.
@@ -52,16 +51,28 @@ impl std::fmt::Display for Instruction {
     }
 }
 
+/// Whether it starts with the magic number, in either byte order.
+pub fn is_binary(bytes: &[u8]) -> bool {
+    [u32::to_le_bytes, u32::to_be_bytes].iter().any(|order| bytes.starts_with(&order(spirv::MAGIC_NUMBER)))
+}
+
+pub(crate) fn string(words: &[u32]) -> String {
+    let bytes = words.iter().flat_map(|word| word.to_le_bytes()).take_while(|&byte| byte != 0);
+    String::from_utf8_lossy(&bytes.collect::<Vec<_>>()).into_owned()
+}
+
+pub(crate) fn header(bytes: &[u8]) -> Result<[u32; HEADER_BYTES / 4]> {
+    let read = byte_order(bytes)?;
+    bytes.as_chunks().0.first_chunk().map(|words| words.map(read)).ok_or_else(|| cut_off_header(bytes))
+}
+
 pub(crate) fn instructions(bytes: &[u8]) -> Result<Vec<Instruction>> {
     let read = byte_order(bytes)?;
     if bytes.len() > MAX_MODULE_BYTES {
         return Err(Error::TooLarge(format!("a module may have {} MiB", MAX_MODULE_BYTES >> 20)));
     }
-    if bytes.len() < HEADER_BYTES {
-        return Err(cut_off_header(bytes));
-    }
+    let [_, major, minor, _] = header(bytes)?[1].to_be_bytes();
     let words: Vec<u32> = bytes.as_chunks().0.iter().map(|&word| read(word)).collect();
-    let [_, major, minor, _] = words[1].to_be_bytes();
     if major != 1 || minor > 6 {
         return Err(Error::Version(major, minor));
     }

@@ -2,6 +2,8 @@
 
 use spirv::Op;
 
+use crate::text::SyntaxError;
+
 pub(crate) type Result<T> = std::result::Result<T, Error>;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -27,6 +29,8 @@ pub enum Error {
     TooLarge(String),
     #[error("the module is not valid SPIR-V: {0}")]
     Invalid(String),
+    #[error(transparent)]
+    Syntax(#[from] SyntaxError),
 }
 
 impl Error {
@@ -70,7 +74,7 @@ impl Language {
 impl std::fmt::Display for Language {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         f.write_str(match self {
-            Language::Assembly => "SPIR-V assembly text; assemble it with `spirv-as`",
+            Language::Assembly => "SPIR-V assembly text; assemble it with `gpufs asm`",
             Language::Glsl => "GLSL source; compile it with `glslangValidator -V`, or use `gpufs run`",
             Language::Hlsl => "HLSL source; compile it with `dxc -spirv`, or use `gpufs run`",
             Language::Wgsl => "WGSL source; compile it with `naga`, or use `gpufs run`",

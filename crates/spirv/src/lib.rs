@@ -1,4 +1,4 @@
-//! SPIR-V modules: parsing, specialization and reflection.
+//! SPIR-V modules: parsing, specialization, reflection and assembly text.
 
 mod annotations;
 mod binary;
@@ -9,11 +9,12 @@ mod interface;
 mod module;
 mod program;
 mod reflect;
+pub mod text;
 mod types;
 mod value;
 
 pub use annotations::Annotations;
-pub use binary::{Id, Instruction, MAX_MODULE_BYTES};
+pub use binary::{Id, Instruction, MAX_MODULE_BYTES, is_binary};
 pub use constant::Constant;
 pub use error::{Error, Language};
 pub use function::{BasicBlock, Function, Merge};

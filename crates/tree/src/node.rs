@@ -44,6 +44,7 @@ enum Text {
     Desc,
     Error,
     Log(Arc<Shader>),
+    Assembly(Arc<Shader>),
 }
 
 pub fn root(tree: Arc<Tree>) -> Arc<dyn Node> {
@@ -68,6 +69,7 @@ fn files_of(tree: &Tree, owner: Option<&Object>) -> Vec<(&'static str, Role)> {
             ("shader", Role::Data(shader.module())),
             ("push", Role::Data(shader.push_constants())),
             ("log", Role::Text(Text::Log(shader.clone()))),
+            ("text", Role::Text(Text::Assembly(shader.clone()))),
         ]),
     }
     files
@@ -147,6 +149,7 @@ impl Text {
             Self::Desc => Ok(info::desc(&tree.space)),
             Self::Error => Ok(tree.last_error()),
             Self::Log(shader) => info::log(shader),
+            Self::Assembly(shader) => Ok(shader.text()?),
         }
     }
 }

@@ -32,7 +32,7 @@ Exit status:
 #[derive(clap::Args)]
 #[command(after_help = DETAILS, group = clap::ArgGroup::new("references").multiple(true))]
 pub struct Run {
-    /// SPIR-V, WGSL, GLSL or HLSL; - is standard input
+    /// SPIR-V (binary or assembly), WGSL, GLSL or HLSL; - is standard input
     pub(super) shader: PathBuf,
 
     /// Workgroups to run [default: 1, or enough to cover a picture]

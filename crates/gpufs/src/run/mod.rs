@@ -7,8 +7,8 @@ mod args;
 mod compare;
 mod contents;
 mod elements;
-mod failure;
-mod files;
+pub mod failure;
+pub mod files;
 mod format;
 mod job;
 mod plan;
@@ -20,21 +20,26 @@ mod temporary;
 
 use std::process::ExitCode;
 
-pub use self::args::Run;
-use self::args::{Print, is_standard};
+use self::args::Print;
+pub use self::args::{Run, is_standard};
 use self::failure::{Failure, Kind, Result, say};
 use self::files::Staged;
 use self::format::Format;
 use self::plan::{Expectation, Output, Plan};
 use self::shader::Shader;
+pub use self::source::name as input_name;
+
+/// Ends a command that reads and writes files as `run` does.
+pub fn finish(outcome: Result<()>) -> ExitCode {
+    temporary::obey_signal();
+    let Err(failure) = outcome else { return ExitCode::SUCCESS };
+    say(failure.message);
+    ExitCode::from(failure.kind as u8)
+}
 
 impl Run {
     pub fn run(&self) -> ExitCode {
-        let outcome = self.try_run();
-        temporary::obey_signal();
-        let Err(failure) = outcome else { return ExitCode::SUCCESS };
-        say(failure.message);
-        ExitCode::from(failure.kind as u8)
+        finish(self.try_run())
     }
 
     fn try_run(&self) -> Result<()> {

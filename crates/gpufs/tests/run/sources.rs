@@ -60,7 +60,7 @@ fn the_language_is_recognised_without_an_extension() {
         assert_eq!(printed(Folder::new().pipe("- -p n:4", template.replace("VALUE", "7u").as_bytes())), "7");
     }
     let folder = Folder::new().with("notes", "hello").with("empty.comp", "").with("noise", [0, 0, 0, 1, 2]);
-    folder.ends("notes", REFUSED, &["notes", ".wgsl, .comp or .hlsl"]);
+    folder.ends("notes", REFUSED, &["notes", ".wgsl, .comp, .hlsl or .spvasm"]);
     folder.ends("empty.comp", REFUSED, &["empty.comp: the shader is empty"]);
     folder.ends("noise", REFUSED, &["neither SPIR-V nor text"]);
     folder.ends("absent.wgsl", OTHER, &["cannot read absent.wgsl: No such file"]);
@@ -240,4 +240,15 @@ fn wgsl_elects_the_first_active_lane() {
             if i > 1 { n[i] = u32(subgroupElect()); }
         } // no newline";
     Folder::new().with("a.wgsl", text).prints("a.wgsl -p n", "0; 0; 1; 0");
+}
+
+#[test]
+fn assembly_runs_and_its_mistakes_are_placed() {
+    let square = include_str!("../../../../examples/square.spvasm");
+    let folder = Folder::new().with("a.spvasm", square).with("a.txt", square);
+    for name in ["a.spvasm", "a.txt"] {
+        folder.prints(&format!("{name} -i data=in.bin -g 4 --print data"), "1; 4; 9; 16");
+    }
+    let folder = folder.with("b.spvasm", square.replace("OpIMul", "OpIMull"));
+    folder.ends("b.spvasm", REFUSED, &["b.spvasm:35:16: ", "%square = OpIMull %uint"]);
 }

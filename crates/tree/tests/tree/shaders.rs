@@ -302,3 +302,34 @@ fn a_deleted_shaders_files_do_not_reach_its_successor() {
     }
     assert_eq!([sh.value("1/info", "size"), sh.value("1/info", "pool")], ["0", "-1"]);
 }
+
+const SQUARE: &str = include_str!("../../../../examples/square.spvasm");
+
+#[test]
+fn shader_takes_assembly_text() {
+    let saved = format!("\u{feff}{}", SQUARE.replace('\n', "\r\n"));
+    let sh = with_shader(saved.as_bytes());
+    sh.put("0/buffer", &bytes(&[2, 3, 4, 5])).unwrap();
+    assert_eq!(sh.value("1/info", "entry"), "main");
+    sh.ok("1/ctl", "c\nr main 4");
+    assert_eq!(sh.words("0/buffer"), [4, 9, 16, 25]);
+    assert_eq!(sh.cat("1/shader"), saved);
+    assert!(sh.cat("1/text").contains("%data = OpVariable"));
+
+    sh.put("1/shader", SQUARE.replace("%word %word", "%word %wrd").as_bytes()).unwrap();
+    let message =
+        "line 35, column 35: '%wrd' is never defined (did you mean %word?), in: %square = OpIMul %uint %word %wrd";
+    fails(sh.echo("1/ctl", "c"), EINVAL, message);
+    fails(sh.open("1/text", READ).unwrap().all(), EINVAL, message);
+}
+
+#[test]
+fn text_is_a_module_that_can_be_edited_and_written_back() {
+    let sh = with_shader(b"");
+    assert_eq!(sh.cat("1/text"), "");
+    sh.put("1/shader", &COUNT).unwrap();
+    let edited = sh.cat("1/text").replace("LocalSize 1 1 1", "LocalSize 7 1 1");
+    sh.put("1/shader", edited.as_bytes()).unwrap();
+    sh.ok("1/ctl", "c\nr main");
+    assert_eq!(sh.words("0/buffer")[0], 7);
+}

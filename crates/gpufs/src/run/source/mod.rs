@@ -10,13 +10,12 @@ mod wgsl_pointers;
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use gpufs_spirv::text::{assemble_shader, is_assembly};
 use gpufs_spirv::{Error, Language, Module};
 
 pub use self::hlsl::Register;
 use super::args::{Run, is_standard};
 use super::failure::{Failure, Result};
-
-const SPIRV_MAGIC: u32 = 0x0723_0203;
 
 /// A shader's text, with LF line ends.
 struct Source<'a> {
@@ -56,9 +55,8 @@ pub fn name(path: &Path) -> String {
 
 pub fn compile(bytes: Vec<u8>, args: &Run) -> Result<Compiled> {
     let name = name(&args.shader);
-    let is_binary = [SPIRV_MAGIC.to_le_bytes(), SPIRV_MAGIC.to_be_bytes()].iter().any(|magic| bytes.starts_with(magic));
     let extension = args.shader.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
-    if is_binary || bytes.is_empty() || extension == "spv" {
+    if gpufs_spirv::is_binary(&bytes) || bytes.is_empty() || extension == "spv" && !is_assembly(&bytes) {
         refuse_preprocessor_flags(args, "SPIR-V")?;
         return Ok(Compiled { spirv: bytes, ..Compiled::default() });
     }
@@ -68,9 +66,9 @@ pub fn compile(bytes: Vec<u8>, args: &Run) -> Result<Compiled> {
         Language::Wgsl => refuse_preprocessor_flags(args, "WGSL").and_then(|()| wgsl::compile(&source, args)),
         Language::Glsl => glsl::compile(&source, args),
         Language::Hlsl => hlsl::compile(&source, args),
-        Language::Assembly => Ok(Compiled { spirv: source.text.into(), ..Compiled::default() }),
+        Language::Assembly => refuse_preprocessor_flags(args, "SPIR-V").and_then(|()| assemble(&source)),
         Language::Unknown => Err(Failure::refused(format!(
-            "{name}: it is not SPIR-V, nor a compute shader that can be recognised; end its name in .wgsl, .comp or .hlsl"
+            "{name}: it is not SPIR-V, nor a compute shader that can be recognised; end its name in .wgsl, .comp, .hlsl or .spvasm"
         ))),
     }
 }
@@ -80,11 +78,18 @@ fn language(extension: &str, text: &str) -> Language {
         "wgsl" => Language::Wgsl,
         "comp" | "glsl" => Language::Glsl,
         "hlsl" => Language::Hlsl,
+        "spvasm" => Language::Assembly,
+        _ if is_assembly(text.as_bytes()) => Language::Assembly,
         _ => match Module::parse(text::without_comments(text).as_bytes()) {
             Err(Error::Text(language)) => language,
             _ => Language::Unknown,
         },
     }
+}
+
+fn assemble(source: &Source) -> Result<Compiled> {
+    let spirv = assemble_shader(source.text.as_bytes()).map_err(|error| Failure::refused(error.report(source.name)))?;
+    Ok(Compiled { spirv, ..Compiled::default() })
 }
 
 fn refuse_preprocessor_flags(args: &Run, language: &str) -> Result<()> {
