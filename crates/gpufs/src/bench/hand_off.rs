@@ -13,7 +13,7 @@ use gpufs::{Buffer, BusAddress, Condition, Device, Marker};
 use gpufs_shm::Region;
 
 use super::figure;
-use super::process::Helper;
+use super::process::{Helper, Pinned};
 use super::timing::Samples;
 
 const FRAMES: [(&str, usize); 2] = [("hand_off_64B", 64), ("hand_off_64MiB", 64 << 20)];
@@ -141,6 +141,7 @@ pub fn measure(device: &Device, server: &str, time: Duration) -> Result<()> {
         command.args(["bench", "--connect", server, "--device", device.name()]).args(arguments).stdin(memory)
     })?;
 
+    let _core = Pinned::to(0);
     for _ in 0..TURNS {
         lanes.iter_mut().try_for_each(|(lane, samples)| lane.take_turn(samples, time / TURNS))?;
         bare.take_turn(&mut bare_samples, time / TURNS)?;
@@ -155,7 +156,7 @@ pub fn echo(device: &Device, addresses: &[BusAddress]) -> Result<()> {
     let lane = |&[frame, receipt]: &[BusAddress; 2]| frame_lane(device.window(frame)?, &device.window(receipt)?);
     let mut lanes = addresses.as_chunks().0.iter().map(lane).collect::<Result<Vec<_>>>()?;
     let region = Region::from_fd(io::stdin().as_fd().try_clone_to_owned()?)?;
-    let mut bare = bare_lane(&region)?;
+    let (mut bare, _core) = (bare_lane(&region)?, Pinned::to(1));
     for _ in 0..TURNS {
         lanes.iter_mut().try_for_each(Lane::echo_turn)?;
         bare.echo_turn()?;

@@ -16,6 +16,30 @@ pub struct Server {
     folder: TempDir,
 }
 
+/// Keeps this thread on one core, until it is dropped. Left alone, two that wake each other may share one for seconds.
+pub struct Pinned(libc::cpu_set_t);
+
+impl Pinned {
+    /// To the allowed core of that rank, if there are so many.
+    pub fn to(rank: usize) -> Option<Self> {
+        // SAFETY: zeroes are an empty set, each core lies within a set, and each call is told the size of one.
+        unsafe {
+            let [mut allowed, mut chosen]: [libc::cpu_set_t; 2] = std::mem::zeroed();
+            libc::sched_getaffinity(0, size_of_val(&allowed), &mut allowed);
+            let core = (0..libc::CPU_SETSIZE as usize).filter(|&core| libc::CPU_ISSET(core, &allowed)).nth(rank)?;
+            libc::CPU_SET(core, &mut chosen);
+            (libc::sched_setaffinity(0, size_of_val(&chosen), &chosen) == 0).then(|| Self(allowed))
+        }
+    }
+}
+
+impl Drop for Pinned {
+    fn drop(&mut self) {
+        // SAFETY: the call is told the size of the set.
+        unsafe { libc::sched_setaffinity(0, size_of_val(&self.0), &self.0) };
+    }
+}
+
 impl Helper {
     pub fn start(prepare: impl FnOnce(&mut Command) -> &mut Command) -> Result<Self> {
         let mut command = Command::new(std::env::current_exe().context("cannot find this program")?);

@@ -26,6 +26,22 @@ fn buffers_keep_what_is_written() {
     });
 }
 
+/// These go by way of shared memory, in several parts.
+#[test]
+fn large_transfers_start_and_end_where_they_should() -> Result {
+    let server = Server::start();
+    let buffer = Device::connect(&server.addresses[0])?.buffer::<u8>(18 << 20)?;
+    let (mut values, mut back) = (vec![0; (17 << 20) + 5], vec![1; (17 << 20) + 7]);
+    fastrand::Rng::with_seed(1).fill(&mut values);
+    buffer.write(3, &values)?;
+    buffer.read(2, &mut back)?;
+    assert!(back == [&[0], &values[..], &[0]].concat());
+    // A window reads the file itself.
+    let window = Device::connect(&server.addresses[0])?.window::<u8>(buffer.bus_address())?;
+    assert!(window.to_vec()?[3..][..values.len()] == values);
+    Ok(())
+}
+
 #[test]
 fn mapped_elements_of_any_shape_are_the_buffers_bytes() -> Result {
     let device = embedded();
