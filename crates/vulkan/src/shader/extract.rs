@@ -205,6 +205,8 @@ fn annotations(source: &Words, defined: &FxHashSet<Id>) -> Vec<Inst> {
             _ => {}
         }
     }
-    kept.retain(|inst| defined.contains(&inst.word(0)));
+    // Older compilers repeat decorations, which is no longer allowed.
+    let mut seen = FxHashSet::default();
+    kept.retain(|inst| defined.contains(&inst.word(0)) && seen.insert(inst.clone()));
     kept
 }

@@ -10,7 +10,7 @@ const HEADER_WORDS: usize = 5;
 /// The entry point of every module that the driver gets.
 pub const ENTRY: &CStr = c"main";
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Inst {
     pub op: Op,
     pub operands: Vec<u32>,

@@ -1,0 +1,87 @@
+//! Buffers, staging, and memory that others share.
+
+use gpufs_device::Region;
+
+use super::*;
+
+#[test]
+fn a_buffer_behaves_as_a_vector_of_bytes() {
+    for rig in Rig::both() {
+        let mut random = fastrand::Rng::with_seed(4);
+        let (mut memory, mut model) = (rig.0.allocate(0).unwrap(), Vec::new());
+        for turn in 1..=200 {
+            let offset = random.usize(..=model.len());
+            let range = offset..random.usize(offset..=model.len());
+            match random.u8(..3) {
+                0 => {
+                    let bits = random.u32(..22);
+                    model.resize(random.usize(..=1 << bits), 0);
+                    Arc::get_mut(&mut memory).unwrap().resize(model.len() as u64).unwrap();
+                }
+                1 => {
+                    memory.zero(offset as u64, range.len() as u64).unwrap();
+                    model[range].fill(0);
+                }
+                _ => {
+                    model[range.clone()].fill(turn);
+                    memory.write(offset as u64, &model[range]).unwrap();
+                }
+            }
+            assert!(contents(&memory) == model, "turn {turn}");
+        }
+    }
+}
+
+#[test]
+fn a_transfer_over_many_stages_and_threads_keeps_its_order() {
+    let rig = Rig::on(adapter(vec![Shortcut::Mapping]));
+    let mut data = vec![0; (17 << 20) + 5];
+    (0..).zip(data.chunks_mut(1021)).for_each(|(index, piece): (u32, _)| piece.fill((index % 251) as u8));
+    let memory = rig.0.allocate(data.len() as u64 + 3).unwrap();
+    memory.write(3, &data).unwrap();
+    assert!(contents(&memory) == [&[0; 3], &data[..]].concat());
+}
+
+#[test]
+fn small_buffers_share_an_allocation_and_start_as_zeroes() {
+    for rig in Rig::both() {
+        drop(rig.holding(&[7; 16]));
+        let device = rig.0.seat.gpu().unwrap().device.clone();
+        let allocations = || device.allocations.load(std::sync::atomic::Ordering::Relaxed);
+        assert_eq!(words(&rig.0.allocate(64).unwrap()), [0; 16]);
+        let before = allocations();
+        let buffers: Vec<_> = (0..100).map(|index| rig.holding(&[index; 16])).collect();
+        (0..).zip(&buffers).for_each(|(index, buffer)| assert_eq!(words(buffer), [index; 16]));
+        assert_eq!(allocations(), before);
+    }
+}
+
+#[test]
+fn a_shader_works_on_a_region_in_place() {
+    let [rig, plain] = Rig::both();
+    let region = Arc::new(Region::create(1 << 16).unwrap());
+    let memory = rig.0.import(region.clone(), 16).unwrap().expect("the driver imports memfds");
+    rig.run([dispatch(&rig.kernel(ADD), &[&memory], &[9], ONE)]).unwrap();
+    let first: &std::sync::atomic::AtomicU64 = region.first().unwrap();
+    assert_eq!(first.load(std::sync::atomic::Ordering::Relaxed), 9 << 32 | 9);
+    assert!(plain.0.import(region, 16).unwrap().is_none());
+}
+
+#[test]
+fn another_device_reaches_the_same_memory_and_no_neighbour() {
+    for len in [4, 1 << 19] {
+        let ([owner, plain], guest) = (Rig::both(), Rig::new());
+        let (lent, neighbour) = (owner.holding(&vec![1; len]), owner.holding(&vec![5; len]));
+        let window = guest.0.reach(&lent).unwrap().expect("the driver shares opaque descriptors");
+        guest.run([dispatch(&guest.kernel(ADD), &[&window], &[10], ONE)]).unwrap();
+        owner.run([dispatch(&owner.kernel(ADD), &[&lent], &[100], ONE)]).unwrap();
+        assert_eq!([&lent, &window, &neighbour].map(|memory| words(memory)[3]), [111, 111, 5]);
+
+        assert!(lent.export().unwrap().unwrap().allocation_bytes < 2 * lent.len() + (1 << 17));
+        assert!(Arc::ptr_eq(&owner.0.reach(&lent).unwrap().unwrap(), &lent));
+        assert!(plain.0.reach(&lent).unwrap().is_none() && plain.holding(&[1]).export().unwrap().is_none());
+        fails_with(guest.run([Command::Fill { to: whole(&lent), word: 0 }]), "belongs to another device");
+        drop((owner, lent));
+        assert_eq!(words(&window)[3], 111);
+    }
+}
