@@ -5,8 +5,8 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 packages=(
-    diod fuse3 g++ gcc glslang-tools libc6-dev libhsa-runtime-dev libllvm15 mandoc pkg-config python3-venv
-    shellcheck spirv-tools strace
+    diod fuse3 g++ gcc glslang-tools libc6-dev libhsa-runtime-dev libllvm15 libvulkan1 mandoc mesa-vulkan-drivers
+    pkg-config python3-venv shellcheck spirv-tools strace vulkan-validationlayers
 )
 
 step() {
@@ -71,7 +71,19 @@ step mandoc -Tlint -Wwarning man/*.[1-9]
 step cargo clippy --locked --workspace --all-targets -- -D warnings
 # `cargo test` alone would leave out libgpufs, which the Python tests need.
 step cargo build --locked --workspace --all-targets
-step cargo test --locked --workspace --no-fail-fast
+
+# The tests expect `cpu` to be the default, so where there is a GPU they see only lavapipe.
+if [[ $("${CARGO_TARGET_DIR:-target}/debug/gpufs" devices) != cpu* ]]; then
+    VK_DRIVER_FILES=$(printf '%s:' /usr/share/vulkan/icd.d/lvp_icd*.json)
+    export VK_DRIVER_FILES
+fi
+# Any message of the validation layer aborts the process that causes it.
+GPUFS_VULKAN_VALIDATE=1 step cargo test --locked --workspace --no-fail-fast
+# The tree's tests again: on Vulkan as it comes, and as on a GPU with memory of its own and few extensions.
+for without in '' mapping,push_descriptors,robustness2,export; do
+    GPUFS_TEST_DEVICE=vulkan GPUFS_VULKAN_VALIDATE=1 GPUFS_VULKAN_WITHOUT=$without \
+        step cargo test --locked --workspace --test tree
+done
 # Ten million packets, where a debug build makes do with fewer.
 step cargo test --locked --release --package gpufs-tree --test tree four_producers
 

@@ -1,6 +1,7 @@
 //! The public Rust API, as its users see it. Most tests run on each kind of connection.
 
 mod buffers;
+mod gpu;
 mod kernels;
 mod lifetimes;
 mod markers;

@@ -21,9 +21,13 @@ pub struct Server {
 
 impl Server {
     pub fn start() -> Self {
+        Self::of("cpu")
+    }
+
+    pub fn of(device: &str) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let mut command = Command::new(env!("CARGO_BIN_EXE_gpufs"));
-        command.args(["serve", "--device=cpu", "--no-auth", "--listen"]).arg(folder.path().join("socket"));
+        command.args(["serve", "--device", device, "--no-auth", "--listen"]).arg(folder.path().join("socket"));
         let mut process = command.arg("--listen=127.0.0.1:0").stderr(Stdio::piped()).spawn().unwrap();
         let lines = BufReader::new(process.stderr.take().unwrap()).lines();
         let mut ready = lines.filter_map(|line| Some(line.unwrap().split_once("listening on ")?.1.to_owned()));

@@ -8,7 +8,7 @@ use ash::prelude::VkResult;
 use ash::{ext, khr, vk};
 use gpufs_device::{Error, Result};
 
-use super::Adapter;
+use super::{Adapter, exit};
 
 pub struct Logical {
     pub adapter: Arc<Adapter>,
@@ -25,6 +25,7 @@ pub struct Logical {
 
 impl Logical {
     pub fn open(adapter: Arc<Adapter>) -> Result<Logical> {
+        let _held = exit::hold()?;
         let families: Vec<_> = [Some(adapter.compute), adapter.transfer].into_iter().flatten().collect();
         let priorities: Vec<_> = families.iter().map(|family| vec![0.5; family.queues as usize]).collect();
         let queues = families.iter().zip(&priorities).map(|(family, priorities)| {
@@ -40,6 +41,7 @@ impl Logical {
         });
         let device =
             device.map_err(|error| Error::Failed(format!("cannot open {}: {}", adapter.name, cause(error))))?;
+        exit::watch();
         Ok(Logical {
             push_descriptor: khr::push_descriptor::Device::new(instance, &device),
             memory_fd: khr::external_memory_fd::Device::new(instance, &device),
@@ -89,6 +91,7 @@ impl Deref for Logical {
 
 impl Drop for Logical {
     fn drop(&mut self) {
+        let Ok(_held) = exit::hold() else { return };
         // SAFETY: every child, and all work in flight, held this value.
         unsafe { self.device.destroy_device(None) };
     }

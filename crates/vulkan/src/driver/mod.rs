@@ -2,6 +2,7 @@
 
 mod adapter;
 mod describe;
+pub mod exit;
 mod features;
 mod instance;
 mod logical;

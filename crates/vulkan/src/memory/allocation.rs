@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use ash::vk::{self, ExternalMemoryHandleTypeFlags as Handle, MemoryPropertyFlags as Is};
 use gpufs_device::{Error, Result};
 
-use crate::driver::Logical;
+use crate::driver::{Logical, exit};
 
 /// Who uses memory most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,6 +75,7 @@ unsafe impl Sync for Allocation {}
 
 impl Allocation {
     pub fn new(device: &Arc<Logical>, len: u64, memory_type: u32, source: Source) -> Result<Allocation> {
+        let _held = exit::hold()?;
         let mut allocation = Allocation {
             device: device.clone(),
             handle: vk::DeviceMemory::null(),
@@ -159,6 +160,7 @@ fn allocate(device: &Logical, len: u64, memory_type: u32, source: Source) -> ash
 
 impl Drop for Allocation {
     fn drop(&mut self) {
+        let Ok(_held) = exit::hold() else { return };
         // SAFETY: each buffer in it held this value. A null handle is ignored.
         unsafe { self.device.free_memory(self.handle, None) };
         self.device.allocations.fetch_sub(1, Relaxed);

@@ -9,7 +9,7 @@ use ash::vk::{self, ExternalMemoryHandleTypeFlags as Handle};
 use gpufs_device::{Error, Region, Result};
 
 use super::allocation::{Allocation, Purpose, Source};
-use crate::driver::{BUFFER_USAGE, Logical};
+use crate::driver::{BUFFER_USAGE, Logical, exit};
 
 /// Odd, so as to differ from the address of any region.
 static NEXT_IDENTITY: AtomicU64 = AtomicU64::new(1);
@@ -64,6 +64,7 @@ impl Unbound {
 
 impl Drop for Unbound {
     fn drop(&mut self) {
+        let Ok(_held) = exit::hold() else { return };
         // SAFETY: work in flight holds the storage that this is part of.
         unsafe { self.device.destroy_buffer(self.handle, None) };
     }

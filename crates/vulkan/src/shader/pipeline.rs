@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::refused;
 use super::words::ENTRY;
-use crate::driver::Logical;
+use crate::driver::{Logical, exit};
 
 /// Beyond these, the pipelines that were asked for longest ago are forgotten. Kernels keep their own.
 const MAX_CACHED: usize = 1024;
@@ -43,6 +43,7 @@ pub struct Pipeline {
 impl Pipeline {
     fn new(device: &Arc<Logical>, recipe: &Arc<Recipe>) -> Result<Pipeline> {
         check_bindings(device, &recipe.slots)?;
+        let _held = exit::hold()?;
         let mut pipeline = Pipeline {
             device: device.clone(),
             recipe: recipe.clone(),
@@ -113,6 +114,7 @@ fn check_bindings(device: &Logical, slots: &[Slot]) -> Result<()> {
 
 impl Drop for Pipeline {
     fn drop(&mut self) {
+        let Ok(_held) = exit::hold() else { return };
         // SAFETY: work in flight holds this value. Null handles are ignored.
         unsafe {
             self.device.destroy_pipeline(self.handle, None);

@@ -68,13 +68,14 @@ fn a_lost_device_is_opened_again_with_its_shaders_and_host_buffers() {
 #[test]
 fn a_cancelled_run_returns_at_once_and_keeps_what_it_uses_until_it_ends() {
     // lavapipe ends each loop after 65,535 turns, so it takes many workgroups to wait for long.
-    let source = "layout(binding = 0) buffer Gate { uint open; uint started; };
+    let source = "#extension GL_KHR_memory_scope_semantics : require
+        layout(binding = 0) buffer Gate { uint open; uint started; };
         layout(binding = 1) buffer Data { uint done; };
-        void main() { atomicOr(started, 1); while (atomicOr(open, 0) == 0) {} done = 1; }";
+        void main() { started = 1; memoryBarrier(); while (atomicLoad(open, gl_ScopeDevice, 0, 0) == 0) { done++; } }";
     let rig = Rig::new();
     let gate = rig.0.import(Arc::new(Region::create(1 << 16).unwrap()), 8).unwrap().unwrap();
     let (cancel, mut data) = (Cancel::new(), rig.holding(&[0]));
-    let wait = dispatch(&rig.kernel(source), &[&gate, &data], &[], Groups::Direct([4096, 1, 1]));
+    let wait = dispatch(&rig.kernel(source), &[&gate, &data], &[], Groups::Direct([1024, 1, 1]));
     let batch = rig.0.submit(vec![wait], &cancel).unwrap();
     eventually(|| words(&gate)[1] == 1);
     cancel.cancel();
@@ -82,10 +83,9 @@ fn a_cancelled_run_returns_at_once_and_keeps_what_it_uses_until_it_ends() {
     let is_free = Arc::get_mut(&mut data).is_some();
     let device = Arc::downgrade(&rig.0.seat.gpu().unwrap().device);
     let refused = rig.0.submit(Vec::new(), &cancel).is_err();
-    drop((rig, data));
     gate.write(0, &[1]).unwrap();
     assert!(matches!(outcome, Err(Error::Cancelled)) && is_free && refused);
-    drop(gate);
+    drop((rig, data, gate));
     eventually(|| device.upgrade().is_none());
 }
 

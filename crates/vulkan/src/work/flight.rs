@@ -10,6 +10,7 @@ use gpufs_device::{Cancel, Error, Result};
 use super::lane::Place;
 use super::slate::Slate;
 use super::{Lane, Step};
+use crate::driver::exit;
 
 /// Sleeping in the driver makes a wait about 25 µs longer, which after this long is under one percent.
 const POLL: Duration = Duration::from_millis(4);
@@ -39,15 +40,17 @@ struct Cargo {
 impl Cargo {
     /// Whether it ended in time.
     fn wait(&self, time: Duration) -> Result<bool> {
+        let _held = exit::hold()?;
         let (device, fence) = (&self.slate.device, self.slate.fence);
-        // SAFETY: the fence was submitted.
-        let status = match unsafe { time.is_zero().then(|| device.get_fence_status(fence)) } {
-            Some(status) => status,
+        let status = if time.is_zero() {
+            // SAFETY: the fence was submitted.
+            unsafe { device.get_fence_status(fence) }
+        } else {
             // SAFETY: as above.
-            None => match unsafe { device.wait_for_fences(&[fence], true, time.as_nanos() as u64) } {
+            match unsafe { device.wait_for_fences(&[fence], true, time.as_nanos() as u64) } {
                 Err(vk::Result::TIMEOUT) => Ok(false),
                 status => status.map(|()| true),
-            },
+            }
         };
         device.check("finish the work", status)
     }
@@ -62,7 +65,7 @@ impl Cargo {
         // If the thread cannot start, or the wait fails, it is safer to keep the cargo for ever.
         let cargo = mem::ManuallyDrop::new(self);
         _ = thread::Builder::new().name("gpufs-abandoned".into()).spawn(move || {
-            while let Ok(false) = cargo.wait(Duration::from_secs(1)) {}
+            while let Ok(false) = cargo.wait(GRACE) {}
             if cargo.slate.device.is_lost() || matches!(cargo.wait(Duration::ZERO), Ok(true)) {
                 mem::ManuallyDrop::into_inner(cargo).unload();
             }

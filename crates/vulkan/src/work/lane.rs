@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use super::record::record;
 use super::slate::Slate;
 use super::{Flight, Step};
-use crate::driver::{Family, Logical};
+use crate::driver::{Family, Logical, exit};
 
 const MAX_IDLE_SLATES: usize = 16;
 
@@ -45,6 +45,7 @@ impl Lane {
 
     /// The steps run after all that this thread has in flight here, and perhaps beside other threads' work.
     pub fn start(self: &Arc<Self>, steps: Vec<Step>) -> Result<Flight> {
+        let _held = exit::hold()?;
         let idle = self.idle.lock().pop();
         let mut slate =
             self.device.check("prepare work", idle.map_or_else(|| Slate::new(&self.device, self.family), Ok))?;

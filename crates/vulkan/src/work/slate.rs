@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ash::prelude::VkResult;
 use ash::vk;
 
-use crate::driver::{Family, Logical};
+use crate::driver::{Family, Logical, exit};
 
 /// Readings of the clock in one submit.
 pub const MAX_TICKS: u32 = 256;
@@ -87,6 +87,7 @@ impl Slate {
 
 impl Drop for Slate {
     fn drop(&mut self) {
+        let Ok(_held) = exit::hold() else { return };
         // SAFETY: a flight holds its slate until it has ended. Null handles are ignored.
         unsafe {
             self.device.destroy_command_pool(self.pool, None);

@@ -140,7 +140,7 @@ fn a_wait_packet_compares_the_masked_marker() {
 
 #[test]
 fn a_long_kernel_delays_no_earlier_signal_and_no_other_queue() {
-    let shell = Shell::new();
+    let shell = Shell::on(cpu());
     let (spin, flag) = (Kernel::new(&shell, &SPIN), Buffer::holding(&shell, &[0; 2]));
     let (kernargs, queue) = (Buffer::kernargs(&shell, &[flag.whole()], &[]), Queue::new(&shell, 4));
     let [early, late] = [1; 2].map(|value| Buffer::signal(&shell, value));
