@@ -117,7 +117,7 @@ impl Processor {
                 Err(Unmet::TimedOut) => {}
             }
             // A producer fills its slots before it clears its debt, so the slot is looked at after the seats.
-            match debtor(&self.ring) {
+            match debtor(&self.ring, self.next) {
                 _ if published().is_some() => return Ok(()),
                 Debtor::Living => last_answered = Instant::now(),
                 Debtor::Dead => return Err(Fault::ProducerDied(self.next)),

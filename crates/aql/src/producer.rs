@@ -74,6 +74,9 @@ impl Producer {
     ) -> Result<Reservation<'_>, WaitError> {
         assert!(count <= self.ring.size(), "the ring has fewer than {count} slots");
         let reservation = self.claim(count.into(), deadline, cancel)?;
+        if let Some(ticket) = &self.ticket {
+            ticket.promise(&self.ring, reservation.indices());
+        }
         // The processor keeps an eye on this producer from now on.
         self.ring.shared().ring_doorbell();
         Ok(reservation)
@@ -146,11 +149,17 @@ impl Reservation<'_> {
         self.producer.ring.shared().fill(index, to_words(&packet));
     }
 
-    /// Rings the doorbell. The caller has filled any slots that are left, through [`Ring::base_address`].
+    /// Rings the doorbell. Any slots that are left are the caller's to fill, through [`Ring::base_address`].
+    ///
+    /// Packets that the processor has taken were published, even if one of them has stopped the queue by now.
     #[inline]
     pub fn finish(mut self) -> Result<(), WaitError> {
         self.unfilled.start = self.unfilled.end;
-        self.producer.ring_doorbell(self.unfilled.end.wrapping_sub(1))
+        let (producer, end) = (self.producer, self.unfilled.end);
+        match producer.ring_doorbell(end.wrapping_sub(1)) {
+            Err(_) if producer.ring.read_index() >= end => Ok(()),
+            outcome => outcome,
+        }
     }
 }
 

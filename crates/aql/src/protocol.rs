@@ -105,8 +105,7 @@ impl Shared<'_> {
     /// Wakes the processor. If this returns true, it will either take what was filled before or list it in `stop`.
     #[inline]
     pub fn ring_doorbell(&self) -> bool {
-        self.signals.doorbell.notify();
-        self.is_running()
+        self.signals.doorbell.notify_after(|| self.is_running())
     }
 
     #[inline]

@@ -2,8 +2,10 @@
 //!
 //! A producer takes a seat in the ring by locking one byte of its file, which the kernel undoes when the process dies.
 //! The seat counts the producer's open reservations: up before the write index moves, down after the slots are filled.
+//! Nothing tells when slots that are filled in place are done, so the seat also names the last run of those.
 
 use std::fs::File;
+use std::ops::Range;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::sync::Once;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -11,9 +13,10 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use parking_lot::Mutex;
 
-use crate::Ring;
+use crate::{MAX_PACKETS, Ring};
 
 const SEATS: usize = 96;
+const COUNT_BITS: u32 = MAX_PACKETS.ilog2() + 1;
 
 #[repr(transparent)]
 pub struct Seats([Seat; SEATS]);
@@ -21,6 +24,23 @@ pub struct Seats([Seat; SEATS]);
 #[repr(C, align(64))]
 struct Seat {
     open: AtomicU32,
+    /// The end of a run of indices, above their count.
+    promised: AtomicU64,
+}
+
+fn unpack(promised: u64) -> Range<u64> {
+    let (end, count) = (promised >> COUNT_BITS, promised % (1 << COUNT_BITS));
+    end.saturating_sub(count)..end
+}
+
+impl Seat {
+    fn is_in_debt(&self) -> bool {
+        self.open.load(SeqCst) != 0
+    }
+
+    fn promised(&self) -> Range<u64> {
+        unpack(self.promised.load(SeqCst))
+    }
 }
 
 /// Who may yet fill a slot that is reserved.
@@ -53,9 +73,19 @@ pub struct Debt<'a>(&'a AtomicU32);
 impl Ticket {
     #[inline]
     pub fn borrow<'a>(&self, ring: &'a Ring) -> Option<Debt<'a>> {
-        let Seat { open } = ring.seats().0.get(self.seat(ring))?;
+        let Seat { open, .. } = ring.seats().0.get(self.seat(ring))?;
         open.fetch_add(1, SeqCst);
         Some(Debt(open))
+    }
+
+    /// Answers for these indices, and for those promised before if the two runs meet.
+    pub fn promise(&self, ring: &Ring, indices: Range<u64>) {
+        let Some(Seat { promised, .. }) = ring.seats().0.get(self.seat(ring)) else { return };
+        let _ = promised.fetch_update(SeqCst, SeqCst, |before| {
+            let before = unpack(before);
+            let start = if before.end == indices.start { before.start } else { indices.start };
+            Some(indices.end << COUNT_BITS | (indices.end - start).min(MAX_PACKETS.into()))
+        });
     }
 
     #[inline]
@@ -97,14 +127,17 @@ fn take_seat(ring: &Ring) -> Option<(usize, File)> {
     // A lock belongs to an open file, and the one behind a passed descriptor is everybody's.
     let file = File::options().read(true).write(true).open(format!("/proc/self/fd/{}", ring.fd().as_raw_fd())).ok()?;
     // A seat that its last holder left in debt stays empty, as evidence.
-    let is_clear = |&seat: &usize| ring.seats().0[seat].open.load(SeqCst) == 0;
+    let seats = &ring.seats().0;
+    let is_clear = |&seat: &usize| !seats[seat].is_in_debt() && seats[seat].promised().end <= ring.read_index();
     let seat = (0..SEATS).filter(is_clear).find(|&seat| lock(file.as_fd(), libc::F_OFD_SETLK, seat).is_some())?;
     Some((seat, file))
 }
 
-pub fn debtor(ring: &Ring) -> Debtor {
+pub fn debtor(ring: &Ring, index: u64) -> Debtor {
     let is_taken = |seat| lock(ring.fd(), libc::F_OFD_GETLK, seat).is_some_and(|kind| kind != libc::F_UNLCK);
-    let mut in_debt = (0..SEATS).filter(|&seat| ring.seats().0[seat].open.load(SeqCst) != 0).peekable();
+    let seats = &ring.seats().0;
+    let owes = |&seat: &usize| seats[seat].is_in_debt() || seats[seat].promised().contains(&index);
+    let mut in_debt = (0..SEATS).filter(owes).peekable();
     match in_debt.peek() {
         None => Debtor::Unknown,
         Some(_) => {

@@ -31,10 +31,18 @@ impl Event {
     /// Wakes all who wait. Call it after changing the state. It makes no system call unless somebody sleeps.
     #[inline]
     pub fn notify(&self) {
+        self.notify_after(|| ());
+    }
+
+    /// As `notify`, with a look at shared state that follows the change, and that no woken sleeper can get ahead of.
+    #[inline]
+    pub fn notify_after<T>(&self, look: impl FnOnce() -> T) -> T {
         fence(SeqCst);
+        let seen = look();
         if self.0.load(Relaxed) & SLEEPING != 0 {
             sys::increment_and_wake(&self.0);
         }
+        seen
     }
 
     /// As `notify`, but it works even if the flag has been overwritten.

@@ -16,7 +16,8 @@ pub type Packet = [u8; 64];
 /// A mapped queue's ring, for code that writes HSA's packets in place. Such packets may be mixed with batches.
 ///
 /// [Reserve](Ring::reserve) some slots. Fill all of each but its first 4 bytes, store those with release ordering,
-/// and ring the doorbell. A slot that stays empty for five seconds stops the queue.
+/// and ring the doorbell. The queue waits for the slots that a process reserved last for as long as that process lives.
+/// Any other slot that stays empty for five seconds stops it.
 #[derive(Clone, Copy)]
 pub struct Ring<'a> {
     producer: &'a Producer,

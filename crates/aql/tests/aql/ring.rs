@@ -71,14 +71,46 @@ fn a_forked_child_that_dies_is_not_taken_for_its_parent() {
 }
 
 #[test]
+fn slots_to_be_filled_in_place_have_an_owner_too() {
+    let (producer, mut processor) = ends(4);
+    let reserve = || producer.reserve(1, None, &Cancel::new()).and_then(|reservation| reservation.finish());
+    // SAFETY: as above.
+    unsafe {
+        match libc::fork() {
+            0 => libc::_exit(reserve().and_then(|()| reserve()).is_err().into()),
+            child => assert_eq!(libc::waitpid(child, std::ptr::null_mut(), 0), child),
+        }
+    }
+    // Neither the parent nor a newcomer takes over the child's slots.
+    let _newcomer = Producer::from_fd(producer.ring().fd().try_clone_to_owned().unwrap()).unwrap();
+    reserve().unwrap();
+    assert_eq!(next(&mut processor), Err(Fault::ProducerDied(0)));
+}
+
+#[test]
+fn a_packet_that_stops_its_queue_has_still_been_published() {
+    let (producer, mut processor) = ends(4);
+    let mut reservation = producer.reserve(1, None, &Cancel::new()).unwrap();
+    reservation.push(&tagged(1));
+    assert_eq!(next(&mut processor), Ok(tagged(1)));
+    processor.stop("because", |left| assert!(left.is_empty()));
+    assert_eq!(reservation.finish(), Ok(()));
+    assert_eq!(producer.publish(&[tagged(2)], None, &Cancel::new()), Err(WaitError::Failed("because".into())));
+}
+
+#[test]
 fn a_living_producer_outlasts_the_grace_that_an_unknown_one_gets() {
     let ((slow, mut patient), (unknown, mut strict)) = (ends(4), ends(4));
     let mut reservation = slow.reserve(1, None, &Cancel::new()).unwrap();
+    let ((in_place, mut lenient), enough) = (ends(4), Cancel::new());
+    in_place.reserve(1, None, &enough).unwrap().finish().unwrap();
     thread::scope(|scope| {
+        scope.spawn(|| assert_eq!(lenient.sleep(&enough), Err(Fault::Cancelled)));
         scope.spawn(|| assert_eq!(next(&mut patient), Ok(tagged(7))));
         unknown.ring().write_index().fetch_add(1, SeqCst);
         assert_eq!(next(&mut strict), Err(Fault::NeverFilled(0)));
         thread::sleep(Duration::from_millis(300));
+        enough.cancel();
         reservation.push(&tagged(7));
         reservation.finish().unwrap();
     });

@@ -9,9 +9,10 @@ use super::reach::Reach;
 use crate::Route;
 use crate::error::{Error, Result, Slot, check_alignment};
 use crate::kernel::{KernargLayout, Kernel};
-use crate::pool::BINDING_ALIGNMENT;
 
 const WORD_BYTES: u64 = size_of::<u32>() as u64;
+/// That of the widest scalar. A device may need more, and then says so.
+const BINDING_ALIGNMENT: u64 = 8;
 
 /// The memory that some commands touch, as far as their scheduling depends on it.
 #[derive(Default)]

@@ -42,7 +42,7 @@ pub fn a_bad_packet_stops_its_own_queue() {
         (tally.over(ONE, foreign.surface), "kernarg_address: nothing"),
         (bound(foreign.surface, 4), "set 0 binding 0 (Data): nothing"),
         (bound(at + 256, u64::MAX), "pass the end"),
-        (bound(at + 16, 4), "not a multiple of 256"),
+        (bound(at + 4, 4), "not a multiple of 8"),
         (bound(data.signal, 8), "is a marker's"),
         (indirect(at + 504), "counts: 12 bytes"),
         (indirect(at + 2), "counts: offset 2"),

@@ -32,6 +32,32 @@ fn kernargs_give_the_bindings_in_order_and_then_the_push_constants() {
 }
 
 #[test]
+fn kernargs_and_data_can_be_packed_into_one_buffer() {
+    let shell = Shell::new();
+    let (kernel, all) = (Kernel::new(&shell, &TALLY), Buffer::holding(&shell, &[0; 20]));
+    all.write(16, [all.surface + 64, 16, 1].map(u64::to_le_bytes).as_flattened());
+    Queue::new(&shell, 4).run(&[kernel.over([3, 1, 1], all.surface + 16)]);
+    assert_eq!(all.words()[16..], [0, 3, 0, 0]);
+}
+
+#[test]
+fn nothing_runs_after_a_dispatch_that_the_device_refuses() {
+    let shell = Shell::new();
+    let (kernel, data) = (Kernel::new(&shell, &COUNT), Buffer::holding(&shell, &[0; 4]));
+    let [odd, good] = [8, 0].map(|offset| Buffer::kernargs(&shell, &[(data.surface + offset, 4)], &[]));
+    let (queue, first) = (Queue::new(&shell, 4), Buffer::signal(&shell, 1));
+    // Only some devices need more alignment than this. The signal ends a batch.
+    let packets = [kernel.over(ONE, odd.surface).with_completion(first.signal), kernel.over(ONE, good.surface)];
+    match queue.try_run(&packets) {
+        Ok(()) => assert_eq!(data.words(), [1, 0, 1, 0]),
+        refused => {
+            queue.assert_stopped(refused, "packet 0: set 0 binding 0 (Data) starts at offset 8");
+            assert_eq!(data.words(), [0; 4]);
+        }
+    }
+}
+
+#[test]
 fn a_handle_keeps_its_compile() {
     let shell = Shell::new();
     let (old, data) = (Kernel::new(&shell, &AFFINE), Buffer::holding(&shell, &[1; 4]));
