@@ -1,4 +1,4 @@
-//! The compiler's tests: each file under `shaders/`, and generated shaders. docs/testing.md describes both.
+//! The compiler's tests: each file under `shaders/`, generated shaders and precision. docs/testing.md describes them.
 
 mod generator;
 mod harness;
@@ -8,13 +8,15 @@ use std::process::ExitCode;
 use std::{env, fs};
 
 use anyhow::Result;
-use harness::child;
+use generator::{Dialect, long};
+use harness::{batch, child};
 use libtest_mimic::{Arguments, Trial};
 
 fn main() -> ExitCode {
     let arguments: Vec<_> = env::args_os().skip(1).collect();
     let outcome = match &arguments[..] {
         [flag, file] if flag == child::FILE_FLAG => harness::check(file.as_ref()).map(|()| ExitCode::SUCCESS),
+        [flag, files @ ..] if flag == batch::FLAG => batch::check(files).map(|()| ExitCode::SUCCESS),
         _ => trials().map(|trials| libtest_mimic::run(&Arguments::from_args(), trials).exit_code()),
     };
     outcome.unwrap_or_else(|error| {
@@ -29,8 +31,16 @@ fn trials() -> Result<Vec<Trial>> {
         let name = file.strip_prefix(&root)?.with_extension("").display().to_string();
         trials.push(Trial::test(name, move || Ok(child::check(&file, None)?)));
     }
-    for seed in generator::seeds()? {
-        trials.push(Trial::test(format!("generated/{seed}"), move || Ok(generator::check(seed)?)));
+    for dialect in Dialect::ALL {
+        for seed in generator::seeds()? {
+            let name = format!("generated/{dialect}/{seed}");
+            trials.push(Trial::test(name, move || Ok(generator::check(dialect, seed)?)));
+        }
+    }
+    for seeds in long::batches()? {
+        for (dialect, seeds) in Dialect::ALL.map(|dialect| (dialect, seeds.clone())) {
+            trials.push(Trial::test(format!("long/{dialect}/{seeds:?}"), move || Ok(long::check(dialect, seeds)?)));
+        }
     }
     Ok(trials)
 }

@@ -1,4 +1,4 @@
-//! Expressions with one right answer: no division by zero, no long shift, and no float that needs rounding.
+//! Expressions with one right answer: no long shift, and no float that needs rounding.
 
 use super::shader::{Generator, INT, Int, Owned, Scope, TABLE_LEN, UINT};
 
@@ -30,7 +30,7 @@ impl Generator {
         let Some(depth) = depth.checked_sub(1) else { return cast(ty, self.leaf(scope)) };
         let (a, top) = (self.int(ty, scope, depth), ty.bits - 1);
         let b = if self.chance(40) { self.constant(ty) } else { self.int(ty, scope, depth) };
-        match self.random.u8(..20) {
+        match self.random.u8(..21) {
             0..6 => format!("({a} {} {b})", self.pick(&["+", "+", "-", "*", "&", "|", "^"])),
             6 => format!("({a} {} ({b} & {ty}({top})))", self.pick(&["<<", ">>"])),
             7 => format!("({a} {} {})", self.pick(&["<<", ">>"]), self.random.u32(..=top)),
@@ -46,6 +46,8 @@ impl Generator {
             12 | 13 => format!("({} ? {a} : {b})", self.boolean(scope, depth)),
             14 => format!("{ty}({}(uint({a})))", self.pick(&["bitCount", "findLSB", "findMSB", "bitfieldReverse"])),
             15 => format!("{ty}(int({}))", self.float(scope, 2)),
+            18 if !ty.signed => format!("{ty}(uint({a}) {} {})", self.pick(&["/", "%"]), self.divisor(scope)),
+            16 | 17 if self.may_use_subgroups(scope) && self.portable => cast(ty, (UINT, self.any_width(scope))),
             16 | 17 if self.may_use_subgroups(scope) => cast(ty, self.subgroup(scope, depth)),
             _ => {
                 let from = self.int_type();
@@ -72,9 +74,11 @@ impl Generator {
         let (bytes, tile) = (self.input_bytes, self.random.usize(..2));
         match self.random.u8(..14) {
             0 => (UINT, format!("table[{}]", self.subscript(scope, TABLE_LEN))),
+            // Vulkan wants one index into push constants for the whole workgroup.
+            1 if self.portable => (UINT, format!("p[(W.x + {}u) % 8u]", self.random.u8(..8))),
             1 => (UINT, format!("p[{}]", self.subscript(scope, 8))),
             2 => (UINT, format!("in_vectors[{}].{}", self.subscript(scope, bytes / 16), self.pick(&["x", "y", "w"]))),
-            3 => (UINT, format!("in_records[{}][{}]", self.subscript(scope, bytes / 12), self.random.u8(..3))),
+            3 => (UINT, format!("in_records[{}][{}]", self.subscript(scope, (bytes - 20) / 12), self.random.u8(..3))),
             4 => (UINT, format!("in_head[{}]", self.subscript(scope, 5))),
             5 if !scope.uniform => (UINT, format!("mine[{}]", self.subscript(scope, self.private_len))),
             6 if !scope.uniform => {
@@ -122,6 +126,10 @@ impl Generator {
                 )
             }
             10 if depth > 0 => format!("({} {order} {})", self.float(scope, 1), self.float(scope, 0)),
+            11 if depth > 0 && self.may_use_subgroups(scope) && self.portable => {
+                let (x, form) = (self.boolean(scope, inner), self.pick(&["&& subgroupAny", "|| subgroupAll"]));
+                format!("({x} {form}({x}))")
+            }
             11 if depth > 0 && self.may_use_subgroups(scope) => {
                 let vote = self.pick(&["subgroupAny", "subgroupAll", "subgroupAllEqual", "subgroupElect() != "]);
                 format!("({vote}({}))", self.boolean(scope, inner))
@@ -153,6 +161,19 @@ impl Generator {
 
     fn may_use_subgroups(&self, scope: Scope) -> bool {
         self.subgroups && !scope.uniform && !scope.in_switch
+    }
+
+    /// Subgroup operations whose result does not depend on who else is in the subgroup.
+    fn any_width(&mut self, scope: Scope) -> String {
+        let (x, same) = (self.index(scope, 64), self.pick(&["W.x", "p[7]", "(W.y - p[2])"]));
+        match self.random.u8(..6) {
+            0 => format!("(subgroupInclusiveAdd({x}) - subgroupExclusiveAdd({x}))"),
+            1 => format!("(subgroupInclusiveXor({x}) ^ subgroupExclusiveXor({x}))"),
+            2 => format!("min({x}, subgroupMax({x}))"),
+            3 => format!("({x} | subgroupAnd({x}))"),
+            4 => format!("subgroupShuffle({x}, gl_SubgroupInvocationID)"),
+            _ => format!("subgroup{}({same})", self.pick(&["BroadcastFirst", "Min", "Or"])),
+        }
     }
 
     fn subgroup(&mut self, scope: Scope, depth: u32) -> (Int, String) {

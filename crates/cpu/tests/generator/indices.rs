@@ -1,8 +1,9 @@
 //! Indices as shaders really build them, pushed towards the ends of memories and of the integers.
 //!
-//! Many are stray on purpose: what a stray access does is part of what a shader may count on.
+//! Many are stray on purpose: what a stray access does is part of what a shader may count on. A portable
+//! shader builds the same indices, and guards them where it uses them.
 
-use super::shader::{Generator, Scope};
+use super::shader::{Generator, Scope, UINT};
 
 impl Generator {
     /// A number near where 32-bit arithmetic, or an index times a stride, wraps around.
@@ -13,7 +14,7 @@ impl Generator {
 
     /// Where the invocation is, by some count.
     pub fn position(&mut self) -> String {
-        let subgroup = if self.subgroups { "gl_SubgroupInvocationID" } else { "LI" };
+        let subgroup = if self.subgroups && !self.portable { "gl_SubgroupInvocationID" } else { "LI" };
         self.pick(&["G.x", "G.x", "G.x", "L.x", "L.x", "LI", "LI", "BY_GROUP", "BY_ROW", "G.y", "L.y", "G.z", subgroup])
             .into()
     }
@@ -25,6 +26,13 @@ impl Generator {
             0..5 => format!("p[{}]", self.random.u8(..8)),
             _ => self.pick(&["u0", "u1", "W.x", "W.x", "W.y", "W.z", "N.x"]).into(),
         }
+    }
+
+    /// Uniform, but unknown to the compiler. `cpu` defines division by zero, and Vulkan does not.
+    pub fn divisor(&mut self, scope: Scope) -> String {
+        let steady = self.steady(scope);
+        let divisor = if self.chance(30) { format!("({steady} + {})", self.constant(UINT)) } else { steady };
+        if self.portable { format!("max({divisor}, 1u)") } else { divisor }
     }
 
     /// A `uint` that is never a constant, for an array of about `len` elements.
@@ -45,7 +53,32 @@ impl Generator {
     /// An index of either sign.
     pub fn subscript(&mut self, scope: Scope, len: u32) -> String {
         let index = self.index(scope, len);
+        let index = self.guard(index, len);
         if self.chance(25) { format!("int({index})") } else { index }
+    }
+
+    /// In a portable shader, brings an index inside its array.
+    pub fn guard(&mut self, index: String, len: u32) -> String {
+        if !self.portable {
+            return index;
+        }
+        match self.random.u8(..5) {
+            0 => format!("({index} % {len}u)"),
+            1 => format!("({index} & {}u)", (1 << len.ilog2()) - 1),
+            2 => format!("min({index}, {}u)", len - 1),
+            3 => format!("({index} % ({len}u * p[1]))"),
+            _ => format!("({index} < {len}u ? {index} : 0u)"),
+        }
+    }
+
+    /// In a portable shader, skips a statement whose index is outside its array.
+    pub fn if_inside(&self, index: &str, len: u32, statement: String) -> String {
+        if self.portable { format!("if ({index} < {len}u) {statement}") } else { statement }
+    }
+
+    /// Vulkan defines `%` only for what is not negative.
+    fn signed_remainder(&self, x: &str, by: u32) -> String {
+        format!("uint(int({x}{}) % {by})", if self.portable { " & 0x7fffffffu" } else { "" })
     }
 
     /// An index that range analysis must get exactly right, to know whether it needs a check.
@@ -63,7 +96,7 @@ impl Generator {
         let (stride, shift) = (self.pick(&[2, 2, 3, 4, 4, 16, 33, u32::MAX]), self.random.u32(1..6));
         let other = if scope.uniform { self.steady(scope) } else { self.position() };
         let near_end = len.wrapping_sub(self.random.u32(..20));
-        match self.random.u8(..26) {
+        match self.random.u8(..29) {
             0 | 1 => format!("({x} + {small}u)"),
             2 | 3 => format!("({x} - {small}u)"),
             4 => format!("({x} + {edge}u)"),
@@ -79,7 +112,7 @@ impl Generator {
             16 => format!("({x} / {small}u)"),
             17 => format!("({x} % {}u)", self.pick(&[small, 1 << shift])),
             18 => format!("({x} {} {}u)", self.pick(&["&", "^", "|"]), self.pick(&[1, (1 << shift) - 1, !0 << shift])),
-            19 => format!("uint(int({x}) {} {shift})", self.pick(&[">>", "/", "%"])),
+            19 => format!("uint(int({x}) {} {shift})", self.pick(&[">>", "/"])),
             20 => format!("((({x} + {edge}u) {}) - {}u)", self.pick(&[">> 1u", "/ 2u", "% 64u", "* 4u"]), edge / 2),
             21 => format!(
                 "uint({}({x} + {}u))",
@@ -89,6 +122,8 @@ impl Generator {
             22 => format!("uint((uint64_t({x} + {edge}u) + {small}ul) >> {})", self.pick(&[0, 1, 32])),
             23 => format!("uint(abs(int({x}) - {small}))"),
             24 => format!("({x} < {steady} ? {x} : {other})"),
+            25 => self.signed_remainder(x, shift),
+            26 | 27 => format!("({x} {} {})", self.pick(&["/", "%"]), self.divisor(scope)),
             _ => self.confine(x, len),
         }
     }
@@ -104,7 +139,7 @@ impl Generator {
             4 => format!("uint(max(int({x}), {}))", self.pick(&[0, 0, -1])),
             5 => format!("uint(clamp(int({x}), 0, int({last}u * p[1])))"),
             6 => format!("({x} & {last}u)"),
-            7 => format!("uint(int({x}) % {})", last + 1),
+            7 => self.signed_remainder(x, last + 1),
             _ => format!("uint(clamp(int({x}), {}, {last}))", self.pick(&[0, 0, -1])),
         }
     }

@@ -1,14 +1,17 @@
-//! Random shaders whose results do not depend on the order of invocations, held against the interpreter.
+//! Random shaders whose results do not depend on the order of invocations, held against the interpreter and Vulkan.
 
 mod expressions;
 mod indices;
+pub mod long;
+mod records;
 mod shader;
 mod statements;
 mod tree;
+mod walks;
 
 use std::ops::Range;
-use std::path::Path;
-use std::{env, fs};
+use std::path::{Path, PathBuf};
+use std::{env, fmt, fs};
 
 use anyhow::{Context, Result, bail};
 
@@ -21,26 +24,51 @@ const SEEDS_VARIABLE: &str = "GPUFS_TEST_SEEDS";
 /// The most runs to spend on shrinking a failure.
 const SHRINK_VARIABLE: &str = "GPUFS_TEST_SHRINK";
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Dialect {
+    /// Counts on all that `cpu` defines, such as stray accesses and subgroups of 32.
+    Cpu,
+    /// Counts only on what Vulkan defines.
+    Portable,
+}
+
+impl Dialect {
+    pub const ALL: [Self; 2] = [Self::Cpu, Self::Portable];
+}
+
+impl fmt::Display for Dialect {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(if *self == Self::Cpu { "cpu" } else { "portable" })
+    }
+}
+
 pub fn seeds() -> Result<Range<u64>> {
-    let Ok(text) = env::var(SEEDS_VARIABLE) else { return Ok(0..32) };
+    seeds_in(SEEDS_VARIABLE, 0..20)
+}
+
+fn seeds_in(variable: &str, default: Range<u64>) -> Result<Range<u64>> {
+    let Ok(text) = env::var(variable) else { return Ok(default) };
     let seeds = || -> Result<_> {
         Ok(match text.split_once("..") {
             Some((first, end)) => first.parse()?..end.parse()?,
             None => text.parse()?..text.parse::<u64>()?.saturating_add(1),
         })
     };
-    seeds().with_context(|| format!("{SEEDS_VARIABLE} is a seed, or FIRST..END"))
+    seeds().with_context(|| format!("{variable} is a seed, or FIRST..END"))
 }
 
-pub fn check(seed: u64) -> Result<(), String> {
-    check_and_shrink(seed).map_err(|error| format!("{error:#}"))
+pub fn check(dialect: Dialect, seed: u64) -> Result<(), String> {
+    check_and_shrink(dialect, seed).map_err(|error| format!("{error:#}"))
 }
 
-fn check_and_shrink(seed: u64) -> Result<()> {
+fn file_for(dialect: Dialect, seed: u64) -> Result<PathBuf> {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("generated");
     fs::create_dir_all(&folder)?;
-    let file = folder.join(format!("seed_{seed}.comp"));
-    let mut shader = shader::generate(seed);
+    Ok(folder.join(format!("{dialect}_{seed}.comp")))
+}
+
+fn check_and_shrink(dialect: Dialect, seed: u64) -> Result<()> {
+    let (file, mut shader) = (file_for(dialect, seed)?, shader::generate(dialect, seed));
     let Some(mut failure) = attempt(&shader, &file, None)? else { return Ok(fs::remove_file(file)?) };
 
     let only = harness::is_run(&failure.step).then(|| failure.step.clone());

@@ -5,11 +5,15 @@
 //! | memory | rule |
 //! |---|---|
 //! | `in_*`, `table` | never written |
-//! | `own*` | an invocation touches only its own run of elements |
+//! | `own*`, `spread` | an invocation touches only its own run of elements |
 //! | `marks*` | never read, and whoever writes an element writes the same function of its index |
 //! | `totals*` | one commutative atomic each, whose result is not used |
 //! | `tile*` | written only between two barriers, where invocations keep to their own elements, or to one of the two rules above |
+//!
+//! By Vulkan's rules even two writes of one value race, so a portable shader has none.
 
+use super::Dialect;
+use super::records::Record;
 use super::tree::Node;
 
 /// An integer type, which displays as its name in GLSL.
@@ -65,14 +69,16 @@ pub struct Scope {
 
 pub struct Generator {
     pub random: fastrand::Rng,
+    pub portable: bool,
     pub size: [u32; 3],
     pub groups: [u32; 3],
     pub input_bytes: u32,
     pub owned: Vec<Owned>,
     pub tiles: Vec<Owned>,
     pub marks: Vec<Int>,
-    /// The atomic of each `totals` buffer, and its type.
-    pub totals: Vec<(&'static str, Int)>,
+    /// The atomic of each `totals` buffer, its type and its length.
+    pub totals: Vec<(&'static str, Int, u32)>,
+    pub record: Record,
     /// The types of the variables `w0`, `w1`...
     pub sized: Vec<Int>,
     pub private_len: u32,
@@ -84,12 +90,13 @@ pub struct Generator {
     /// How the function in hand returns.
     pub leave: &'static str,
     header: Vec<String>,
-    declarations: Vec<String>,
+    pub declarations: Vec<String>,
     next_binding: u32,
 }
 
 pub const TABLE_LEN: u32 = 11;
 const MOST_INVOCATIONS: u32 = 1100;
+const MOST_TILE_BITS: u32 = 16384 * 8;
 
 #[rustfmt::skip]
 const SIZES: [[u32; 3]; 28] = [
@@ -125,8 +132,8 @@ layout(binding = 0) readonly buffer InVectors { uvec4 in_vectors[]; };
 layout(binding = 0) readonly buffer InRecords { uint in_head[5]; uint in_records[][3]; };
 layout(binding = 1) writeonly buffer Results { uint results[]; };";
 
-pub fn generate(seed: u64) -> Vec<Node> {
-    let mut generator = Generator::new(seed);
+pub fn generate(dialect: Dialect, seed: u64) -> Vec<Node> {
+    let mut generator = Generator::new(dialect, seed);
     generator.memories();
     let mut functions: Vec<_> = (0..generator.pick(&[0, 0, 1, 2])).map(|_| generator.function()).collect();
     functions.push(generator.main());
@@ -138,16 +145,19 @@ pub fn generate(seed: u64) -> Vec<Node> {
 }
 
 impl Generator {
-    fn new(seed: u64) -> Self {
-        let mut random = fastrand::Rng::with_seed(seed);
+    fn new(dialect: Dialect, seed: u64) -> Self {
+        let portable = dialect == Dialect::Portable;
+        let mut random = fastrand::Rng::with_seed(if portable { !seed } else { seed });
         let size = SIZES[random.usize(..SIZES.len())];
         let most_groups = MOST_INVOCATIONS / size.iter().product::<u32>();
         let x = random.u32(1..=most_groups.min(if most_groups > 100 { 70 } else { 5 }));
         let y = random.u32(1..=(most_groups / x).min(3));
         let groups = [x, y, random.u32(1..=(most_groups / x / y).min(2))];
         Self {
+            portable,
             size,
             groups,
+            record: Record::new(&mut random),
             input_bytes: random.u32(40..6000),
             private_len: random.u32(1..10),
             subgroups: random.u8(..3) == 0,
@@ -182,8 +192,13 @@ impl Generator {
         self.size.iter().product()
     }
 
+    pub fn all_invocations(&self) -> u32 {
+        self.invocations() * self.groups.iter().product::<u32>()
+    }
+
     fn memories(&mut self) {
-        let all = self.invocations() * self.groups.iter().product::<u32>();
+        let all = self.all_invocations();
+        self.header.extend(self.portable.then(|| "portable: yes".into()));
         let (small, edge, other) = (self.random.u32(..all + 9), self.edge(), self.edge());
         self.header.push(format!("push: 0 1 {} {small} {all} {edge} {other} random", self.random.u32(2..6)));
         self.header.push(format!("buffer 0: u8 random*{}", self.input_bytes));
@@ -193,23 +208,25 @@ impl Generator {
         self.sized = (0..2).map(|_| self.int_type()).collect();
         for index in 0..2 {
             let id = self.pick(&["BY_GROUP", "BY_ROW", "BY_ROW", "BY_COLUMN"]);
-            let owned = self.share_out(format!("own{index}"), id, all);
+            let owned = self.share_out(format!("own{index}"), id, all, u32::MAX);
             self.buffer(&owned.name, owned.ty, owned.len);
             self.owned.push(owned);
         }
-        for index in 0..2 {
+        self.declare_records();
+        for index in 0..if self.portable { 0 } else { 2 } {
             let (ty, len) = (self.int_type(), self.random.u32(..2 * all + 40));
             self.buffer(&format!("marks{index}"), ty, len);
             self.marks.push(ty);
+        }
+        for index in 0..2 {
             let (atomic, len) = (self.atomic(), self.pick(&[1, 7, 64, all]));
             let ty = Int { signed: self.random.bool(), bits: self.pick(&[32, 32, 64]) };
             self.buffer(&format!("totals{index}"), ty, len);
-            self.totals.push((atomic, ty));
+            self.totals.push((atomic, ty, len));
         }
         for index in 0..self.pick(&[0, 0, 1, 2]) {
             let id = self.pick(&["LI", "LI", "((L.z * S.y + L.y) * S.x + L.x)", "((L.x * S.y + L.y) * S.z + L.z)"]);
-            let mut tile = self.share_out(format!("tile{index}"), id, self.invocations());
-            tile.len = tile.len.min(16384 * 8 / tile.ty.bits);
+            let tile = self.share_out(format!("tile{index}"), id, self.invocations(), MOST_TILE_BITS);
             self.declarations.push(format!("shared {} {}[{}];", tile.ty, tile.name, tile.len));
             self.tiles.push(tile);
         }
@@ -228,11 +245,13 @@ impl Generator {
         ])
     }
 
-    /// Gives each `id` below `count` a run. The runs may hang over either end of the array, and may go backwards.
-    fn share_out(&mut self, name: String, id: &str, count: u32) -> Owned {
-        let (ty, run) = (self.int_type(), self.pick(&[1, 1, 1, 2, 3, 4, 16]));
-        let shift = if self.chance(50) { 0 } else { self.random.u32(..=(count * run).min(40) / 2) };
-        let len = count * run - if self.chance(50) { 0 } else { self.random.u32(..(count * run).min(20)) };
+    /// Gives each `id` below `count` a run. The runs may go backwards, and unless portable may hang over either end.
+    fn share_out(&mut self, name: String, id: &str, count: u32, most_bits: u32) -> Owned {
+        let (ty, run) = (self.int_type(), self.pick(&[1, 1, 1, 2, 3, 4, 16, 21]));
+        let run = if self.portable { run.min(most_bits / ty.bits / count) } else { run };
+        let shift = if self.portable || self.chance(50) { 0 } else { self.random.u32(..=(count * run).min(40) / 2) };
+        let short = if self.portable || self.chance(50) { 0 } else { self.random.u32(..(count * run).min(20)) };
+        let len = (count * run - short).min(most_bits / ty.bits);
         let base = match self.random.u8(..5) {
             0 => format!("({}u - {id} * {run}u)", ((count - 1) * run).wrapping_sub(shift)),
             1 => format!("({id} * {run}u - {shift}u)"),
@@ -243,11 +262,16 @@ impl Generator {
         Owned { name, ty, len, base, run }
     }
 
-    /// Some end in part of an element.
     fn buffer(&mut self, name: &str, ty: Int, len: u32) {
-        let (binding, size) = (self.next_binding, ty.bits / 8);
+        self.array(name, &ty.to_string(), ty.bits / 8, len);
+    }
+
+    /// A buffer of elements of `size` bytes. Some end in part of an element.
+    pub fn array(&mut self, name: &str, ty: &str, size: u32, len: u32) {
+        let binding = self.next_binding;
         self.next_binding += 1;
-        self.header.push(format!("buffer {binding}: u8 random*{}", len * size + self.random.u32(..size)));
+        let bytes = len * size + self.random.u32(..size);
+        self.header.push(format!("buffer {binding}: u64 random*{} u8 random*{}", bytes / 8, bytes % 8));
         self.declarations.push(format!("layout(binding = {binding}) buffer B{binding} {{ {ty} {name}[]; }};"));
     }
 
@@ -299,7 +323,8 @@ impl Generator {
                 format!("for (uint k = LI; k < {len}u; k += {}u) {name}[k] = {ty}(k + W.x);", self.invocations());
             body.push(Node::line(format!("{fill}\nbarrier();")).needed());
         }
-        let budget = self.random.u32(6..40);
+        let most = self.pick(&[10, 16, 24, 40]);
+        let budget = self.random.u32(6..most);
         body.extend(self.function_body(Scope { together: true, ..Scope::default() }, budget));
         Node::block("void main()", body).needed()
     }

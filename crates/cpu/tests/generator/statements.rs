@@ -12,7 +12,7 @@ impl Generator {
         self.budget = self.budget.saturating_sub(1);
         let nests = scope.depth < DEEPEST && self.budget > 0;
         let tiles = scope.together && !self.tiles.is_empty();
-        match self.random.u8(..34) {
+        match self.random.u8(..38) {
             0..4 if nests => self.branch(scope),
             4..8 if nests && scope.loops < MOST_LOOPS => self.repeat(scope),
             8 if nests => self.switch(scope),
@@ -24,6 +24,10 @@ impl Generator {
             21..26 => self.store(scope),
             26 => self.neighbours(scope),
             27 | 28 => self.probe(scope),
+            29 => self.walk(scope),
+            30 => self.own_walk(scope),
+            31 => self.fetch_record(scope),
+            32 => self.store_record(scope),
             _ => self.assignment(scope),
         }
     }
@@ -155,34 +159,41 @@ impl Generator {
         let (index, stride) =
             (self.index(scope, self.input_bytes * 8 / bits / count), self.pick(&[1, count, count, 16]));
         let first = self.random.i32(-2..2);
-        let reads =
-            (first..first + count as i32).map(|k| format!("h = h * 31u + uint(in_{bits}[at + {}u]);", k as u32));
+        let reads = (first..first + count as i32).map(|k| {
+            let at = format!("at + {}u", k as u32);
+            self.if_inside(&at, self.input_bytes * 8 / bits, format!("h = h * 31u + uint(in_{bits}[{at}]);"))
+        });
         Node::around(format!("{{ uint at = {index} * {stride}u;"), reads.map(Node::line).collect(), "}")
     }
 
     /// Writes and reads back. A missing check shows then, even where the memory beyond an array holds zeroes.
     fn probe(&mut self, scope: Scope) -> Node {
         let (name, ty, len, wait) = match self.tiles.first().cloned() {
-            Some(Owned { name, ty, len, .. }) if scope.together && scope.open_tile.is_none() => {
+            Some(Owned { name, ty, len, .. }) if scope.together && scope.open_tile.is_none() && !self.portable => {
                 (name, ty, len, " barrier();")
             }
             _ => ("mine".into(), UINT, self.private_len, ""),
         };
-        let (at, write) = (self.borderline(scope, len), format!("{name}[at] = {ty}(at | 1u);"));
+        let at = self.borderline(scope, len);
+        let (at, write) = (self.guard(at, len), format!("{name}[at] = {ty}(at | 1u);"));
         Node::line(format!("{{ uint at = {at};{wait} {write}{wait} h = h * 31u + uint({name}[at]); }}"))
     }
 
     fn store(&mut self, scope: Scope) -> Node {
         let which = self.random.usize(..2);
         match self.random.u8(..4) {
-            0 => {
+            0 if !self.portable => {
                 let (index, ty) = (self.index(scope, 64), self.marks[which]);
                 let mark = |k| Node::line(format!("marks{which}[at + {k}u] = {ty}((at + {k}u) * 40503u);"));
                 Node::around(format!("{{ uint at = {index};"), (0..self.pick(&[1, 1, 2, 4])).map(mark).collect(), "}")
             }
             1 => {
-                let (atomic, ty) = self.totals[which];
-                Node::line(format!("{atomic}(totals{which}[{}], {});", self.subscript(scope, 7), self.value(ty, scope)))
+                let (atomic, ty, len) = self.totals[which];
+                Node::line(format!(
+                    "{atomic}(totals{which}[{}], {});",
+                    self.subscript(scope, len.min(64)),
+                    self.value(ty, scope)
+                ))
             }
             _ => self.own_store(&self.owned[which].clone(), scope),
         }
@@ -213,7 +224,8 @@ impl Generator {
         let body = match self.random.u8(..6) {
             0 => {
                 let half = self.invocations().next_power_of_two().min(16);
-                let fold = Node::line(format!("if (LI < span) {name}[LI] += {name}[LI + span];\nbarrier();"));
+                let add = self.if_inside("LI + span", len, format!("{name}[LI] += {name}[LI + span];"));
+                let fold = Node::line(format!("if (LI < span) {add}\nbarrier();"));
                 vec![Node::block(format!("for (uint span = {half}u; span > 0u; span >>= 1)"), vec![fold])]
             }
             1 if ty.bits >= 32 => {

@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use gpufs_compiler::llvm::{Llvm, OLDEST_VERSION};
 use gpufs_compiler::target::Target;
 use gpufs_cpu::{Backend, Cpu, Options};
+use gpufs_vulkan::Vulkan;
 
 /// More than one on any machine, so that workgroups really run at once.
 const THREADS: usize = 3;
@@ -42,6 +43,12 @@ fn libraries() -> Result<(Llvm, Llvm)> {
 /// The optimised module is there to vary the front end's input, so it needs no run at each width.
 pub fn runs_optimised(backend: &Backend) -> bool {
     !matches!(backend, Backend::Llvm { target, parts, .. } if parts.is_some() || *target != Target::host())
+}
+
+/// The machine's first Vulkan driver, for an opinion that is not ours.
+pub fn vulkan() -> Result<Vulkan> {
+    let all = Vulkan::all(&gpufs_vulkan::Options::from_env()?);
+    Ok(all.context("portable shaders need a Vulkan driver, such as lavapipe")?.swap_remove(0))
 }
 
 pub fn device(backend: &Backend) -> Result<Cpu> {

@@ -49,6 +49,8 @@ pub struct Case {
     pub target: String,
     pub entry: String,
     pub optimise: bool,
+    /// Vulkan defines all that the shader does, so a Vulkan driver must agree.
+    pub portable: bool,
     pub groups: [u32; 3],
     pub buffers: BTreeMap<Slot, Data>,
     /// Slots that are bound to another's buffer.
@@ -67,6 +69,7 @@ impl Case {
             target: "vulkan1.2".into(),
             entry: "main".into(),
             optimise: true,
+            portable: false,
             groups: [1; 3],
             buffers: BTreeMap::new(),
             aliases: BTreeMap::new(),
@@ -109,6 +112,7 @@ impl Case {
             "target" => self.target = value.into(),
             "entry" => self.entry = value.into(),
             "optimise" if value == "no" => self.optimise = false,
+            "portable" if value == "yes" => self.portable = true,
             "groups" => self.groups = groups(value)?,
             "buffer" => self.buffers.entry(slot).or_insert_with(|| Data::new(seed)).append(value)?,
             "alias" => _ = self.aliases.insert(slot, value.parse()?),

@@ -28,14 +28,20 @@ impl fmt::Display for Failure {
 
 /// `only` narrows the backends to those whose names hold it.
 pub fn check(file: &Path, only: Option<&str>) -> Result<(), Failure> {
-    supervise(file, only).unwrap_or_else(|error| Err(Failure { step: "starting".into(), message: error.to_string() }))
+    run(&[FILE_FLAG.as_ref(), file], only)
 }
 
-fn supervise(file: &Path, only: Option<&str>) -> io::Result<Result<(), Failure>> {
+/// Runs this program with these arguments.
+pub fn run(arguments: &[&Path], only: Option<&str>) -> Result<(), Failure> {
+    supervise(arguments, only)
+        .unwrap_or_else(|error| Err(Failure { step: "starting".into(), message: error.to_string() }))
+}
+
+fn supervise(arguments: &[&Path], only: Option<&str>) -> io::Result<Result<(), Failure>> {
     let folder = tempfile::tempdir()?;
     let (steps, errors) = (folder.path().join("steps"), folder.path().join("errors"));
     let mut command = Command::new(env::current_exe()?);
-    command.arg(FILE_FLAG).arg(file).envs(only.map(|only| (BACKENDS_VARIABLE, only)));
+    command.args(arguments).envs(only.map(|only| (BACKENDS_VARIABLE, only)));
     let status = wait(command.stdout(File::create(&steps)?).stderr(File::create(&errors)?), &steps)?;
     let said = String::from_utf8_lossy(&fs::read(errors)?).trim_end().to_owned();
     let message = match status {

@@ -70,7 +70,7 @@ impl Data {
         let numbers = match (word, word.split_once("..")) {
             ("_", _) => return Ok(vec![Item::Any]),
             ("~", _) => return Ok(vec![Item::Near]),
-            ("random", _) => vec![self.random_number()],
+            ("random", _) => return Ok(vec![Item::Bits(self.random_bits()?)]),
             ("edges", _) => edges(self.scalar),
             (_, Some((from, to))) => (from.parse::<i64>()?..to.parse()?).map(|number| number.to_string()).collect(),
             _ => vec![word.into()],
@@ -79,14 +79,14 @@ impl Data {
     }
 
     /// SplitMix64, spelled out because the checksums in tests hold only while these numbers stay the same.
-    fn random_number(&mut self) -> String {
+    fn random_bits(&mut self) -> Result<u64> {
         self.seed = self.seed.wrapping_add(0x9e37_79b9_7f4a_7c15);
         let mixed = (self.seed ^ self.seed >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
         let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
         let bits = mixed ^ mixed >> 31;
         match self.scalar {
-            Scalar::Float { .. } => (f64::from(bits as i8) / 16.0).to_string(),
-            scalar => format!("{:#x}", bits >> (64 - 8 * scalar.size())),
+            Scalar::Float { .. } => self.scalar.parse(&(f64::from(bits as i8) / 16.0).to_string()).map_err(Into::into),
+            scalar => Ok(bits >> (64 - 8 * scalar.size())),
         }
     }
 

@@ -5,7 +5,7 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail, ensure};
-use gpufs_device::{Cancel, Command, Context, Device, Dispatch, Error, Groups, Range, Resident};
+use gpufs_device::{Cancel, Command, Context, Dispatch, Error, Groups, Range, Resident};
 use gpufs_spirv::{Module, Specialization};
 
 use super::case::{Case, Ending, Slot};
@@ -20,8 +20,8 @@ const HEAD_START: Duration = Duration::from_millis(100);
 pub type Buffers = BTreeMap<Slot, Range>;
 
 /// Gives the buffers as the run left them.
-pub fn run(case: &Case, spirv: &[u8], device: &dyn Device) -> Result<Buffers> {
-    let (context, constants) = (device.open()?, specialization(case, spirv)?);
+pub fn run(case: &Case, spirv: &[u8], context: &dyn Context) -> Result<Buffers> {
+    let constants = specialization(case, spirv)?;
     let compiled = match (context.compile(spirv, &constants), &case.ending) {
         (Err(Error::Refused(why)), Ending::Refused(words)) => {
             ensure!(why.contains(words), "the refusal `{why}` lacks `{words}`");
@@ -34,7 +34,7 @@ pub fn run(case: &Case, spirv: &[u8], device: &dyn Device) -> Result<Buffers> {
     let mut entries = program.interface().entries.iter().zip(compiled.kernels);
     let (entry, kernel) = entries.find(|(entry, _)| entry.name == case.entry).context("no such entry point")?;
 
-    let buffers = case.buffers.iter().map(|(&slot, data)| Ok((slot, buffer(&*context, data)?)));
+    let buffers = case.buffers.iter().map(|(&slot, data)| Ok((slot, buffer(context, data)?)));
     let buffers = buffers.collect::<Result<Buffers>>()?;
     let bindings = entry.bindings.iter().map(|binding| {
         let slot = Slot { set: binding.set, binding: binding.binding };
@@ -44,7 +44,7 @@ pub fn run(case: &Case, spirv: &[u8], device: &dyn Device) -> Result<Buffers> {
     let bindings = bindings.collect::<Result<_>>()?;
     let bus = buffers.iter().map(|(slot, range)| Resident { address: slot.address(), range: range.clone() }).collect();
     let dispatch = Dispatch { kernel, bindings, bus, push: case.push.bytes()?, groups: Groups::Direct(case.groups) };
-    finish(&*context, dispatch, &case.ending)?;
+    finish(context, dispatch, &case.ending)?;
     for (slot, buffer) in &buffers {
         check_moats(buffer).with_context(|| format!("buffer {slot}"))?;
     }

@@ -1,17 +1,19 @@
 //! Runs one test file on every backend.
 
-mod backends;
+pub mod backends;
+pub mod batch;
 mod case;
 pub mod child;
 mod data;
 mod job;
 mod judge;
-mod tools;
+pub mod tools;
 
 use std::path::Path;
 use std::{env, fs};
 
 use anyhow::{Result, ensure};
+use gpufs_device::Device;
 
 use self::case::{Case, Ending};
 use self::job::Buffers;
@@ -21,6 +23,7 @@ const BACKENDS_VARIABLE: &str = "GPUFS_TEST_BACKENDS";
 /// A folder to leave each test's modules and buffers in.
 const KEEP_VARIABLE: &str = "GPUFS_TEST_KEEP";
 
+const ON_VULKAN: &str = "vulkan, plain";
 const PLAIN: &str = "plain";
 const OPTIMISED: &str = "optimised";
 
@@ -32,21 +35,29 @@ pub fn check(file: &Path) -> Result<()> {
     println!("opening libLLVM");
     let backends = backends::all()?;
     let only = env::var(BACKENDS_VARIABLE).unwrap_or_default();
-    let mut names = backends.iter().flat_map(|backend| [PLAIN, OPTIMISED].map(|form| format!("{backend}, {form}")));
+    let names = backends.iter().flat_map(|backend| [PLAIN, OPTIMISED].map(|form| format!("{backend}, {form}")));
+    let mut names = names.chain([ON_VULKAN.into()]);
     ensure!(names.any(|name| name.contains(&only)), "{BACKENDS_VARIABLE}: no run's name holds `{only}`");
     let mut reference = None;
+    let mut run = |name: &str, spirv: &[u8], device: &dyn Device| {
+        println!("{name}");
+        let buffers = job::run(&case, spirv, &*device.open()?)?;
+        keep_buffers(file, name, &buffers)?;
+        judge::judge(&case, &buffers, reference.get_or_insert_with(|| buffers.clone()))
+    };
+    let mut is_first = true;
     for backend in &backends {
         for (form, spirv) in &modules {
             let name = format!("{backend}, {form}");
-            if reference.is_some() && !name.contains(&only) || *form == OPTIMISED && !backends::runs_optimised(backend)
-            {
-                continue;
+            let is_wanted = std::mem::take(&mut is_first) || name.contains(&only);
+            if is_wanted && (*form == PLAIN || backends::runs_optimised(backend)) {
+                run(&name, spirv, &backends::device(backend)?)?;
             }
-            println!("{name}");
-            let buffers = job::run(&case, spirv, &backends::device(backend)?)?;
-            keep_buffers(file, &name, &buffers)?;
-            judge::judge(&case, &buffers, reference.get_or_insert_with(|| buffers.clone()))?;
         }
+    }
+    if case.portable && ON_VULKAN.contains(&only) {
+        println!("opening Vulkan");
+        run(ON_VULKAN, &modules[0].1, &backends::vulkan()?)?;
     }
     Ok(())
 }

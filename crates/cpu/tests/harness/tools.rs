@@ -1,7 +1,7 @@
 //! From a test's text to SPIR-V, with Khronos's tools.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
@@ -14,6 +14,11 @@ pub fn translate(source: &Path, target: &str, folder: &Path) -> Result<Vec<u8>> 
     run(Command::new(program).args([flag, "--target-env", target]).arg(source), package, folder)
 }
 
+/// Leaves `NAME.spv` beside each file of GLSL in the folder. glslc, unlike glslangValidator, starts up once for all.
+pub fn translate_all(folder: &Path, files: &[PathBuf]) -> Result<()> {
+    finish(Command::new("glslc").args(["-c", "--target-env=vulkan1.2"]).args(files).current_dir(folder), "glslc")
+}
+
 pub fn optimise(spirv: &[u8], folder: &Path) -> Result<Vec<u8>> {
     let input = folder.join("in.spv");
     fs::write(&input, spirv)?;
@@ -21,10 +26,15 @@ pub fn optimise(spirv: &[u8], folder: &Path) -> Result<Vec<u8>> {
 }
 
 fn run(command: &mut Command, package: &str, folder: &Path) -> Result<Vec<u8>> {
-    let (program, result) = (command.get_program().display().to_string(), folder.join("out.spv"));
-    let output = command.arg("-o").arg(&result).output();
+    let result = folder.join("out.spv");
+    finish(command.arg("-o").arg(&result), package)?;
+    Ok(fs::read(result)?)
+}
+
+fn finish(command: &mut Command, package: &str) -> Result<()> {
+    let (program, output) = (command.get_program().display().to_string(), command.output());
     let output = output.with_context(|| format!("cannot run {program}: install the package {package}"))?;
     let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
     ensure!(output.status.success(), "{program} failed ({}): {said}", output.status);
-    Ok(fs::read(result)?)
+    Ok(())
 }
