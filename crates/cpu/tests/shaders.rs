@@ -2,6 +2,7 @@
 
 mod generator;
 mod harness;
+mod precision;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -30,6 +31,9 @@ fn trials() -> Result<Vec<Trial>> {
     for file in files(&root)? {
         let name = file.strip_prefix(&root)?.with_extension("").display().to_string();
         trials.push(Trial::test(name, move || Ok(child::check(&file, None)?)));
+    }
+    for ty in precision::TYPES {
+        trials.push(Trial::test(format!("precision/{ty}"), move || Ok(precision::check(ty)?)));
     }
     for dialect in Dialect::ALL {
         for seed in generator::seeds()? {

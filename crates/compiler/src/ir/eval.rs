@@ -85,7 +85,8 @@ pub fn unary(op: Unary, ty: Type, a: u64) -> u64 {
         Unary::Cosh => libm::cosh,
         Unary::Tanh => libm::tanh,
         Unary::Asinh => libm::asinh,
-        Unary::Acosh => libm::acosh,
+        // libm's gives numbers for some large negative arguments.
+        Unary::Acosh => |x| if x < 1.0 { f64::NAN } else { libm::acosh(x) },
         Unary::Atanh => libm::atanh,
     };
     ty.float_bits(function(ty.float(a)))

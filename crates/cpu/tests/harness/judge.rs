@@ -84,7 +84,7 @@ pub fn read(buffer: &Range, offset: u64, len: u64) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-fn little_endian(bytes: &[u8]) -> u64 {
+pub fn little_endian(bytes: &[u8]) -> u64 {
     bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte))
 }
 

@@ -17,6 +17,7 @@ use gpufs_device::Device;
 
 use self::case::{Case, Ending};
 use self::job::Buffers;
+pub use self::judge::little_endian;
 
 /// Keeps only the runs whose names hold this text. The first, which the others are compared with, always stays.
 const BACKENDS_VARIABLE: &str = "GPUFS_TEST_BACKENDS";

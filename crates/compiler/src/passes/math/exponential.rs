@@ -14,10 +14,10 @@ const LOG: [f32; 8] = [1.0, -0.5000032, 0.33334714, -0.24971287, 0.1990692, -0.1
 /// Up to this constant power, multiplying is both cheaper and more exact than a logarithm.
 const MAX_MULTIPLIED_POWER: u32 = 16;
 
-/// Where the result is subnormal it is only roughly right, which is no worse than the 0 that a GPU gives.
+/// A subnormal result becomes 0, as on a GPU.
 pub fn exp2<'a, 'b>(x: Expr<'a, 'b>) -> Expr<'a, 'b> {
-    // At these limits the sum of bits below is exactly 0 and exactly infinity.
-    let x = x.clamp(-127.0, 128.0);
+    // At -127 and 128 the sum of bits below is exactly 0 and exactly infinity.
+    let x = x.lt(-126.0).select(-127.0, x.min(128.0));
     let whole = x + ROUNDER;
     let fraction = x - (whole - ROUNDER);
     let power = fraction.polynomial(&EXP2).bits() + (whole.bits() << MANTISSA_BITS);

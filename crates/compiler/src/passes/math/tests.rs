@@ -106,8 +106,7 @@ fn sweep(op: Unary, low: f32, high: f32, excess: impl Fn(f64, f32) -> f64) {
 }
 
 fn exact(op: Unary, x: f64) -> f64 {
-    // libm's `acosh` gives numbers for some large negative arguments.
-    if op == Unary::Acosh && x < 1.0 { f64::NAN } else { f64::from_bits(ir::unary(op, Type::F64, x.to_bits())) }
+    f64::from_bits(ir::unary(op, Type::F64, x.to_bits()))
 }
 
 fn within_ulps(op: Unary, ranges: &[(f32, f32)], allowed: impl Fn(f64) -> f64) {
