@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use anyhow::{Result, ensure};
 
-use super::{Dialect, file_for, seeds_in, shader, tree};
+use super::{Dialect, file_for, generate, seeds_in, tree};
 use crate::harness::batch;
 
 /// `FIRST..END`.
@@ -23,7 +23,8 @@ pub fn check(dialect: Dialect, seeds: Range<u64>) -> Result<(), String> {
 }
 
 fn check_and_save(dialect: Dialect, seeds: Range<u64>) -> Result<()> {
-    let shaders: Vec<_> = seeds.map(|seed| (seed, tree::text(&shader::generate(dialect, seed)))).collect();
+    let shaders = seeds.map(|seed| Ok((seed, tree::text(&generate(dialect, seed)?))));
+    let shaders = shaders.collect::<Result<Vec<_>>>()?;
     let mut report = Vec::new();
     for (at, failure) in batch::failures(&shaders)? {
         let (seed, text) = &shaders[at];

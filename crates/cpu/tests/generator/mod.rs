@@ -21,6 +21,8 @@ use crate::harness::child::{self, Failure};
 
 /// One seed, or `FIRST..END`.
 const SEEDS_VARIABLE: &str = "GPUFS_TEST_SEEDS";
+/// The most statements to draw for `main`. The time to compile grows faster than their count.
+const STATEMENTS_VARIABLE: &str = "GPUFS_TEST_STATEMENTS";
 /// The most runs to spend on shrinking a failure.
 const SHRINK_VARIABLE: &str = "GPUFS_TEST_SHRINK";
 
@@ -61,6 +63,11 @@ pub fn check(dialect: Dialect, seed: u64) -> Result<(), String> {
     check_and_shrink(dialect, seed).map_err(|error| format!("{error:#}"))
 }
 
+fn generate(dialect: Dialect, seed: u64) -> Result<Vec<Node>> {
+    let most = env::var(STATEMENTS_VARIABLE).map_or(Ok(u32::MAX), |text| text.parse()).context(STATEMENTS_VARIABLE)?;
+    Ok(shader::generate(dialect, seed, most))
+}
+
 fn file_for(dialect: Dialect, seed: u64) -> Result<PathBuf> {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("generated");
     fs::create_dir_all(&folder)?;
@@ -68,7 +75,7 @@ fn file_for(dialect: Dialect, seed: u64) -> Result<PathBuf> {
 }
 
 fn check_and_shrink(dialect: Dialect, seed: u64) -> Result<()> {
-    let (file, mut shader) = (file_for(dialect, seed)?, shader::generate(dialect, seed));
+    let (file, mut shader) = (file_for(dialect, seed)?, generate(dialect, seed)?);
     let Some(mut failure) = attempt(&shader, &file, None)? else { return Ok(fs::remove_file(file)?) };
 
     let only = harness::is_run(&failure.step).then(|| failure.step.clone());

@@ -132,11 +132,12 @@ layout(binding = 0) readonly buffer InVectors { uvec4 in_vectors[]; };
 layout(binding = 0) readonly buffer InRecords { uint in_head[5]; uint in_records[][3]; };
 layout(binding = 1) writeonly buffer Results { uint results[]; };";
 
-pub fn generate(dialect: Dialect, seed: u64) -> Vec<Node> {
+pub fn generate(dialect: Dialect, seed: u64, most_statements: u32) -> Vec<Node> {
     let mut generator = Generator::new(dialect, seed);
     generator.memories();
-    let mut functions: Vec<_> = (0..generator.pick(&[0, 0, 1, 2])).map(|_| generator.function()).collect();
-    functions.push(generator.main());
+    let count = generator.pick(&[0, 0, 1, 2]);
+    let mut functions: Vec<_> = (0..count).map(|_| generator.function((most_statements / 2).min(7))).collect();
+    functions.push(generator.main(most_statements));
     let [x, y, z] = generator.size;
     let layout = format!("layout(local_size_x = {x}, local_size_y = {y}, local_size_z = {z}) in;");
     let header = generator.header.iter().map(|line| format!("// {line}"));
@@ -303,18 +304,18 @@ impl Generator {
         body
     }
 
-    fn function(&mut self) -> Node {
+    fn function(&mut self, budget: u32) -> Node {
         let (index, together) = (self.functions.len(), !self.tiles.is_empty() && self.chance(50));
         self.leave = "return h ^ v0;";
         let mut body = self.variables();
         body.push(Node::line("v1 = a;"));
         let scope = Scope { together, no_tiles: !together, in_switch: !together, depth: 1, ..Scope::default() };
-        body.extend(self.function_body(scope, 7));
+        body.extend(self.function_body(scope, budget));
         self.functions.push(together);
         Node::block(format!("uint f{index}(uint a, inout uint h)"), body).needed()
     }
 
-    fn main(&mut self) -> Node {
+    fn main(&mut self, most_statements: u32) -> Node {
         self.leave = "results[BY_ROW] = h; return;";
         let mut body = vec![Node::line("uint h = 1u;").needed()];
         body.extend(self.variables());
@@ -324,7 +325,7 @@ impl Generator {
             body.push(Node::line(format!("{fill}\nbarrier();")).needed());
         }
         let most = self.pick(&[10, 16, 24, 40]);
-        let budget = self.random.u32(6..most);
+        let budget = self.random.u32(6..most).min(most_statements);
         body.extend(self.function_body(Scope { together: true, ..Scope::default() }, budget));
         Node::block("void main()", body).needed()
     }

@@ -102,7 +102,8 @@ fn run(ty: Type, device: &dyn Device, spirv: &[u8], operands: &[u8], [points, ro
     input.memory.write(0, operands)?;
     let kernel = context.compile(spirv, &Specialization::new())?.kernels.swap_remove(0);
     let groups = Groups::Direct([(points / WORKGROUP) as u32, rows as u32, 1]);
-    let dispatch = Dispatch { kernel, bindings: vec![input, output.clone()], push: Vec::new(), groups };
+    let dispatch =
+        Dispatch { kernel, bindings: vec![input, output.clone()], bus: Default::default(), push: Vec::new(), groups };
     context.submit(vec![Command::Dispatch(dispatch)], &Cancel::new())?.wait()?;
     output.memory.read(0, &mut results)?;
     Ok(results.chunks(size).map(|bytes| ty.float(crate::harness::little_endian(bytes))).collect())
@@ -119,7 +120,8 @@ fn fault(ty: Type, function: &Function, points: &[Point], results: &[f64]) -> Op
 
 fn is_flushed(ty: Type, function: &Function, point: &Point, got: f64) -> bool {
     let flushed = point.operands.iter().map(|&x| if x.abs() < least_normal(ty) { 0f64.copysign(x) } else { x });
-    got == 0.0 && point.bounds[0].may_be_subnormal() || bounds(ty, function, &flushed.collect::<Vec<_>>())[0].allows(got)
+    got == 0.0 && point.bounds[0].may_be_subnormal()
+        || bounds(ty, function, &flushed.collect::<Vec<_>>())[0].allows(got)
 }
 
 /// A NaN must come of a NaN among a few operands, or of a lone one outside the domain. Any other, such as the
