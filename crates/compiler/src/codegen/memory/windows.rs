@@ -80,7 +80,9 @@ impl<'a> Generator<'a> {
             Some(step @ 2..=MAX_STEP) => step,
             _ => self.gang.lanes.into(),
         };
-        let mut stored = Vec::new();
+        // A store that an earlier window has put off is still to come, so no load may move up past where it stood.
+        let put_off = taken[start..].iter().flatten().flatten().filter(|access| access.is_store && !first.is_store);
+        let mut stored: Vec<_> = put_off.filter_map(|store| self.distance(&first, store)).collect();
         for (i, stmt) in body.iter().enumerate().skip(start + 1).take(SEARCH) {
             let access = Access::of(stmt);
             let Some((other, distance)) = access.and_then(|other| Some((other, self.distance(&first, &other)?))) else {
