@@ -1,7 +1,7 @@
 //! Names and decorations.
 
 use rustc_hash::FxHashMap;
-use spirv::{Decoration, Op};
+use spirv::{Decoration, FPFastMathMode, Op};
 
 use crate::binary::{Id, Instruction};
 use crate::error::Result;
@@ -43,7 +43,7 @@ impl Annotations {
         self.get(id, decoration).is_some()
     }
 
-    /// Whether anything is decorated `NoContraction`.
+    /// Whether anything is decorated `NoContraction`, or with an `FPFastMathMode` that does not allow it.
     pub fn forbids_contraction(&self) -> bool {
         self.no_contraction
     }
@@ -94,6 +94,8 @@ impl Annotations {
 
     fn add(&mut self, target: Target, decoration: Decoration, operand: u32) {
         self.no_contraction |= decoration == Decoration::NoContraction;
+        let allows = (FPFastMathMode::ALLOW_CONTRACT | FPFastMathMode::FAST).bits();
+        self.no_contraction |= decoration == Decoration::FPFastMathMode && operand & allows == 0;
         // Vendors' decorations are many and mean nothing here. Leaving them out bounds what a group can copy.
         if decoration as u32 <= Decoration::AlignmentId as u32 && self.find(target, decoration).is_none() {
             self.decorations.entry(target).or_default().push((decoration, operand));

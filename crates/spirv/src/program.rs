@@ -110,6 +110,16 @@ impl Program {
         self.constants.contains_key(&id)
     }
 
+    /// The types to and from which each `OpFConvert` in an `OpSpecConstantOp` goes.
+    pub fn constant_float_conversions(&self) -> impl Iterator<Item = [Id; 2]> {
+        self.module.0.declarations.iter().filter_map(|inst| match (inst.op, &*inst.words) {
+            (Op::SpecConstantOp, &[to, _, op, from]) if op == Op::FConvert as u32 => {
+                Some([to, self.constant(from).ok()?.0])
+            }
+            _ => None,
+        })
+    }
+
     /// Every global variable, used or not, in no fixed order.
     pub fn global_ids(&self) -> impl Iterator<Item = Id> {
         self.globals.keys().copied()

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use gpufs_spirv::{Constant, EntryPoint, Id, Instruction, Program};
 use rustc_hash::FxHashMap;
 
+use super::float_controls::FloatControls;
 use super::flow::Flow;
 use super::memory::{Pointer, Variables};
 use super::notes::Notes;
@@ -31,6 +32,7 @@ pub enum Item {
 pub struct Lowerer<'a> {
     pub program: &'a Program,
     pub entry: &'a EntryPoint,
+    pub float_controls: &'a FloatControls,
     pub notes: &'a mut Notes,
     /// Set when the walk did something that its own notes now show to be wrong.
     pub stale: bool,
@@ -54,7 +56,13 @@ pub struct Lowerer<'a> {
 }
 
 impl<'a> Lowerer<'a> {
-    pub fn new(program: &'a Program, entry: &'a EntryPoint, subgroup_size: u32, notes: &'a mut Notes) -> Self {
+    pub fn new(
+        program: &'a Program,
+        entry: &'a EntryPoint,
+        subgroup_size: u32,
+        float_controls: &'a FloatControls,
+        notes: &'a mut Notes,
+    ) -> Self {
         let kernel = Kernel {
             name: entry.name.clone(),
             workgroup_size: entry.workgroup_size,
@@ -66,6 +74,7 @@ impl<'a> Lowerer<'a> {
         Self {
             program,
             entry,
+            float_controls,
             notes,
             stale: false,
             kernel,
@@ -153,6 +162,7 @@ impl<'a> Lowerer<'a> {
     pub fn define(&mut self, inst: &Instruction, scalars: impl Into<Scalars>) -> Result<()> {
         let (ty, scalars) = (inst.word(0)?, scalars.into());
         self.expect_type(&scalars, ty)?;
+        let scalars = self.flushed(inst, scalars);
         self.bind(inst.word(1)?, Item::Scalars(ty, scalars));
         Ok(())
     }
@@ -201,7 +211,8 @@ impl<'a> Lowerer<'a> {
     }
 
     pub fn operand(&mut self, inst: &Instruction, index: usize) -> Result<Scalars> {
-        self.value(inst.word(index)?)
+        let scalars = self.value(inst.word(index)?)?;
+        Ok(self.flushed(inst, scalars))
     }
 
     /// An operand of exactly `N` scalars.

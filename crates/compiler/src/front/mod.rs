@@ -4,6 +4,7 @@
 //! writes, show only after the code that needs to know, so each walk takes notes, and the walk is repeated until the
 //! notes hold. That is two walks for most shaders with a loop, and three if they also index a local array.
 
+mod float_controls;
 mod flow;
 mod lowerer;
 mod memory;
@@ -13,9 +14,9 @@ mod scope;
 mod shape;
 
 use gpufs_spirv::Program;
-use spirv::ExecutionMode;
 
 use crate::ir;
+use float_controls::FloatControls;
 use lowerer::Lowerer;
 use notes::Notes;
 
@@ -71,17 +72,13 @@ pub fn lower(program: &Program, entry: usize, subgroup_size: u32) -> Result<ir::
     if !(1..=MAX_INVOCATIONS).contains(&invocations) {
         return Err(Error::WorkgroupSize(entry.workgroup_size));
     }
-    for inst in program.modes(function) {
-        let mode = inst.decode(1, ExecutionMode::from_u32)?;
-        if matches!(mode, ExecutionMode::RoundingModeRTZ | ExecutionMode::DenormFlushToZero) {
-            return Err(unsupported(format!("the execution mode {mode:?}")));
-        }
-    }
+    let float_controls = FloatControls::of(program, function)?;
     let mut notes = Notes::default();
-    let walk = |_| Lowerer::new(program, entry, subgroup_size, &mut notes).walk(function).transpose();
+    let walk = |_| Lowerer::new(program, entry, subgroup_size, &float_controls, &mut notes).walk(function).transpose();
     let mut kernel = (0..MAX_WALKS).find_map(walk).ok_or(Error::TooLarge)??;
     scope::export_values(&mut kernel)?;
     // The walk checks the type of each result, and leaves the operands to the verifier.
     ir::verify(&kernel).map_err(|fault| invalid(format!("an operand has the wrong type ({})", fault.reason)))?;
+    float_controls.finish(&mut kernel)?;
     Ok(kernel)
 }

@@ -1,6 +1,7 @@
 //! What the front end accepts, refuses and emits. What shaders compute is tested in `crates/cpu/tests/shaders`.
 
 mod damaged;
+mod floats;
 mod interface;
 mod refusals;
 mod shapes;

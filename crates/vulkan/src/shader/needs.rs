@@ -89,6 +89,8 @@ fn capabilities(adapter: &Adapter) -> impl Iterator<Item = Capability> {
         (DenormPreserve, any(by_width(floats, ExecutionMode::DenormPreserve))),
         (SignedZeroInfNanPreserve, any(by_width(floats, ExecutionMode::SignedZeroInfNanPreserve))),
         (RoundingModeRTE, any(by_width(floats, ExecutionMode::RoundingModeRTE))),
+        (DenormFlushToZero, any(by_width(floats, ExecutionMode::DenormFlushToZero))),
+        (RoundingModeRTZ, any(by_width(floats, ExecutionMode::RoundingModeRTZ))),
         (FloatControls2, has.float_controls2.shader_float_controls2),
         (ExpectAssumeKHR, has.expect_assume.shader_expect_assume),
         (ShaderNonUniform, v12.descriptor_indexing),
@@ -111,6 +113,16 @@ fn by_width(has: &vk::PhysicalDeviceVulkan12Properties, mode: ExecutionMode) -> 
             has.shader_rounding_mode_rte_float16,
             has.shader_rounding_mode_rte_float32,
             has.shader_rounding_mode_rte_float64,
+        ],
+        ExecutionMode::DenormFlushToZero => [
+            has.shader_denorm_flush_to_zero_float16,
+            has.shader_denorm_flush_to_zero_float32,
+            has.shader_denorm_flush_to_zero_float64,
+        ],
+        ExecutionMode::RoundingModeRTZ => [
+            has.shader_rounding_mode_rtz_float16,
+            has.shader_rounding_mode_rtz_float32,
+            has.shader_rounding_mode_rtz_float64,
         ],
         _ => return None,
     })

@@ -3,9 +3,9 @@
 use gpufs_spirv::Instruction;
 use spirv::{Decoration, FPRoundingMode, Op};
 
-use super::{float, fold, resize};
+use super::{float, fold, resize, rounding};
+use crate::front::Result;
 use crate::front::lowerer::Lowerer;
-use crate::front::{Result, unsupported};
 use crate::ir::{Binary, Builder, Compare, Convert, Type, Unary, Value};
 
 fn binary(op: Op) -> Option<Binary> {
@@ -122,12 +122,17 @@ impl Lowerer<'_> {
     fn convert(&mut self, inst: &Instruction, op: Convert) -> Result<Vec<Value>> {
         let to: Type = self.result_scalar(inst)?;
         let rounding = self.program.annotations().get(inst.word(1)?, Decoration::FPRoundingMode);
-        match (op, rounding.and_then(FPRoundingMode::from_u32)) {
-            (Convert::ZeroExtend | Convert::SignExtend, _) => self.each(inst, 2, |b, [x]| resize(b, op, to, x)),
-            (_, None | Some(FPRoundingMode::RTE)) => self.each(inst, 2, |b, [x]| b.convert(op, to, x)),
-            (Convert::Float, Some(FPRoundingMode::RTZ)) => self.each(inst, 2, |b, [x]| float::narrow_to_zero(b, to, x)),
-            (_, Some(mode)) => Err(unsupported(format!("the rounding mode {mode:?}"))),
-        }
+        let usual = if self.float_controls.rounds_towards_zero(to) { FPRoundingMode::RTZ } else { FPRoundingMode::RTE };
+        let asked = rounding.and_then(FPRoundingMode::from_u32);
+        self.each(inst, 2, |b, [x]| match op {
+            Convert::ZeroExtend | Convert::SignExtend => resize(b, op, to, x),
+            Convert::FloatToSigned | Convert::FloatToUnsigned => {
+                let x = asked.map_or(x, |mode| b.unary(rounding::to_whole(mode), x));
+                b.convert(op, to, x)
+            }
+            _ if !to.is_float() => b.convert(op, to, x),
+            _ => rounding::convert(b, op, asked.unwrap_or(usual), to, x),
+        })
     }
 }
 

@@ -48,7 +48,7 @@ pub fn is_infinite(b: &mut Builder, [x]: [Value; 1]) -> Value {
 }
 
 /// Changes the bits of a float.
-fn on_bits(b: &mut Builder, x: Value, change: impl FnOnce(&mut Builder, Value) -> Value) -> Value {
+pub fn on_bits(b: &mut Builder, x: Value, change: impl FnOnce(&mut Builder, Value) -> Value) -> Value {
     let ty = b.ty(x);
     let bits = b.convert(Convert::Bitcast, ty.as_int(), x);
     let bits = change(b, bits);
@@ -63,19 +63,19 @@ fn signed_zero(b: &mut Builder, x: Value) -> Value {
 /// Rounds to a half that is zero or normal.
 pub fn quantize(b: &mut Builder, [x]: [Value; 1]) -> Value {
     let half = b.convert(Convert::Float, Type::F16, x);
-    let rounded = b.convert(Convert::Float, b.ty(x), half);
-    let size = b.unary(Unary::FAbs, rounded);
-    let (tiny, zero) = (is_below(b, size, half::f16::MIN_POSITIVE.into()), signed_zero(b, x));
-    b.select(tiny, zero, rounded)
+    let half = flush(b, half);
+    b.convert(Convert::Float, b.ty(x), half)
 }
 
-pub fn narrow_to_zero(b: &mut Builder, to: Type, x: Value) -> Value {
-    let nearest = b.convert(Convert::Float, to, x);
-    let back = b.convert(Convert::Float, b.ty(x), nearest);
-    let [size, rounded_size] = [x, back].map(|value| b.unary(Unary::FAbs, value));
-    let grew = b.compare(Compare::FLt, size, rounded_size);
-    let smaller = on_bits(b, nearest, |b, bits| b.binary_with(Binary::Sub, bits, 1));
-    b.select(grew, smaller, nearest)
+/// Turns a denormal into a zero of its sign.
+pub fn flush(b: &mut Builder, x: Value) -> Value {
+    let (is_tiny, zero) = (is_below_normal(b, x), signed_zero(b, x));
+    b.select(is_tiny, zero, x)
+}
+
+fn is_below_normal(b: &mut Builder, x: Value) -> Value {
+    let (size, bias) = (b.unary(Unary::FAbs, x), format(b.ty(x)).1);
+    is_below(b, size, libm::ldexp(1.0, 1 - bias as i32))
 }
 
 pub fn sign(b: &mut Builder, [x]: [Value; 1]) -> Value {
@@ -125,7 +125,7 @@ pub fn frexp(b: &mut Builder, x: Value, to: Type) -> (Value, Value) {
     let (ty, int) = (b.ty(x), b.ty(x).as_int());
     let (fraction_bits, bias) = format(ty);
     let size = b.unary(Unary::FAbs, x);
-    let subnormal = is_below(b, size, libm::ldexp(1.0, 1 - bias as i32));
+    let subnormal = is_below_normal(b, x);
     let scaled = with(b, Binary::FMul, x, libm::ldexp(1.0, fraction_bits as i32));
     let normal = b.select(subnormal, scaled, x);
 
@@ -141,9 +141,9 @@ pub fn frexp(b: &mut Builder, x: Value, to: Type) -> (Value, Value) {
     let significand = b.binary_with(Binary::Or, kept, (bias - 1) << fraction_bits);
     let significand = b.convert(Convert::Bitcast, ty, significand);
 
-    // Only zeroes and infinities equal their own doubles, and a NaN is neither below nor above its own.
-    let double = b.binary(Binary::FAdd, size, size);
-    let (ordinary, zero) = (b.compare(Compare::FLt, size, double), b.constant(to, 0));
+    let nothing = b.float(ty, 0.0);
+    let (is_some, is_finite) = (b.compare(Compare::FLt, nothing, size), is_below(b, size, f64::INFINITY));
+    let (ordinary, zero) = (b.binary(Binary::And, is_some, is_finite), b.constant(to, 0));
     (b.select(ordinary, significand, x), b.select(ordinary, exponent, zero))
 }
 

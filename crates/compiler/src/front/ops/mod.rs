@@ -3,10 +3,11 @@
 mod arithmetic;
 mod bits;
 mod composite;
-mod float;
+pub mod float;
 mod glsl;
 mod linear;
 mod pack;
+pub mod rounding;
 mod subgroup;
 
 pub use bits::resize;

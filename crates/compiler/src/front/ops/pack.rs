@@ -34,10 +34,16 @@ impl Lowerer<'_> {
         };
         let (operand, unpacks) = (self.vector(inst, FIRST)?, self.result_scalar(inst)?.is_float());
         let b = &mut self.builder();
-        Ok(Some(if unpacks {
-            bitcast(b, &operand, field.ty()).into_iter().map(|bits| field.decode(b, bits)).collect()
+        let fields = if unpacks {
+            bitcast(b, &operand, field.ty())
         } else {
-            let fields: Vec<_> = operand.into_iter().map(|x| field.encode(b, x)).collect();
+            operand.iter().map(|&x| field.encode(b, x)).collect()
+        };
+        let fields: Vec<_> = fields.into_iter().map(|bits| self.flush(bits)).collect();
+        let b = &mut self.builder();
+        Ok(Some(if unpacks {
+            fields.iter().map(|&bits| field.decode(b, bits)).collect()
+        } else {
             bitcast(b, &fields, Type::I32)
         }))
     }
