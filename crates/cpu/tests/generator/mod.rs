@@ -1,5 +1,6 @@
 //! Random shaders whose results do not depend on the order of invocations, held against the interpreter and Vulkan.
 
+mod addresses;
 mod expressions;
 mod indices;
 pub mod long;

@@ -13,6 +13,7 @@
 //! By Vulkan's rules even two writes of one value race, so a portable shader has none.
 
 use super::Dialect;
+use super::addresses::by_address;
 use super::records::Record;
 use super::tree::Node;
 
@@ -141,7 +142,9 @@ pub fn generate(dialect: Dialect, seed: u64, most_statements: u32) -> Vec<Node> 
     let [x, y, z] = generator.size;
     let layout = format!("layout(local_size_x = {x}, local_size_y = {y}, local_size_z = {z}) in;");
     let header = generator.header.iter().map(|line| format!("// {line}"));
-    let top = header.chain([PRELUDE.into(), layout]).chain(generator.declarations);
+    let top = header.chain(PRELUDE.lines().map(String::from)).chain([layout]).chain(generator.declarations);
+    let addressed = seed % 4 == 3 && dialect != Dialect::Portable;
+    let top = top.map(|line| if addressed { by_address(&line, generator.next_binding) } else { line });
     top.map(|line| Node::line(line).needed()).chain(functions).collect()
 }
 
