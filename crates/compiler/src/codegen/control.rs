@@ -33,7 +33,7 @@ impl<'a> Generator<'a> {
             Stmt::Loop(repeat) => self.repeat(repeat),
             Stmt::Exit { condition, results } => self.exit(*condition, results),
             Stmt::Fence { device: true } => self.w.line(format_args!("fence seq_cst")),
-            Stmt::Barrier | Stmt::Fence { .. } | Stmt::Line(_) => {}
+            Stmt::Barrier | Stmt::Fence { .. } | Stmt::Line(_) | Stmt::Remark(_) => {}
         }
     }
 

@@ -11,7 +11,7 @@ use super::flow::Flow;
 use super::memory::{Pointer, Variables};
 use super::notes::Notes;
 use super::shape::Shapes;
-use super::{Error, MAX_OPERATIONS, Result, invalid};
+use super::{Error, MAX_OPERATIONS, Options, Result, invalid};
 use crate::ir::{Builder, Kernel, Location, Stmt, Value};
 
 /// A value of any type, as its scalars in order. A matrix goes by columns.
@@ -33,6 +33,7 @@ pub struct Lowerer<'a> {
     pub program: &'a Program,
     pub entry: &'a EntryPoint,
     pub float_controls: &'a FloatControls,
+    pub options: Options,
     pub notes: &'a mut Notes,
     /// Set when the walk did something that its own notes now show to be wrong.
     pub stale: bool,
@@ -59,14 +60,14 @@ impl<'a> Lowerer<'a> {
     pub fn new(
         program: &'a Program,
         entry: &'a EntryPoint,
-        subgroup_size: u32,
+        options: Options,
         float_controls: &'a FloatControls,
         notes: &'a mut Notes,
     ) -> Self {
         let kernel = Kernel {
             name: entry.name.clone(),
             workgroup_size: entry.workgroup_size,
-            subgroup_size,
+            subgroup_size: options.subgroup_size,
             buffers: entry.bindings.len() as u32,
             may_fuse: !program.annotations().forbids_contraction(),
             ..Kernel::default()
@@ -75,6 +76,7 @@ impl<'a> Lowerer<'a> {
             program,
             entry,
             float_controls,
+            options,
             notes,
             stale: false,
             kernel,

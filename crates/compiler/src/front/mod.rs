@@ -10,6 +10,7 @@ mod lowerer;
 mod memory;
 mod notes;
 mod ops;
+mod remarks;
 mod scope;
 mod shape;
 
@@ -64,8 +65,22 @@ fn invalid(cause: impl Into<String>) -> Error {
     gpufs_spirv::Error::invalid(cause).into()
 }
 
-/// `entry` is an index into the interface's entry points, and buffer `i` of the kernel is its `bindings[i]`.
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    pub subgroup_size: u32,
+    /// Whether `debugPrintfEXT` does anything: see [`ir::Prints`].
+    pub prints: bool,
+    /// Whether to say what a checker needs: [`ir::Remark`]s, and values with an [`ir::Cause`] for undefined results.
+    pub remarks: bool,
+}
+
+/// [`lower_with`] no prints and no remarks.
 pub fn lower(program: &Program, entry: usize, subgroup_size: u32) -> Result<ir::Kernel> {
+    lower_with(program, entry, Options { subgroup_size, prints: false, remarks: false })
+}
+
+/// `entry` is an index into the interface's entry points, and buffer `i` of the kernel is its `bindings[i]`.
+pub fn lower_with(program: &Program, entry: usize, options: Options) -> Result<ir::Kernel> {
     let (function, entry) =
         program.entry_function(entry).zip(program.interface().entries.get(entry)).ok_or(Error::NoEntry(entry))?;
     let invocations = entry.workgroup_size.iter().fold(1u32, |product, &side| product.saturating_mul(side));
@@ -74,7 +89,7 @@ pub fn lower(program: &Program, entry: usize, subgroup_size: u32) -> Result<ir::
     }
     let float_controls = FloatControls::of(program, function)?;
     let mut notes = Notes::default();
-    let walk = |_| Lowerer::new(program, entry, subgroup_size, &float_controls, &mut notes).walk(function).transpose();
+    let walk = |_| Lowerer::new(program, entry, options, &float_controls, &mut notes).walk(function).transpose();
     let mut kernel = (0..MAX_WALKS).find_map(walk).ok_or(Error::TooLarge)??;
     scope::export_values(&mut kernel)?;
     // The walk checks the type of each result, and leaves the operands to the verifier.

@@ -4,15 +4,17 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::ir::{self, Address, Arm, If, Kernel, Loop, Op, Origin, Stmt, Type, Value};
+use crate::ir::{self, Address, Arm, If, Kernel, Location, Loop, Op, Origin, Remark, Stmt, Type, Value};
 
 /// What a dead value holds: nothing likely, so that a use of one shows.
 const DEAD: u64 = 0xdead_5eed_dead_5eed;
 
 pub struct Code {
     pub instructions: Vec<Instruction>,
-    /// The contents of the first registers, which are never written.
-    pub constants: Vec<u64>,
+    /// The source of each instruction.
+    pub lines: Vec<Option<Location>>,
+    /// The kernel's value in each of the first registers, which are never written, and its bits.
+    pub constants: Vec<(Value, u64)>,
     pub registers: usize,
 }
 
@@ -61,29 +63,34 @@ pub enum Instruction {
     /// Restores the mask.
     End,
     Barrier,
+    /// Waits like a barrier and orders nothing. It ends each turn of a loop that has one.
+    Gather,
     DeviceFence,
+    Remark(Remark),
 }
 
 impl Code {
     pub fn new(kernel: &Kernel) -> Self {
-        let mut decoder =
-            Decoder { kernel, instructions: Vec::new(), registers: FxHashMap::default(), next: 0, most: 0 };
+        let (instructions, lines, registers) = Default::default();
+        let mut decoder = Decoder { kernel, instructions, lines, line: None, registers, next: 0, most: 0 };
         let constants = decoder.constants();
         decoder.list(&kernel.body, &[]);
-        Self { instructions: decoder.instructions, constants, registers: decoder.most as usize }
+        Self { instructions: decoder.instructions, lines: decoder.lines, constants, registers: decoder.most as usize }
     }
 }
 
 struct Decoder<'a> {
     kernel: &'a Kernel,
     instructions: Vec<Instruction>,
+    lines: Vec<Option<Location>>,
+    line: Option<Location>,
     registers: FxHashMap<Value, Value>,
     next: u32,
     most: u32,
 }
 
 impl Decoder<'_> {
-    fn constants(&mut self) -> Vec<u64> {
+    fn constants(&mut self) -> Vec<(Value, u64)> {
         let (kernel, mut constants) = (self.kernel, Vec::new());
         ir::walk(&kernel.body, &mut |stmt| {
             stmt.operands(&mut |&value| {
@@ -95,7 +102,7 @@ impl Decoder<'_> {
                 };
                 if !self.registers.contains_key(&value) {
                     self.allocate(&[value]);
-                    constants.push(bits);
+                    constants.push((value, bits));
                 }
             })
         });
@@ -112,6 +119,7 @@ impl Decoder<'_> {
 
     fn push(&mut self, instruction: Instruction) -> usize {
         self.instructions.push(instruction);
+        self.lines.push(self.line);
         self.instructions.len() - 1
     }
 
@@ -150,9 +158,11 @@ impl Decoder<'_> {
                     let (condition, results) = (self.registers[condition], self.moves(exit_results, results));
                     exits.push(self.push(Instruction::Exit { condition, results, end: 0 }));
                 }
-                Stmt::Barrier => self.instructions.push(Instruction::Barrier),
-                Stmt::Fence { device: true } => self.instructions.push(Instruction::DeviceFence),
-                Stmt::Fence { device: false } | Stmt::Line(_) => {}
+                Stmt::Barrier => _ = self.push(Instruction::Barrier),
+                Stmt::Fence { device: true } => _ = self.push(Instruction::DeviceFence),
+                Stmt::Fence { device: false } => {}
+                Stmt::Line(line) => self.line = Some(*line),
+                Stmt::Remark(remark) => self.remark(remark.clone()),
             }
         }
         exits
@@ -170,6 +180,13 @@ impl Decoder<'_> {
     fn store(&mut self, mut address: Address, value: Value) {
         address.operands_mut(&mut |index| *index = self.registers[index]);
         self.push(Instruction::Store { address, ty: self.kernel.values.ty(value), value: self.registers[&value] });
+    }
+
+    fn remark(&mut self, mut remark: Remark) {
+        if let Remark::Parts(values) | Remark::Output(_, values) = &mut remark {
+            values.iter_mut().for_each(|value| *value = self.registers[value]);
+        }
+        self.push(Instruction::Remark(remark));
     }
 
     fn branch(&mut self, branch: &If) {
@@ -199,7 +216,7 @@ impl Decoder<'_> {
         self.push_moves(&repeat.params, &repeat.next);
         // Subgroups take each turn together, so the one that is furthest back in the code is also furthest behind.
         if ir::contains(&repeat.body, &|stmt| matches!(stmt, Stmt::Barrier)) {
-            self.push(Instruction::Barrier);
+            self.push(Instruction::Gather);
         }
         self.push(Instruction::Repeat { start });
         exits.into_iter().for_each(|exit| self.land(exit));

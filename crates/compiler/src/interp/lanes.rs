@@ -1,5 +1,7 @@
 //! A subgroup's registers, and the operations that work across its lanes.
 
+use std::cell::Cell;
+
 use super::code::Code;
 use crate::ir::{self, Binary, Subgroup, Type, Value};
 
@@ -12,6 +14,7 @@ const MAX_LANES: usize = Mask::BITS as usize;
 type Row = [u64; MAX_LANES];
 
 /// The lanes of a mask, lowest first.
+#[inline]
 pub fn lanes(mut mask: Mask) -> impl Iterator<Item = usize> {
     std::iter::from_fn(move || {
         let lane = (mask != 0).then_some(mask.trailing_zeros() as usize);
@@ -26,26 +29,37 @@ pub struct Registers {
 }
 
 impl Registers {
-    pub fn new(code: &Code, width: usize) -> Self {
+    pub(super) fn new(code: &Code, width: usize) -> Self {
         let mut bits = vec![0; code.registers * width];
-        bits.chunks_mut(width).zip(&code.constants).for_each(|(row, &constant)| row.fill(constant));
+        bits.chunks_mut(width).zip(&code.constants).for_each(|(row, &(_, constant))| row.fill(constant));
         Self { bits, width }
     }
 
+    #[inline]
     pub fn get(&self, register: Value, lane: usize) -> u64 {
         self.bits[register.index() * self.width + lane]
     }
 
-    pub fn set(&mut self, register: Value, lane: usize, bits: u64) {
+    pub(super) fn set(&mut self, register: Value, lane: usize, bits: u64) {
         self.bits[register.index() * self.width + lane] = bits;
     }
 
     /// Sets the active lanes of a register, lowest first.
-    pub fn fill(&mut self, register: Value, active: Mask, mut value: impl FnMut(&Self, usize) -> u64) {
+    pub(super) fn fill(&mut self, register: Value, active: Mask, mut value: impl FnMut(&Self, usize) -> u64) {
         for lane in lanes(active) {
             let bits = value(self, lane);
             self.set(register, lane, bits);
         }
+    }
+
+    /// Sets the active lanes of a register to a pure function of some others.
+    #[inline(always)]
+    pub(super) fn map<const N: usize>(&mut self, to: Value, from: [Value; N], active: Mask, f: impl Fn([u64; N]) -> u64) {
+        let (width, bits) = (self.width, Cell::from_mut(&mut self.bits[..]).as_slice_of_cells());
+        let row = |register: Value| &bits[register.index() * width..][..width];
+        let (to, from) = (row(to), from.map(row));
+        let set = |lane: usize| to[lane].set(f(from.map(|row| row[lane].get())));
+        if active.count_ones() as usize == width { (0..width).for_each(set) } else { lanes(active).for_each(set) }
     }
 
     /// The active lanes in which a `Bool` holds.
@@ -53,7 +67,7 @@ impl Registers {
         lanes(active).fold(0, |mask, lane| mask | self.get(condition, lane) << lane)
     }
 
-    pub fn across(&self, op: Subgroup, ty: Type, active: Mask) -> Row {
+    pub(super) fn across(&self, op: Subgroup, ty: Type, active: Mask) -> Row {
         let combined = |op: Binary, value| {
             let identity = op.identity(ty).expect("a valid kernel combines lanes only with operations that can");
             (self.row(value, active, identity), identity)

@@ -2,7 +2,8 @@
 
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, Ordering};
 
-use crate::ir::{Kernel, MemoryId, Space, Type};
+use super::lanes::Registers;
+use crate::ir::{Address, Kernel, MemoryId, Space, Type};
 use crate::launch::{Launch, Mapping, Span};
 
 /// The bytes that the interpreter holds itself, for each of a kernel's memories.
@@ -41,7 +42,20 @@ pub struct Place {
 }
 
 impl Place {
-    fn within(self, len: u64) -> Option<std::ops::Range<usize>> {
+    /// `None` if an index is not below its count.
+    #[inline]
+    pub(super) fn of(address: &Address, ty: Type, registers: &Registers, first_owner: usize, lane: usize) -> Option<Place> {
+        let offset = address.terms.iter().try_fold(address.offset, |offset, term| {
+            let index = registers.get(term.index, lane);
+            let counted = term.count.is_none_or(|count| index < count.into());
+            counted.then_some(offset.wrapping_add(index.wrapping_mul(term.stride.into())))
+        })?;
+        Some(Place { memory: address.memory, offset, ty, owner: first_owner + lane })
+    }
+
+    /// Its bytes, if they all lie in a memory of that length.
+    #[inline]
+    pub fn within(self, len: u64) -> Option<std::ops::Range<usize>> {
         let end = self.offset.checked_add(self.ty.bytes().into()).filter(|&end| end <= len)?;
         Some(self.offset as usize..end as usize)
     }
@@ -77,7 +91,7 @@ macro_rules! with_atom {
 }
 
 impl Memories<'_> {
-    pub fn buffer_size(&self, memory: MemoryId) -> u64 {
+    pub(super) fn buffer_size(&self, memory: MemoryId) -> u64 {
         match self.storage.0[memory.0 as usize].0 {
             Space::Buffer { index, .. } => buffer(self.launch, index).len,
             _ => unreachable!("only a buffer has a size"),
@@ -93,7 +107,7 @@ impl Memories<'_> {
         }
     }
 
-    pub fn store(&mut self, place: Place, bits: u64) {
+    pub(super) fn store(&mut self, place: Place, bits: u64) {
         match self.cell(place) {
             Some(Cell::Shared(pointer)) => {
                 with_atom!(pointer, place.ty, |atom| atom.store(bits as _, Ordering::Relaxed))
@@ -104,7 +118,7 @@ impl Memories<'_> {
     }
 
     /// Atomically replaces what is there, and gives the old bits.
-    pub fn update(&mut self, place: Place, change: impl Fn(u64) -> u64) -> u64 {
+    pub(super) fn update(&mut self, place: Place, change: impl Fn(u64) -> u64) -> u64 {
         match self.cell(place) {
             Some(Cell::Shared(pointer)) => with_atom!(pointer, place.ty, |atom| {
                 let swapped =
@@ -159,9 +173,10 @@ fn widen(bits: impl Into<u64>) -> u64 {
 }
 
 fn read(bytes: &[u8]) -> u64 {
-    let mut word = [0; 8];
-    word[..bytes.len()].copy_from_slice(bytes);
-    u64::from_le_bytes(word)
+    match *bytes {
+        [a, b, c, d] => u32::from_le_bytes([a, b, c, d]).into(),
+        _ => bytes.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte)),
+    }
 }
 
 fn write(bytes: &mut [u8], bits: u64) {

@@ -6,14 +6,18 @@
 mod code;
 mod lanes;
 mod memory;
+mod observer;
 mod subgroup;
 
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use self::code::{Code, Instruction};
-use self::memory::{Memories, Storage};
+pub use self::code::{Code, Instruction, Move};
+pub use self::lanes::{Mask, Registers, lanes};
+use self::memory::Storage;
+pub use self::memory::{Memories, Place};
+pub use self::observer::{Observer, View};
 use self::subgroup::{Cancelled, Subgroup};
-use crate::ir::{Builtin, Kernel};
+use crate::ir::{Builtin, Kernel, Space};
 use crate::launch::Launch;
 
 /// Runs one kernel's workgroups, one at a time. Each thread needs its own.
@@ -29,9 +33,7 @@ pub struct Interpreter {
 impl Interpreter {
     pub fn new(kernel: &Kernel) -> Self {
         let code = Code::new(kernel);
-        let waits = code.instructions.iter().any(|instruction| matches!(instruction, Instruction::Barrier));
-        let together = if waits { kernel.invocations() } else { kernel.invocations().min(kernel.subgroup_size) };
-        let (together, width) = (together as usize, kernel.subgroup_size as usize);
+        let (together, width) = (Self::invocations_at_once(kernel), kernel.subgroup_size as usize);
         Self {
             subgroups: (0..together).step_by(width).map(|first| Subgroup::new(&code, width, first)).collect(),
             storage: Storage::new(kernel, together),
@@ -41,6 +43,27 @@ impl Interpreter {
         }
     }
 
+    /// How many invocations have registers and private memory at a time.
+    pub fn invocations_at_once(kernel: &Kernel) -> usize {
+        let all = kernel.invocations();
+        (if kernel.has_barriers() { all } else { all.min(kernel.subgroup_size) }) as usize
+    }
+
+    /// The bytes of workgroup and private memory that an interpreter of the kernel holds.
+    pub fn footprint(kernel: &Kernel) -> u64 {
+        let at_once = Self::invocations_at_once(kernel) as u64;
+        let sizes = kernel.memories.iter().map(|memory| match memory.space {
+            Space::Workgroup { bytes, .. } => u64::from(bytes),
+            Space::Private { bytes } => u64::from(bytes) * at_once,
+            _ => 0,
+        });
+        sizes.fold(0, u64::saturating_add)
+    }
+
+    pub fn code(&self) -> &Code {
+        &self.code
+    }
+
     /// Runs a workgroup to its end, or until the launch is cancelled.
     ///
     /// # Safety
@@ -48,6 +71,14 @@ impl Interpreter {
     /// The kernel passes [`verify`](crate::ir::verify). `launch` keeps the promises of [`Launch`] for it, and the
     /// buffers that it writes are writable.
     pub unsafe fn run(&mut self, launch: &Launch, group: [u32; 3]) {
+        // SAFETY: the caller's promise.
+        unsafe { self.run_observed(launch, group, &mut ()) }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`run`](Self::run).
+    pub unsafe fn run_observed(&mut self, launch: &Launch, group: [u32; 3], observer: &mut impl Observer) {
         // SAFETY: the caller vouches for the launch.
         let (memories, cancel) = unsafe { (self.storage.start(launch), &*launch.cancel) };
         let mut workgroup = Workgroup { id: group, size: self.workgroup_size, groups: launch.groups, memories, cancel };
@@ -56,18 +87,24 @@ impl Interpreter {
             for (subgroup, first) in self.subgroups.iter_mut().zip((first..).step_by(width as usize)) {
                 subgroup.start(first, width.min(invocations - first));
             }
-            if workgroup.is_cancelled() || finish(&mut self.subgroups, &self.code, &mut workgroup).is_err() {
+            if workgroup.is_cancelled() || finish(&mut self.subgroups, &self.code, &mut workgroup, observer).is_err() {
                 return;
             }
         }
     }
 }
 
-fn finish(subgroups: &mut [Subgroup], code: &Code, workgroup: &mut Workgroup) -> Result<(), Cancelled> {
-    let end = code.instructions.len();
-    while let Some(earliest) = subgroups.iter().map(|subgroup| subgroup.position).min().filter(|&at| at < end) {
+fn finish(subgroups: &mut [Subgroup], code: &Code, workgroup: &mut Workgroup, observer: &mut impl Observer) -> Result<(), Cancelled> {
+    while let Some(earliest) = subgroups.iter().map(|subgroup| subgroup.position).min() {
+        if earliest > 0 && matches!(code.instructions[earliest - 1], Instruction::Barrier) {
+            let waiting = subgroups.iter().filter(|subgroup| subgroup.position == earliest);
+            observer.barrier(earliest - 1, waiting.map(|subgroup| (subgroup.first, subgroup.active)));
+        }
+        if earliest == code.instructions.len() {
+            break;
+        }
         for subgroup in subgroups.iter_mut().filter(|subgroup| subgroup.position == earliest) {
-            subgroup.advance(code, workgroup)?;
+            subgroup.advance(code, workgroup, observer)?;
         }
     }
     Ok(())

@@ -6,20 +6,34 @@ use super::Workgroup;
 use super::code::{Code, Instruction, Move};
 use super::lanes::{Mask, Registers, lanes};
 use super::memory::Place;
-use crate::ir::{self, Address, Atomic, Op, Type, Value};
+use super::observer::{Observer, View};
+use crate::ir::{self, Address, Atomic, Binary, Compare, Op, Type, Value};
+
+/// Repeats `$body` for each listed operation and type, which it then sees as constants, and once for all the rest.
+macro_rules! specialised {
+    (($op:ident, $ty:ident): $family:ident[$($known_op:ident $known_ty:ident),*], $body:expr) => {
+        match ($op, $ty) {
+            $(($family::$known_op, Type::$known_ty) => {
+                let ($op, $ty) = ($family::$known_op, Type::$known_ty);
+                $body
+            })*
+            _ => $body,
+        }
+    };
+}
 
 pub struct Cancelled;
 
 pub struct Subgroup {
     registers: Registers,
     /// The local index of lane 0.
-    first: u32,
+    pub first: u32,
     /// The private memory of lane 0.
     first_owner: usize,
     /// The next instruction.
     pub position: usize,
     /// Not 0 at any instruction that does work.
-    active: Mask,
+    pub active: Mask,
     /// What `active` was at the start of each enclosing `If` and `Loop`.
     saved: Vec<Mask>,
     /// Values on their way between registers.
@@ -39,8 +53,11 @@ impl Subgroup {
     }
 
     /// Runs to just past a barrier, or to the end.
-    pub fn advance(&mut self, code: &Code, workgroup: &mut Workgroup) -> Result<(), Cancelled> {
+    pub fn advance(&mut self, code: &Code, workgroup: &mut Workgroup, observer: &mut impl Observer) -> Result<(), Cancelled> {
         while let Some(instruction) = code.instructions.get(self.position) {
+            let Self { first, first_owner, active, ref registers, .. } = *self;
+            let memories = &mut workgroup.memories;
+            observer.instruction(self.position, instruction, View { first, first_owner, active, registers, memories });
             self.position += 1;
             match *instruction {
                 Instruction::Let { to, ty, operand, ref op } => self.define(to, ty, operand, op, workgroup),
@@ -63,7 +80,8 @@ impl Subgroup {
                 Instruction::Repeat { .. } if workgroup.is_cancelled() => return Err(Cancelled),
                 Instruction::Repeat { start } => self.position = start,
                 Instruction::End => self.active = self.saved.pop().expect("an `If` or a `Loop` came first"),
-                Instruction::Barrier => break,
+                Instruction::Barrier | Instruction::Gather => break,
+                Instruction::Remark(_) => {}
                 Instruction::DeviceFence => fence(Ordering::SeqCst),
             }
         }
@@ -78,10 +96,13 @@ impl Subgroup {
     }
 
     fn move_all(&mut self, moves: &[Move], active: Mask) {
-        for lane in lanes(active) {
-            self.moving.clear();
-            self.moving.extend(moves.iter().map(|each| self.registers.get(each.from, lane)));
-            moves.iter().zip(&self.moving).for_each(|(each, &bits)| self.registers.set(each.to, lane, bits));
+        self.moving.clear();
+        for each in moves {
+            self.moving.extend(lanes(active).map(|lane| self.registers.get(each.from, lane)));
+        }
+        let mut moving = self.moving.iter();
+        for each in moves {
+            lanes(active).zip(&mut moving).for_each(|(lane, &bits)| self.registers.set(each.to, lane, bits));
         }
     }
 
@@ -92,19 +113,24 @@ impl Subgroup {
                 registers.fill(to, active, |_, i| workgroup.builtin(builtin, first + i as u32).into())
             }
             Op::Size(memory) => registers.fill(to, active, |_, _| workgroup.memories.buffer_size(memory)),
-            Op::Unary(op, a) => registers.fill(to, active, |r, i| ir::unary(op, ty, r.get(a, i))),
-            Op::Binary(op, a, b) => registers.fill(to, active, |r, i| ir::binary(op, ty, r.get(a, i), r.get(b, i))),
-            Op::Compare(op, a, b) => {
-                registers.fill(to, active, |r, i| ir::compare(op, operand, r.get(a, i), r.get(b, i)).into())
-            }
-            Op::Convert(op, a) => registers.fill(to, active, |r, i| ir::convert(op, operand, ty, r.get(a, i))),
-            Op::Fma(a, b, c) => registers.fill(to, active, |r, i| ir::fma(ty, r.get(a, i), r.get(b, i), r.get(c, i))),
-            Op::Select(c, a, b) => registers.fill(to, active, |r, i| r.get(if r.get(c, i) != 0 { a } else { b }, i)),
+            Op::Unary(op, a) => registers.map(to, [a], active, |[a]| ir::unary(op, ty, a)),
+            Op::Binary(op, a, b) => specialised!(
+                (op, ty): Binary[Add I32, Sub I32, Mul I32, And I32, Or I32, Xor I32, Shl I32, LShr I32, SMin I32, SMax I32,
+                    FAdd F32, FSub F32, FMul F32, FDiv F32, And Bool, Or Bool],
+                registers.map(to, [a, b], active, |[a, b]| ir::binary(op, ty, a, b))
+            ),
+            Op::Compare(op, a, b) => specialised!(
+                (op, operand): Compare[Eq I32, Ne I32, ULt I32, ULe I32, SLt I32, SLe I32, FLt F32, FLe F32],
+                registers.map(to, [a, b], active, |[a, b]| ir::compare(op, operand, a, b).into())
+            ),
+            Op::Convert(op, a) => registers.map(to, [a], active, |[a]| ir::convert(op, operand, ty, a)),
+            Op::Fma(a, b, c) => registers.map(to, [a, b, c], active, |[a, b, c]| ir::fma(ty, a, b, c)),
+            Op::Select(c, a, b) => registers.map(to, [c, a, b], active, |[c, a, b]| if c != 0 { a } else { b }),
             Op::Load(ref address) => registers.fill(to, active, |r, i| {
-                place(r, address, ty, owner, i).map_or(0, |place| workgroup.memories.load(place, Ordering::Relaxed))
+                Place::of(address, ty, r, owner, i).map_or(0, |place| workgroup.memories.load(place, Ordering::Relaxed))
             }),
             Op::Atomic(op, ref address) => registers.fill(to, active, |r, i| {
-                place(r, address, ty, owner, i).map_or(0, |place| atomic(op, place, |value| r.get(value, i), workgroup))
+                Place::of(address, ty, r, owner, i).map_or(0, |place| atomic(op, place, |value| r.get(value, i), workgroup))
             }),
             Op::Subgroup(op) => {
                 let row = registers.across(op, ty, active);
@@ -115,21 +141,11 @@ impl Subgroup {
 
     fn store(&self, address: &Address, ty: Type, value: Value, workgroup: &mut Workgroup) {
         for lane in lanes(self.active) {
-            if let Some(place) = place(&self.registers, address, ty, self.first_owner, lane) {
+            if let Some(place) = Place::of(address, ty, &self.registers, self.first_owner, lane) {
                 workgroup.memories.store(place, self.registers.get(value, lane));
             }
         }
     }
-}
-
-/// `None` if an index is not below its count.
-fn place(registers: &Registers, address: &Address, ty: Type, first_owner: usize, lane: usize) -> Option<Place> {
-    let offset = address.terms.iter().try_fold(address.offset, |offset, term| {
-        let index = registers.get(term.index, lane);
-        let counted = term.count.is_none_or(|count| index < count.into());
-        counted.then_some(offset.wrapping_add(index.wrapping_mul(term.stride.into())))
-    })?;
-    Some(Place { memory: address.memory, offset, ty, owner: first_owner + lane })
 }
 
 fn atomic(op: Atomic, place: Place, get: impl Fn(Value) -> u64, workgroup: &mut Workgroup) -> u64 {

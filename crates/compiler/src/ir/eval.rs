@@ -6,6 +6,7 @@ use super::{Binary, Compare, Convert, Type, Unary};
 
 impl Type {
     /// The float with these bits. Every float type widens exactly.
+    #[inline]
     pub fn float(self, bits: u64) -> f64 {
         match self {
             Type::F16 => f16::from_bits(bits as u16).to_f64(),
@@ -15,6 +16,7 @@ impl Type {
     }
 
     /// The bits of the float nearest to `value`.
+    #[inline]
     pub fn float_bits(self, value: f64) -> u64 {
         match self {
             Type::F16 => f16::from_f32(round_to_odd(value)).to_bits().into(),
@@ -55,6 +57,7 @@ impl Binary {
     }
 }
 
+#[inline(always)]
 pub fn unary(op: Unary, ty: Type, a: u64) -> u64 {
     let spare = 64 - ty.bits();
     let function: fn(f64) -> f64 = match op {
@@ -92,6 +95,7 @@ pub fn unary(op: Unary, ty: Type, a: u64) -> u64 {
     ty.float_bits(function(ty.float(a)))
 }
 
+#[inline(always)]
 pub fn binary(op: Binary, ty: Type, a: u64, b: u64) -> u64 {
     let (sa, sb) = (ty.signed(a), ty.signed(b));
     let shift = b % u64::from(ty.bits());
@@ -131,6 +135,7 @@ pub fn binary(op: Binary, ty: Type, a: u64, b: u64) -> u64 {
 }
 
 /// `ty` is the type of the operands.
+#[inline(always)]
 pub fn compare(op: Compare, ty: Type, a: u64, b: u64) -> bool {
     match op {
         Compare::Eq => a == b,
@@ -146,6 +151,7 @@ pub fn compare(op: Compare, ty: Type, a: u64, b: u64) -> bool {
     }
 }
 
+#[inline(always)]
 pub fn convert(op: Convert, from: Type, to: Type, a: u64) -> u64 {
     let bits = match op {
         Convert::Truncate | Convert::ZeroExtend | Convert::Bitcast => a,

@@ -26,6 +26,7 @@ mod eval;
 mod op;
 mod print;
 mod query;
+mod remark;
 mod verify;
 mod walk;
 
@@ -33,6 +34,7 @@ pub use builder::Builder;
 pub use eval::{binary, compare, convert, fma, unary};
 pub use op::*;
 pub use query::size;
+pub use remark::{Cause, Format, Prints, Reach, Remark};
 use rustc_hash::FxHashMap;
 pub use verify::{Invalid, verify};
 pub use walk::{contains, walk, walk_mut};
@@ -53,6 +55,8 @@ pub struct Kernel {
     pub memories: Vec<Memory>,
     /// The names that `Location::file` refers to.
     pub files: Vec<String>,
+    /// Present if the shader prints.
+    pub prints: Option<Prints>,
     pub values: Values,
     pub body: Vec<Stmt>,
 }
@@ -150,6 +154,7 @@ pub enum Origin {
 pub struct Values {
     entries: Vec<(Type, Origin)>,
     interned: FxHashMap<(Type, Origin), Value>,
+    undefined: FxHashMap<(Type, Cause), Value>,
 }
 
 impl Values {
@@ -165,6 +170,18 @@ impl Values {
 
     pub fn uninitialised(&mut self, ty: Type) -> Value {
         self.intern(ty, Origin::Uninitialised)
+    }
+
+    /// An uninitialised value that stands for this cause alone.
+    pub fn undefined(&mut self, ty: Type, cause: &Cause) -> Value {
+        *self.undefined.entry((ty, cause.clone())).or_insert_with(|| {
+            self.entries.push((ty, Origin::Uninitialised));
+            Value(self.entries.len() as u32 - 1)
+        })
+    }
+
+    pub fn causes(&self) -> impl Iterator<Item = (Value, &Cause)> {
+        self.undefined.iter().map(|((_, cause), &value)| (value, cause))
     }
 
     pub fn dead(&mut self, ty: Type) -> Value {
@@ -221,6 +238,7 @@ pub enum Stmt {
     },
     /// The source of the statements that follow.
     Line(Location),
+    Remark(Remark),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -247,7 +265,7 @@ pub struct Loop {
     pub results: Vec<Value>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Location {
     pub file: u32,
     pub line: u32,

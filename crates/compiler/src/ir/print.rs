@@ -8,7 +8,7 @@ use std::fmt::{self, Debug, Display};
 use rustc_hash::FxHashMap;
 
 use super::{
-    Address, Arm, Atomic, Builtin, If, Kernel, Loop, Memory, Op, Origin, Space, Stmt, Subgroup, Type, Value, walk,
+    Address, Arm, Atomic, Builtin, If, Kernel, Loop, Memory, Op, Origin, Remark, Space, Stmt, Subgroup, Type, Value, walk,
 };
 
 impl Display for Type {
@@ -108,6 +108,9 @@ impl<'a> Printer<'a> {
             Stmt::Barrier => "barrier".into(),
             Stmt::Fence { device: true } => "fence device".into(),
             Stmt::Fence { device: false } => "fence".into(),
+            Stmt::Remark(Remark::Parts(values)) => self.call("remark parts", values),
+            Stmt::Remark(Remark::Output(memory, values)) => self.call(&format!("remark output m{}", memory.0), values),
+            Stmt::Remark(remark) => format!("remark {}", lowercase(remark)),
             Stmt::Line(at) => {
                 format!("line {:?}:{}", self.kernel.files.get(at.file as usize).map_or("?", String::as_str), at.line)
             }

@@ -56,6 +56,10 @@ impl Space {
 }
 
 impl Kernel {
+    pub fn has_barriers(&self) -> bool {
+        self.body.iter().any(Stmt::has_barrier)
+    }
+
     pub fn is_private(&self, memory: MemoryId) -> bool {
         matches!(self.memory(memory).space, Space::Private { .. })
     }

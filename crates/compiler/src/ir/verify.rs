@@ -2,7 +2,7 @@
 
 use super::print::Printer;
 use super::{
-    Address, Arm, Atomic, Binary, Builtin, Compare, Convert, Kernel, Loop, MemoryId, Op, Origin, Space, Stmt, Subgroup,
+    Address, Arm, Atomic, Binary, Builtin, Compare, Convert, Kernel, Loop, MemoryId, Op, Origin, Remark, Space, Stmt, Subgroup,
     Type, Unary, Value,
 };
 
@@ -104,7 +104,10 @@ impl Verifier<'_> {
             Stmt::Line(at) => {
                 require!((at.file as usize) < self.kernel.files.len(), "there is no file {}", at.file);
             }
-            Stmt::Barrier | Stmt::Fence { .. } => {}
+            Stmt::Remark(Remark::Parts(values) | Remark::Output(_, values)) => {
+                values.iter().try_for_each(|&value| self.used(value).map(drop))?;
+            }
+            Stmt::Barrier | Stmt::Fence { .. } | Stmt::Remark(_) => {}
         }
         self.define(stmt.results())
     }

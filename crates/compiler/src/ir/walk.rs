@@ -1,6 +1,6 @@
 //! Traversals that passes share.
 
-use super::{Address, Atomic, Op, Stmt, Subgroup, Value};
+use super::{Address, Atomic, Op, Remark, Stmt, Subgroup, Value};
 
 /// Writes the shared and the mutable form of a traversal from one text.
 macro_rules! operands {
@@ -62,7 +62,8 @@ macro_rules! operands {
                         visit(condition);
                         results.into_iter().for_each(visit);
                     }
-                    Stmt::Barrier | Stmt::Fence { .. } | Stmt::Line(_) => {}
+                    Stmt::Remark(Remark::Parts(values) | Remark::Output(_, values)) => values.into_iter().for_each(visit),
+                    Stmt::Barrier | Stmt::Fence { .. } | Stmt::Line(_) | Stmt::Remark(_) => {}
                 }
             }
         }

@@ -11,7 +11,7 @@ use crate::front::lowerer::{Lowerer, Scalars};
 use crate::front::notes::Writes;
 use crate::front::ops::{pick, replace};
 use crate::front::shape::stored;
-use crate::ir::{Address, Atomic, Binary, Compare, Convert, MemoryId, Op, Space, Stmt, Term, Type, Value};
+use crate::ir::{Address, Atomic, Binary, Compare, Convert, MemoryId, Op, Remark, Space, Stmt, Term, Type, Value};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Access {
@@ -22,11 +22,20 @@ pub enum Access {
 impl Lowerer<'_> {
     pub fn load(&mut self, pointer: &Pointer) -> Result<Scalars> {
         if pointer.is_in_memory() {
-            return self.leaves(pointer.place)?.into_iter().map(|leaf| self.load_leaf(pointer, leaf)).collect();
+            let leaves = self.leaves(pointer.place)?.into_iter();
+            let scalars = leaves.map(|leaf| self.load_leaf(pointer, leaf)).collect::<Result<Scalars>>()?;
+            if scalars.len() > 1 && !pointer.is_in_buffer() {
+                self.remark(Remark::Parts(scalars.to_vec()));
+            }
+            return Ok(scalars);
         }
         let (all, range) = self.held(pointer)?;
         Ok(match pointer.terms.first() {
-            Some(term) => [pick(&mut self.builder(), &all[range], term.index)].into(),
+            Some(term) => {
+                let mut picked = [pick(&mut self.builder(), &all[range.clone()], term.index)];
+                self.check_component(&mut picked, pointer.variable, term.index, range.len());
+                picked.into()
+            }
             None if range.len() == all.len() => all,
             None => all[range].into(),
         })
@@ -56,7 +65,11 @@ impl Lowerer<'_> {
             Base::Values(variable) => {
                 let (all, range) = self.held(pointer)?;
                 let new = match (pointer.terms.first(), scalars) {
-                    (Some(term), &[value]) => replace(&mut self.builder(), &all[range.clone()], term.index, value),
+                    (Some(term), &[value]) => {
+                        let mut new = replace(&mut self.builder(), &all[range.clone()], term.index, value);
+                        self.check_component(&mut new, Some(variable), term.index, range.len());
+                        new
+                    }
                     _ => scalars.to_vec(),
                 };
                 self.spend(all.len() / 8)?;
@@ -68,10 +81,22 @@ impl Lowerer<'_> {
             }
             _ if self.is_table(pointer) => Ok(()),
             _ => {
+                self.remark_output(pointer, scalars)?;
                 let leaves = self.leaves(pointer.place)?;
                 leaves.into_iter().zip(scalars).try_for_each(|(leaf, &value)| self.store_leaf(pointer, leaf, value))
             }
         }
+    }
+
+    fn remark_output(&mut self, pointer: &Pointer, scalars: &[Value]) -> Result<()> {
+        // A large copy goes piece by piece, and any piece may be one that was never written.
+        if self.options.remarks && pointer.is_in_buffer() && self.variables.large_copies == 0 {
+            self.in_each_memory(pointer, Access::Write, None, |this, memory| {
+                this.remark(Remark::Output(memory, scalars.to_vec()));
+                Ok(None)
+            })?;
+        }
+        Ok(())
     }
 
     /// The scalars of a variable that is not in memory, and those that the pointer may mean.
@@ -94,7 +119,8 @@ impl Lowerer<'_> {
         let ty = stored(leaf.ty);
         let value = self.in_each_memory(pointer, Access::Read, Some(ty), |this, memory| {
             let address = this.address(pointer, memory, leaf)?;
-            let coherent = leaf.coherent && pointer.is_in_buffer();
+            // To a checker it is a plain load, which may race.
+            let coherent = leaf.coherent && pointer.is_in_buffer() && !this.options.remarks;
             let op = if coherent { Op::Atomic(Atomic::Load, address) } else { Op::Load(address) };
             Ok(Some(this.builder().define(ty, op)))
         })?;

@@ -6,7 +6,7 @@ use spirv::{MemorySemantics, Op, Scope, StorageClass};
 use super::access::Access;
 use crate::front::lowerer::Lowerer;
 use crate::front::{Result, unsupported};
-use crate::ir::{self, Atomic, Binary, Stmt, Type};
+use crate::ir::{self, Atomic, Binary, Remark, Stmt, Type};
 
 impl Lowerer<'_> {
     pub fn atomic(&mut self, inst: &Instruction) -> Result<()> {
@@ -17,6 +17,7 @@ impl Lowerer<'_> {
         let [leaf] = self.leaves(pointer.place)?[..] else { return Err(unsupported("an atomic on a vector")) };
         let atomic = self.atomic_kind(inst, leaf.ty)?;
         let access = if atomic == Atomic::Load { Access::Read } else { Access::Write };
+        self.remark_release(inst, if inst.op == Op::AtomicStore { 1 } else { 3 })?;
         let old = self.in_each_memory(&pointer, access, Some(leaf.ty), |this, memory| {
             let address = this.address(&pointer, memory, leaf)?;
             Ok(Some(this.builder().define(leaf.ty, ir::Op::Atomic(atomic, address))))
@@ -58,6 +59,11 @@ impl Lowerer<'_> {
         let semantics = MemorySemantics::from_bits_truncate(self.literal(inst, at + 1)? as u32);
         let device = semantics.contains(MemorySemantics::UNIFORM_MEMORY)
             && matches!(self.scope(inst, at)?, Scope::CrossDevice | Scope::Device | Scope::QueueFamily);
+        self.remark_release(inst, at)?;
+        // Shaders that count on lockstep have a subgroup's memory barrier stand alone.
+        if self.scope(inst, 0)? == Scope::Subgroup {
+            self.remark(Remark::SubgroupBarrier);
+        }
         match if waits { self.scope(inst, 0)? } else { Scope::Invocation } {
             Scope::Subgroup | Scope::Invocation => self.emit(Stmt::Fence { device }),
             Scope::Workgroup => {

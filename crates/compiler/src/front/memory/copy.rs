@@ -106,6 +106,13 @@ impl Lowerer<'_> {
             };
             return self.write(target, &scalars);
         }
+        self.variables.large_copies += 1;
+        self.copy_parts(target, source)?;
+        self.variables.large_copies -= 1;
+        Ok(())
+    }
+
+    fn copy_parts(&mut self, target: &Pointer, source: Option<&Pointer>) -> Result<()> {
         self.spend(4)?;
         match self.program.ty(target.pointee())? {
             Declared::Struct(members) => (0..members.len() as u64).try_for_each(|index| {

@@ -118,6 +118,8 @@ impl Lowerer<'_> {
             _ => {
                 // The buffer's own bounds keep its first index safe, and it often runs past the declared length.
                 let open = pointer.is_in_buffer() && pointer.terms.is_empty() && !self.program.is_constant(id);
+                // A checker allows that only to an array of one, which is how some languages spell a runtime array.
+                let open = open && !(self.options.remarks && ty.parts() > Some(1));
                 self.element(pointer, index, ty.parts().filter(|_| !open))
             }
         }

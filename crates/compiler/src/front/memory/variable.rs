@@ -12,7 +12,7 @@ use crate::front::lowerer::{Item, Lowerer};
 use crate::front::notes::Writes;
 use crate::front::shape::stored;
 use crate::front::{Error, MAX_PRIVATE_BYTES, MAX_WORKGROUP_BYTES, Result, unsupported};
-use crate::ir::{Memory, MemoryId, Space};
+use crate::ir::{Memory, MemoryId, Remark, Space};
 
 /// A variable or a value with more scalars than this stays in memory.
 pub const MAX_PROMOTED: u64 = 512;
@@ -42,6 +42,8 @@ pub struct Variables {
     private_bytes: u64,
     /// Whether a variable pointer has been followed.
     pub(super) chosen: bool,
+    /// How many copies are being taken apart.
+    pub(super) large_copies: u32,
 }
 
 impl Lowerer<'_> {
@@ -98,8 +100,10 @@ impl Lowerer<'_> {
             None => self.allocate(id, variable)?,
         };
         if !pointer.is_in_memory() {
-            let scalars = self.uninitialised(pointer.pointee())?;
+            let scalars = self.unwritten(id, pointer.pointee())?;
             self.state.insert(id, scalars);
+        } else if let (Base::Memory(memory), StorageClass::Function) = (&pointer.base, variable.class) {
+            self.remark(Remark::Declare(*memory));
         }
         if let Some(initializer) = variable.initializer {
             let item = self.item(initializer)?;

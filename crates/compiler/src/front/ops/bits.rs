@@ -63,9 +63,9 @@ fn insert_field(b: &mut Builder, [base, field, offset, count]: [Value; 4]) -> Va
     let mask = b.binary(Binary::LShr, ones, spare);
     let mask = unless_zero(b, count, mask, 0);
     let (mask, field) = (shift(b, Binary::Shl, mask, offset), shift(b, Binary::Shl, field, offset));
-    let changes = b.binary(Binary::Xor, base, field);
-    let changes = b.binary(Binary::And, changes, mask);
-    b.binary(Binary::Xor, base, changes)
+    let outside = b.unary(Unary::Not, mask);
+    let (kept, field) = (b.binary(Binary::And, base, outside), b.binary(Binary::And, field, mask));
+    b.binary(Binary::Or, kept, field)
 }
 
 fn extract_field(b: &mut Builder, down: Binary, [base, offset, count]: [Value; 3]) -> Value {

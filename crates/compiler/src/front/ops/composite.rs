@@ -57,11 +57,15 @@ impl Lowerer<'_> {
             }
             Op::VectorExtractDynamic => {
                 let (vector, index) = (self.vector(inst, 2)?, self.index(inst.word(3)?)?);
-                vec![pick(&mut self.builder(), &vector, index)]
+                let mut picked = vec![pick(&mut self.builder(), &vector, index)];
+                self.check_component(&mut picked, None, index, vector.len());
+                picked
             }
             Op::VectorInsertDynamic => {
                 let (vector, value, index) = (self.vector(inst, 2)?, self.scalar(inst, 3)?, self.index(inst.word(4)?)?);
-                replace(&mut self.builder(), &vector, index, value)
+                let mut replaced = replace(&mut self.builder(), &vector, index, value);
+                self.check_component(&mut replaced, None, index, vector.len());
+                replaced
             }
             _ => return Ok(None),
         }))

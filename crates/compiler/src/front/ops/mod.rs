@@ -8,10 +8,12 @@ mod glsl;
 mod linear;
 mod pack;
 pub mod rounding;
+mod print;
 mod subgroup;
 
 pub use bits::resize;
 pub use composite::{pick, replace};
+pub use glsl::FIRST;
 use gpufs_spirv::Instruction;
 use spirv::Op;
 pub use subgroup::{ballot_words, lane, lanes_below};
@@ -65,7 +67,8 @@ impl Lowerer<'_> {
             CompositeExtract => self.extract(inst),
             ExtInst | ExtInstWithForwardRefsKHR => self.extended(inst),
             _ => {
-                let scalars = self.computation(inst)?;
+                let mut scalars = self.computation(inst)?;
+                self.check_arithmetic(inst, &mut scalars)?;
                 self.define(inst, scalars)
             }
         }
@@ -85,9 +88,11 @@ impl Lowerer<'_> {
     fn extended(&mut self, inst: &Instruction) -> Result<()> {
         match self.program.import(inst.word(2)?) {
             Some("GLSL.std.450") => {
-                let scalars = self.glsl(inst)?;
+                let mut scalars = self.glsl(inst)?;
+                self.check_arithmetic(inst, &mut scalars)?;
                 self.define(inst, scalars)
             }
+            Some("NonSemantic.DebugPrintf") if self.options.prints => self.print(inst),
             Some(set) if set.starts_with("NonSemantic.") || set.contains("DebugInfo") => Ok(()),
             Some(set) => Err(unsupported(format!("the instruction set {set:?}"))),
             None => Err(self.invalid("names no instruction set")),
@@ -100,7 +105,7 @@ impl Lowerer<'_> {
     }
 
     /// Applies `op` to each component of the `N` operands from word `at` on. A scalar serves for every component.
-    fn each<const N: usize, T>(
+    pub(super) fn each<const N: usize, T>(
         &mut self,
         inst: &Instruction,
         at: usize,

@@ -161,7 +161,9 @@ impl Lowerer<'_> {
             }
             _ => operand,
         };
-        self.each(inst, at, |b, [value]| across(b, Subgroup::Shuffle { value, lane }, value))
+        let mut scalars = self.each(inst, at, |b, [value]| across(b, Subgroup::Shuffle { value, lane }, value))?;
+        self.check_lane(&mut scalars, lane);
+        Ok(scalars)
     }
 }
 

@@ -102,7 +102,7 @@ impl Simplifier<'_> {
                     }
                 }
                 Stmt::Barrier | Stmt::Fence { .. } => self.body.push(stmt.clone()),
-                Stmt::Line(_) => {}
+                Stmt::Line(_) | Stmt::Remark(_) => {}
             }
             self.note_writes(stmt);
         }
