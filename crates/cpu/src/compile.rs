@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use gpufs_compiler::{front, ir};
-use gpufs_device::{Compiled, Error, Result};
+use gpufs_device::{Compiled, Result};
+use gpufs_host::refused;
 use gpufs_spirv::{Module, Program, Specialization};
 
 use crate::Backend;
@@ -13,15 +14,9 @@ use crate::dump::Dump;
 use crate::kernel::CpuKernel;
 use crate::unwind;
 
-pub const MAX_PUSH_BYTES: u64 = 4096;
-
 pub struct Compiler {
     pub backend: Backend,
     pub dump: Option<PathBuf>,
-}
-
-pub fn refused(cause: impl ToString) -> Error {
-    Error::Refused(cause.to_string())
 }
 
 /// Times the stages of a compile, for its line in the log.
@@ -70,11 +65,8 @@ impl Compiler {
     }
 
     fn kernel(&self, program: &Program, entry: usize, dump: Option<Dump>, watch: &mut Stopwatch) -> Result<CpuKernel> {
-        let push_bytes = program.interface().entries[entry].push.as_ref().map_or(0, |block| block.size());
-        if push_bytes > MAX_PUSH_BYTES {
-            return Err(refused(format!("the push constants take {push_bytes} bytes; the limit is {MAX_PUSH_BYTES}")));
-        }
-        let kernel = front::lower(program, entry, ir::SUBGROUP_SIZE).map_err(refused)?;
+        let options = front::Options { subgroup_size: ir::SUBGROUP_SIZE, prints: true, remarks: false };
+        let kernel = gpufs_host::lower(program, entry, options)?;
         if let Some(dump) = &dump {
             dump.write("ir", &kernel)?;
         }

@@ -1,18 +1,17 @@
 //! One dispatch, as the pool's threads share it.
 
-use std::any::Any;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
-use gpufs_compiler::launch::{LARGE_BUFFER_BYTES, Launch, Mapping, Span};
-use gpufs_device::{Cancel, Dispatch, Error, Groups, Kernel, Range, Resident, Result};
+use gpufs_compiler::launch::{LARGE_BUFFER_BYTES, Launch};
+use gpufs_device::{Cancel, Dispatch, Error, Result};
+use gpufs_host::Arguments;
 use parking_lot::Mutex;
 
 use crate::grid::{Apart, Chunk, Grid};
 use crate::kernel::{CpuKernel, Program};
-use crate::memory;
 use crate::pool::{Helpers, Pool, Task, spin_then_park};
 use crate::workspace::Workspace;
 
@@ -23,40 +22,26 @@ const SCRATCH_BUDGET_BYTES: u64 = 2 << 30;
 
 /// Runs a dispatch to its end, and gives the time that took.
 pub fn run(pool: &Pool, dispatch: &Dispatch, cancel: &Cancel) -> Result<Duration> {
-    let kernel: &CpuKernel = (&*dispatch.kernel as &dyn Any)
-        .downcast_ref()
-        .ok_or_else(|| Error::Failed("the kernel belongs to another device".into()))?;
-    let mut spans = dispatch.bindings.iter().map(span).collect::<Result<Vec<_>>>()?;
-    if spans.len() != kernel.buffers() {
-        return Err(Error::Failed(format!("the kernel takes {} buffers, not {}", kernel.buffers(), spans.len())));
-    }
-    let size = kernel.workgroup_size();
-    let groups = groups(&dispatch.groups, size)?;
-    match dispatch.groups {
-        _ if groups.contains(&0) => Ok(Duration::ZERO),
-        Groups::Items([x, y, z]) if x % size[0] != 0 || y % size[1] != 0 || z % size[2] != 0 => {
-            let items = Apart([x, y, z]);
-            spans.push(Span { base: items.0.as_ptr().cast_mut().cast(), len: size_of_val(&items.0) as u64 });
-            launch(pool, &*kernel.guarded()?, spans, dispatch, groups, cancel)
-        }
-        _ => launch(pool, kernel, spans, dispatch, groups, cancel),
-    }
+    let kernel: &CpuKernel = gpufs_host::kernel_of(dispatch)?;
+    let Some(arguments) = Arguments::new(dispatch, kernel.signature())? else { return Ok(Duration::ZERO) };
+    let guarded = arguments.is_partial().then(|| kernel.guarded()).transpose()?;
+    launch(pool, guarded.as_deref().unwrap_or(kernel), arguments, cancel, |arguments| kernel.log_prints(arguments))
 }
 
+/// Calls `ended` once no thread is inside the kernel, however the run ends.
 fn launch(
     pool: &Pool,
     kernel: &CpuKernel,
-    spans: Vec<Span>,
-    dispatch: &Dispatch,
-    groups: [u32; 3],
+    arguments: Arguments,
     cancel: &Cancel,
+    ended: impl FnOnce(&Arguments),
 ) -> Result<Duration> {
-    let program = kernel.program(spans.iter().any(|span| span.len >= LARGE_BUFFER_BYTES))?;
-    let mappings = if kernel.uses_bus() { mappings(&dispatch.bus)? } else { Vec::new() };
-    let (arguments, steps) =
-        (Arguments { spans, mappings, push: push_words(&dispatch.push), groups }, program.steps(groups));
+    let program = kernel.program(arguments.spans().iter().any(|span| span.len >= LARGE_BUFFER_BYTES))?;
+    let steps = program.steps(arguments.groups());
     if steps == [1; 3] {
-        return run_one_step(pool, &program, &arguments.launch(cancel), cancel);
+        let outcome = run_one_step(pool, &program, &arguments.launch(cancel), cancel);
+        ended(&arguments);
+        return outcome;
     }
 
     let start = Instant::now();
@@ -76,6 +61,7 @@ fn launch(
     // `run` keeps the spans' memory alive until this returns, and by then no thread is inside the kernel.
     pool.run(job.clone(), Helpers { at_once, at_most });
     let elapsed = start.elapsed();
+    ended(&job.arguments);
 
     kernel.record_time(steps, job.outcome()?);
     Ok(elapsed)
@@ -83,68 +69,11 @@ fn launch(
 
 /// One step cannot be shared, so it is spared all that sharing costs, which is most of a small dispatch.
 fn run_one_step(pool: &Pool, program: &Program, launch: &Launch, cancel: &Cancel) -> Result<Duration> {
-    // SAFETY: `launch` checked the spans and chose the program for them, and the grid is this one step.
+    // SAFETY: `Arguments` checked the spans, `launch` chose the program for them, and the grid is this one step.
     let run = |scratch| unsafe { program.run(launch, scratch, std::iter::once(Chunk { first: [0; 3], count: 1 })) };
     let start = Instant::now();
     pool.run_alone(|workspace| workspace.enter(program.scratch_bytes(), run))?;
     if cancel.is_cancelled() { Err(Error::Cancelled) } else { Ok(start.elapsed()) }
-}
-
-fn span(range: &Range) -> Result<Span> {
-    if !range.offset.is_multiple_of(8) {
-        return Err(Error::Failed(format!("a binding's offset, {}, is not a multiple of 8", range.offset)));
-    }
-    memory::span(range)
-}
-
-fn mappings(bus: &[Resident]) -> Result<Vec<Mapping>> {
-    let mapping = |&Resident { address, ref range }| match address % 8 {
-        0 => Ok(Mapping { address, span: span(range)? }),
-        _ => Err(Error::Failed(format!("the bus address {address:#x} is not a multiple of 8"))),
-    };
-    bus.iter().map(mapping).collect::<Result<_>>().map(Mapping::table)
-}
-
-fn groups(groups: &Groups, size: [u32; 3]) -> Result<[u32; 3]> {
-    match groups {
-        Groups::Direct(counts) => Ok(*counts),
-        Groups::Items(items) => Ok(std::array::from_fn(|axis| items[axis].div_ceil(size[axis]))),
-        Groups::Indirect(range) => {
-            let mut counts = [[0; 4]; 3];
-            if range.len < size_of_val(&counts) as u64 {
-                return Err(Error::Failed(format!("three workgroup counts do not fit in {} bytes", range.len)));
-            }
-            range.memory.read(range.offset, counts.as_flattened_mut())?;
-            Ok(counts.map(u32::from_le_bytes))
-        }
-    }
-}
-
-/// The push constants, aligned and filled up with zeroes to whole words, of which there is at least one.
-fn push_words(bytes: &[u8]) -> Vec<u64> {
-    let (words, rest) = bytes.as_chunks();
-    let last = std::array::from_fn(|at| rest.get(at).copied().unwrap_or(0));
-    words.iter().copied().chain([last]).map(u64::from_ne_bytes).collect()
-}
-
-struct Arguments {
-    spans: Vec<Span>,
-    mappings: Vec<Mapping>,
-    push: Vec<u64>,
-    groups: [u32; 3],
-}
-
-impl Arguments {
-    fn launch(&self, cancel: &Cancel) -> Launch {
-        Launch {
-            buffers: self.spans.as_ptr(),
-            push: Span { base: self.push.as_ptr().cast_mut().cast(), len: size_of_val(&*self.push) as u64 },
-            cancel: cancel.flag(),
-            groups: self.groups,
-            mappings: self.mappings.as_ptr(),
-            mapping_count: self.mappings.len() as u64,
-        }
-    }
 }
 
 struct Job {

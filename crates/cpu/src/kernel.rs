@@ -4,24 +4,23 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use gpufs_compiler::codegen::MAX_SCRATCH_BYTES;
 use gpufs_compiler::interp::Interpreter;
-use gpufs_compiler::ir::{self, Space, Stmt};
+use gpufs_compiler::ir;
 use gpufs_compiler::launch::Launch;
 use gpufs_device::{Kernel, Result};
+use gpufs_host::{Arguments, Signature};
 use parking_lot::Mutex;
 
-use crate::compile::{Stopwatch, refused};
+use crate::compile::Stopwatch;
 use crate::dump::Dump;
 use crate::grid::Chunk;
 use crate::native::{Native, Recipe};
-use crate::{Backend, partial, unwind};
+use crate::{Backend, unwind};
 
 pub struct CpuKernel {
-    buffers: usize,
-    workgroup_size: [u32; 3],
-    has_barriers: bool,
-    uses_bus: bool,
+    signature: Signature,
+    /// What its runs have printed.
+    log: Mutex<Vec<String>>,
     /// The variant for partial workgroups, compiled when one first comes.
     guarded: Mutex<Option<Arc<CpuKernel>>>,
     program: Program,
@@ -39,35 +38,34 @@ struct LargeVariant {
 
 impl Kernel for CpuKernel {
     fn has_barriers(&self) -> bool {
-        self.has_barriers
+        self.signature.has_barriers
     }
 
     fn uses_bus(&self) -> bool {
-        self.uses_bus
+        self.signature.uses_bus
     }
-}
 
-fn has_barriers(kernel: &ir::Kernel) -> bool {
-    ir::contains(&kernel.body, &|stmt| matches!(stmt, Stmt::Barrier))
+    fn take_log(&self) -> Vec<String> {
+        std::mem::take(&mut self.log.lock())
+    }
 }
 
 impl CpuKernel {
     pub fn new(kernel: ir::Kernel, backend: &Backend, dump: Option<Dump>, watch: &mut Stopwatch) -> Result<CpuKernel> {
-        let (buffers, workgroup_size, has_barriers) =
-            (kernel.buffers as usize, kernel.workgroup_size, has_barriers(&kernel));
-        let uses_bus = kernel.uses_bus();
+        let signature = Signature::of(&kernel);
         let (program, large) = match backend.clone() {
-            Backend::Interpreter => (Program::Interpreted(Arc::new(kernel)).within_limit()?, None),
+            Backend::Interpreter => {
+                gpufs_host::check_footprint(&kernel)?;
+                (Program::Interpreted(Arc::new(kernel)), None)
+            }
             Backend::Llvm { llvm, target, parts } => {
                 let recipe = Recipe { kernel, llvm, target, parts, dump };
                 (Program::build(&recipe, false, watch)?, Some(LargeVariant { recipe, program: Mutex::default() }))
             }
         };
         Ok(CpuKernel {
-            buffers,
-            workgroup_size,
-            has_barriers,
-            uses_bus,
+            signature,
+            log: Mutex::default(),
             guarded: Mutex::default(),
             program,
             large,
@@ -75,18 +73,17 @@ impl CpuKernel {
         })
     }
 
-    pub fn buffers(&self) -> usize {
-        self.buffers
+    pub fn signature(&self) -> &Signature {
+        &self.signature
     }
 
-    pub fn workgroup_size(&self) -> [u32; 3] {
-        self.workgroup_size
+    pub fn log_prints(&self, arguments: &Arguments) {
+        self.log.lock().extend(arguments.printed(&self.signature));
     }
 
-    /// This kernel as `partial::guarded` leaves it.
+    /// This kernel as `gpufs_host::guarded` leaves it.
     pub fn guarded(&self) -> Result<Arc<CpuKernel>> {
         let (kernel, backend) = match (&self.program, &self.large) {
-            _ if self.has_barriers => return Err(refused("a shader with barriers cannot run a partial workgroup")),
             (Program::Interpreted(kernel), _) => (&**kernel, Backend::Interpreter),
             (_, Some(LargeVariant { recipe, .. })) => (
                 &recipe.kernel,
@@ -94,7 +91,7 @@ impl CpuKernel {
             ),
             (Program::Native(_), None) => unreachable!("machine code keeps its recipe"),
         };
-        let build = || CpuKernel::new(partial::guarded(kernel.clone()), &backend, None, &mut Stopwatch::start());
+        let build = || CpuKernel::new(gpufs_host::guarded(kernel.clone()), &backend, None, &mut Stopwatch::start());
         match &mut *self.guarded.lock() {
             Some(guarded) => Ok(guarded.clone()),
             none => Ok(none.insert(Arc::new(unwind::on_deep_stack(build)?)).clone()),
@@ -134,26 +131,12 @@ impl Program {
         Ok(Program::Native(Arc::new(recipe.build(large_buffers, watch)?)))
     }
 
-    fn within_limit(self) -> Result<Program> {
-        match self.footprint() {
-            ..=MAX_SCRATCH_BYTES => Ok(self),
-            bytes => Err(refused(format!(
-                "a workgroup's shared and private variables take {bytes} bytes; the limit is {MAX_SCRATCH_BYTES}"
-            ))),
-        }
-    }
-
     /// The memory that each thread needs. The interpreter allocates its own.
     pub fn footprint(&self) -> u64 {
-        let Program::Interpreted(kernel) = self else { return self.scratch_bytes() };
-        let at_once =
-            if has_barriers(kernel) { kernel.invocations() } else { kernel.invocations().min(kernel.subgroup_size) };
-        let sizes = kernel.memories.iter().map(|memory| match memory.space {
-            Space::Workgroup { bytes, .. } => u64::from(bytes),
-            Space::Private { bytes } => u64::from(bytes) * u64::from(at_once),
-            _ => 0,
-        });
-        sizes.fold(0, u64::saturating_add)
+        match self {
+            Program::Interpreted(kernel) => Interpreter::footprint(kernel),
+            Program::Native(native) => native.scratch_bytes,
+        }
     }
 
     pub fn scratch_bytes(&self) -> u64 {

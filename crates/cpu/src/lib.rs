@@ -9,30 +9,28 @@
 
 mod backend;
 mod compile;
-mod context;
 mod dump;
 mod grid;
 mod job;
 mod kernel;
-mod mapping;
-mod memory;
 mod native;
-mod partial;
 mod pool;
-mod transfer;
 mod workspace;
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 use std::{env, thread};
 
 pub use backend::Backend;
 use compile::Compiler;
-use context::CpuContext;
 use gpufs_compiler::codegen::MAX_SCRATCH_BYTES;
 use gpufs_compiler::ir::SUBGROUP_SIZE;
-use gpufs_device::{Context, Device, Info, Result, unwind};
+use gpufs_device::{Cancel, Compiled, Context, Device, Dispatch, Info, Result, unwind};
+use gpufs_host::{HostContext, Processor, refused};
+use gpufs_spirv::Specialization;
+use pool::Pool;
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -69,8 +67,8 @@ impl Cpu {
             name: "cpu".to_owned(),
             backend: backend.to_string(),
             warning,
-            max_buffer_bytes: memory::max_bytes(),
-            max_push_bytes: compile::MAX_PUSH_BYTES,
+            max_buffer_bytes: gpufs_host::max_bytes(),
+            max_push_bytes: gpufs_host::MAX_PUSH_BYTES,
             properties,
         };
         let dump = options.dump.or_else(|| env::var_os("GPUFS_DUMP").filter(|path| !path.is_empty()).map(Into::into));
@@ -84,6 +82,27 @@ impl Device for Cpu {
     }
 
     fn open(&self) -> Result<Arc<dyn Context>> {
-        Ok(Arc::new(CpuContext::new(self.compiler.clone(), self.threads)))
+        Ok(Arc::new(HostContext::new(Share { compiler: self.compiler.clone(), pool: Pool::new(self.threads.get()) })))
+    }
+}
+
+/// One user's share of the device.
+struct Share {
+    compiler: Arc<Compiler>,
+    pool: Pool,
+}
+
+impl Processor for Share {
+    fn compile(&self, spirv: &[u8], specialization: &Specialization, subgroup_size: u32) -> Result<Compiled> {
+        if subgroup_size != SUBGROUP_SIZE {
+            return Err(refused(format!(
+                "a subgroup on cpu has {SUBGROUP_SIZE} lanes; the check device can try others"
+            )));
+        }
+        self.compiler.compile(spirv, specialization)
+    }
+
+    fn run(&self, dispatch: &Dispatch, cancel: &Cancel) -> Result<Duration> {
+        job::run(&self.pool, dispatch, cancel)
     }
 }

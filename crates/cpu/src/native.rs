@@ -5,8 +5,9 @@ use gpufs_compiler::llvm::{Code, Llvm};
 use gpufs_compiler::target::Target;
 use gpufs_compiler::{codegen, ir};
 use gpufs_device::{Error, Result};
+use gpufs_host::refused;
 
-use crate::compile::{Stopwatch, refused};
+use crate::compile::Stopwatch;
 use crate::dump::Dump;
 use crate::unwind::bug;
 

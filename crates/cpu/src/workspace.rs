@@ -2,8 +2,8 @@
 
 use corosensei::stack::DefaultStack;
 use gpufs_device::{Error, Memory, Result};
+use gpufs_host::Buffer;
 
-use crate::memory::Buffer;
 use crate::unwind;
 
 /// More scratch than this is freed after its job.

@@ -22,6 +22,9 @@ pub enum Error {
     OutOfMemory(u64),
     #[error("the run was cancelled")]
     Cancelled,
+    /// The shader has a bug. The text gives the first that was found.
+    #[error("{0}")]
+    Finding(String),
     /// The device itself failed.
     #[error("{0}")]
     Failed(String),
@@ -74,6 +77,11 @@ pub trait Context: Send + Sync {
     /// Compiles every compute entry point of a binary SPIR-V module.
     fn compile(&self, spirv: &[u8], specialization: &Specialization) -> Result<Compiled>;
 
+    /// `compile`, for subgroups of that many lanes.
+    fn compile_for_subgroup(&self, _spirv: &[u8], _specialization: &Specialization, lanes: u32) -> Result<Compiled> {
+        Err(Error::Refused(format!("this device cannot be asked for subgroups of {lanes}; the check device can")))
+    }
+
     /// Starts a batch. Its commands run in order, and each sees what the earlier ones wrote.
     ///
     /// So it is, too, with the batches that one thread submits and then waits for in the same order.
@@ -125,6 +133,11 @@ pub trait Kernel: Any + Send + Sync {
     /// Whether it follows buffer device addresses, and so needs `Dispatch::bus`.
     fn uses_bus(&self) -> bool {
         false
+    }
+
+    /// The lines that its runs have left for the shader's `log`, since the last call.
+    fn take_log(&self) -> Vec<String> {
+        Vec::new()
     }
 }
 

@@ -4,6 +4,7 @@ use std::cell::LazyCell;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
+use gpufs_check::Check;
 use gpufs_cpu::Cpu;
 use gpufs_device::Device;
 use gpufs_vulkan::Vulkan;
@@ -42,6 +43,7 @@ impl Devices {
                 let options = gpufs_cpu::Options { threads: self.threads, ..Default::default() };
                 Ok(Arc::new(Cpu::new(options).map_err(|cause| unusable(&cause))?))
             }
+            "check" => Ok(Arc::new(Check::default())),
             _ if name.starts_with("vulkan") => {
                 let found = self.vulkan.as_ref().map_err(unusable)?.iter().find(|gpu| gpu.info().is_called(name));
                 Ok(found.ok_or_else(unknown)?.clone())
@@ -65,7 +67,8 @@ impl Devices {
     fn names(&self) -> Vec<String> {
         let gpus = self.vulkan.as_deref().unwrap_or_default();
         let mut names: Vec<_> = gpus.iter().map(|gpu| gpu.info().name.clone()).collect();
-        names.insert(gpus.partition_point(|gpu| gpu.is_hardware()), "cpu".into());
+        let hardware = gpus.partition_point(|gpu| gpu.is_hardware());
+        names.splice(hardware..hardware, ["cpu".into(), "check".into()]);
         names
     }
 }

@@ -92,6 +92,8 @@ pub enum Error {
 
     #[error("the shader file is empty; write a SPIR-V module to it first")]
     NoModule,
+    #[error("a subgroup has 4, 8, 16, 32 or 64 lanes, not {0}")]
+    BadSubgroupSize(u32),
     #[error(transparent)]
     Module(#[from] gpufs_spirv::Error),
     #[error("the shader is not compiled; 'c' compiles it")]

@@ -44,11 +44,13 @@ impl Job<'_> {
         let call = self.shader.header.activity.begin(cancel);
         // Bound after `call`, so dropped before it: whoever sees the call end finds its buffers free.
         let Self { shader, dispatch } = self;
+        let kernel = dispatch.kernel.clone();
         let result = if shader.is_deleted() || call.cancel.is_cancelled() {
             Err(gpufs_device::Error::Cancelled)
         } else {
             shader.context.submit(vec![Command::Dispatch(dispatch)], &call.cancel).and_then(|batch| batch.wait())
         };
+        shader.collect_log(&*kernel);
         let times = result.map_err(|error| match error {
             gpufs_device::Error::Cancelled if cancel.is_cancelled() => Error::Interrupted,
             gpufs_device::Error::Cancelled => Error::Stopped,

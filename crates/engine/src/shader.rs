@@ -138,6 +138,15 @@ impl Shader {
         Ok(())
     }
 
+    /// Whether the device has subgroups of that size shows at `compile`.
+    pub fn set_subgroup_size(&self, lanes: u32) -> Result<()> {
+        if !(lanes.is_power_of_two() && (4..=64).contains(&lanes)) {
+            return Err(Error::BadSubgroupSize(lanes));
+        }
+        self.state()?.edit_source("the subgroup size").subgroup_size = Some(lanes);
+        Ok(())
+    }
+
     /// Sets the push constant at `path`, such as `light.pos[1]`.
     pub fn set_push_constant(&self, path: &str, values: &[&str]) -> Result<()> {
         let interface = self.interface()?;
@@ -194,6 +203,16 @@ impl Shader {
         if let Ok(mut state) = self.state() {
             let Timings { runs, total, .. } = state.timings;
             state.timings = Timings { runs: runs + 1, last: time, total: total.saturating_add(time) };
+        }
+    }
+
+    /// After a run, however it ended.
+    pub(crate) fn collect_log(&self, kernel: &dyn Kernel) {
+        let lines = kernel.take_log();
+        if !lines.is_empty()
+            && let Ok(mut state) = self.state()
+        {
+            lines.iter().for_each(|line| state.log.push(line));
         }
     }
 

@@ -34,6 +34,8 @@ pub(crate) struct Source {
     bytes: Arc<Vec<u8>>,
     /// As the user wrote them: a value may come before the module that gives it a type, and outlasts that module.
     values: BTreeMap<u32, String>,
+    /// With none, the device's own.
+    pub subgroup_size: Option<u32>,
     /// Follows from `bytes`.
     constants: OnceLock<Arc<[SpecConstant]>>,
     /// Follows from `bytes` and `values`.
@@ -89,7 +91,10 @@ impl Source {
 
     pub fn compile(&self, context: &dyn Context) -> Result<Compiled> {
         let specialization = self.specialization()?;
-        let mut compiled = guarded(|| Ok(context.compile(&self.binary()?, &specialization)?))?;
+        let mut compiled = guarded(|| match self.subgroup_size {
+            Some(lanes) => Ok(context.compile_for_subgroup(&self.binary()?, &specialization, lanes)?),
+            None => Ok(context.compile(&self.binary()?, &specialization)?),
+        })?;
         let unused = self.values.keys().filter(|id| !specialization.contains_key(id));
         compiled.log.extend(unused.map(|id| format!("no specialization constant {id}: its value is ignored")));
         Ok(compiled)

@@ -65,6 +65,10 @@ impl Context for Staging {
         self.0.compile(spirv, specialization)
     }
 
+    fn compile_for_subgroup(&self, spirv: &[u8], specialization: &Specialization, lanes: u32) -> Result<Compiled> {
+        self.0.compile_for_subgroup(spirv, specialization, lanes)
+    }
+
     fn batch_limit(&self) -> usize {
         self.0.batch_limit()
     }

@@ -41,6 +41,7 @@ pub enum BufferCommand<'a> {
 pub enum ShaderCommand<'a> {
     Name(&'a str),
     Specialize(Constant, &'a str),
+    Subgroup(u32),
     Compile,
     Kernel(&'a str),
     Set { path: &'a str, values: &'a [&'a str] },
@@ -86,6 +87,7 @@ const SHADER: Grammar = Grammar {
     file: "a shader's ctl",
     usages: &[
         "spec ID VALUE",
+        "subgroup LANES",
         "c",
         "set NAME VALUE...",
         "b POOL",
@@ -226,6 +228,7 @@ fn shader_command<'a>(words: &'a [&'a str]) -> Parsed<ShaderCommand<'a>> {
         }
         ["spec", name, value] => C::Specialize(Constant::Name(name.into()), value),
         ["kernel", entry] => C::Kernel(entry),
+        ["subgroup", lanes] => C::Subgroup(number("LANES", lanes)?),
         ["c"] => C::Compile,
         ["b", pool] => C::UsePool(number("POOL", pool)?),
         ["name", name] => C::Name(name),

@@ -139,6 +139,7 @@ impl Ctl {
         match command {
             ShaderCommand::Name(name) => space.set_name(object, name)?,
             ShaderCommand::Specialize(constant, value) => shader.specialize(&constant, value)?,
+            ShaderCommand::Subgroup(lanes) => shader.set_subgroup_size(lanes)?,
             ShaderCommand::Compile => shader.compile()?,
             ShaderCommand::Set { path, values } => shader.set_push_constant(path, values)?,
             ShaderCommand::UsePool(pool) => shader.use_pool(space.pool(pool)?)?,

@@ -29,6 +29,7 @@ fn errno(cause: &Cause) -> i32 {
         Cause::Stopped | Cause::WaitStopped | Cause::Device(DeviceError::Cancelled) => libc::ECANCELED,
         Cause::PartlyPublished(_) => libc::ECANCELED,
         Cause::QueueStopped { .. } | Cause::Dependency { .. } => libc::EIO,
+        Cause::Device(DeviceError::Finding(_)) => libc::EUCLEAN,
         Cause::Device(DeviceError::OutOfMemory(_)) => libc::ENOMEM,
         Cause::Device(DeviceError::Failed(_)) | Cause::CompilerPanic(_) | Cause::MarkerFailed(_) => libc::EIO,
         Cause::Device(DeviceError::Refused(_))
@@ -56,6 +57,7 @@ fn errno(cause: &Cause) -> i32 {
         | Cause::NoPoolChosen(_)
         | Cause::BadBinding { .. }
         | Cause::NoModule
+        | Cause::BadSubgroupSize(_)
         | Cause::Module(_)
         | Cause::NotCompiled
         | Cause::Stale(_)

@@ -54,7 +54,13 @@ impl Registers {
 
     /// Sets the active lanes of a register to a pure function of some others.
     #[inline(always)]
-    pub(super) fn map<const N: usize>(&mut self, to: Value, from: [Value; N], active: Mask, f: impl Fn([u64; N]) -> u64) {
+    pub(super) fn map<const N: usize>(
+        &mut self,
+        to: Value,
+        from: [Value; N],
+        active: Mask,
+        f: impl Fn([u64; N]) -> u64,
+    ) {
         let (width, bits) = (self.width, Cell::from_mut(&mut self.bits[..]).as_slice_of_cells());
         let row = |register: Value| &bits[register.index() * width..][..width];
         let (to, from) = (row(to), from.map(row));

@@ -44,7 +44,13 @@ pub struct Place {
 impl Place {
     /// `None` if an index is not below its count.
     #[inline]
-    pub(super) fn of(address: &Address, ty: Type, registers: &Registers, first_owner: usize, lane: usize) -> Option<Place> {
+    pub(super) fn of(
+        address: &Address,
+        ty: Type,
+        registers: &Registers,
+        first_owner: usize,
+        lane: usize,
+    ) -> Option<Place> {
         let offset = address.terms.iter().try_fold(address.offset, |offset, term| {
             let index = registers.get(term.index, lane);
             let counted = term.count.is_none_or(|count| index < count.into());

@@ -94,7 +94,12 @@ impl Interpreter {
     }
 }
 
-fn finish(subgroups: &mut [Subgroup], code: &Code, workgroup: &mut Workgroup, observer: &mut impl Observer) -> Result<(), Cancelled> {
+fn finish(
+    subgroups: &mut [Subgroup],
+    code: &Code,
+    workgroup: &mut Workgroup,
+    observer: &mut impl Observer,
+) -> Result<(), Cancelled> {
     while let Some(earliest) = subgroups.iter().map(|subgroup| subgroup.position).min() {
         if earliest > 0 && matches!(code.instructions[earliest - 1], Instruction::Barrier) {
             let waiting = subgroups.iter().filter(|subgroup| subgroup.position == earliest);

@@ -53,7 +53,12 @@ impl Subgroup {
     }
 
     /// Runs to just past a barrier, or to the end.
-    pub fn advance(&mut self, code: &Code, workgroup: &mut Workgroup, observer: &mut impl Observer) -> Result<(), Cancelled> {
+    pub fn advance(
+        &mut self,
+        code: &Code,
+        workgroup: &mut Workgroup,
+        observer: &mut impl Observer,
+    ) -> Result<(), Cancelled> {
         while let Some(instruction) = code.instructions.get(self.position) {
             let Self { first, first_owner, active, ref registers, .. } = *self;
             let memories = &mut workgroup.memories;
@@ -130,7 +135,8 @@ impl Subgroup {
                 Place::of(address, ty, r, owner, i).map_or(0, |place| workgroup.memories.load(place, Ordering::Relaxed))
             }),
             Op::Atomic(op, ref address) => registers.fill(to, active, |r, i| {
-                Place::of(address, ty, r, owner, i).map_or(0, |place| atomic(op, place, |value| r.get(value, i), workgroup))
+                Place::of(address, ty, r, owner, i)
+                    .map_or(0, |place| atomic(op, place, |value| r.get(value, i), workgroup))
             }),
             Op::Subgroup(op) => {
                 let row = registers.across(op, ty, active);

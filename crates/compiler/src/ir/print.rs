@@ -8,7 +8,8 @@ use std::fmt::{self, Debug, Display};
 use rustc_hash::FxHashMap;
 
 use super::{
-    Address, Arm, Atomic, Builtin, If, Kernel, Loop, Memory, Op, Origin, Remark, Space, Stmt, Subgroup, Type, Value, walk,
+    Address, Arm, Atomic, Builtin, If, Kernel, Loop, Memory, Op, Origin, Remark, Space, Stmt, Subgroup, Type, Value,
+    walk,
 };
 
 impl Display for Type {

@@ -2,8 +2,8 @@
 
 use super::print::Printer;
 use super::{
-    Address, Arm, Atomic, Binary, Builtin, Compare, Convert, Kernel, Loop, MemoryId, Op, Origin, Remark, Space, Stmt, Subgroup,
-    Type, Unary, Value,
+    Address, Arm, Atomic, Binary, Builtin, Compare, Convert, Kernel, Loop, MemoryId, Op, Origin, Remark, Space, Stmt,
+    Subgroup, Type, Unary, Value,
 };
 
 /// A broken rule, which is always a fault of the code that made the kernel.

@@ -157,7 +157,9 @@ impl<'a> Pipeline<'a> {
     pub fn complete_oldest(&mut self) -> Result<bool, Failure> {
         let Some(batch) = self.in_flight.front_mut() else { return Ok(false) };
         if let Some(submission) = batch.submission.take() {
-            let times = submission.wait().map_err(|cause| batch.failure(cause))?;
+            let times = submission.wait();
+            batch.runs.iter().flatten().for_each(|run| run.kernel.shader.collect_log(&*run.kernel.code));
+            let times = times.map_err(|cause| batch.failure(cause))?;
             for (run, time) in batch.runs.drain(..).zip(times) {
                 run.inspect(|run| run.kernel.shader.record_run(time));
             }

@@ -24,9 +24,11 @@ Examples:
   gpufs run saxpy.hlsl -g 16 --set a=2.5 -i x=x.npy -i y=y.npy -o y=out.npy
   gpufs run scan.spv -g 4 -i 0=in.bin --expect 1=want.bin --tolerance 1e-5 --timeout 10
   gpufs run blur.comp -i image=in.png -o blurred=out.png --device vulkan --compare cpu
+  gpufs run --device check blur.comp -i 0=in.png -o 1=out.png
 
 Exit status:
-  0 success    1 other failure    2 bad usage    3 shader refused    4 wrong result    5 timeout";
+  0 success    1 other failure    2 bad usage    3 shader refused    4 wrong result    5 timeout
+  6 the check device found a bug in the shader";
 
 /// Run one compute shader on files; needs no server
 #[derive(clap::Args)]
@@ -81,6 +83,10 @@ pub struct Run {
     /// --expect, 1e-5 for --compare]
     #[arg(long, value_name = "T", value_parser = tolerance, requires = "references", help_heading = "Checking")]
     pub(super) tolerance: Option<f64>,
+
+    /// Lanes in a subgroup, on the check device: 4, 8, 16, 32 or 64
+    #[arg(long, value_name = "N", value_parser = subgroup, help_heading = "Checking")]
+    pub(super) subgroup: Option<u32>,
 
     /// Give up after this long: seconds, or a number with ms, s, m or h
     #[arg(long, value_name = "TIME", value_parser = duration, help_heading = "Checking")]
@@ -236,6 +242,11 @@ fn define(text: &str) -> Result<String, String> {
         return Err("it needs a macro's name, on one line, as in FAST or SIZE=64".into());
     }
     Ok(format!("{name}={value}"))
+}
+
+fn subgroup(text: &str) -> Result<u32, String> {
+    let lanes = text.parse().ok().filter(|lanes| [4, 8, 16, 32, 64].contains(lanes));
+    lanes.ok_or_else(|| "a subgroup has 4, 8, 16, 32 or 64 lanes".into())
 }
 
 fn tolerance(text: &str) -> Result<f64, String> {

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 pub type Result<T> = std::result::Result<T, Failure>;
 
-/// The values are exit statuses. 6 is kept for the findings of a device that checks shaders.
+/// The values are exit statuses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Other = 1,
@@ -13,6 +13,7 @@ pub enum Kind {
     Refused = 3,
     WrongResult = 4,
     Timeout = 5,
+    Finding = 6,
 }
 
 #[derive(Debug)]

@@ -1,6 +1,7 @@
 //! Runs a job through the file tree, as any other client would.
 
 use std::collections::BTreeMap;
+use std::io::{self, Write};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
@@ -8,7 +9,7 @@ use std::time::Duration;
 use gpufs_client::{Cancel, Client, Ctl, Error};
 
 use super::args::Run;
-use super::failure::{Failure, Kind, Result, say};
+use super::failure::{Failure, Kind, Result, counted, say};
 use super::shader::Shader;
 use crate::connection::RootInfo;
 
@@ -82,7 +83,15 @@ impl Job<'_> {
             shader.command(&format!("b {pool}"), tree.cancel)?;
         }
         let [x, y, z] = self.groups;
-        shader.command(&format!("r {} {x} {y} {z}", self.shader.entry), tree.cancel)?;
+        let outcome = shader.command(&format!("r {} {x} {y} {z}", self.shader.entry), tree.cancel);
+        let findings = tree.show_log(&id);
+        match outcome {
+            Err(error) if error.errno == libc::EUCLEAN => {
+                let summary = findings.map(|count| format!("{}: {}", self.shader.name, counted(count, "finding")));
+                return Err(Failure::new(Kind::Finding, summary.unwrap_or_else(|_| error.to_string())));
+            }
+            outcome => _ = (outcome?, findings?),
+        }
         let results = self.buffers.iter().zip(&ids);
         results
             .map(|(buffer, id)| if buffer.read_back { tree.read_buffer(id, buffer.size) } else { Ok(Vec::new()) })
@@ -138,10 +147,27 @@ impl Tree<'_> {
         for (constant, bits) in specialization {
             ctl.command(&format!("spec {constant} {bits:#x}"), self.cancel)?;
         }
+        if let Some(lanes) = shader.subgroup_size {
+            ctl.command(&format!("subgroup {lanes}"), self.cancel)?;
+        }
         match ctl.command("c", self.cancel) {
             Err(error) if error.errno == libc::EINVAL => Err(Failure::refused(error).about(name)),
             compiled => Ok(compiled.map(|_| (id, ctl))?),
         }
+    }
+
+    /// Shows what a shader's run printed, and what was found wrong with it. Gives the number of findings.
+    fn show_log(&self, id: &str) -> Result<u64> {
+        let mut findings = 0;
+        for line in String::from_utf8_lossy(&self.client.read(&format!("{id}/log"))?).lines() {
+            if let Some(printed) = line.strip_prefix("printf: ") {
+                _ = writeln!(io::stderr(), "{printed}");
+            } else if let Some(finding) = line.strip_prefix("error: ") {
+                say(finding);
+                findings += 1;
+            }
+        }
+        Ok(findings)
     }
 
     fn new_buffer(&self, buffer: &Buffer) -> Result<String> {

@@ -20,6 +20,7 @@ pub struct Shader {
     pub name: String,
     pub spirv: Vec<u8>,
     pub specialization: Specialization,
+    pub subgroup_size: Option<u32>,
     pub entry: String,
     pub workgroup_size: [u32; 3],
     /// The buffers that the entry point uses, and then its push constants.
@@ -62,6 +63,7 @@ impl Shader {
             name,
             spirv,
             specialization,
+            subgroup_size: args.subgroup,
             entry: entry.name.clone(),
             workgroup_size: entry.workgroup_size,
             slots: slots(entry, |place| registers.get(&place).copied()),

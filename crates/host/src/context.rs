@@ -1,30 +1,34 @@
 //! One user's share of the device.
 
 use std::any::Any;
-use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::Duration;
 
-use gpufs_device::{Cancel, Command, Compiled, Context, Error, HostMemory, Memory, Region, Result, Submission};
+use gpufs_compiler::ir::SUBGROUP_SIZE;
+use gpufs_device::{Cancel, Command, Compiled, Context, Dispatch, HostMemory, Memory, Region, Submission};
+use gpufs_device::{Error, Result};
 use gpufs_spirv::Specialization;
 
-use crate::compile::Compiler;
 use crate::memory::Buffer;
-use crate::pool::Pool;
-use crate::{job, transfer};
+use crate::transfer;
 
-pub struct CpuContext {
-    compiler: Arc<Compiler>,
-    pool: Arc<Pool>,
+/// What is left for a device to do, for one user.
+pub trait Processor: Send + Sync + 'static {
+    fn compile(&self, spirv: &[u8], specialization: &Specialization, subgroup_size: u32) -> Result<Compiled>;
+
+    /// Runs a dispatch to its end, and gives the time that took.
+    fn run(&self, dispatch: &Dispatch, cancel: &Cancel) -> Result<Duration>;
 }
 
-impl CpuContext {
-    pub fn new(compiler: Arc<Compiler>, threads: NonZeroUsize) -> Self {
-        Self { compiler, pool: Arc::new(Pool::new(threads.get())) }
+pub struct HostContext<P>(Arc<P>);
+
+impl<P: Processor> HostContext<P> {
+    pub fn new(processor: P) -> Self {
+        Self(Arc::new(processor))
     }
 }
 
-impl Context for CpuContext {
+impl<P: Processor> Context for HostContext<P> {
     fn allocate(&self, len: u64) -> Result<Arc<dyn Memory>> {
         Ok(Arc::new(Buffer::new(len)?))
     }
@@ -38,11 +42,15 @@ impl Context for CpuContext {
     }
 
     fn compile(&self, spirv: &[u8], specialization: &Specialization) -> Result<Compiled> {
-        self.compiler.compile(spirv, specialization)
+        self.0.compile(spirv, specialization, SUBGROUP_SIZE)
+    }
+
+    fn compile_for_subgroup(&self, spirv: &[u8], specialization: &Specialization, lanes: u32) -> Result<Compiled> {
+        self.0.compile(spirv, specialization, lanes)
     }
 
     fn submit(&self, commands: Vec<Command>, cancel: &Cancel) -> Result<Box<dyn Submission>> {
-        Ok(Box::new(Batch { pool: self.pool.clone(), commands, cancel: cancel.clone() }))
+        Ok(Box::new(Batch { processor: self.0.clone(), commands, cancel: cancel.clone() }))
     }
 
     fn batch_limit(&self) -> usize {
@@ -51,17 +59,17 @@ impl Context for CpuContext {
 }
 
 /// Runs when it is waited for, so that the waiting thread can do the work.
-struct Batch {
-    pool: Arc<Pool>,
+struct Batch<P> {
+    processor: Arc<P>,
     commands: Vec<Command>,
     cancel: Cancel,
 }
 
-impl Submission for Batch {
+impl<P: Processor> Submission for Batch<P> {
     fn wait(self: Box<Self>) -> Result<Vec<Duration>> {
         let run = |command: &Command| match command {
             _ if self.cancel.is_cancelled() => Err(Error::Cancelled),
-            Command::Dispatch(dispatch) => job::run(&self.pool, dispatch, &self.cancel),
+            Command::Dispatch(dispatch) => self.processor.run(dispatch, &self.cancel),
             Command::Copy { from, to } => transfer::copy(from, to, &self.cancel),
             Command::Fill { to, word } => transfer::fill(to, *word, &self.cancel),
         };

@@ -1,0 +1,170 @@
+//! Checks loads, stores and atomics.
+
+use std::sync::atomic::Ordering;
+
+use gpufs_compiler::interp::{Place, View, lanes};
+use gpufs_compiler::ir::{Address, Atomic, Binary, Type, Value};
+
+use super::Checker;
+use super::shadow::Spot;
+use crate::doubt::{Doubt, undefined_bits};
+use crate::finding::{Access, Event, Finding, Site, Stray, Use};
+use crate::history::Record;
+
+/// The values are registers.
+#[derive(Clone, Copy)]
+pub enum Operation {
+    Load { to: Value },
+    Store { value: Value },
+    Atomic { to: Value, op: Atomic },
+}
+
+impl Operation {
+    fn access(self) -> Access {
+        match self {
+            Operation::Load { .. } => Access::Read,
+            Operation::Store { .. } => Access::Write,
+            Operation::Atomic { op: Atomic::Load, .. } => Access::AtomicRead,
+            Operation::Atomic { .. } => Access::AtomicWrite,
+        }
+    }
+}
+
+fn operands(op: Atomic) -> impl Iterator<Item = Value> {
+    let operands = match op {
+        Atomic::Load => [None, None],
+        Atomic::Exchange(value) | Atomic::Update(_, value) => [Some(value), None],
+        Atomic::CompareExchange { expected, new } => [Some(expected), Some(new)],
+    };
+    operands.into_iter().flatten()
+}
+
+impl Checker {
+    pub(super) fn access(&mut self, operation: Operation, address: &Address, ty: Type, view: &mut View) {
+        let (memory, active) = (address.memory, view.active);
+        address.terms.iter().for_each(|term| self.require(term.index, active, Use::Index(memory), view));
+        let is_variable = self.shadows[memory.0 as usize].written.is_some();
+        if let (Operation::Atomic { op, .. }, false) = (operation, is_variable) {
+            operands(op).for_each(|operand| self.require(operand, active, Use::Output(memory), view));
+        }
+        if let Operation::Load { to } | Operation::Atomic { to, .. } = operation {
+            self.doubts().clear(to, active);
+        }
+        for lane in lanes(active) {
+            let (shadow, place) = (&self.shadows[memory.0 as usize], view.place(address, ty, lane));
+            let Some((place, spot)) = place.and_then(|place| Some((place, shadow.locate(place)?))) else {
+                let on_bus = place.filter(|_| shadow.is_bus()).map(|place| Stray::Offset(place.offset as i64));
+                let event = self.event(operation, view.first + lane as u32);
+                self.findings.add(Finding::OutOfBounds(event, on_bus.unwrap_or_else(|| stray(address, view, lane))));
+                continue;
+            };
+            if let Some(spot) = spot {
+                self.look_for_races(operation, spot, (address, place), view, lane);
+            }
+            if is_variable {
+                self.follow_doubts(operation, place, view, lane);
+            }
+        }
+    }
+
+    fn site(&self) -> Site {
+        self.sites[self.site_numbers[self.position] as usize]
+    }
+
+    fn event(&self, operation: Operation, local: u32) -> Event {
+        Event { by: self.order.moment(local).by, access: operation.access(), site: self.site() }
+    }
+
+    #[inline]
+    fn look_for_races(
+        &mut self,
+        operation: Operation,
+        (number, offset): Spot,
+        (address, place): (&Address, Place),
+        view: &mut View,
+        lane: usize,
+    ) {
+        let (access, local) = (operation.access(), view.first + lane as u32);
+        let (later, history) = (self.event(operation, local), &mut self.histories[number as usize]);
+        if let Operation::Atomic { .. } = operation {
+            self.order.atomic(local, history.class, (number, offset), access == Access::AtomicWrite);
+        }
+        let record = Record::new(self.order.moment(local), self.site_numbers[self.position]);
+        for cell in history.cells(offset, place.ty.bytes()) {
+            let mut repeats = false;
+            history.races(cell, access, local, &self.order, |other, earlier| {
+                if let (Operation::Store { value }, Access::Write) = (operation, other)
+                    && held_before(value, address, place, view, lane) == view.registers.get(value, lane)
+                {
+                    repeats = true;
+                    return;
+                }
+                let waited = self.order.has_waited(earlier.moment(), local);
+                let earlier =
+                    Event { by: earlier.moment().by, access: other, site: self.sites[earlier.site() as usize] };
+                self.findings.add(Finding::Race { earlier, later, offset: place.offset, waited });
+            });
+            // Writes of one value may come in any order. The first stays, for later accesses to be held against.
+            if !repeats {
+                history.add(cell, access, record, &self.order, &mut self.room);
+            }
+        }
+    }
+
+    #[inline]
+    fn follow_doubts(&mut self, operation: Operation, place: Place, view: &View, lane: usize) {
+        let (site, doubts) = (self.site(), &mut self.doubts[self.subgroup]);
+        let Some(written) = &mut self.shadows[place.memory.0 as usize].written else { return };
+        let to = match operation {
+            Operation::Store { value } => return written.store(place, doubts.get(value, lane)),
+            Operation::Load { to } | Operation::Atomic { to, .. } => to,
+        };
+        let old = written.load(place, site);
+        old.into_iter().for_each(|old| doubts.set(to, lane, old));
+        if let Operation::Atomic { op, .. } = operation {
+            let given = operands(op).find_map(|operand| doubts.get(operand, lane));
+            written.store(place, after_atomic(op, place.ty, old, given, |operand| view.registers.get(operand, lane)));
+        }
+    }
+}
+
+/// `old` is the doubt about the memory, and `given` that about the operands.
+fn after_atomic(
+    op: Atomic,
+    ty: Type,
+    old: Option<Doubt>,
+    given: Option<Doubt>,
+    get: impl Fn(Value) -> u64,
+) -> Option<Doubt> {
+    match (op, old, given) {
+        (Atomic::Load, ..) => old,
+        (Atomic::Exchange(_), ..) => given,
+        (Atomic::Update(op @ (Binary::And | Binary::Or), value), Some(old), None) => {
+            old.with_bits(undefined_bits(op, ty, (0, old.bits), (get(value), 0)))
+        }
+        _ => old.or(given)?.with_bits(ty.mask()),
+    }
+}
+
+/// What a place holds when a lane's store of `value` reaches it. The lower lanes' stores are not in memory yet.
+fn held_before(value: Value, address: &Address, place: Place, view: &mut View, lane: usize) -> u64 {
+    let is_here = |&other: &usize| view.place(address, place.ty, other).is_some_and(|it| it.offset == place.offset);
+    match (0..lane).rev().filter(|other| view.active >> other & 1 == 1).find(is_here) {
+        Some(other) => view.registers.get(value, other),
+        None => view.memories.load(place, Ordering::Relaxed),
+    }
+}
+
+#[cold]
+fn stray(address: &Address, view: &View, lane: usize) -> Stray {
+    let mut offset = address.offset as i64;
+    for term in &address.terms {
+        let bits = view.registers.get(term.index, lane);
+        let index = u32::try_from(bits).map_or(bits as i64, |narrow| (narrow as i32).into());
+        if let Some(count) = term.count.filter(|&count| bits >= count.into()) {
+            return Stray::Index { index, count };
+        }
+        offset = offset.wrapping_add(index.wrapping_mul(term.stride.into()));
+    }
+    Stray::Offset(offset)
+}
