@@ -193,7 +193,9 @@ impl Order {
     /// Passes an invocation's releases on within its workgroup. Says whether any goes beyond what barriers have done.
     fn signal(&mut self, local: u32) -> bool {
         let classes = &mut self.invocations[local as usize].classes;
-        classes.iter_mut().for_each(|circles| circles.signalled = circles.released[Reach::Workgroup as usize]);
+        classes
+            .iter_mut()
+            .for_each(|circles| raise(&mut circles.signalled, circles.released[Reach::Workgroup as usize]));
         if classes.iter().all(|circles| circles.signalled <= circles.workgroup) {
             return false;
         }

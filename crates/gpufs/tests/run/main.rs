@@ -2,6 +2,7 @@
 
 mod checking;
 mod files;
+mod findings;
 mod names;
 mod sources;
 mod support;

@@ -10,6 +10,7 @@ pub const USAGE: i32 = 2;
 pub const REFUSED: i32 = 3;
 pub const WRONG: i32 = 4;
 pub const TIMEOUT: i32 = 5;
+pub const FINDING: i32 = 6;
 
 /// `result[i] = 2 * source[i]`
 pub const DOUBLE: &str = "

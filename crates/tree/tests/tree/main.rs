@@ -3,6 +3,7 @@
 mod addresses;
 mod buffers;
 mod bus;
+mod check;
 mod ctl;
 mod markers;
 mod model;

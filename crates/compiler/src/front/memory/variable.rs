@@ -261,13 +261,16 @@ impl Lowerer<'_> {
     }
 
     fn workgroup_block(&mut self, id: Id, global: Global) -> Result<MemoryId> {
-        let empty = Space::Workgroup { bytes: 0, zeroed: false };
-        let memory = self.variables.blocks.unwrap_or_else(|| self.add_memory(self.name(id), empty));
+        let memory = self.variables.blocks.unwrap_or_else(|| {
+            // The blocks are the same bytes, so even one that is never mentioned zeroes the others.
+            let is_block = |other: &Global| self.program.annotations().has(other.pointee, Decoration::Block);
+            let zeroed = self.program.globals().any(|(_, other)| is_block(&other) && other.initializer.is_some());
+            self.add_memory(self.name(id), Space::Workgroup { bytes: 0, zeroed })
+        });
         self.variables.blocks = Some(memory);
         if let Space::Workgroup { bytes, zeroed } = self.kernel.memory(memory).space {
             let more = self.end(Place::new(global.pointee, Packing::Explicit))?.saturating_sub(bytes.into());
             let bytes = bytes + self.reserve_workgroup_bytes(more)?;
-            let zeroed = zeroed || global.initializer.is_some();
             self.kernel.memories[memory.0 as usize].space = Space::Workgroup { bytes, zeroed };
         }
         Ok(memory)

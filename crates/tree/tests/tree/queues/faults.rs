@@ -207,3 +207,20 @@ fn packets_with_flipped_bits_run_or_are_refused() {
         shell.ok("ctl", &format!("d {}", queue.id));
     }
 }
+
+#[test]
+fn a_finding_stops_the_queue_and_reaches_the_log_after_the_prints() {
+    let shell = crate::check::check();
+    let module = glsl(
+        r#"#extension GL_EXT_debug_printf : enable
+        layout(local_size_x = 4) in; layout(binding = 0) buffer Data { uint v[]; };
+        void main() { debugPrintfEXT("item %u", gl_GlobalInvocationID.x); v[gl_GlobalInvocationID.x] = 1; }"#,
+    );
+    let (kernel, data, queue) = (Kernel::new(&shell, &module), Buffer::holding(&shell, &[0; 2]), Queue::new(&shell, 8));
+    let kernargs = Buffer::kernargs(&shell, &[data.whole()], &[]).surface;
+    queue.run(&[kernel.over([2, 1, 1], kernargs)]);
+    assert_eq!(data.words(), [1, 1]);
+    assert!(shell.cat(&format!("{}/log", kernel.id)).ends_with("printf: item 0\nprintf: item 1\n"));
+    queue.assert_stopped(queue.try_run(&[kernel.over([3, 1, 1], kernargs)]), "out of bounds: invocation 2");
+    assert!(shell.cat(&format!("{}/log", kernel.id)).contains("printf: item 2\nerror: out of bounds: "));
+}
