@@ -41,7 +41,8 @@ struct Code {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Slot<'a> {
-    /// The shader's name for the buffer's variable, its block type or its only member.
+    /// The shader's name for the buffer's variable, its block type or its only member. One of an array of buffers is
+    /// `NAME[I]`, or `SET.BINDING[I]` if the module has no names.
     Name(&'a str),
     /// A set and a binding.
     At(u32, u32),

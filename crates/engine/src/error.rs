@@ -150,13 +150,13 @@ pub enum Error {
 #[derive(Debug)]
 pub struct Slot {
     pub set: u32,
-    pub binding: u32,
+    pub binding: String,
     pub name: Option<String>,
 }
 
 impl From<&gpufs_spirv::Binding> for Slot {
     fn from(used: &gpufs_spirv::Binding) -> Self {
-        Self { set: used.set, binding: used.binding, name: used.block.name().map(String::from) }
+        Self { set: used.set, binding: used.label(), name: used.block.name().map(String::from) }
     }
 }
 

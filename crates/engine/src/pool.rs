@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use gpufs_device::{Range, Resident};
-use gpufs_spirv::Binding;
+use gpufs_spirv::{Binding, MAX_ARRAY_BUFFERS};
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
 use crate::buffer::{Buffer, Span};
@@ -26,7 +26,8 @@ pub struct Pool {
 #[derive(Clone, Default)]
 struct Set {
     count: u32,
-    bound: BTreeMap<u32, Bound>,
+    /// By binding and element.
+    bound: BTreeMap<(u32, u32), Bound>,
 }
 
 #[derive(Clone)]
@@ -38,8 +39,8 @@ struct Bound {
 
 pub struct SetStatus {
     pub count: u32,
-    /// Buffer ids, by binding.
-    pub buffers: BTreeMap<u32, u32>,
+    /// Buffer ids, by binding and element.
+    pub buffers: BTreeMap<(u32, u32), u32>,
 }
 
 impl Pool {
@@ -76,20 +77,21 @@ impl Pool {
             .fetch_update(Ordering::Relaxed, Ordering::Relaxed, recount)
             .map_err(|_| Error::TooMany { what: "bindings in all pools", limit: MAX_TOTAL_BINDINGS })?;
         set.count = count;
-        set.bound.split_off(&count);
+        set.bound.split_off(&(count, 0));
         Ok(())
     }
 
-    pub fn bind(&self, set: u32, binding: u32, buffer: Arc<Buffer>, span: Option<Span>) -> Result<()> {
-        let mut set = self.set_with(set, binding)?;
+    /// `place` is a binding and an element, which is 0 outside an array of buffers.
+    pub fn bind(&self, set: u32, place: (u32, u32), buffer: Arc<Buffer>, span: Option<Span>) -> Result<()> {
+        let mut set = self.set_with(set, place)?;
         check_alignment(span.map_or(0, |span| span.offset), BINDING_ALIGNMENT)?;
         buffer.check_span(span)?;
-        set.bound.insert(binding, Bound { buffer, span });
+        set.bound.insert(place, Bound { buffer, span });
         Ok(())
     }
 
-    pub fn unbind(&self, set: u32, binding: u32) -> Result<()> {
-        self.set_with(set, binding)?.bound.remove(&binding);
+    pub fn unbind(&self, set: u32, place: (u32, u32)) -> Result<()> {
+        self.set_with(set, place)?.bound.remove(&place);
         Ok(())
     }
 
@@ -98,7 +100,7 @@ impl Pool {
         let sets = self.sets.lock();
         let resolve = |used: &Binding| {
             let sets = sets.as_ref().ok_or_else(|| Error::NoPoolChosen(used.into()))?;
-            let bound = sets.get(used.set as usize).and_then(|set| set.bound.get(&used.binding));
+            let bound = sets.get(used.set as usize).and_then(|set| set.bound.get(&(used.binding, used.place().2)));
             match bound.map(|bound| bound.buffer.range(bound.span)) {
                 Some(Ok(range)) => Ok(range),
                 None | Some(Err(Error::Deleted { .. })) => Err(Error::Unbound(used.into())),
@@ -132,7 +134,8 @@ impl Pool {
         })
     }
 
-    fn set_with(&self, set: u32, binding: u32) -> Result<MappedMutexGuard<'_, Set>> {
+    fn set_with(&self, set: u32, (binding, element): (u32, u32)) -> Result<MappedMutexGuard<'_, Set>> {
+        check_count("buffers in an array", u64::from(element) + 1, MAX_ARRAY_BUFFERS.into())?;
         let found = self.set(set)?;
         if binding >= found.count {
             return Err(Error::NoBinding { pool: self.id, set, binding, count: found.count });

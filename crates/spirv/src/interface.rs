@@ -16,7 +16,7 @@ pub struct Interface {
 pub struct EntryPoint {
     pub name: String,
     pub workgroup_size: [u32; 3],
-    /// The slots that its call tree mentions, each once, ordered by set and binding.
+    /// The slots that its call tree mentions, each once, ordered by set, binding and element.
     pub bindings: Vec<Binding>,
     pub push: Option<Block>,
 }
@@ -25,6 +25,8 @@ pub struct EntryPoint {
 pub struct Binding {
     pub set: u32,
     pub binding: u32,
+    /// Its place in an array of buffers. The block's names then end in `[ELEMENT]`.
+    pub element: Option<u32>,
     pub kind: BindingKind,
     pub readable: bool,
     pub writable: bool,
@@ -94,6 +96,21 @@ pub struct SpecConstant {
     pub scalar: Scalar,
     /// Its bits after specialization.
     pub value: u64,
+}
+
+/// The most buffers in an array. An index that is not constant costs a test for each.
+pub const MAX_ARRAY_BUFFERS: u32 = 256;
+
+impl Binding {
+    /// What bindings are ordered by. A buffer that is in no array shares the place of element 0.
+    pub fn place(&self) -> (u32, u32, u32) {
+        (self.set, self.binding, self.element.unwrap_or(0))
+    }
+
+    /// `BINDING` or `BINDING[ELEMENT]`, as the `b` command takes it.
+    pub fn label(&self) -> String {
+        self.element.map_or_else(|| self.binding.to_string(), |element| format!("{}[{element}]", self.binding))
+    }
 }
 
 impl Block {

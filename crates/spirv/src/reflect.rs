@@ -7,7 +7,7 @@ use spirv::{Decoration, ExecutionMode, Op, StorageClass};
 
 use crate::binary::{Id, Instruction};
 use crate::error::{Error, Result};
-use crate::interface::{Binding, BindingKind, Block, EntryPoint, Layout, Member, Scalar};
+use crate::interface::{Binding, BindingKind, Block, EntryPoint, Layout, MAX_ARRAY_BUFFERS, Member, Scalar};
 use crate::module::Entry;
 use crate::program::{Budget, Global, Program};
 use crate::types::Type;
@@ -29,10 +29,20 @@ impl Program {
         Ok((get(Decoration::DescriptorSet).unwrap_or(0), binding))
     }
 
+    /// The type of a buffer variable's blocks, and how many there are if it is an array within the limit.
+    pub fn blocks(&self, global: &Global) -> (Id, Option<u32>) {
+        match self.ty(global.pointee) {
+            Ok(&Type::Array { element, len: Some(len) }) if (1..=MAX_ARRAY_BUFFERS.into()).contains(&len) => {
+                (element, Some(len as u32))
+            }
+            _ => (global.pointee, None),
+        }
+    }
+
     /// `None` for a variable that is no buffer.
     pub fn binding_kind(&self, global: &Global) -> Option<BindingKind> {
         match global.class {
-            StorageClass::Uniform if !self.annotations().has(global.pointee, Decoration::BufferBlock) => {
+            StorageClass::Uniform if !self.annotations().has(self.blocks(global).0, Decoration::BufferBlock) => {
                 Some(BindingKind::Uniform)
             }
             StorageClass::Uniform | StorageClass::StorageBuffer => Some(BindingKind::Storage),
@@ -53,21 +63,24 @@ impl Reflector<'_> {
         for id in self.mentioned_globals(entry.function)? {
             // What is not a plain block has no place here. The compiler refuses it by name.
             let Some(Ok(global)) = self.program.global(id) else { continue };
-            let Type::Struct(members) = self.program.ty(global.pointee)? else { continue };
-            if global.class == StorageClass::PushConstant {
-                push = Some(self.block(id, &global)?);
+            let (ty, count) = self.program.blocks(&global);
+            let Type::Struct(members) = self.program.ty(ty)? else { continue };
+            if global.class == StorageClass::PushConstant && count.is_none() {
+                push = Some(self.block(id, ty)?);
             } else if let Some(kind) = self.program.binding_kind(&global) {
                 let annotations = self.program.annotations();
                 let allows = |denial| {
                     !annotations.has(id, denial)
-                        && (0..members.len() as u32).any(|i| annotations.member(global.pointee, i, denial).is_none())
+                        && (0..members.len() as u32).any(|i| annotations.member(ty, i, denial).is_none())
                 };
                 let (set, binding) = self.program.slot(id)?;
-                let block = self.block(id, &global)?;
-                let new = Binding { set, binding, kind, readable: false, writable: false, block };
-                let slot = bindings.entry((set, binding)).or_insert(new);
-                slot.readable |= allows(Decoration::NonReadable);
-                slot.writable |= kind == BindingKind::Storage && allows(Decoration::NonWritable);
+                for element in (0..count.unwrap_or(1)).map(|element| count.and(Some(element))) {
+                    let block = self.block(id, ty)?;
+                    let new = named(Binding { set, binding, element, kind, readable: false, writable: false, block });
+                    let slot = bindings.entry(new.place()).or_insert(new);
+                    slot.readable |= allows(Decoration::NonReadable);
+                    slot.writable |= kind == BindingKind::Storage && allows(Decoration::NonWritable);
+                }
             }
         }
         let workgroup_size = self.workgroup_size(entry)?;
@@ -134,12 +147,12 @@ impl Reflector<'_> {
         }
     }
 
-    fn block(&mut self, variable: Id, global: &Global) -> Result<Block> {
+    fn block(&mut self, variable: Id, ty: Id) -> Result<Block> {
         let annotations = self.program.annotations();
         Ok(Block {
             variable_name: annotations.name(variable).into(),
-            type_name: annotations.name(global.pointee).into(),
-            members: self.members(global.pointee)?,
+            type_name: annotations.name(ty).into(),
+            members: self.members(ty)?,
         })
     }
 
@@ -179,6 +192,21 @@ impl Reflector<'_> {
             _ => return Err(Error::Invalid(format!("the type %{id} cannot be in a buffer"))),
         })
     }
+}
+
+/// Gives an element of an array names of its own, so that whatever finds buffers by name can tell it from the others.
+fn named(mut used: Binding) -> Binding {
+    if let Some(element) = used.element {
+        if used.block.variable_name.is_empty() {
+            used.block.variable_name = format!("{}.{}", used.set, used.binding);
+        }
+        for name in
+            [&mut used.block.variable_name, &mut used.block.type_name].into_iter().filter(|name| !name.is_empty())
+        {
+            *name += &format!("[{element}]");
+        }
+    }
+    used
 }
 
 fn lacks(ty: Id, decoration: &str) -> Error {

@@ -11,7 +11,7 @@ use crate::{Error, Result};
 pub enum RootCommand {
     New(New),
     ResizeSet { pool: u32, set: u32, count: u32 },
-    Bind { buffer: Option<u32>, pool: u32, set: u32, binding: u32, span: Option<Span> },
+    Bind { buffer: Option<u32>, pool: u32, set: u32, binding: (u32, u32), span: Option<Span> },
     Delete(u32),
     DeletePool(u32),
     Stop(u32),
@@ -167,7 +167,10 @@ fn root_command(words: &[&str]) -> Parsed<RootCommand> {
             buffer: if buffer == "-1" { None } else { Some(number("BUFFER", buffer)?) },
             pool: number("POOL", pool)?,
             set: number("SET", set)?,
-            binding: number("BINDING", binding)?,
+            binding: match binding.strip_suffix(']').and_then(|indexed| indexed.split_once('[')) {
+                Some((binding, element)) => (number("BINDING", binding)?, number("I", element)?),
+                None => (number("BINDING", binding)?, 0),
+            },
             span: match *span {
                 [] => None,
                 [offset, len] => Some(Span { offset: size("OFFSET", offset)?, len: size("SIZE", len)? }),

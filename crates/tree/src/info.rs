@@ -74,7 +74,12 @@ pub fn desc(space: &Space) -> String {
         lines.add("DescPool", pool.id());
         for (index, set) in sets.iter().enumerate() {
             lines.add("Set", index);
-            (0..set.count).for_each(|binding| lines.add(binding, id_or_none(set.buffers.get(&binding).copied())));
+            for binding in 0..set.count {
+                lines.add(binding, id_or_none(set.buffers.get(&(binding, 0)).copied()));
+                for ((_, element), buffer) in set.buffers.range((binding, 1)..=(binding, u32::MAX)) {
+                    lines.add(format!("{binding}[{element}]"), buffer);
+                }
+            }
         }
     }
     lines.0
@@ -183,7 +188,8 @@ fn add_interface(lines: &mut Lines, interface: &Interface) {
 fn add_kernargs(lines: &mut Lines, entry: &EntryPoint) {
     let layout = KernargLayout::of(entry);
     lines.add("kernarg_size", layout.size);
-    for (index, Binding { set, binding, .. }) in (0..).zip(&entry.bindings) {
+    for (index, used) in (0..).zip(&entry.bindings) {
+        let (set, binding) = (used.set, used.label());
         lines.add("kernarg", format!("{} binding {set} {binding}", index * KernargLayout::BINDING_BYTES));
     }
     if entry.push.is_some() {
@@ -206,7 +212,7 @@ fn add_binding(lines: &mut Lines, used: &Binding) {
         (false, true) => "w",
         (false, false) => "-",
     };
-    let Binding { set, binding, block, .. } = used;
+    let (Binding { set, block, .. }, binding) = (used, used.label());
     lines.add("binding", format!("{set} {binding} {} {} {kind} {access}", name(block), block.size()));
     add_members(lines, "", 0, &block.members);
 }

@@ -28,7 +28,10 @@ fn features_by_name() {
             "texel buffers",
         ),
         ("layout(binding = 0) uniform sampler2D s; void main() { textureLod(s, vec2(0), 0); }", "OpTypeSampledImage"),
-        ("layout(binding = 0) buffer B { uint x; } many[2]; void main() { many[1].x = 1; }", "array of buffers (many)"),
+        (
+            "layout(binding = 0) buffer B { uint x; } many[2][2]; void main() { many[1][0].x = 1; }",
+            "array of buffers (many)",
+        ),
         ("#extension GL_ARB_shader_clock : require\nvoid main() { uvec2 t = clock2x32ARB(); }", "OpReadClockKHR"),
     ];
     cases.into_iter().for_each(|(source, cause)| assert_refused(&glsl(source), cause));

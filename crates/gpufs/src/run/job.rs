@@ -27,6 +27,7 @@ pub struct Buffer<'a> {
     pub name: &'a str,
     pub set: u32,
     pub binding: u32,
+    pub element: u32,
     pub size: u64,
     /// Its first bytes. The rest are zero.
     pub contents: &'a [u8],
@@ -110,8 +111,8 @@ impl Job<'_> {
         for (set, count) in counts {
             tree.command(&format!("s {pool} {set} {count}"))?;
         }
-        for (Buffer { set, binding, .. }, id) in self.buffers.iter().zip(ids) {
-            tree.command(&format!("b {id} {pool} {set} {binding}"))?;
+        for (Buffer { set, binding, element, .. }, id) in self.buffers.iter().zip(ids) {
+            tree.command(&format!("b {id} {pool} {set} {binding}[{element}]"))?;
         }
         Ok(Some(pool))
     }

@@ -88,7 +88,8 @@ impl<'a> Plan<'a> {
             );
             match slot.place {
                 Some((set, binding)) => {
-                    job.buffers.push(job::Buffer { name: &slot.name, set, binding, size, contents, read_back })
+                    let element = slot.element.unwrap_or(0);
+                    job.buffers.push(job::Buffer { name: &slot.name, set, binding, element, size, contents, read_back })
                 }
                 None => job.push = contents,
             }

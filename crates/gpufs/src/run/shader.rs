@@ -36,6 +36,8 @@ pub struct Slot {
     pub elements: Elements,
     /// The set and the binding, which push constants lack.
     pub place: Option<(u32, u32)>,
+    /// Its place in an array of buffers.
+    pub element: Option<u32>,
     register: Option<Register>,
     /// A name that reaches this slot and no other.
     pub name: String,
@@ -141,11 +143,14 @@ fn slots(entry: &EntryPoint, register: impl Fn((u32, u32)) -> Option<Register>) 
         block: block.clone(),
         elements: Elements::of(block),
         place,
+        element: None,
         register: place.and_then(&register),
         name: String::new(),
     };
-    let buffers =
-        entry.bindings.iter().map(|buffer| slot(Role::of(buffer), &buffer.block, Some((buffer.set, buffer.binding))));
+    let buffers = entry.bindings.iter().map(|buffer| Slot {
+        element: buffer.element,
+        ..slot(Role::of(buffer), &buffer.block, Some((buffer.set, buffer.binding)))
+    });
     buffers.chain(entry.push.iter().map(|block| slot(Role::Push, block, None))).collect()
 }
 
@@ -184,11 +189,18 @@ impl Slot {
         let only_member = if let [member] = members.as_slice() { member.name.as_str() } else { "" };
         let places = match (self.place, self.register) {
             (None, _) => vec![PUSH.into()],
-            (Some((set, binding)), None) => numbers(set, binding),
-            (Some((set, _)), Some(register)) if self.is_moved() => numbers(set, register),
-            (Some((set, binding)), Some(register)) => [numbers(set, binding), numbers(set, register)].concat(),
+            (Some((set, binding)), None) => numbers(set, self.indexed(binding)),
+            (Some((set, _)), Some(register)) if self.is_moved() => numbers(set, self.indexed(register)),
+            (Some((set, binding)), Some(register)) => {
+                [numbers(set, self.indexed(binding)), numbers(set, self.indexed(register))].concat()
+            }
         };
         [given(variable_name), given(type_name.strip_prefix("type.").unwrap_or(type_name)), given(only_member), places]
+    }
+
+    /// A binding or a register, with the slot's place in its array if it is in one.
+    fn indexed(&self, number: impl fmt::Display) -> String {
+        self.element.map_or_else(|| number.to_string(), |element| format!("{number}[{element}]"))
     }
 
     /// Whether its register's number is another's too, so that its binding is one that the user never chose.
@@ -213,7 +225,7 @@ impl fmt::Display for Slot {
         match (self.place, self.register) {
             (Some((0, _)), Some(register)) if self.is_moved() => write!(f, "register {register}")?,
             (Some((set, _)), Some(register)) if self.is_moved() => write!(f, "space {set} register {register}")?,
-            (Some((set, binding)), _) => write!(f, "set {set} binding {binding}")?,
+            (Some((set, binding)), _) => write!(f, "set {set} binding {}", self.indexed(binding))?,
             (None, _) => write!(f, "push constants")?,
         }
         let mut names = self.names()[..3].concat();

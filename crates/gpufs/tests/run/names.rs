@@ -122,3 +122,17 @@ fn an_input_of_an_odd_size_is_noted() {
     folder.ends("double.wgsl -i source=text -p result", 0, &["text has 6 bytes", "partway"]);
     folder.ends("a.comp -i scene=text -s pc.n=1 -p Out:1x", 0, &["the type of scene takes 36"]);
 }
+
+#[test]
+fn each_lane_may_pick_its_own_of_an_array_of_buffers() {
+    let shader = "#version 450
+        #extension GL_EXT_nonuniform_qualifier : require
+        layout(local_size_x = 4) in;
+        layout(binding = 0) buffer Part { uint v[]; } parts[2];
+        void main() { uint i = gl_LocalInvocationIndex; atomicAdd(parts[nonuniformEXT(i % 3u)].v[i], 10u); }";
+    let folder = Folder::new().with("a.comp", shader);
+    let inputs = "a.comp --device cpu -i parts[0]=in.bin -i 0[1]=in.bin";
+    folder.prints(&format!("{inputs} -p 0[0]"), "11; 2; 3; 14");
+    folder.prints(&format!("{inputs} -p Part[1]"), "1; 12; 3; 4");
+    folder.ends("a.comp -i parts[0]=in.bin", USAGE, &["binding 0[1] (parts[1]"]);
+}

@@ -102,3 +102,24 @@ fn a_whole_buffer_binds_at_the_size_that_it_has_at_the_run() {
         assert_eq!(sh.words("0/buffer"), [len as i32]);
     }
 }
+
+#[test]
+fn an_array_of_buffers_is_bound_an_element_at_a_time() {
+    let module = glsl(
+        "layout(binding = 0) buffer Data { int v[]; };
+        layout(binding = 1) buffer Part { int w[]; } parts[3];
+        void main() { uint i = gl_WorkGroupID.x; v[i] = 100 * parts[i].w.length() + parts[i].w[0] + parts[2].w[1]; }",
+    );
+    let sh = Shell::ready(&module, &[0; 3]);
+    sh.ok("ctl", "s 0 0 2\nn b\nn b\nn b\nb 2 0 0 1\nb 4 0 0 1[2]");
+    for (id, words) in [(2, &[1][..]), (3, &[2, 0]), (4, &[3, 10, 0])] {
+        sh.put(&format!("{id}/buffer"), &bytes(words)).unwrap();
+    }
+    fails(sh.echo("1/ctl", "r main 3"), EINVAL, "set 0 binding 1[1] (parts[1]) is not bound");
+    fails_with(sh.echo("ctl", "b 3 0 0 1[256]"), EDQUOT, "buffers in an array");
+    sh.ok("ctl", "b 3 0 0 1[1]");
+    sh.ok("1/ctl", "r main 3");
+    assert_eq!(sh.words("0/buffer"), [111, 212, 313]);
+    assert!(sh.cat("desc").ends_with("1 2\n1[1] 3\n1[2] 4\n"));
+    assert!(sh.cat("1/info").contains("kernarg 48 binding 0 1[2]\n"));
+}

@@ -81,8 +81,11 @@ impl VulkanKernel {
         let entry = program.interface().entries[index].clone();
         let module = extract::entry_point(words, program, index)?;
         needs::check(adapter, &module, &entry, &lowered)?;
-        let slots =
-            entry.bindings.iter().map(|binding| Slot { kind: descriptor_type(binding.kind), writes: binding.writable });
+        let slots = entry.bindings.iter().map(|binding| Slot {
+            kind: descriptor_type(binding.kind),
+            writes: binding.writable,
+            element: binding.place().2,
+        });
         let push_bytes = entry.push.as_ref().map_or(0, |block| block.size().next_multiple_of(4).max(4) as u32);
         Ok(VulkanKernel {
             has_barriers: ir::contains(&lowered.body, &|stmt| matches!(stmt, ir::Stmt::Barrier)),
@@ -104,7 +107,7 @@ impl VulkanKernel {
         let guarded = self.guarded.get_or_init(|| {
             let Recipe { code, slots, push_bytes } = &*self.whole.recipe;
             let code = guard::guarded(Words::from_native(code), slots.len() as u32).assemble();
-            let grid = Slot { kind: vk::DescriptorType::UNIFORM_BUFFER, writes: false };
+            let grid = Slot { kind: vk::DescriptorType::UNIFORM_BUFFER, writes: false, element: 0 };
             Variant::new(Recipe { code, slots: [slots, &[grid][..]].concat(), push_bytes: *push_bytes })
         });
         guarded.pipeline(gpu)
@@ -126,7 +129,8 @@ fn descriptor_type(kind: BindingKind) -> vk::DescriptorType {
 
 /// The pipeline that `counts::module` describes.
 pub fn counts_pipeline(gpu: &Gpu) -> Result<Arc<Pipeline>> {
-    let slots = [false, true].map(|writes| Slot { kind: vk::DescriptorType::STORAGE_BUFFER, writes }).into();
+    let slots =
+        [false, true].map(|writes| Slot { kind: vk::DescriptorType::STORAGE_BUFFER, writes, element: 0 }).into();
     let code = counts::module(gpu.device.adapter.limits.max_compute_work_group_count).assemble();
     gpu.pipelines.get(&Arc::new(Recipe { code, slots, push_bytes: 4 }))
 }

@@ -94,6 +94,11 @@ fn capabilities(adapter: &Adapter) -> impl Iterator<Item = Capability> {
         (FloatControls2, has.float_controls2.shader_float_controls2),
         (ExpectAssumeKHR, has.expect_assume.shader_expect_assume),
         (ShaderNonUniform, v12.descriptor_indexing),
+        (RuntimeDescriptorArray, v12.runtime_descriptor_array),
+        (StorageBufferArrayDynamicIndexing, core.shader_storage_buffer_array_dynamic_indexing),
+        (UniformBufferArrayDynamicIndexing, core.shader_uniform_buffer_array_dynamic_indexing),
+        (StorageBufferArrayNonUniformIndexing, v12.shader_storage_buffer_array_non_uniform_indexing),
+        (UniformBufferArrayNonUniformIndexing, v12.shader_uniform_buffer_array_non_uniform_indexing),
     ];
     table.into_iter().filter(|&(_, offered)| offered != vk::FALSE).map(|(capability, _)| capability)
 }

@@ -19,6 +19,8 @@ const MAX_CACHED_WORDS: usize = 16 << 20;
 pub struct Slot {
     pub kind: vk::DescriptorType,
     pub writes: bool,
+    /// Its place in an array of buffers, whose binding is the index of its first slot.
+    pub element: u32,
 }
 
 /// All that a pipeline is made from.
@@ -62,11 +64,14 @@ impl Pipeline {
 
     fn lay_out(&mut self) -> ash::prelude::VkResult<()> {
         let stage = vk::ShaderStageFlags::COMPUTE;
-        let bindings = (0..).zip(&self.recipe.slots).map(|(index, slot)| {
+        let mut bindings: Vec<vk::DescriptorSetLayoutBinding> = Vec::new();
+        for (index, slot) in (0..).zip(&self.recipe.slots) {
             let binding = vk::DescriptorSetLayoutBinding::default().binding(index).stage_flags(stage);
-            binding.descriptor_type(slot.kind).descriptor_count(1)
-        });
-        let bindings: Vec<_> = bindings.collect();
+            match bindings.last_mut() {
+                Some(array) if slot.element > 0 => array.descriptor_count += 1,
+                _ => bindings.push(binding.descriptor_type(slot.kind).descriptor_count(1)),
+            }
+        }
         let mut set = vk::DescriptorSetLayoutCreateInfo::default().bindings(&bindings);
         if self.pushes_descriptors {
             set = set.flags(vk::DescriptorSetLayoutCreateFlags::PUSH_DESCRIPTOR_KHR);

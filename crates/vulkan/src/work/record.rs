@@ -133,8 +133,8 @@ impl<'a> Recorder<'a> {
         };
         let buffers: Vec<_> = launch.bindings.iter().map(|span| [describe(span.as_ref())]).collect();
         let writes = (0..).zip(&buffers).zip(&pipeline.recipe.slots).map(|((binding, buffer), slot)| {
-            let write = vk::WriteDescriptorSet::default().dst_set(set).dst_binding(binding);
-            write.descriptor_type(slot.kind).buffer_info(buffer)
+            let write = vk::WriteDescriptorSet::default().dst_set(set).dst_binding(binding - slot.element);
+            write.dst_array_element(slot.element).descriptor_type(slot.kind).buffer_info(buffer)
         });
         let writes: Vec<_> = writes.collect();
         // SAFETY: there is one write for each binding of the layout, with an offset and a length that were checked.

@@ -20,6 +20,11 @@ pub enum Base {
     /// A builtin.
     Input(Scalars),
     Memory(MemoryId),
+    /// An array of buffers: `count` memories in a row.
+    Buffers {
+        first: MemoryId,
+        count: u32,
+    },
     /// A variable pointer, whose memory is known only when it runs.
     Chosen {
         tag: Value,
@@ -109,6 +114,11 @@ impl Lowerer<'_> {
 
     fn chain_index(&mut self, mut pointer: Pointer, id: Id) -> Result<Pointer> {
         let (index, ty) = (self.index(id)?, self.program.ty(pointer.pointee())?);
+        if let (&Base::Buffers { first, count }, &Declared::Array { element, .. }) = (&pointer.base, ty) {
+            pointer.place.ty = element;
+            pointer.base = self.pick_buffer(pointer.variable, first, count, index);
+            return Ok(pointer);
+        }
         match (self.kernel.values.as_constant(index), ty) {
             (Some(index), _) if index < ty.parts().unwrap_or(1 << 31) || matches!(ty, Declared::Struct(_)) => {
                 pointer.place = self.part(pointer.place, index)?;

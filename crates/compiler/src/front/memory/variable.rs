@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use gpufs_spirv::{BindingKind, Block, Global, Id, Instruction, Type as Declared};
+use gpufs_spirv::{Binding, BindingKind, Block, Global, Id, Instruction, Type as Declared};
 use rustc_hash::FxHashMap;
 use spirv::{Decoration, StorageClass};
 
@@ -195,9 +195,7 @@ impl Lowerer<'_> {
                 Base::Memory(self.add_memory(self.block_name(id, self.entry.push.as_ref()), Space::Push)),
                 Packing::Explicit,
             ),
-            StorageClass::Uniform | StorageClass::StorageBuffer => {
-                (Base::Memory(self.buffer(id, global)?), Packing::Explicit)
-            }
+            StorageClass::Uniform | StorageClass::StorageBuffer => (self.buffers(id, global)?, Packing::Explicit),
             class => return Err(unsupported(format!("a variable in the storage class {class:?}"))),
         };
         let mut place = Place::new(global.pointee, packing);
@@ -215,16 +213,25 @@ impl Lowerer<'_> {
         self.in_prologue(|this| this.local(id, global))
     }
 
-    fn buffer(&mut self, id: Id, global: Global) -> Result<MemoryId> {
-        if !matches!(self.program.ty(global.pointee)?, Declared::Struct(_)) {
-            return Err(unsupported(format!("an array of buffers ({})", self.name(id))));
+    fn buffers(&mut self, id: Id, global: Global) -> Result<Base> {
+        let (block, count) = self.program.blocks(&global);
+        if !matches!(self.program.ty(block)?, Declared::Struct(_)) {
+            let (name, limit) = (self.name(id), gpufs_spirv::MAX_ARRAY_BUFFERS);
+            return Err(unsupported(format!("an array of buffers ({name}) that is not one row of 1 to {limit}")));
         }
-        let (slot, bindings) = (self.program.slot(id)?, &self.entry.bindings);
-        let index = bindings
-            .binary_search_by_key(&slot, |binding| (binding.set, binding.binding))
-            .map_err(|_| self.invalid("cannot take a whole buffer"))?;
-        let name = self.block_name(id, Some(&bindings[index].block));
-        Ok(self.add_memory(name, Space::Buffer { index: index as u32, writable: false }))
+        let ((set, binding), first) = (self.program.slot(id)?, MemoryId(self.kernel.memories.len() as u32));
+        for element in 0..count.unwrap_or(1) {
+            let bindings = &self.entry.bindings;
+            let index = bindings
+                .binary_search_by_key(&(set, binding, element), Binding::place)
+                .map_err(|_| self.invalid("cannot take a whole buffer"))?;
+            let name = match count {
+                Some(_) => bindings[index].block.variable_name.clone(),
+                None => self.block_name(id, Some(&bindings[index].block)),
+            };
+            self.add_memory(name, Space::Buffer { index: index as u32, writable: false });
+        }
+        Ok(count.map_or(Base::Memory(first), |count| Base::Buffers { first, count }))
     }
 
     fn block_name(&self, variable: Id, block: Option<&Block>) -> String {

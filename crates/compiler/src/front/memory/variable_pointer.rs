@@ -32,15 +32,33 @@ impl Lowerer<'_> {
             return Ok([self.byte_offset(pointer)].into());
         }
         expect_addressable(pointer.class)?;
-        if let Some(variable) = pointer.variable {
-            self.stale |= self.notes.addressed.insert(variable) && self.variables.chosen;
-        }
+        self.note_address(pointer.variable);
         let tag = match pointer.base {
             Base::Memory(memory) => self.builder().constant(Type::I64, tag_of(memory)),
             Base::Chosen { tag } => tag,
             _ => return Err(self.wrong_type()),
         };
         Ok([tag, self.byte_offset(pointer)].into())
+    }
+
+    fn note_address(&mut self, variable: Option<Id>) {
+        if let Some(variable) = variable {
+            self.stale |= self.notes.addressed.insert(variable) && self.variables.chosen;
+        }
+    }
+
+    /// One of an array of buffers. Past its end the pointer is null.
+    pub(super) fn pick_buffer(&mut self, variable: Option<Id>, first: MemoryId, count: u32, index: Value) -> Base {
+        if let Some(index) = self.kernel.values.as_constant(index).filter(|index| *index < count.into()) {
+            return Base::Memory(MemoryId(first.0 + index as u32));
+        }
+        self.note_address(variable);
+        let mut b = self.builder();
+        let index = b.convert(Convert::ZeroExtend, Type::I64, index);
+        let [count, null] = [count.into(), 0].map(|bits| b.constant(Type::I64, bits));
+        let (is_inside, tag) =
+            (b.compare(Compare::ULt, index, count), b.binary_with(Binary::Add, index, tag_of(first)));
+        Base::Chosen { tag: b.select(is_inside, tag, null) }
     }
 
     fn byte_offset(&mut self, pointer: &Pointer) -> Value {
@@ -81,9 +99,13 @@ impl Lowerer<'_> {
         for id in self.notes.addressed.clone() {
             let Some(global) = self.program.global(id).transpose()? else { continue };
             let pointer = self.global(id, global)?;
-            if let (Base::Memory(memory), true) = (&pointer.base, pointer.class == class) {
-                memories.push((*memory, pointer.place));
-            }
+            let (first, count) = match pointer.base {
+                Base::Memory(memory) if pointer.class == class => (memory, 1),
+                Base::Buffers { first, count } if pointer.class == class => (first, count),
+                _ => continue,
+            };
+            self.spend(count as usize)?;
+            memories.extend((0..count).map(|element| (MemoryId(first.0 + element), pointer.place)));
         }
         memories.sort_by_key(|found| found.0);
         memories.dedup_by_key(|found| found.0);
@@ -108,7 +130,7 @@ impl Lowerer<'_> {
                 );
             }
             Base::Chosen { tag } => tag,
-            Base::Values(_) | Base::Input(_) => return Err(self.wrong_type()),
+            Base::Values(_) | Base::Input(_) | Base::Buffers { .. } => return Err(self.wrong_type()),
         };
         let mut value = result.map(|ty| self.builder().constant(ty, 0));
         for (memory, _) in self.addressed(pointer.class)? {
