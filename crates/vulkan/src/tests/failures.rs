@@ -16,7 +16,13 @@ fn a_limit_is_named_and_the_commands_before_it_still_run() {
     let rig = Rig::on(modest);
     let (add, data, large) = (rig.kernel(ADD), rig.holding(&[0; 4]), rig.holding(&[0; 257]));
     let counts = rig.holding(&[[0; 65].as_slice(), &[1, 101, 1]].concat());
-    let askew = Dispatch { kernel: add.clone(), bindings: vec![part(&large, 64, 16)], push: Vec::new(), groups: ONE };
+    let askew = Dispatch {
+        kernel: add.clone(),
+        bindings: vec![part(&large, 64, 16)],
+        bus: Vec::new(),
+        push: Vec::new(),
+        groups: ONE,
+    };
     let too_many = "101 workgroups along y, and the device's limit is 100";
     let faults = [
         (dispatch(&add, &[&large], &[1], ONE), "set 0 binding 0 (Data) has 1028 bytes, and the device's limit"),

@@ -7,8 +7,8 @@ pub mod float;
 mod glsl;
 mod linear;
 mod pack;
-pub mod rounding;
 mod print;
+pub mod rounding;
 mod subgroup;
 
 pub use bits::resize;
