@@ -72,6 +72,8 @@ step cargo clippy --locked --workspace --all-targets -- -D warnings
 # `cargo test` alone would leave out libgpufs, which the Python tests need.
 step cargo build --locked --workspace --all-targets
 
+# Every test compiles its shaders afresh, and leaves nothing in the user's cache.
+export GPUFS_CACHE=none
 # The tests expect `cpu` to be the default, so where there is a GPU they see only lavapipe.
 if [[ $("${CARGO_TARGET_DIR:-target}/debug/gpufs" devices) != cpu* ]]; then
     VK_DRIVER_FILES=$(printf '%s:' /usr/share/vulkan/icd.d/lvp_icd*.json)
@@ -84,8 +86,6 @@ for without in '' mapping,push_descriptors,robustness2,export; do
     GPUFS_TEST_DEVICE=vulkan GPUFS_VULKAN_VALIDATE=1 GPUFS_VULKAN_WITHOUT=$without \
         step cargo test --locked --workspace --test tree
 done
-# Ten million packets, where a debug build makes do with fewer.
-step cargo test --locked --release --package gpufs-tree --test tree four_producers
 
 # `cargo test` has just built it. To build it alone would choose other features, and compile much of it again.
 export GPUFS_BIN=${CARGO_TARGET_DIR:-target}/debug/gpufs

@@ -7,8 +7,7 @@ use std::path::{Path, PathBuf};
 
 use gpufs_device::{Error, Result};
 
-/// The files of one kernel: `NAME-HASH.ir`, `.opt.ir` (after our passes), `.ll` and `.s`.
-#[derive(Clone)]
+/// The files of one kernel: `NAME-HASH.NN-PASS.ir` after each pass, then `.ll`, `.s` and `.o`.
 pub struct Dump {
     folder: PathBuf,
     stem: String,
@@ -25,9 +24,13 @@ impl Dump {
     }
 
     pub fn write(&self, extension: &str, text: impl Display) -> Result<()> {
+        self.write_bytes(extension, text.to_string().as_bytes())
+    }
+
+    pub fn write_bytes(&self, extension: &str, bytes: &[u8]) -> Result<()> {
         let path = self.folder.join(format!("{}.{extension}", self.stem));
         fs::create_dir_all(&self.folder)
-            .and_then(|()| fs::write(&path, text.to_string()))
+            .and_then(|()| fs::write(&path, bytes))
             .map_err(|error| Error::Failed(format!("GPUFS_DUMP: cannot write {}: {error}", path.display())))
     }
 }

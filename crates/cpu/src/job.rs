@@ -11,8 +11,9 @@ use gpufs_host::Arguments;
 use parking_lot::Mutex;
 
 use crate::grid::{Apart, Chunk, Grid};
-use crate::kernel::{CpuKernel, Program};
+use crate::kernel::CpuKernel;
 use crate::pool::{Helpers, Pool, Task, spin_then_park};
+use crate::program::Program;
 use crate::workspace::Workspace;
 
 /// A worker is woken at once for each so much of the work that is expected.

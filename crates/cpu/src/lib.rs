@@ -5,16 +5,22 @@
 //! | `GPUFS_LLVM` | the libLLVM to load, or `none` to interpret |
 //! | `GPUFS_ISA` | `sse`, `avx2`, `avx512` or `neon`: use nothing wider |
 //! | `GPUFS_GANG` | 1, 2 or 4 registers for every gang, or 0 for scalar code |
-//! | `GPUFS_DUMP` | a folder that gets each kernel's IR, LLVM text and assembly |
+//! | `GPUFS_DUMP` | a folder that gets each kernel's IR after each pass, its LLVM text and its assembly |
+//! | `GPUFS_CACHE` | the folder for compiled kernels, or `none` |
+//! | `GPUFS_PERF` | 1 to give `perf` the kernels' names |
 
 mod backend;
-mod compile;
+mod cache;
 mod dump;
 mod grid;
 mod job;
 mod kernel;
 mod native;
+mod perf;
 mod pool;
+mod program;
+mod recipe;
+mod stopwatch;
 mod workspace;
 
 use std::num::NonZeroUsize;
@@ -24,13 +30,15 @@ use std::time::Duration;
 use std::{env, thread};
 
 pub use backend::Backend;
-use compile::Compiler;
+use cache::Cache;
+pub use cache::default_folder as default_cache;
 use gpufs_compiler::codegen::MAX_SCRATCH_BYTES;
 use gpufs_compiler::ir::SUBGROUP_SIZE;
-use gpufs_device::{Cancel, Compiled, Context, Device, Dispatch, Info, Result, unwind};
+use gpufs_device::{Cancel, Compiled, Context, Device, Dispatch, Info, Result};
 use gpufs_host::{HostContext, Processor, refused};
 use gpufs_spirv::Specialization;
 use pool::Pool;
+use recipe::{Settings, Source};
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -40,11 +48,13 @@ pub struct Options {
     pub backend: Option<Backend>,
     /// Where to write what the compiler makes. By default `GPUFS_DUMP`, else nowhere.
     pub dump: Option<PathBuf>,
+    /// Where to keep compiled kernels; by default nowhere.
+    pub cache: Option<PathBuf>,
 }
 
 pub struct Cpu {
     info: Info,
-    compiler: Arc<Compiler>,
+    settings: Arc<Settings>,
     threads: NonZeroUsize,
 }
 
@@ -63,6 +73,13 @@ impl Cpu {
         if let Backend::Llvm { llvm, .. } = &backend {
             properties.push(("libllvm".to_owned(), llvm.path().display().to_string()));
         }
+        let cache = options.cache.as_deref().map(|folder| Cache::open(folder).map_err(|cause| (folder, cause)));
+        let described = match &cache {
+            Some(Ok(cache)) => cache.folder().display().to_string(),
+            Some(Err((folder, cause))) => format!("none ({}: {cause})", folder.display()),
+            None => "none".to_owned(),
+        };
+        properties.push(("cache".to_owned(), described.escape_debug().to_string()));
         let info = Info {
             name: "cpu".to_owned(),
             backend: backend.to_string(),
@@ -72,7 +89,9 @@ impl Cpu {
             properties,
         };
         let dump = options.dump.or_else(|| env::var_os("GPUFS_DUMP").filter(|path| !path.is_empty()).map(Into::into));
-        Ok(Cpu { info, compiler: Arc::new(Compiler { backend, dump }), threads })
+        let perf = env::var_os("GPUFS_PERF").is_some_and(|value| !value.is_empty() && value != "0");
+        let settings = Settings { backend, cache: cache.and_then(|cache| cache.ok()), dump, perf };
+        Ok(Cpu { info, settings: Arc::new(settings), threads })
     }
 }
 
@@ -82,13 +101,13 @@ impl Device for Cpu {
     }
 
     fn open(&self) -> Result<Arc<dyn Context>> {
-        Ok(Arc::new(HostContext::new(Share { compiler: self.compiler.clone(), pool: Pool::new(self.threads.get()) })))
+        Ok(Arc::new(HostContext::new(Share { settings: self.settings.clone(), pool: Pool::new(self.threads.get()) })))
     }
 }
 
 /// One user's share of the device.
 struct Share {
-    compiler: Arc<Compiler>,
+    settings: Arc<Settings>,
     pool: Pool,
 }
 
@@ -99,7 +118,7 @@ impl Processor for Share {
                 "a subgroup on cpu has {SUBGROUP_SIZE} lanes; the check device can try others"
             )));
         }
-        self.compiler.compile(spirv, specialization)
+        kernel::compile(&self.settings, Source { spirv: spirv.to_vec(), specialization: specialization.clone() })
     }
 
     fn run(&self, dispatch: &Dispatch, cancel: &Cancel) -> Result<Duration> {

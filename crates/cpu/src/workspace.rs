@@ -1,10 +1,8 @@
 //! The stack and the scratch memory that one thread runs kernels with, kept from job to job.
 
 use corosensei::stack::DefaultStack;
-use gpufs_device::{Error, Memory, Result};
+use gpufs_device::{Error, Memory, Result, unwind};
 use gpufs_host::Buffer;
-
-use crate::unwind;
 
 /// More scratch than this is freed after its job.
 const KEPT_SCRATCH_BYTES: u64 = 4 << 20;

@@ -249,14 +249,40 @@ fn what_cannot_run_is_refused_with_the_cause() {
 fn a_compile_is_logged_and_can_be_dumped() {
     let folder = tempfile::tempdir().unwrap();
     let dump = folder.path().join("new");
-    let cpu =
-        Cpu::new(Options { backend: Some(backends().remove(0)), dump: Some(dump.clone()), threads: None }).unwrap();
+    let cpu = Cpu::new(Options { backend: Some(backends().remove(0)), dump: Some(dump.clone()), ..Options::default() })
+        .unwrap();
     let log = cpu.open().unwrap().compile(&spirv(1, "", "data[0] = 1;"), &Specialization::new()).unwrap().log;
     assert!(log[0].starts_with(&format!("compiled main for {} in ", cpu.info().backend)), "{log:?}");
-    let mut kinds: Vec<_> =
-        fs::read_dir(dump).unwrap().map(|file| file.unwrap().path().extension().unwrap().to_owned()).collect();
-    kinds.sort();
-    assert_eq!(kinds, ["ir", "ir", "ll", "s"]);
+    let names: Vec<_> =
+        fs::read_dir(dump).unwrap().map(|file| file.unwrap().file_name().into_string().unwrap()).collect();
+    for end in [".00-front.ir", ".01-simplify.ir", "-hoist.ir", ".ll", ".s"] {
+        assert!(names.iter().any(|name| name.starts_with("main-") && name.ends_with(end)), "{end} {names:?}");
+    }
+}
+
+#[test]
+fn a_cached_kernel_runs_alike_and_a_damaged_one_is_rebuilt() {
+    let folder = tempfile::tempdir().unwrap();
+    let declarations = "layout(constant_id = 0) const uint K = 1;";
+    let module = spirv(3, declarations, "data[gl_GlobalInvocationID.x] = K + gl_WorkGroupID.x;");
+    let is_cached = |backend: usize, k: u32| {
+        let (backend, cache) = (Some(backends().remove(backend)), Some(folder.path().join("cache")));
+        let context = Cpu::new(Options { backend, cache, ..Options::default() }).unwrap().open().unwrap();
+        let mut compiled = context.compile(&module, &Specialization::from([(0, k.into())])).unwrap();
+        let shader = Shader { context, kernel: compiled.kernels.remove(0) };
+        let data = shader.buffer(7);
+        shader.submit(vec![shader.command(&data, &[], Groups::Items([5, 1, 1]))], &Cancel::new()).unwrap();
+        assert_eq!(words(&data), [k, k, k, k + 1, k + 1, 0, 0]);
+        shader.run(&data, &[], [2, 1, 1]).unwrap();
+        assert_eq!(words(&data), [k, k, k, k + 1, k + 1, k + 1, 0]);
+        compiled.log[0].contains("cache")
+    };
+    let runs = [(0, 7), (0, 7), (0, 9), (1, 7), (0, 9)];
+    assert_eq!(runs.map(|(backend, k)| is_cached(backend, k)), [false, true, false, false, true]);
+    for entry in fs::read_dir(folder.path().join("cache")).unwrap() {
+        fs::File::options().write(true).open(entry.unwrap().path()).unwrap().set_len(2000).unwrap();
+    }
+    assert_eq!([is_cached(0, 7), is_cached(0, 7)], [false, true]);
 }
 
 #[test]

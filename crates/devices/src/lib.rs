@@ -40,7 +40,11 @@ impl Devices {
             "" if gpufs_vulkan::may_have_hardware() => self.open(&self.names()[0]),
             "" => self.open("cpu"),
             "cpu" => {
-                let options = gpufs_cpu::Options { threads: self.threads, ..Default::default() };
+                let options = gpufs_cpu::Options {
+                    threads: self.threads,
+                    cache: gpufs_cpu::default_cache(),
+                    ..Default::default()
+                };
                 Ok(Arc::new(Cpu::new(options).map_err(|cause| unusable(&cause))?))
             }
             "check" => Ok(Arc::new(Check::default())),

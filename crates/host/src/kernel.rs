@@ -42,9 +42,9 @@ pub fn kernel_of<K: Kernel>(dispatch: &Dispatch) -> Result<&K> {
 pub struct Signature {
     pub has_barriers: bool,
     pub uses_bus: bool,
-    pub(crate) bindings: usize,
-    pub(crate) workgroup_size: [u32; 3],
-    pub(crate) prints: Option<ir::Prints>,
+    pub bindings: usize,
+    pub workgroup_size: [u32; 3],
+    pub prints: Option<ir::Prints>,
 }
 
 impl Signature {

@@ -25,12 +25,15 @@ use self::text::{Label, Odds, Reg, Ty, Writer};
 use self::values::Starts;
 use crate::analysis::{Gang, Ranges, Shapes};
 use crate::ir::{Kernel, Op, Value};
-use crate::passes;
+use crate::passes::Passes;
 use crate::scoped::Scoped;
 use crate::target::Isa;
 
 /// What LLVM is to do to the text. Our own passes have done the rest, and `instcombine` would undo `masks`.
 pub const PIPELINE: &str = "function(early-cse<memssa>,simplifycfg,adce,loop-mssa(licm),early-cse)";
+
+/// The function in the text, a `launch::Entry`.
+pub const SYMBOL: &str = "kernel";
 
 /// The most scratch memory that a kernel may need on each thread.
 pub const MAX_SCRATCH_BYTES: u64 = 512 << 20;
@@ -52,13 +55,8 @@ impl Options {
 
 pub struct Generated {
     pub text: String,
-    /// The function in it, a `launch::Entry`.
-    pub symbol: String,
     pub scratch_bytes: u64,
     pub groups_per_step: [u32; 3],
-    /// The kernel that the text was made from, after the passes.
-    pub optimised: Kernel,
-    pub gang_width: u32,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -67,22 +65,26 @@ pub enum Error {
     TooMuchMemory(u64),
 }
 
-pub fn generate(kernel: &Kernel, options: &Options) -> Result<Generated, Error> {
-    let mut kernel = kernel.clone();
+/// `observe` is shown the kernel after each pass, with the pass's name.
+pub fn generate(
+    mut kernel: Kernel,
+    options: &Options,
+    observe: &mut dyn FnMut(&str, &Kernel),
+) -> Result<Generated, Error> {
+    let mut passes = Passes { observe };
     let lanes = options.isa.lanes();
-    let groups_per_step = passes::optimise(&mut kernel, lanes);
+    let groups_per_step = passes.optimise(&mut kernel, lanes);
     let registers = if matches!(options.isa, Isa::Avx512 | Isa::Neon) { 32 } else { 16 };
     let gang = Gang::choose(&kernel, lanes, registers, options.parts);
     let has_barriers = gang.count() > 1 && kernel.body.iter().any(|stmt| stmt.has_barrier());
     if has_barriers {
-        passes::lift_barriers(&mut kernel, gang);
+        passes.lift_barriers(&mut kernel, gang);
     }
     let (text, scratch_bytes) = Generator::new(&kernel, gang, has_barriers, *options).function(groups_per_step);
     if scratch_bytes > MAX_SCRATCH_BYTES {
         return Err(Error::TooMuchMemory(scratch_bytes));
     }
-    let gang_width = gang.width();
-    Ok(Generated { text, symbol: "kernel".into(), scratch_bytes, groups_per_step, optimised: kernel, gang_width })
+    Ok(Generated { text, scratch_bytes, groups_per_step })
 }
 
 struct Generator<'a> {
@@ -173,7 +175,7 @@ impl<'a> Generator<'a> {
 
         let bits = self.options.isa.lanes() * 32;
         let attributes = format!("nounwind \"min-legal-vector-width\"=\"{bits}\" \"prefer-vector-width\"=\"{bits}\"");
-        let signature = format!("@kernel({}) {attributes}", self.frame.parameters());
+        let signature = format!("@{SYMBOL}({}) {attributes}", self.frame.parameters());
         (self.w.finish(&signature), self.frame.scratch_bytes())
     }
 

@@ -58,6 +58,11 @@ impl Code {
         Ok(Code { map, functions: linker.functions()? })
     }
 
+    /// The code, and after it the constants.
+    pub fn image(&self) -> &[u8] {
+        &self.map
+    }
+
     /// Where a function with external linkage starts. The address is good until `self` is dropped.
     pub fn function(&self, name: &str) -> Result<*const u8, LoadError> {
         let code = self.functions.get(name).and_then(|&offset| self.map.get(offset));

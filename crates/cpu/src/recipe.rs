@@ -1,0 +1,100 @@
+//! From one entry point to something that runs, by way of the cache.
+
+use std::sync::Arc;
+
+use gpufs_compiler::llvm::Llvm;
+use gpufs_compiler::target::Target;
+use gpufs_compiler::{codegen, front, ir};
+use gpufs_device::Result;
+use gpufs_device::unwind::bug;
+use gpufs_host::{Signature, refused};
+use gpufs_spirv::{Module, Specialization};
+
+use crate::Backend;
+use crate::cache::Cache;
+use crate::dump::Dump;
+use crate::native::{Native, Object};
+use crate::program::Program;
+use crate::stopwatch::Stopwatch;
+
+pub struct Settings {
+    pub backend: Backend,
+    pub cache: Option<Cache>,
+    pub dump: Option<std::path::PathBuf>,
+    pub perf: bool,
+}
+
+pub struct Source {
+    pub spirv: Vec<u8>,
+    pub specialization: Specialization,
+}
+
+impl Source {
+    pub fn parse(&self) -> Result<gpufs_spirv::Program> {
+        Module::parse(&self.spirv).and_then(|module| module.specialize(&self.specialization)).map_err(refused)
+    }
+}
+
+/// All that it takes to compile one kernel, again if need be.
+#[derive(Clone)]
+pub struct Recipe {
+    pub settings: Arc<Settings>,
+    pub source: Arc<Source>,
+    pub entry: usize,
+    /// For partial workgroups, as `gpufs_host::guarded` makes it.
+    pub guarded: bool,
+    pub large_buffers: bool,
+}
+
+impl Recipe {
+    /// `module` is the source, parsed.
+    pub fn build(&self, module: &gpufs_spirv::Program, watch: &mut Stopwatch) -> Result<(Signature, Program)> {
+        let Settings { backend, cache, dump, perf } = &*self.settings;
+        let identity = (&self.source.spirv, &self.source.specialization, self.entry, self.guarded, self.large_buffers);
+        let dump =
+            dump.as_ref().map(|folder| Dump::new(folder, &module.interface().entries[self.entry].name, identity));
+        let Backend::Llvm { llvm, target, parts } = backend else {
+            let kernel = self.lower(module, dump.as_ref(), watch)?;
+            gpufs_host::check_footprint(&kernel)?;
+            return Ok((Signature::of(&kernel), Program::Interpreted(Arc::new(kernel))));
+        };
+        let options = codegen::Options { isa: target.isa, large_buffers: self.large_buffers, parts: *parts };
+        let cache = cache.as_ref().filter(|_| dump.is_none()).map(|cache| (cache, self.key(llvm, target, &options)));
+        let object = match cache.as_ref().and_then(|(cache, key)| Object::decode(&cache.get(key)?)) {
+            Some(object) => {
+                watch.lap("cache");
+                object
+            }
+            None => {
+                let kernel = self.lower(module, dump.as_ref(), watch)?;
+                let object = Object::compile(kernel, llvm, target, &options, dump.as_ref(), watch)?;
+                if let Some(((cache, key), bytes)) = cache.zip(object.encode()) {
+                    cache.put(&key, &bytes);
+                }
+                object
+            }
+        };
+        let native = Native::load(&object, *perf)?;
+        watch.lap("load");
+        Ok((object.signature, Program::Native(Arc::new(native))))
+    }
+
+    fn lower(&self, module: &gpufs_spirv::Program, dump: Option<&Dump>, watch: &mut Stopwatch) -> Result<ir::Kernel> {
+        let options = front::Options { subgroup_size: ir::SUBGROUP_SIZE, prints: true, remarks: false };
+        let kernel = gpufs_host::lower(module, self.entry, options)?;
+        let kernel = if self.guarded { gpufs_host::guarded(kernel) } else { kernel };
+        if let Some(dump) = dump {
+            dump.write("00-front.ir", &kernel)?;
+        }
+        ir::verify(&kernel).map_err(bug)?;
+        watch.lap("lower");
+        Ok(kernel)
+    }
+
+    /// All that the machine code depends on, but for the build of gpufs, which the cache adds.
+    fn key(&self, llvm: &Llvm, target: &Target, options: &codegen::Options) -> Vec<u8> {
+        let Source { spirv, specialization } = &*self.source;
+        let settings = format!("{llvm:?} {target:?} {options:?} {specialization:?} {} {}\n", self.entry, self.guarded);
+        [settings.as_bytes(), spirv].concat()
+    }
+}
