@@ -52,7 +52,7 @@ install_python_tools() {
 
 # The project's own files that match these `find` tests.
 sources() {
-    find . \( -name .git -o -name .venv -o -name target \) -prune -o -type f \( "$@" \) -print | sort
+    find . \( -path './.*' -not -path './.ci*' -o -name target \) -prune -o -type f \( "$@" \) -print | sort
 }
 
 install_packages
