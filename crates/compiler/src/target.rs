@@ -74,6 +74,8 @@ pub struct Target {
     pub cpu: &'static str,
     /// In LLVM's form, such as `+avx2,+fma`.
     pub features: String,
+    /// The largest cache. A kernel writes around it to a buffer that is longer.
+    pub cache_bytes: u64,
 }
 
 impl Target {
@@ -99,14 +101,13 @@ impl Target {
         }
         let cpu = match isa {
             Isa::Sse | Isa::Neon => "generic",
-            Isa::Avx2 if host::is_amd() => "znver3",
+            // For AMD too. Its models schedule a second time, which can triple a compile and gains nothing.
             Isa::Avx2 => "skylake",
-            // For AMD too: LLVM 15 has no model of a Zen with 512-bit instructions.
             Isa::Avx512 => "icelake-server",
         };
         let triple = if isa == Isa::Neon { "aarch64-unknown-linux-gnu" } else { "x86_64-unknown-linux-gnu" };
         let features = features.iter().map(|feature| format!("+{feature}")).collect::<Vec<_>>().join(",");
-        Target { isa, triple, cpu, features }
+        Target { isa, triple, cpu, features, cache_bytes: host::cache_bytes() }
     }
 }
 
@@ -141,15 +142,13 @@ mod host {
         Isa::ALL.into_iter().rev().filter(runs).collect()
     }
 
-    /// Only AMD's processors have SSE4a.
-    #[cfg(target_arch = "x86_64")]
-    pub fn is_amd() -> bool {
-        std::arch::is_x86_feature_detected!("sse4a")
-    }
-
-    #[cfg(target_arch = "aarch64")]
-    pub fn is_amd() -> bool {
-        false
+    /// Where the system does not say, no buffer is too long.
+    pub fn cache_bytes() -> u64 {
+        let size = std::fs::read_to_string("/sys/devices/system/cpu/cpu0/cache/index3/size").unwrap_or_default();
+        size.trim()
+            .strip_suffix('K')
+            .and_then(|kib| kib.parse::<u32>().ok())
+            .map_or(u64::MAX, |kib| u64::from(kib) << 10)
     }
 }
 

@@ -58,7 +58,12 @@ impl Recipe {
             gpufs_host::check_footprint(&kernel)?;
             return Ok((Signature::of(&kernel), Program::Interpreted(Arc::new(kernel))));
         };
-        let options = codegen::Options { isa: target.isa, large_buffers: self.large_buffers, parts: *parts };
+        let options = codegen::Options {
+            isa: target.isa,
+            large_buffers: self.large_buffers,
+            parts: *parts,
+            cache_bytes: target.cache_bytes,
+        };
         let cache = cache.as_ref().filter(|_| dump.is_none()).map(|cache| (cache, self.key(llvm, target, &options)));
         let object = match cache.as_ref().and_then(|(cache, key)| Object::decode(&cache.get(key)?)) {
             Some(object) => {

@@ -307,6 +307,9 @@ impl Analysis<'_> {
                 let (a, b) = (self.shape(a), self.shape(b));
                 (a.stride() != Some(0) || b.stride() != Some(0)).then(|| a.mix(b).into())
             }
+            Op::Binary(op @ (And | Or | Xor), a, b) if self.shape(a).is_uniform() && !self.shape(b).is_uniform() => {
+                self.nonlinear(&Op::Binary(op, b, a))
+            }
             Op::Binary(op, a, b) if self.shape(b).stride() == Some(0) && !self.shape(a).is_uniform() => {
                 let (fact, c) = (self.fact(a), self.constant(b));
                 c.and_then(|c| self.on_bits(op, fact, c)).or_else(|| self.guess(op, fact.shape.stride()?, c))
@@ -364,6 +367,7 @@ impl Analysis<'_> {
             URem | SRem if is_wide(i64::unsigned_abs) => stride,
             UDiv | SDiv if is_wide(i64::unsigned_abs) => 0,
             And if is_wide(|c| 1 << c.trailing_ones().min(63)) => stride,
+            Xor if stride == 1 => stride,
             Or | Xor if is_wide(|c| 1 << c.trailing_zeros().min(63)) => stride,
             LShr | AShr if is_wide(|c| 1 << (c & 63)) => 0,
             _ => return None,

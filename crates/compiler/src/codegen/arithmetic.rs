@@ -17,6 +17,11 @@ impl Generator<'_> {
                 let by = self.scalar(*by);
                 self.divide_by_scalar(*op, a, by)
             }
+            (Op::Binary(op @ (Binary::UDiv | Binary::URem), of, by), &[a, b])
+                if ty == Type::I32 && !a.ty.is_vector() && self.is_steady_divisor(*of, *by) =>
+            {
+                self.divide_by_scalar(*op, a, b)
+            }
             (Op::Binary(op, ..), &[a, b]) => self.binary(*op, ty, a, b),
             (Op::Compare(op, of, _), &[a, b]) => self.compare(*op, self.ty(*of), a, b),
             // Before AVX-512 there are instructions only for signed numbers, and none of them saturates.

@@ -21,6 +21,11 @@ impl<'a> Generator<'a> {
         if self.gang_index.is_some() { self.gang_list(body) } else { self.workgroup_list(body) }
     }
 
+    /// Whether lanes leave the innermost loop one by one, as in `for (i = id; i < n; i += step)`.
+    pub(super) fn is_in_strided_loop(&self) -> bool {
+        self.loops.last().is_some_and(|open| open.set_aside.is_some())
+    }
+
     /// Anything but a load or a store.
     pub(super) fn statement(&mut self, stmt: &'a Stmt) {
         match stmt {

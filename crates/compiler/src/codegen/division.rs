@@ -2,7 +2,8 @@
 
 use super::Generator;
 use super::text::{Reg, Ty};
-use crate::ir::{Binary, Type};
+use crate::analysis::Shape;
+use crate::ir::{Binary, Type, Value};
 
 impl Generator<'_> {
     pub(super) fn divide(&mut self, op: Binary, ty: Type, a: Reg, b: Reg) -> Reg {
@@ -38,7 +39,7 @@ impl Generator<'_> {
         let power = self.w.binary("shl", Ty::I64.constant(1), wide_log);
         let excess = self.w.sub(power, wide_by);
         let excess = self.w.scale(excess, 1 << 32);
-        let factor = self.w.binary("udiv", excess, wide_by);
+        let factor = self.short_quotient(excess, wide_by);
         let factor = self.w.resize(factor, 32);
         let factor = self.w.add(factor, one);
         let first_shift = self.w.at_most(log, 1);
@@ -52,6 +53,24 @@ impl Generator<'_> {
         let sum = self.w.add(rest, high);
         let quotient = self.w.binary("lshr", sum, second_shift);
         if op == Binary::UDiv { quotient } else { self.remainder(a, by, quotient) }
+    }
+
+    /// Of a quotient below 2^32 and a dividend that a double holds. LLVM moves this out of loops, unlike `udiv`.
+    fn short_quotient(&mut self, a: Reg, by: Reg) -> Reg {
+        let [x, y] = [a, by].map(|operand| self.w.cast("uitofp", operand, Ty::I64.with_float(64)));
+        let quotient = self.w.binary("fdiv", x, y);
+        let quotient = self.w.cast("fptosi", quotient, Ty::I64);
+        let taken = self.w.binary("mul", quotient, by);
+        let rounded_up = self.w.icmp("ult", a, taken);
+        let rounded_up = self.w.resize(rounded_up, 64);
+        self.w.sub(quotient, rounded_up)
+    }
+
+    /// Whether a scalar divisor serves enough divisions to be worth its reciprocal.
+    pub(super) fn is_steady_divisor(&self, dividend: Value, by: Value) -> bool {
+        self.shapes.get(by) == Shape::Workgroup
+            && self.kernel.values.as_constant(by).is_none()
+            && !self.shapes.get(dividend).is_uniform()
     }
 
     fn remainder(&mut self, a: Reg, by: Reg, quotient: Reg) -> Reg {

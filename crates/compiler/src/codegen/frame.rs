@@ -118,7 +118,8 @@ impl Frame {
     /// Sets scratch memory aside, and gives its offset.
     pub fn reserve(&mut self, bytes: u64) -> u64 {
         let offset = self.scratch_bytes;
-        self.scratch_bytes += bytes.max(1).next_multiple_of(64);
+        // An odd number of lines, or the same place in each of many equal slots would fall in one set of the cache.
+        self.scratch_bytes += (bytes.div_ceil(64) | 1) * 64;
         offset
     }
 

@@ -10,8 +10,10 @@ mod arithmetic;
 mod control;
 mod division;
 mod frame;
+mod guesses;
 mod masks;
 mod memory;
+mod steps;
 mod subgroup;
 mod text;
 mod values;
@@ -45,12 +47,8 @@ pub struct Options {
     pub large_buffers: bool,
     /// The registers in a gang (1, 2 or 4; 0 for scalar code), in place of the number that suits the kernel.
     pub parts: Option<u32>,
-}
-
-impl Options {
-    pub fn new(isa: Isa) -> Options {
-        Options { isa, large_buffers: false, parts: None }
-    }
+    /// As in `Target`.
+    pub cache_bytes: u64,
 }
 
 pub struct Generated {
@@ -92,6 +90,8 @@ struct Generator<'a> {
     options: Options,
     gang: Gang,
     definitions: Vec<Option<&'a Op>>,
+    /// The kernel's statements.
+    size: usize,
     /// How often each value is used.
     uses: Vec<u32>,
     shapes: Shapes,
@@ -114,6 +114,10 @@ struct Generator<'a> {
     /// The running gang's number in its workgroup; `None` in code that runs once for the workgroup.
     gang_index: Option<Reg>,
     has_barriers: bool,
+    /// See `steps`.
+    sweeps: bool,
+    /// Whether any store goes around the caches. Other threads see those only after a fence.
+    has_streamed: bool,
     /// The block that returns.
     end: Label,
 }
@@ -129,6 +133,7 @@ impl<'a> Generator<'a> {
             options,
             gang,
             definitions: kernel.definitions(),
+            size: crate::ir::size(&kernel.body),
             uses,
             ranges: Ranges::of(kernel, gang, &shapes),
             shapes,
@@ -143,6 +148,8 @@ impl<'a> Generator<'a> {
             group_id: [Ty::I32.zero(); 3],
             gang_index: None,
             has_barriers,
+            sweeps: false,
+            has_streamed: false,
             end: w.label(),
             w,
         }
@@ -151,26 +158,12 @@ impl<'a> Generator<'a> {
     /// The whole text, and the scratch memory that it needs.
     fn function(mut self, groups_per_step: [u32; 3]) -> (String, u64) {
         self.load_push_constants();
-        let (first, count) = self.frame.steps(&mut self.w);
-        let steps = self.w.open_loop([first[0], first[1], first[2], count].into());
-        self.group_id = [steps.phis[0], steps.phis[1], steps.phis[2]];
-        self.workgroup();
-
-        let mut next = Vec::new();
-        let mut carry = Ty::I1.constant(1);
-        for (axis, id) in self.group_id.into_iter().enumerate() {
-            let increment = self.w.resize(carry, 32);
-            let id = self.w.add(id, increment);
-            let steps = self.frame.steps_along(&mut self.w, axis, groups_per_step[axis]);
-            carry = self.w.icmp("eq", id, steps);
-            next.push(self.w.select(carry, Ty::I32.zero(), id));
-        }
-        let left = self.w.sub(steps.phis[3], Ty::I64.constant(1));
-        next.push(left);
-        let (more, wanted) = (self.w.icmp("ne", left, Ty::I64.zero()), self.frame.poll(&mut self.w));
-        let again = self.w.and(more, wanted);
-        self.w.close_loop(&steps, next, again, Odds::Likely, self.end);
+        self.sweeps = self.sweeps();
+        self.steps(groups_per_step);
         self.w.start(self.end);
+        if self.has_streamed {
+            self.w.call_void("x86.sse.sfence", &[]);
+        }
         self.w.line(format_args!("ret void"));
 
         let bits = self.options.isa.lanes() * 32;

@@ -29,6 +29,14 @@ pub struct Starts {
     pub rows: Vec<Sum>,
     /// Whether the lanes really step from these by the shape's stride. Always true for an exact shape.
     pub hold: Reg,
+    /// Lane `i` of each row is `i ^ twist` steps from its start, as in a butterfly. Always 0 for an exact shape.
+    pub twist: Reg,
+}
+
+impl Starts {
+    pub fn certain(rows: Vec<Sum>) -> Starts {
+        Starts { rows, hold: Ty::I1.constant(1), twist: Ty::I32.zero() }
+    }
 }
 
 /// A scalar in a register or in memory. Halves are held as their bits, which every LLVM version handles well.
@@ -82,7 +90,7 @@ impl Generator<'_> {
             Some(op) if shape.is_exact() || has_operands && self.shapes.is_linear(op, self.kernel) => {
                 self.derive(value, op)
             }
-            _ => self.probe(value),
+            op => op.filter(|_| has_operands).and_then(|op| self.guess(op)).unwrap_or_else(|| self.probe(value)),
         };
         self.starts.insert(value, starts.clone());
         starts
@@ -90,13 +98,13 @@ impl Generator<'_> {
 
     fn stepping(&self, first: Sum, across: i64) -> Starts {
         let row = |row: u32| Sum { addend: first.addend.wrapping_add(across.wrapping_mul(row.into()) as u64), ..first };
-        Starts { rows: (0..self.gang.rows()).map(row).collect(), hold: Ty::I1.constant(1) }
+        Starts::certain((0..self.gang.rows()).map(row).collect())
     }
 
     /// Applies the operation to the starts of its operands.
     fn derive(&mut self, value: Value, op: &Op) -> Starts {
         let operands: Vec<_> = op.operand_list().into_iter().map(|operand| self.starts(operand)).collect();
-        let hold = operands.iter().fold(Ty::I1.constant(1), |all, operand| self.w.and(all, operand.hold));
+        let (hold, twist) = self.hold_together(&op.operand_list());
         let across = self.shapes.get(value).across();
         let mut in_row =
             |row: usize| self.on_sums(op, self.ty(value), operands.iter().map(|of| of.rows[row]).collect());
@@ -107,7 +115,20 @@ impl Generator<'_> {
             }
             None => (0..operands[0].rows.len()).map(in_row).collect(),
         };
-        Starts { rows, hold }
+        Starts { rows, hold, twist }
+    }
+
+    /// Whether the starts of all these hold, and the twist of their sum. Only a lone value with a stride may have one.
+    pub(super) fn hold_together(&mut self, values: &[Value]) -> (Reg, Reg) {
+        let is_lone = values.iter().filter(|value| self.shapes.get(**value).stride() != Some(0)).count() == 1;
+        let (mut all, mut twist) = (Ty::I1.constant(1), Ty::I32.zero());
+        for value in values {
+            let starts = self.starts(*value);
+            let keeps_twist = is_lone && self.shapes.get(*value).stride() != Some(0);
+            let hold = if keeps_twist { starts.hold } else { self.holds_in_order(&starts) };
+            (all, twist) = (self.w.and(all, hold), if keeps_twist { starts.twist } else { twist });
+        }
+        (all, twist)
     }
 
     fn on_sums(&mut self, op: &Op, ty: Type, operands: Vec<Sum>) -> Sum {
@@ -151,32 +172,6 @@ impl Generator<'_> {
             Builtin::WorkgroupCount(axis) => self.frame.groups_along(&mut self.w, axis.into()),
             Builtin::LocalId(_) | Builtin::GlobalId(_) => unreachable!("`passes::ids` replaces these"),
         }
-    }
-
-    /// Takes the starts from the vectors, and tests whether they say all.
-    fn probe(&mut self, value: Value) -> Starts {
-        let vectors = self.vector(value);
-        let (lanes, row) = (self.gang.lanes, self.gang.row);
-        let firsts = (0..self.gang.width()).step_by(row as usize);
-        let first_lane =
-            |lane: u32| self.w.extract(vectors[(lane / lanes) as usize], Ty::I32.constant((lane % lanes).into()));
-        let rows: Vec<Sum> = firsts.map(first_lane).map(Sum::from).collect();
-        let same = self.each_part(|this, part| {
-            let vector = vectors[part];
-            let firsts = this.w.shuffle(vector, vector, lanes, |lane| lane - lane % row);
-            let steps = this.steps_in_rows(value);
-            let expected = this.w.add(firsts, steps);
-            let same = this.w.icmp("eq", vector, expected);
-            this.mask_of(same)
-        });
-        Starts { rows, hold: self.all(&same) }
-    }
-
-    /// How far each lane of a part is from the start of its row.
-    fn steps_in_rows(&mut self, value: Value) -> Reg {
-        let stride = self.shapes.get(value).stride().expect("the shape has a stride");
-        let row = scalar_ty(self.ty(value)).with_lanes(self.gang.row).ramp(0, stride as u64);
-        self.w.concat(&vec![row; (self.gang.lanes / self.gang.row) as usize])
     }
 
     pub(super) fn vector(&mut self, value: Value) -> Vec<Reg> {
@@ -245,9 +240,7 @@ impl Generator<'_> {
                 self.stepping(only.into(), 0)
             }
             Some(across) => self.stepping(carriers[0].into(), across),
-            None if shape.is_exact() => {
-                Starts { rows: carriers.iter().map(|reg| Sum::from(*reg)).collect(), hold: Ty::I1.constant(1) }
-            }
+            None if shape.is_exact() => Starts::certain(carriers.iter().map(|reg| Sum::from(*reg)).collect()),
             None => {
                 self.carried.insert(value);
                 return self.vectors.insert(value, carriers.to_vec());

@@ -13,6 +13,8 @@ use crate::ir::{Loop, MemoryId, Op, Space, Stmt, Value, size, walk};
 /// Statements times registers, up to which each gang gets its own copy of the code between two barriers. Local ids
 /// are then constants, and so are most masks and addresses.
 const UNROLL_SIZE: usize = 256;
+/// The same measure for the whole kernel, above which copies would take too long to compile.
+const UNROLL_KERNEL_SIZE: usize = 8000;
 /// What a value may cost to compute again: 1 for each scalar operation, `VECTOR_COST` for the others.
 const RECOMPUTE_COST: u32 = 24;
 const VECTOR_COST: u32 = 8;
@@ -49,11 +51,21 @@ impl<'a> Generator<'a> {
     /// `statements` says how much code `write` makes.
     fn each_gang(&mut self, statements: usize, mut write: impl FnMut(&mut Self)) {
         let count = self.gang.count();
-        if count == 1 || statements.saturating_mul((count * self.gang.parts) as usize) <= UNROLL_SIZE {
+        let copied = |statements: usize| statements.saturating_mul((count * self.gang.parts) as usize);
+        if count == 1 || copied(statements) <= UNROLL_SIZE && copied(self.size) <= UNROLL_KERNEL_SIZE {
             return (0..count).for_each(|index| self.in_gang(Ty::I32.constant(index.into()), &mut write));
         }
+        self.gangs_from(Ty::I32.zero(), count, &mut write);
+    }
+
+    /// A loop over `count` gangs.
+    pub(super) fn gangs_from(&mut self, first: Reg, count: u32, write: &mut impl FnMut(&mut Self)) {
+        if count == 1 {
+            return self.in_gang(first, write);
+        }
         let header = self.w.open_loop(vec![Ty::I32.zero()]);
-        self.in_gang(header.phis[0], &mut write);
+        let index = self.w.add(first, header.phis[0]);
+        self.in_gang(index, write);
         let next = self.w.binary("add nuw", header.phis[0], Ty::I32.constant(1));
         let again = self.w.icmp("ne", next, Ty::I32.constant(count.into()));
         self.w.repeat_while(&header, vec![next], again);

@@ -96,7 +96,7 @@ impl Generator {
         let (stride, shift) = (self.pick(&[2, 2, 3, 4, 4, 16, 33, u32::MAX]), self.random.u32(1..6));
         let other = if scope.uniform { self.steady(scope) } else { self.position() };
         let near_end = len.wrapping_sub(self.random.u32(..20));
-        match self.random.u8(..29) {
+        match self.random.u8(..32) {
             0 | 1 => format!("({x} + {small}u)"),
             2 | 3 => format!("({x} - {small}u)"),
             4 => format!("({x} + {edge}u)"),
@@ -124,6 +124,9 @@ impl Generator {
             24 => format!("({x} < {steady} ? {x} : {other})"),
             25 => self.signed_remainder(x, shift),
             26 | 27 => format!("({x} {} {})", self.pick(&["/", "%"]), self.divisor(scope)),
+            28 => format!("({x} ^ {steady})"),
+            29 => format!("({x} ^ {small}u)"),
+            30 => format!("{}({x}, {steady})", self.pick(&["min", "max"])),
             _ => self.confine(x, len),
         }
     }

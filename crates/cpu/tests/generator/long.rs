@@ -14,7 +14,7 @@ const BATCH: u64 = 50;
 
 /// By default one short batch, which keeps this way of running in working order.
 pub fn batches() -> Result<impl Iterator<Item = Range<u64>>> {
-    let Range { start, end } = seeds_in(VARIABLE, 100..108)?;
+    let Range { start, end } = seeds_in(VARIABLE, 100..116)?;
     Ok((start..end).step_by(BATCH as usize).map(move |first| first..end.min(first.saturating_add(BATCH))))
 }
 

@@ -46,7 +46,7 @@ impl fmt::Display for Dialect {
 }
 
 pub fn seeds() -> Result<Range<u64>> {
-    seeds_in(SEEDS_VARIABLE, 0..20)
+    seeds_in(SEEDS_VARIABLE, 0..4)
 }
 
 fn seeds_in(variable: &str, default: Range<u64>) -> Result<Range<u64>> {

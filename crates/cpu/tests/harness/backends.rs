@@ -15,13 +15,14 @@ const THREADS: usize = 3;
 const LIBRARIES_VARIABLE: &str = "GPUFS_TEST_LLVM";
 
 /// The interpreter comes first. The oldest libLLVM gets fixed gangs, so that vector and scalar code are both tested
-/// whichever the compiler would choose.
+/// whichever the compiler would choose, and writes around the caches to buffers of any length.
 pub fn all() -> Result<Vec<Backend>> {
     let (oldest, toolchain) = libraries()?;
     let with = |llvm: &Llvm, target, parts| Backend::Llvm { llvm: llvm.clone(), target, parts };
     let mut backends = vec![Backend::Interpreter, with(&oldest, Target::host(), Some(0))];
     for (target, parts) in Target::all_on_host().into_iter().zip([2, 1, 4]) {
-        backends.extend([with(&toolchain, target.clone(), None), with(&oldest, target, Some(parts))]);
+        let cacheless = Target { cache_bytes: 0, ..target.clone() };
+        backends.extend([with(&toolchain, target, None), with(&oldest, cacheless, Some(parts))]);
     }
     Ok(backends)
 }

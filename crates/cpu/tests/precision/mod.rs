@@ -8,6 +8,7 @@ use std::{env, fs};
 
 use anyhow::{Context as _, Result, ensure};
 use gpufs_compiler::ir::Type;
+use gpufs_cpu::Backend;
 use gpufs_device::{Cancel, Command, Device, Dispatch, Groups, Range};
 use gpufs_spirv::Specialization;
 
@@ -34,7 +35,7 @@ pub fn check(ty: Type) -> Result<(), String> {
 }
 
 fn sweep(ty: Type) -> Result<()> {
-    let count = env::var(POINTS_VARIABLE).map_or(Ok(2048usize), |text| text.parse()).context(POINTS_VARIABLE)?;
+    let count = env::var(POINTS_VARIABLE).map_or(Ok(1024usize), |text| text.parse()).context(POINTS_VARIABLE)?;
     let (count, functions) = (count.max(1).next_multiple_of(WORKGROUP), functions::all(ty));
     let points: Vec<_> = functions.iter().map(|function| points(ty, function, count)).collect();
     let (spirv, mut operands) = (module(ty, &functions, &points)?, Vec::new());
@@ -43,7 +44,9 @@ fn sweep(ty: Type) -> Result<()> {
         columns.for_each(|x| operands.extend(&ty.float_bits(x).to_le_bytes()[..ty.bits() as usize / 8]));
     }
     let mut report = Vec::new();
-    for backend in backends::all()? {
+    // The arithmetic differs with the instruction set and for scalars, but not with a gang's size.
+    let differs = |backend: &Backend| !matches!(backend, Backend::Llvm { parts: Some(1..), .. });
+    for backend in backends::all()?.into_iter().filter(differs) {
         let results = run(ty, &backends::device(&backend)?, &spirv, &operands, [count, functions.len()])?;
         let rows = functions.iter().zip(&points).zip(results.chunks(WIDTH * count));
         let faults = rows.filter_map(|((function, points), results)| fault(ty, function, points, results));

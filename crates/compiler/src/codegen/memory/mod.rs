@@ -10,6 +10,7 @@
 mod atomic;
 mod bounds;
 mod bus;
+mod caches;
 mod lanes;
 mod private;
 mod records;
@@ -23,6 +24,7 @@ use super::Generator;
 use super::text::{Reg, Ty};
 use super::values::scalar_ty;
 use crate::ir::{Address, MemoryId, Op, Space, Stmt, Value, walk};
+use crate::target::Isa;
 
 impl Generator<'_> {
     /// The base and the length.
@@ -31,7 +33,7 @@ impl Generator<'_> {
     }
 
     /// The bytes from one lane's place to the next one's in a row, if that is a constant or probably one.
-    fn lane_stride(&self, address: &Address) -> Option<i64> {
+    pub(super) fn lane_stride(&self, address: &Address) -> Option<i64> {
         address.terms.iter().try_fold(0i64, |sum, term| {
             sum.checked_add(self.shapes.get(term.index).stride()?.checked_mul(term.stride.into())?)
         })
@@ -57,9 +59,12 @@ impl Generator<'_> {
             && (self.is_scalar(&window[0]) || self.vector_step(window).is_some())
     }
 
-    /// Masks are free only for a plain AVX-512 store.
+    /// Of the stores by rows, only one to consecutive places can leave lanes out.
     fn needs_all_lanes(&self, window: &[Access]) -> bool {
-        let takes_mask = self.has_mask_registers() && self.vector_step(window) == Some(1);
+        let has_instruction =
+            self.has_mask_registers() || self.options.isa == Isa::Avx2 && self.ty(window[0].value).bits() >= 32;
+        let takes_mask = self.vector_step(window) == Some(1)
+            && (has_instruction || !self.kernel.is_global(window[0].address.memory));
         window[0].is_store && !self.is_scalar(&window[0]) && !takes_mask
     }
 

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::super::Generator;
-use super::super::text::{Reg, Ty};
+use super::super::text::{Odds, Reg, Ty};
 use super::super::values::{Sum, scalar_ty};
 use super::shuffles;
 use super::windows::Access;
@@ -48,9 +48,15 @@ impl Generator<'_> {
         let (mut starts, mut firsts) = (Vec::new(), Vec::new());
         for window in windows {
             firsts.push(starts.len());
+            let twist = self.twist_of(window);
             for access in *window {
                 let terms: Vec<_> = access.address.terms.iter().map(|term| self.starts(term.index)).collect();
-                is_inside = terms.iter().fold(is_inside, |all, term| self.w.and(all, term.hold));
+                let (hold, own_twist) = self.hold_of(access);
+                is_inside = self.w.and(is_inside, hold);
+                if own_twist != twist {
+                    let is_alike = self.w.icmp("eq", own_twist, twist);
+                    is_inside = self.w.and(is_inside, is_alike);
+                }
                 let start = |row| Start { access, indices: terms.iter().map(|of| of.rows[row]).collect() };
                 starts.extend((0..rows).map(start));
             }
@@ -69,6 +75,20 @@ impl Generator<'_> {
             family.into_iter().zip(places).for_each(|(i, place)| pointers[i] = place);
         }
         (is_inside, firsts.into_iter().map(|first| pointers[first..][..rows].to_vec()).collect())
+    }
+
+    fn hold_of(&mut self, access: &Access) -> (Reg, Reg) {
+        self.hold_together(&access.address.terms.iter().map(|term| term.index).collect::<Vec<_>>())
+    }
+
+    /// The order in which the window's lanes are to be moved.
+    fn twist_of(&mut self, window: &[Access]) -> Reg {
+        if self.ty(window[0].value).bits() == 32 { self.hold_of(&window[0]).1 } else { Ty::I32.zero() }
+    }
+
+    fn twist_parts(&mut self, window: &[Access], parts: Vec<Reg>) -> Vec<Reg> {
+        let twist = self.twist_of(window);
+        parts.into_iter().map(|part| self.twist(part, twist)).collect()
     }
 
     fn family(&self, Start { access, indices }: &Start) -> Family {
@@ -132,9 +152,11 @@ impl Generator<'_> {
 
     pub(super) fn load_rows(&mut self, window: &[Access], step: i64, pointers: &[Reg]) {
         let ty = scalar_ty(self.ty(window[0].value)).with_lanes(self.gang.row);
+        self.prefetch(window, pointers);
         let rows: Vec<_> = pointers.iter().map(|pointer| self.load_row(window, step, ty, *pointer)).collect();
         for (i, access) in window.iter().enumerate() {
             let parts = self.w.regroup(&rows.iter().map(|row| row[i]).collect::<Vec<_>>(), self.gang.lanes);
+            let parts = self.twist_parts(window, parts);
             self.bind(access.value, &parts);
         }
     }
@@ -176,28 +198,65 @@ impl Generator<'_> {
 
     /// All lanes must be active if `needs_all_lanes`.
     pub(super) fn store_rows(&mut self, window: &[Access], step: i64, pointers: &[Reg]) {
-        let row = self.gang.row;
-        let parts: Vec<_> = window.iter().map(|access| self.vector(access.value)).collect();
-        let rows: Vec<_> = parts.iter().map(|parts| self.w.regroup(parts, row)).collect();
-        let masks = self.w.regroup(&self.mask, row);
-        for (r, pointer) in pointers.iter().enumerate() {
-            let first = rows[0][r];
-            match step {
-                1 if !self.needs_all_lanes(window) => self.w.store_lanes(first, *pointer, masks[r]),
-                0 => {
-                    let last = self.w.extract(first, Ty::I32.constant(u64::from(row) - 1));
-                    self.w.store(last, *pointer);
-                }
-                -1 => {
-                    let lowest = self.lowest_of_backward_row(*pointer, first.ty);
-                    let backward = shuffles::reverse(&mut self.w, first);
-                    self.w.store(backward, lowest);
-                }
-                _ => {
-                    let mut fields = vec![None; step as usize];
-                    window.iter().zip(&rows).for_each(|(access, of)| fields[access.position as usize] = Some(of[r]));
-                    self.store_fields(&fields, first.ty, *pointer);
-                }
+        let fields = window.iter().map(|access| {
+            let parts = self.vector(access.value);
+            let parts = self.twist_parts(window, parts);
+            self.w.regroup(&parts, self.gang.row)
+        });
+        let fields: Vec<_> = fields.collect();
+        let rows: Vec<Vec<_>> = (0..pointers.len()).map(|row| fields.iter().map(|of| of[row]).collect()).collect();
+        let is_global = self.kernel.is_global(window[0].address.memory);
+        let masks_are_cheap = !is_global || self.has_mask_registers() && !self.may_stream(window);
+        let is_whole = match self.needs_all_lanes(window) || self.mask.iter().all(|mask| mask.is_ones()) {
+            false if !masks_are_cheap => self.all(&self.mask.clone()),
+            is_whole => Ty::I1.constant(is_whole.into()),
+        };
+        self.fork(is_whole, Odds::Likely, |this, is_whole| {
+            if is_whole && this.may_stream(window) {
+                this.stream(window, pointers, &rows);
+                return Vec::new();
+            }
+            this.prefetch(window, pointers);
+            if is_whole {
+                rows.iter().zip(pointers).for_each(|(row, pointer)| this.store_row(window, step, row, *pointer));
+            } else {
+                this.store_active_lanes(window, &fields[0], pointers);
+            }
+            Vec::new()
+        });
+    }
+
+    fn store_active_lanes(&mut self, window: &[Access], rows: &[Reg], pointers: &[Reg]) {
+        let masks = self.twist_parts(window, self.mask.clone());
+        for ((&row, &pointer), mask) in rows.iter().zip(pointers).zip(self.w.regroup(&masks, self.gang.row)) {
+            if self.has_mask_registers() || self.kernel.is_global(window[0].address.memory) {
+                let flags = self.flags(mask);
+                self.w.store_lanes(row, pointer, flags);
+            } else {
+                // No other thread sees workgroup memory, and this is far quicker than AVX2's masked store.
+                let old = self.w.load(row.ty, pointer);
+                let new = self.blend(mask, row, old);
+                self.w.store(new, pointer);
+            }
+        }
+    }
+
+    /// `row` has a vector for each of the window's accesses.
+    fn store_row(&mut self, window: &[Access], step: i64, row: &[Reg], pointer: Reg) {
+        match step {
+            0 => {
+                let last = self.w.extract(row[0], Ty::I32.constant(u64::from(self.gang.row) - 1));
+                self.w.store(last, pointer);
+            }
+            -1 => {
+                let lowest = self.lowest_of_backward_row(pointer, row[0].ty);
+                let backward = shuffles::reverse(&mut self.w, row[0]);
+                self.w.store(backward, lowest);
+            }
+            _ => {
+                let mut fields = vec![None; step as usize];
+                window.iter().zip(row).for_each(|(access, field)| fields[access.position as usize] = Some(*field));
+                self.store_fields(&fields, row[0].ty, pointer);
             }
         }
     }

@@ -26,12 +26,19 @@ impl<'a> Generator<'a> {
         let steps: Vec<Step> = body.iter().zip(self.windows(body)).collect();
         let mut rest = steps.as_slice();
         while let Some(first) = rest.first() {
+            self.cut_long_block();
             let len = self.checked_window(first).map(|_| self.segment_len(rest));
             match len {
                 Some(len) => self.segment(&rest[..len]),
                 None => self.step(first, None),
             }
             rest = &rest[len.unwrap_or(1)..];
+        }
+    }
+
+    fn cut_long_block(&mut self) {
+        if self.w.is_in_long_block() {
+            self.end_if_cancelled();
         }
     }
 
@@ -91,6 +98,9 @@ impl<'a> Generator<'a> {
         let carriers = self.fork(is_easy, Odds::Likely, |this, is_easy| {
             let mut pointers = pointers.iter().filter(|_| is_easy);
             for step in steps {
+                if !is_easy {
+                    this.cut_long_block();
+                }
                 let pointers = this.checked_window(step).and_then(|_| pointers.next());
                 this.step(step, pointers.map(Vec::as_slice));
             }

@@ -230,6 +230,10 @@ impl Writer {
         self.line(format_args!("store {value}, {to}, align 1"));
     }
 
+    pub fn store_around_caches(&mut self, value: Reg, to: Reg, alignment: u32) {
+        self.line(format_args!("store {value}, {to}, align {alignment}, !nontemporal !1"));
+    }
+
     /// Lanes that `flags` leaves out are 0, and their memory is not touched. A vector of pointers makes it a gather.
     pub fn load_lanes(&mut self, ty: Ty, from: Reg, flags: Reg) -> Reg {
         if flags.is_zero() {
@@ -250,6 +254,7 @@ impl Writer {
             self.store(value, to);
         } else if !flags.is_zero() {
             let kind = if to.ty.is_vector() { "scatter" } else { "store" };
+            self.block_len += 3 * to.ty.lanes;
             let name = format!("masked.{kind}.{}.{}", value.ty.suffix(), to.ty.suffix());
             self.call_void(&name, &[value, to, Ty::I32.constant(value.ty.bytes().into()), flags]);
         }

@@ -14,6 +14,8 @@ use rustc_hash::FxHashMap;
 
 use crate::scoped::Scoped;
 
+const LONG_BLOCK: u32 = 700;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Label(u32);
 
@@ -57,6 +59,8 @@ pub struct Writer {
     declarations: BTreeSet<String>,
     globals: Vec<String>,
     block: Label,
+    /// About how many machine instructions the open block has.
+    block_len: u32,
     names: u32,
 }
 
@@ -72,6 +76,7 @@ impl Writer {
             declarations: BTreeSet::new(),
             globals: Vec::new(),
             block: Label(0),
+            block_len: 0,
             names: 1,
         }
     }
@@ -82,7 +87,7 @@ impl Writer {
         text.extend(self.chunks);
         text.push_str("}\n");
         text.extend(self.globals.into_iter().chain(self.declarations).map(|line| line + "\n"));
-        text + "!0 = !{!\"branch_weights\", i32 2000, i32 1}\n"
+        text + "!0 = !{!\"branch_weights\", i32 2000, i32 1}\n!1 = !{i32 1}\n"
     }
 
     pub fn name(&mut self, ty: Ty) -> Reg {
@@ -93,6 +98,12 @@ impl Writer {
     pub fn line(&mut self, instruction: std::fmt::Arguments) {
         let out = if self.in_prologue { &mut self.prologue } else { self.chunks.last_mut().expect("never empty") };
         writeln!(out, "  {instruction}").expect("a String takes any text");
+        self.block_len += 1;
+    }
+
+    /// LLVM's time grows with the square of a block's length.
+    pub fn is_in_long_block(&self) -> bool {
+        self.block_len > LONG_BLOCK
     }
 
     /// An instruction that must stay where it is.
@@ -154,7 +165,7 @@ impl Writer {
 
     pub fn start(&mut self, label: Label) {
         self.chunks.push(format!("b{}:\n", label.0));
-        self.block = label;
+        (self.block, self.block_len) = (label, 0);
     }
 
     pub fn jump(&mut self, to: Label, values: Vec<Reg>) -> Edge {

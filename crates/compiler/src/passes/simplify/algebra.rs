@@ -50,7 +50,7 @@ impl Simplifier<'_> {
     }
 
     /// `x` and `c`, if `value` is `x op c`.
-    fn split(&self, op: Binary, value: Value) -> Option<(Value, u64)> {
+    pub(super) fn split(&self, op: Binary, value: Value) -> Option<(Value, u64)> {
         match *self.definition(value)? {
             Op::Binary(found, a, b) if found == op => Some((a, self.values.as_constant(b)?)),
             _ => None,

@@ -6,7 +6,7 @@ mod control;
 mod trips;
 
 pub use self::control::UNROLL_SIZE;
-use crate::ir::{Address, Kernel, MemoryId, Op, Origin, Space, Stmt, Type, Value, Values, size};
+use crate::ir::{Address, Binary, Kernel, MemoryId, Op, Origin, Space, Stmt, Term, Type, Value, Values, size};
 use crate::scoped::Scoped;
 
 /// Returns whether it unrolled a loop, after which another round may find more.
@@ -163,6 +163,19 @@ impl Simplifier<'_> {
         self.shared(ty, Op::Load(address), version)
     }
 
+    /// `tile[i / n][i % n]`, with rows of `n`, is element `i` of the whole tile. Both are stray for a negative `i`.
+    fn rejoined(&self, outer: Term, inner: Term) -> Option<Term> {
+        let split_by = |(divide, remainder)| {
+            self.split(divide, outer.index).filter(|split| self.split(remainder, inner.index) == Some(*split))
+        };
+        let (index, n) = [(Binary::UDiv, Binary::URem), (Binary::SDiv, Binary::SRem)].into_iter().find_map(split_by)?;
+        let n = inner
+            .count
+            .filter(|count| u64::from(*count) == n && inner.stride.checked_mul(*count) == Some(outer.stride))?;
+        let count = outer.count?.checked_mul(n).filter(|count| *count <= 1 << 31)?;
+        Some(Term { index, stride: inner.stride, count: Some(count) })
+    }
+
     /// Moves constant indices into the offset. `None` if the access is certainly stray.
     fn address(&self, mut address: Address, ty: Type) -> Option<Address> {
         for term in std::mem::take(&mut address.terms) {
@@ -171,6 +184,11 @@ impl Simplifier<'_> {
                 Some(index) => address.offset = address.offset.wrapping_add(index.wrapping_mul(term.stride.into())),
                 None => address.terms.push(term),
             }
+        }
+        if let [outer, inner] = address.terms[..]
+            && let Some(whole) = self.rejoined(outer, inner)
+        {
+            address.terms = vec![whole];
         }
         let len = self.old.memory(address.memory).space.fixed_bytes().filter(|_| address.terms.is_empty());
         len.is_none_or(|len| address.offset.saturating_add(ty.bytes().into()) <= len).then_some(address)
