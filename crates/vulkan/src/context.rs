@@ -43,6 +43,6 @@ impl Context for VulkanContext {
     }
 
     fn submit(&self, batch: Vec<Command>, cancel: &Cancel) -> Result<Box<dyn Submission>> {
-        Ok(Box::new(work::submit(&*self.seat.gpu()?, batch, cancel)?))
+        work::submit(&*self.seat.gpu()?, batch, cancel)
     }
 }

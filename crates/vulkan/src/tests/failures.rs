@@ -34,6 +34,8 @@ fn a_limit_is_named_and_the_commands_before_it_still_run() {
         fails_with(rig.run([dispatch(&add, &[&data], &[10], ONE), fault]), cause);
         assert_eq!(words(&data), [10 * turn; 4]);
     }
+    // A queue must learn of it before it submits the next batch.
+    fails_with(rig.0.submit(vec![dispatch(&add, &[&large], &[1], ONE)], &Cancel::new()), "has 1028 bytes");
 }
 
 #[test]

@@ -73,7 +73,7 @@ impl Step {
     }
 }
 
-pub struct Batch {
+struct Batch {
     plan: Plan,
     progress: Progress,
     cancel: Cancel,
@@ -86,11 +86,11 @@ enum Progress {
     Ended(Duration),
 }
 
-pub fn submit(gpu: &Gpu, commands: Vec<Command>, cancel: &Cancel) -> Result<Batch> {
+pub fn submit(gpu: &Gpu, commands: Vec<Command>, cancel: &Cancel) -> Result<Box<dyn Submission>> {
     if cancel.is_cancelled() {
         return Err(Error::Cancelled);
     }
-    let (plan, mut steps) = Plan::new(gpu, &commands);
+    let (plan, mut steps, refusal) = Plan::new(gpu, &commands);
     let start = Instant::now();
     let progress = if steps.is_empty() {
         Progress::Ended(Duration::ZERO)
@@ -102,7 +102,12 @@ pub fn submit(gpu: &Gpu, commands: Vec<Command>, cancel: &Cancel) -> Result<Batc
     } else {
         Progress::UnderWay(gpu.compute.start(steps)?, start)
     };
-    Ok(Batch { plan, progress, cancel: cancel.clone(), _commands: commands })
+    let batch = Box::new(Batch { plan, progress, cancel: cancel.clone(), _commands: commands });
+    if let Some(refusal) = refusal {
+        // Were it told only at the wait, the next batch would be running by then.
+        return batch.wait().and(Err(refusal));
+    }
+    Ok(batch)
 }
 
 /// Whether the steps only move many bytes over the bus, and follow nothing that is still under way.

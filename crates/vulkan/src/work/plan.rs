@@ -26,22 +26,21 @@ pub struct Plan {
     /// Where the checks on indirect dispatches leave the counts that they saw.
     checked_counts: Vec<Span>,
     max_counts: [u32; 3],
-    /// Why the batch stops early. The commands before the faulty one still run.
-    failure: Option<Error>,
 }
 
 impl Plan {
+    /// With an error, the steps are those of the commands before the one that is refused.
+    ///
     /// Reading the clock costs as much as a small dispatch, so runs of one kernel, or of transfers, share a lap.
-    pub fn new(gpu: &Gpu, commands: &[Command]) -> (Plan, Vec<Step>) {
+    pub fn new(gpu: &Gpu, commands: &[Command]) -> (Plan, Vec<Step>, Option<Error>) {
         let max_counts = gpu.device.adapter.limits.max_compute_work_group_count;
-        let plan =
-            Plan { laps: Vec::with_capacity(commands.len()), checked_counts: Vec::new(), max_counts, failure: None };
+        let plan = Plan { laps: Vec::with_capacity(commands.len()), checked_counts: Vec::new(), max_counts };
         let mut planner = Planner { gpu, plan, steps: Vec::with_capacity(commands.len() + 2), page: None };
-        let (mut ticks, mut timed) = (0, None);
+        let (mut ticks, mut timed, mut refusal) = (0, None, None);
         for command in commands {
             let first = planner.steps.len();
             if let Err(error) = planner.add(command) {
-                planner.plan.failure = Some(error);
+                refusal = Some(error);
                 break;
             }
             let works = planner.steps.len() > first;
@@ -56,7 +55,7 @@ impl Plan {
             planner.plan.laps.push(works.then(|| ticks - 1));
         }
         planner.steps.extend((ticks > 0).then_some(Step::Tick));
-        (planner.plan, planner.steps)
+        (planner.plan, planner.steps, refusal)
     }
 
     /// Each command's share of its lap. With no `laps`, they share `elapsed`.
@@ -66,7 +65,6 @@ impl Plan {
             note.storage.load(note.offset + COUNTS_BYTES, counts.as_flattened_mut());
             check_counts(counts.map(u32::from_le_bytes), self.max_counts)?;
         }
-        self.failure.map_or(Ok(()), Err)?;
         let laps = laps.unwrap_or_else(|| vec![elapsed]);
         let lap = |index: usize| index.min(laps.len() - 1);
         let mut sharers = vec![0; laps.len()];
