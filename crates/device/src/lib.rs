@@ -18,7 +18,7 @@ pub enum Error {
     /// The shader is invalid, or needs what the device lacks. The text names the cause.
     #[error("{0}")]
     Refused(String),
-    #[error("cannot allocate {0} bytes")]
+    #[error("out of memory: cannot allocate {0} bytes")]
     OutOfMemory(u64),
     #[error("the run was cancelled")]
     Cancelled,

@@ -47,7 +47,7 @@ fn memory_that_runs_out_is_an_error_and_comes_back() {
     let (hog, mut kept) = (ann.0.allocate(16 << 20).unwrap(), bob.holding(&[5]));
     assert!(matches!(bob.0.allocate(12 << 20), Err(Error::OutOfMemory(0xc0_0000))));
     assert!(matches!(bob.0.allocate(bob.adapter().max_buffer_bytes + 1), Err(Error::OutOfMemory(_))));
-    assert!(Arc::get_mut(&mut kept).unwrap().resize(12 << 20).is_err());
+    fails_with(Arc::get_mut(&mut kept).unwrap().resize(12 << 20), "out of memory");
     assert_eq!(words(&kept), [5]);
     drop(hog);
     bob.0.allocate(12 << 20).unwrap();
