@@ -44,8 +44,8 @@ def run(gpufs, *args):
 
 def test_a_software_driver_is_offered_but_is_not_the_default(two_gpus):
     gpufs = two_gpus
-    assert [line.split()[0] for line in gpufs("devices").splitlines()] == [b"cpu", b"vulkan", b"vulkan1"]
-    assert "there is: cpu, vulkan, vulkan1" in gpufs.refusal("devices", "--device", "vulkan2")
+    assert [line.split()[0] for line in gpufs("devices").splitlines()] == [b"cpu", b"check", b"vulkan", b"vulkan1"]
+    assert "there is: cpu, check, vulkan, vulkan1" in gpufs.refusal("devices", "--device", "vulkan2")
     gpufs.serve()
     assert [info(gpufs, name)["device"] for name in ["", "vulkan0", "vulkan1"]] == ["cpu", "vulkan", "vulkan1"]
     assert {"backend": "vulkan", "gpu_type": "software"}.items() <= info(gpufs, "vulkan").items()
@@ -53,7 +53,7 @@ def test_a_software_driver_is_offered_but_is_not_the_default(two_gpus):
 
 def test_a_machine_with_no_driver_has_the_cpu(gpufs):
     gpufs.env["VK_DRIVER_FILES"] = str(gpufs.folder / "missing.json")
-    assert [line.split()[0] for line in gpufs("devices").splitlines()] == [b"cpu"]
+    assert [line.split()[0] for line in gpufs("devices").splitlines()] == [b"cpu", b"check"]
     assert "cannot open the device vulkan: no Vulkan driver" in gpufs.refusal("serve", "--device", "vulkan")
 
 
