@@ -30,7 +30,7 @@ impl Gpu {
         Ok(Gpu {
             heap: Heap::on_device(&device),
             notes: Heap::on_host(&device),
-            staging: Staging::new(&transfer),
+            staging: Staging::new(&compute, &transfer),
             pipelines: Pipelines::new(&device),
             device,
             compute,

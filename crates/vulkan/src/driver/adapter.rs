@@ -1,6 +1,6 @@
 //! One GPU, as its driver reports it.
 
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use ash::{ext, khr, vk};
 use gpufs_device::{Error, Result};
@@ -46,6 +46,8 @@ pub struct Adapter {
     pub unified: bool,
     /// The bytes that all users together hold, by heap.
     pub used: [AtomicU64; vk::MAX_MEMORY_HEAPS],
+    /// The submits that all users together have in flight on the `compute` family.
+    pub computing: AtomicUsize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -109,6 +111,7 @@ impl Adapter {
             v11: more.v11,
             v12: more.v12,
             used: Default::default(),
+            computing: Default::default(),
             name,
             features,
             memory,

@@ -3,13 +3,14 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 
 use gpufs_device::{Error, Result};
 use parking_lot::Mutex;
 
 use super::{Span, Storage};
-use crate::work::{Flight, Lane, Step};
+use crate::work::{Flight, Lane, Step, WORTH_THE_COPY_ENGINE};
 
 /// Long enough to make a submit cheap, and short enough to stay in the processor's cache.
 const STAGE_BYTES: usize = 2 << 20;
@@ -20,15 +21,16 @@ const MAX_THREADS: usize = 4;
 const MIN_BYTES_A_THREAD: usize = 8 << 20;
 
 pub struct Staging {
-    lane: Arc<Lane>,
+    compute: Arc<Lane>,
+    transfer: Arc<Lane>,
     threads: usize,
     idle: Mutex<Vec<Arc<Storage>>>,
 }
 
 impl Staging {
-    pub fn new(lane: &Arc<Lane>) -> Staging {
+    pub fn new(compute: &Arc<Lane>, transfer: &Arc<Lane>) -> Staging {
         let threads = thread::available_parallelism().map_or(1, |count| count.get().min(MAX_THREADS));
-        Staging { lane: lane.clone(), threads, idle: Mutex::default() }
+        Staging { compute: compute.clone(), transfer: transfer.clone(), threads, idle: Mutex::default() }
     }
 
     pub fn read(&self, from: &Arc<Storage>, offset: u64, into: &mut [u8]) -> Result<()> {
@@ -59,7 +61,8 @@ impl Staging {
         let (words, tail) = ((len - head) / 4 * 4, (len - head) % 4);
         self.write(storage, offset, &[0; 3][..head as usize])?;
         if words > 0 {
-            self.lane.start(vec![Step::Fill { to: Span::new(storage, offset + head, words), word: 0 }])?.finish()?;
+            let fill = Step::Fill { to: Span::new(storage, offset + head, words), word: 0 };
+            self.lane(words).start(vec![fill])?.finish()?;
         }
         self.write(storage, offset + head + words, &[0; 3][..tail as usize])
     }
@@ -70,8 +73,15 @@ impl Staging {
             _ if len == 0 => Ok(()),
             // SAFETY: the bytes are mapped, and callers hold the only reference to them.
             Some(start) => self.write(to, 0, unsafe { std::slice::from_raw_parts(start, len as usize) }),
-            None => self.start_copy(Span::new(from, 0, len), Span::new(to, 0, len))?.finish(),
+            None => start_copy(self.lane(len), Span::new(from, 0, len), Span::new(to, 0, len))?.finish(),
         }
+    }
+
+    /// A few bytes cost the same on either, and mostly come just before a run. On the run's queue, they also make a GPU
+    /// that last served another process switch to this one. But shaders that are running would hold them up there.
+    pub fn lane(&self, len: u64) -> &Arc<Lane> {
+        let is_idle = self.compute.device.adapter.computing.load(Relaxed) == 0;
+        if len < WORTH_THE_COPY_ENGINE && is_idle { &self.compute } else { &self.transfer }
     }
 
     /// The bytes for each thread.
@@ -80,7 +90,7 @@ impl Staging {
     }
 
     fn upload(&self, to: &Arc<Storage>, offset: u64, data: &[u8]) -> Result<()> {
-        let mut under_way = VecDeque::new();
+        let (lane, mut under_way) = (self.lane(data.len() as u64), VecDeque::new());
         let land = |(flight, stage): (Flight, _)| flight.finish().map(|()| self.give_back(stage));
         for (at, part) in (offset..).step_by(STAGE_BYTES).zip(data.chunks(STAGE_BYTES)) {
             if under_way.len() == STAGES_IN_FLIGHT {
@@ -88,13 +98,13 @@ impl Staging {
             }
             let (stage, len) = (self.stage()?, part.len() as u64);
             stage.store(0, part);
-            under_way.push_back((self.start_copy(Span::new(&stage, 0, len), Span::new(to, at, len))?, stage));
+            under_way.push_back((start_copy(lane, Span::new(&stage, 0, len), Span::new(to, at, len))?, stage));
         }
         under_way.into_iter().try_for_each(land)
     }
 
     fn download(&self, from: &Arc<Storage>, offset: u64, into: &mut [u8]) -> Result<()> {
-        let mut under_way = VecDeque::new();
+        let (lane, mut under_way) = (self.lane(into.len() as u64), VecDeque::new());
         let land = |(flight, stage, part): (Flight, Arc<Storage>, &mut [u8])| {
             flight.finish()?;
             stage.load(0, part);
@@ -106,18 +116,14 @@ impl Staging {
                 under_way.pop_front().map_or(Ok(()), land)?;
             }
             let (stage, len) = (self.stage()?, part.len() as u64);
-            under_way.push_back((self.start_copy(Span::new(from, at, len), Span::new(&stage, 0, len))?, stage, part));
+            under_way.push_back((start_copy(lane, Span::new(from, at, len), Span::new(&stage, 0, len))?, stage, part));
         }
         under_way.into_iter().try_for_each(land)
     }
 
-    fn start_copy(&self, from: Span, to: Span) -> Result<Flight> {
-        self.lane.start(vec![Step::Copy { from, to }])
-    }
-
     fn stage(&self) -> Result<Arc<Storage>> {
         let idle = self.idle.lock().pop();
-        idle.map_or_else(|| Storage::on_host(&self.lane.device, STAGE_BYTES as u64).map(Arc::new), Ok)
+        idle.map_or_else(|| Storage::on_host(&self.transfer.device, STAGE_BYTES as u64).map(Arc::new), Ok)
     }
 
     fn give_back(&self, stage: Arc<Storage>) {
@@ -126,6 +132,10 @@ impl Staging {
             idle.push(stage);
         }
     }
+}
+
+fn start_copy(lane: &Arc<Lane>, from: Span, to: Span) -> Result<Flight> {
+    lane.start(vec![Step::Copy { from, to }])
 }
 
 /// Works on the first part on this thread, and on each other on a thread of its own.

@@ -3,6 +3,8 @@
 use gpufs_device::Region;
 
 use super::*;
+use crate::memory::Staging;
+use crate::work::Lane;
 
 #[test]
 fn a_buffer_behaves_as_a_vector_of_bytes() {
@@ -40,6 +42,22 @@ fn a_transfer_over_many_stages_and_threads_keeps_its_order() {
     let memory = rig.0.allocate(data.len() as u64 + 3).unwrap();
     memory.write(3, &data).unwrap();
     assert!(contents(&memory) == [&[0; 3], &data[..]].concat());
+}
+
+#[test]
+fn a_small_transfer_takes_the_copy_engine_only_while_some_user_computes() {
+    let ann = Rig::new();
+    let bob = Rig(VulkanContext::new(ann.0.seat.adapter.clone()));
+    // lavapipe has no copy engine, so a lane that gets no work stands in.
+    let gpu = ann.0.seat.gpu().unwrap();
+    let engine = Arc::new(Lane::new(&gpu.device, ann.adapter().compute));
+    let staging = Staging::new(&gpu.compute, &engine);
+    let takes_engine = || [1 << 10, 1 << 20].map(|len| Arc::ptr_eq(staging.lane(len), &engine));
+    let add = dispatch(&bob.kernel(ADD), &[&bob.holding(&[0; 4])], &[1], ONE);
+    let batch = bob.0.submit(vec![add], &Cancel::new()).unwrap();
+    assert_eq!(takes_engine(), [true, true]);
+    batch.wait().unwrap();
+    assert_eq!(takes_engine(), [false, true]);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! The queues of one family.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread::{self, ThreadId};
 
 use ash::vk;
@@ -74,6 +75,7 @@ impl Lane {
         let own = load.iter().find(|place| place.thread == thread).map(|place| place.queue);
         let place = Place { queue: own.or_else(|| (0..self.queues.len()).min_by_key(burden)).unwrap_or(0), thread };
         load.push(place);
+        self.tally().inspect(|count| _ = count.fetch_add(1, Relaxed));
         place
     }
 
@@ -81,14 +83,21 @@ impl Lane {
         let mut load = self.load.lock();
         if let Some(index) = load.iter().position(|known| *known == place) {
             load.swap_remove(index);
+            self.tally().inspect(|count| _ = count.fetch_sub(1, Relaxed));
         }
     }
 
     pub(super) fn disown(&self, place: Place) -> Place {
         let disowned = Place { thread: None, ..place };
-        self.load.lock().push(disowned);
-        self.leave(place);
+        if let Some(known) = self.load.lock().iter_mut().find(|known| **known == place) {
+            *known = disowned;
+        }
         disowned
+    }
+
+    fn tally(&self) -> Option<&AtomicUsize> {
+        let adapter = &self.device.adapter;
+        (self.family == adapter.compute).then_some(&adapter.computing)
     }
 
     pub(super) fn recycle(&self, slate: Slate) {

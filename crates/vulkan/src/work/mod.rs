@@ -20,7 +20,7 @@ use crate::memory::Span;
 use crate::shader::Pipeline;
 
 /// Below this, a copy costs less in line with the shaders than on the copy engine.
-const WORTH_THE_COPY_ENGINE: u64 = 1 << 20;
+pub const WORTH_THE_COPY_ENGINE: u64 = 1 << 20;
 
 /// One Vulkan command, checked.
 pub enum Step {
