@@ -33,12 +33,17 @@ fn held() -> [usize; 3] {
     [queue_threads().len(), fs::read_dir("/proc/self/fd").unwrap().count(), mappings]
 }
 
+/// A driver starts threads and opens files of its own at the first run.
+fn warm_shell() -> Shell {
+    let shell = Shell::ready(&COUNT, &[0]);
+    shell.ok("1/ctl", "r main");
+    shell
+}
+
 #[test]
 fn deleted_objects_leave_nothing_behind() {
     in_its_own_process(|| {
-        // A driver starts threads and opens files of its own at the first run.
-        let shell = Shell::ready(&COUNT, &[0]);
-        shell.ok("1/ctl", "r main");
+        let shell = warm_shell();
         let (before, ctl) = (held(), shell.hold("ctl"));
         {
             let (kernel, data) = (Kernel::new(&shell, &TALLY), Buffer::holding(&shell, &[0]));
@@ -61,6 +66,7 @@ fn deleted_objects_leave_nothing_behind() {
 #[test]
 fn no_fault_leaves_anything_behind() {
     in_its_own_process(|| {
+        let _driver = warm_shell();
         let before = held();
         faults::a_bad_packet_stops_its_own_queue();
         faults::a_failure_reaches_all_who_depend_on_the_queue();
