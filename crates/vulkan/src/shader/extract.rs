@@ -5,7 +5,7 @@
 //! order, so the driver's limit on sets does not matter and one command can bind them all.
 
 use gpufs_device::Result;
-use gpufs_spirv::{EntryPoint, Id, Program, Scalar, Type};
+use gpufs_spirv::{EntryPoint, Global, Id, Program, Scalar, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
 use spirv::{Decoration, ExecutionMode, Op, StorageClass};
 
@@ -104,6 +104,14 @@ fn used_variables(program: &Program, entry: &EntryPoint, code: &[Inst]) -> Resul
         };
         used.insert(id, binding);
         pending.extend(global.initializer);
+    }
+    // Blocks of workgroup memory are the same bytes, so even one that is never mentioned zeroes the others.
+    let is_block = |global: &Global| {
+        global.class == StorageClass::Workgroup && program.annotations().has(global.pointee, Decoration::Block)
+    };
+    let blocks = || program.globals().filter(|(_, global)| is_block(global));
+    if blocks().any(|(id, _)| used.contains_key(&id)) {
+        used.extend(blocks().filter(|(_, block)| block.initializer.is_some()).map(|(id, _)| (id, None)));
     }
     Ok(used)
 }
@@ -209,4 +217,53 @@ fn annotations(source: &Words, defined: &FxHashSet<Id>) -> Vec<Inst> {
     let mut seen = FxHashSet::default();
     kept.retain(|inst| defined.contains(&inst.word(0)) && seen.insert(inst.clone()));
     kept
+}
+
+#[cfg(test)]
+mod tests {
+    use gpufs_spirv::{Module, Specialization};
+
+    use super::*;
+    use crate::tests::assemble;
+
+    /// What a driver would do without it depends on what its workgroup memory last held, so a run proves nothing.
+    #[test]
+    fn an_unused_block_stays_if_it_zeroes_a_used_one() {
+        let spirv = assemble(
+            r#"OpCapability Shader
+            OpCapability WorkgroupMemoryExplicitLayoutKHR
+            OpExtension "SPV_KHR_workgroup_memory_explicit_layout"
+            OpMemoryModel Logical GLSL450
+            OpEntryPoint GLCompute %reads "reads"
+            OpEntryPoint GLCompute %idles "idles"
+            OpExecutionMode %reads LocalSize 1 1 1
+            OpExecutionMode %idles LocalSize 1 1 1
+            OpDecorate %Block Block
+            OpMemberDecorate %Block 0 Offset 0
+            %void = OpTypeVoid
+            %fn = OpTypeFunction %void
+            %int = OpTypeInt 32 1
+            %Block = OpTypeStruct %int
+            %pointer = OpTypePointer Workgroup %Block
+            %null = OpConstantNull %Block
+            %zeroed = OpVariable %pointer Workgroup %null
+            %used = OpVariable %pointer Workgroup
+            %spare = OpVariable %pointer Workgroup
+            %reads = OpFunction %void None %fn
+            %1 = OpLabel
+            %2 = OpLoad %Block %used
+            OpReturn
+            OpFunctionEnd
+            %idles = OpFunction %void None %fn
+            %3 = OpLabel
+            OpReturn
+            OpFunctionEnd"#,
+        );
+        let program = Module::parse(&spirv).unwrap().specialize(&Specialization::new()).unwrap();
+        let initialized = |entry| -> Vec<_> {
+            let kept = entry_point(&Words::parse(&spirv), &program, entry).unwrap().declarations;
+            kept.iter().filter(|inst| inst.op == Op::Variable).map(|inst| inst.word(3) != 0).collect()
+        };
+        assert_eq!([0, 1].map(initialized), [vec![true, false], vec![]]);
+    }
 }

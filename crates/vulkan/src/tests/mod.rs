@@ -109,7 +109,7 @@ fn glsl_for(target: &str, body: &str) -> Vec<u8> {
     build("glslangValidator", &["-V", "--target-env", target], &format!("#version 450\n{body}\n"))
 }
 
-fn assemble(text: &str) -> Vec<u8> {
+pub fn assemble(text: &str) -> Vec<u8> {
     build("spirv-as", &["--target-env", "vulkan1.1"], text)
 }
 
