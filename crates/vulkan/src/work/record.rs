@@ -131,10 +131,14 @@ impl<'a> Recorder<'a> {
             // SAFETY: the pool is this slate's alone.
             unsafe { device.allocate_descriptor_sets(&info)?[0] }
         };
-        let buffers: Vec<_> = launch.bindings.iter().map(|span| [describe(span.as_ref())]).collect();
-        let writes = (0..).zip(&buffers).zip(&pipeline.recipe.slots).map(|((binding, buffer), slot)| {
-            let write = vk::WriteDescriptorSet::default().dst_set(set).dst_binding(binding - slot.element);
-            write.dst_array_element(slot.element).descriptor_type(slot.kind).buffer_info(buffer)
+        let buffers: Vec<_> = launch.bindings.iter().map(|span| describe(span.as_ref())).collect();
+        // An array is written whole: Mesa 22's lavapipe pushes every write to element 0.
+        let mut binding = 0;
+        let writes = pipeline.recipe.slots.chunk_by(|_, next| next.element > 0).map(|array| {
+            let first = binding;
+            binding += array.len();
+            let write = vk::WriteDescriptorSet::default().dst_set(set).dst_binding(first as u32);
+            write.descriptor_type(array[0].kind).buffer_info(&buffers[first..binding])
         });
         let writes: Vec<_> = writes.collect();
         // SAFETY: there is one write for each binding of the layout, with an offset and a length that were checked.
