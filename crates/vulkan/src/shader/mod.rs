@@ -79,7 +79,8 @@ impl VulkanKernel {
         let subgroup_size = adapter.v11.subgroup_size.clamp(1, 64).next_power_of_two();
         let lowered = front::lower(program, index, subgroup_size).map_err(refused)?;
         let entry = program.interface().entries[index].clone();
-        let module = extract::entry_point(words, program, index)?;
+        let mut module = extract::entry_point(words, program, index)?;
+        needs::substitute(adapter, &mut module);
         needs::check(adapter, &module, &entry, &lowered)?;
         let slots = entry.bindings.iter().map(|binding| Slot {
             kind: descriptor_type(binding.kind),

@@ -30,6 +30,21 @@ pub fn check(adapter: &Adapter, module: &Words, entry: &EntryPoint, lowered: &ir
     }
 }
 
+/// Maximal reconvergence promises all that subgroup-uniform control flow does, and lavapipe offers only the former.
+pub fn substitute(adapter: &Adapter, module: &mut Words) {
+    let has = |extension| adapter.features.has(extension);
+    let is_weaker = |mode: &Inst| mode.word(1) == ExecutionMode::SubgroupUniformControlFlowKHR as u32;
+    if has(khr::shader_subgroup_uniform_control_flow::NAME) || !has(khr::shader_maximal_reconvergence::NAME) {
+        return;
+    }
+    module.extensions.retain(|inst| inst.string(0) != b"SPV_KHR_subgroup_uniform_control_flow");
+    let Some(weaker) = module.modes.iter().find(|mode| is_weaker(mode)) else { return };
+    let stronger = Inst::new(Op::ExecutionMode, &[weaker.word(0), ExecutionMode::MaximallyReconvergesKHR as u32]);
+    module.modes.retain(|mode| !is_weaker(mode) && *mode != stronger);
+    module.modes.push(stronger);
+    module.require("SPV_KHR_maximal_reconvergence");
+}
+
 pub fn capability_names(adapter: &Adapter) -> Vec<String> {
     capabilities(adapter).map(|capability| format!("{capability:?}")).collect()
 }
@@ -264,4 +279,31 @@ fn limits(adapter: &Adapter, entry: &EntryPoint, kernel: &ir::Kernel) -> Result<
     let of_kind = |kind| entry.bindings.iter().filter(move |binding| binding.kind == kind);
     let largest_uniform = of_kind(BindingKind::Uniform).map(|binding| binding.block.size()).max().unwrap_or(0);
     within("bytes in one uniform buffer", largest_uniform, limits.max_uniform_buffer_range)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::tests::{adapter, glsl};
+
+    #[test]
+    fn maximal_reconvergence_stands_in_for_uniform_control_flow() {
+        let source = "#extension GL_EXT_subgroup_uniform_control_flow : require
+            void main() [[subgroup_uniform_control_flow]] {}";
+        let (module, mut gpu) = (Words::parse(&glsl(source)), adapter(Vec::new()));
+        let (weaker, stronger) =
+            (khr::shader_subgroup_uniform_control_flow::NAME, khr::shader_maximal_reconvergence::NAME);
+        for (offered, mode, is_refused) in [
+            (vec![weaker, stronger], ExecutionMode::SubgroupUniformControlFlowKHR, false),
+            (vec![stronger], ExecutionMode::MaximallyReconvergesKHR, false),
+            (vec![], ExecutionMode::SubgroupUniformControlFlowKHR, true),
+        ] {
+            gpu.features.extensions = offered;
+            let mut module = module.clone();
+            substitute(&gpu, &mut module);
+            let modes = module.modes.iter().map(|inst| inst.word(1));
+            assert!(modes.filter(|&mode| mode != ExecutionMode::LocalSize as u32).eq([mode as u32]));
+            assert_eq!((module.extensions.len(), extension(&gpu, &module).is_some()), (1, is_refused));
+        }
+    }
 }

@@ -118,6 +118,15 @@ impl Words {
         self.version >= u32::from_be_bytes([0, 1, minor, 0])
     }
 
+    /// Declares an extension, unless it is declared already.
+    pub fn require(&mut self, extension: &str) {
+        if !self.extensions.iter().any(|inst| inst.string(0) == extension.as_bytes()) {
+            let padded = [extension.as_bytes(), &[0; 4]].concat();
+            let operands = padded.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)).collect();
+            self.extensions.push(Inst { op: Op::Extension, operands });
+        }
+    }
+
     /// Makes `function` the only entry point, with these variables as its interface.
     pub fn set_entry(&mut self, function: Id, interface: &[Id]) {
         let model = spirv::ExecutionModel::GLCompute as u32;

@@ -22,7 +22,7 @@ const ADD: &str = "layout(local_size_x = 4) in;
     layout(push_constant) uniform Push { uint gift; };
     void main() { v[gl_GlobalInvocationID.x] += gift; }";
 
-fn adapter(without: Vec<Shortcut>) -> Adapter {
+pub fn adapter(without: Vec<Shortcut>) -> Adapter {
     let options = Options { without, ..Options::from_env().unwrap() };
     let first = Vulkan::all(&options).expect("these tests need a Vulkan driver, such as lavapipe").swap_remove(0);
     Arc::into_inner(first.adapter).unwrap()
@@ -101,7 +101,7 @@ fn fails_with<T>(result: Result<T>, part: &str) {
     assert!(error.to_string().contains(part), "expected {part:?}, got: {error}");
 }
 
-fn glsl(body: &str) -> Vec<u8> {
+pub fn glsl(body: &str) -> Vec<u8> {
     glsl_for("vulkan1.1", body)
 }
 
