@@ -50,6 +50,8 @@ pub struct Options {
     pub dump: Option<PathBuf>,
     /// Where to keep compiled kernels; by default nowhere.
     pub cache: Option<PathBuf>,
+    /// See `codegen::Options::piece_size`.
+    pub piece_size: Option<usize>,
 }
 
 pub struct Cpu {
@@ -90,7 +92,8 @@ impl Cpu {
         };
         let dump = options.dump.or_else(|| env::var_os("GPUFS_DUMP").filter(|path| !path.is_empty()).map(Into::into));
         let perf = env::var_os("GPUFS_PERF").is_some_and(|value| !value.is_empty() && value != "0");
-        let settings = Settings { backend, cache: cache.and_then(|cache| cache.ok()), dump, perf };
+        let settings =
+            Settings { backend, cache: cache.and_then(|cache| cache.ok()), dump, perf, piece_size: options.piece_size };
         Ok(Cpu { info, settings: Arc::new(settings), threads })
     }
 }

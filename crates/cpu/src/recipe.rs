@@ -22,6 +22,7 @@ pub struct Settings {
     pub cache: Option<Cache>,
     pub dump: Option<std::path::PathBuf>,
     pub perf: bool,
+    pub piece_size: Option<usize>,
 }
 
 pub struct Source {
@@ -49,7 +50,7 @@ pub struct Recipe {
 impl Recipe {
     /// `module` is the source, parsed.
     pub fn build(&self, module: &gpufs_spirv::Program, watch: &mut Stopwatch) -> Result<(Signature, Program)> {
-        let Settings { backend, cache, dump, perf } = &*self.settings;
+        let Settings { backend, cache, dump, perf, piece_size } = &*self.settings;
         let identity = (&self.source.spirv, &self.source.specialization, self.entry, self.guarded, self.large_buffers);
         let dump =
             dump.as_ref().map(|folder| Dump::new(folder, &module.interface().entries[self.entry].name, identity));
@@ -62,6 +63,7 @@ impl Recipe {
             isa: target.isa,
             large_buffers: self.large_buffers,
             parts: *parts,
+            piece_size: *piece_size,
             cache_bytes: target.cache_bytes,
         };
         let cache = cache.as_ref().filter(|_| dump.is_none()).map(|cache| (cache, self.key(llvm, target, &options)));

@@ -17,7 +17,7 @@ pub struct Gang {
 }
 
 /// Statements times parts, past which more parts cost more compile time than they are likely to save.
-const MAX_CODE: usize = 4000;
+const MAX_CODE: usize = 3000;
 
 impl Gang {
     pub fn of(kernel: &Kernel, lanes: u32, parts: u32) -> Gang {

@@ -17,10 +17,6 @@ pub struct OpenLoop<'a> {
 }
 
 impl<'a> Generator<'a> {
-    pub(super) fn list(&mut self, body: &'a [Stmt]) {
-        if self.gang_index.is_some() { self.gang_list(body) } else { self.workgroup_list(body) }
-    }
-
     /// Whether lanes leave the innermost loop one by one, as in `for (i = id; i < n; i += step)`.
     pub(super) fn is_in_strided_loop(&self) -> bool {
         self.loops.last().is_some_and(|open| open.set_aside.is_some())

@@ -13,6 +13,7 @@ mod frame;
 mod guesses;
 mod masks;
 mod memory;
+mod pieces;
 mod steps;
 mod subgroup;
 mod text;
@@ -47,6 +48,8 @@ pub struct Options {
     pub large_buffers: bool,
     /// The registers in a gang (1, 2 or 4; 0 for scalar code), in place of the number that suits the kernel.
     pub parts: Option<u32>,
+    /// The most statements in each function of a large kernel, in place of the usual number.
+    pub piece_size: Option<usize>,
     /// As in `Target`.
     pub cache_bytes: u64,
 }
@@ -114,6 +117,7 @@ struct Generator<'a> {
     /// The running gang's number in its workgroup; `None` in code that runs once for the workgroup.
     gang_index: Option<Reg>,
     has_barriers: bool,
+    is_in_piece: bool,
     /// See `steps`.
     sweeps: bool,
     /// Whether any store goes around the caches. Other threads see those only after a fence.
@@ -148,6 +152,7 @@ impl<'a> Generator<'a> {
             group_id: [Ty::I32.zero(); 3],
             gang_index: None,
             has_barriers,
+            is_in_piece: false,
             sweeps: false,
             has_streamed: false,
             end: w.label(),
@@ -168,8 +173,8 @@ impl<'a> Generator<'a> {
 
         let bits = self.options.isa.lanes() * 32;
         let attributes = format!("nounwind \"min-legal-vector-width\"=\"{bits}\" \"prefer-vector-width\"=\"{bits}\"");
-        let signature = format!("@{SYMBOL}({}) {attributes}", self.frame.parameters());
-        (self.w.finish(&signature), self.frame.scratch_bytes())
+        let signature = format!("@{SYMBOL}({})", self.frame.parameters());
+        (self.w.finish(&signature, &attributes), self.frame.scratch_bytes())
     }
 
     /// Runs `write` for code that does not dominate what follows it.

@@ -118,7 +118,7 @@ impl<'a> Generator<'a> {
     }
 
     /// What these statements define for others to use.
-    fn outliving(&self, body: &[Stmt]) -> Vec<Value> {
+    pub(super) fn outliving(&self, body: &[Stmt]) -> Vec<Value> {
         let mut uses_inside: FxHashMap<Value, u32> = FxHashMap::default();
         walk(body, &mut |stmt| stmt.operands(&mut |value| *uses_inside.entry(*value).or_default() += 1));
         // A value that is computed again later needs its operands there too.

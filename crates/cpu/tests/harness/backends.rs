@@ -53,5 +53,12 @@ pub fn vulkan() -> Result<Vulkan> {
 }
 
 pub fn device(backend: &Backend) -> Result<Cpu> {
-    Ok(Cpu::new(Options { threads: NonZeroUsize::new(THREADS), backend: Some(backend.clone()), ..Options::default() })?)
+    // The narrowest gangs also stand in for a large kernel, which is cut into functions.
+    let piece_size = matches!(backend, Backend::Llvm { parts: Some(0 | 1), .. }).then_some(24);
+    Ok(Cpu::new(Options {
+        piece_size,
+        threads: NonZeroUsize::new(THREADS),
+        backend: Some(backend.clone()),
+        ..Options::default()
+    })?)
 }

@@ -1,9 +1,10 @@
-//! Writes one function of LLVM IR as text, in a form that LLVM 15 and all later versions read.
+//! Writes a kernel's LLVM IR as text, in a form that LLVM 15 and all later versions read.
 //!
 //! Nothing of the shader's own text goes in. Equal pure instructions are written once where one dominates the other,
 //! which the caller says with `enter` and `leave`.
 
 mod instructions;
+mod outline;
 mod reg;
 
 use std::collections::BTreeSet;
@@ -58,6 +59,10 @@ pub struct Writer {
     zeros: FxHashMap<Reg, u32>,
     declarations: BTreeSet<String>,
     globals: Vec<String>,
+    /// Those that the kernel's own calls.
+    functions: Vec<String>,
+    /// Of each `Name::Local`.
+    types: FxHashMap<u32, Ty>,
     block: Label,
     /// About how many machine instructions the open block has.
     block_len: u32,
@@ -75,23 +80,28 @@ impl Writer {
             zeros: FxHashMap::default(),
             declarations: BTreeSet::new(),
             globals: Vec::new(),
+            functions: Vec::new(),
+            types: FxHashMap::default(),
             block: Label(0),
             block_len: 0,
             names: 1,
         }
     }
 
-    /// `signature` goes from the function's name to its attributes.
-    pub fn finish(self, signature: &str) -> String {
-        let mut text = format!("define void {signature} {{\nentry:\n{}  br label %b0\n", self.prologue);
+    /// `signature` is the function's name and parameters.
+    pub fn finish(self, signature: &str, attributes: &str) -> String {
+        let mut text = format!("define void {signature} #0 {{\nentry:\n{}  br label %b0\n", self.prologue);
         text.extend(self.chunks);
         text.push_str("}\n");
+        text.extend(self.functions);
+        text += &format!("attributes #0 = {{ {attributes} }}\n");
         text.extend(self.globals.into_iter().chain(self.declarations).map(|line| line + "\n"));
         text + "!0 = !{!\"branch_weights\", i32 2000, i32 1}\n!1 = !{i32 1}\n"
     }
 
     pub fn name(&mut self, ty: Ty) -> Reg {
         self.names += 1;
+        self.types.insert(self.names, ty);
         Reg { ty, name: Name::Local(self.names) }
     }
 
