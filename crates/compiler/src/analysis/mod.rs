@@ -1,12 +1,14 @@
 //! What the code generator needs to know about a kernel's values.
 
 mod cost;
+mod counted;
 mod float_range;
 mod gang;
 mod pressure;
 mod range;
 mod shape;
 
+pub use counted::Counted;
 pub use float_range::float_range;
 pub use gang::Gang;
 pub use range::Ranges;

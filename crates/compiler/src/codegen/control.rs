@@ -5,7 +5,7 @@
 //! mask keeps them from memory.
 
 use super::Generator;
-use super::text::{Edge, Label, Odds, Reg};
+use super::text::{Edge, Label, Odds, Reg, Ty};
 use crate::ir::{Arm, Binary, If, Loop, Op, Stmt, Unary, Value};
 
 pub struct OpenLoop<'a> {
@@ -109,6 +109,22 @@ impl<'a> Generator<'a> {
     }
 
     fn repeat(&mut self, repeat: &'a Loop) {
+        let Some((is_easy, mut cleared)) = self.gang_index.and_then(|_| self.check_loop(repeat)) else {
+            return self.turns(repeat, true);
+        };
+        let results = self.fork(is_easy, Odds::Likely, |this, is_easy| {
+            if is_easy {
+                this.cleared = std::mem::take(&mut cleared);
+            }
+            this.turns(repeat, !is_easy);
+            this.cleared.clear();
+            this.send(&repeat.results, &repeat.results)
+        });
+        self.receive(&repeat.results, &results);
+        self.end_if_cancelled();
+    }
+
+    fn turns(&mut self, repeat: &'a Loop, polls: bool) {
         let diverges = repeat.exits().any(|(condition, _)| !self.shapes.get(condition).is_uniform());
         self.make_slots(&repeat.params);
         self.make_slots(&repeat.results);
@@ -133,7 +149,7 @@ impl<'a> Generator<'a> {
             if let Some(set_aside) = open.set_aside {
                 next.extend(this.mask.iter().chain(&set_aside));
             }
-            let wanted = this.frame.poll(&mut this.w);
+            let wanted = if polls { this.frame.poll(&mut this.w) } else { Ty::I1.constant(1) };
             this.w.close_loop(&header, next, wanted, Odds::Likely, this.end);
             open.exits
         });

@@ -27,7 +27,7 @@ use self::frame::Frame;
 use self::text::{Label, Odds, Reg, Ty, Writer};
 use self::values::Starts;
 use crate::analysis::{Gang, Ranges, Shapes};
-use crate::ir::{Kernel, Op, Value};
+use crate::ir::{Address, Kernel, Op, Type, Value};
 use crate::passes::Passes;
 use crate::scoped::Scoped;
 use crate::target::Isa;
@@ -117,6 +117,8 @@ struct Generator<'a> {
     /// The running gang's number in its workgroup; `None` in code that runs once for the workgroup.
     gang_index: Option<Reg>,
     has_barriers: bool,
+    /// The accesses that the running loop has checked for all its turns.
+    cleared: FxHashSet<(&'a Address, Type)>,
     is_in_piece: bool,
     /// See `steps`.
     sweeps: bool,
@@ -152,6 +154,7 @@ impl<'a> Generator<'a> {
             group_id: [Ty::I32.zero(); 3],
             gang_index: None,
             has_barriers,
+            cleared: FxHashSet::default(),
             is_in_piece: false,
             sweeps: false,
             has_streamed: false,

@@ -5,8 +5,8 @@
 use rustc_hash::FxHashSet;
 
 use super::simplify::UNROLL_SIZE;
-use crate::analysis::{Shape, Shapes};
-use crate::ir::{Binary, Builder, Compare, Kernel, Loop, Op, Stmt, Type, Unary, Value, Values, contains, size};
+use crate::analysis::{Counted, Shape, Shapes};
+use crate::ir::{Binary, Builder, Compare, Kernel, Loop, Op, Stmt, Type, Unary, Value, Values, size};
 
 /// Leaves a loop of `trips` turns, with a copy of the body and so of its definitions, for `simplify` to unroll and
 /// rename. Returns whether it changed anything.
@@ -38,39 +38,7 @@ fn list(kernel: &mut Kernel, shapes: &Shapes, lanes: u32, body: &mut Vec<Stmt>) 
     changed
 }
 
-/// A loop of the form `for (; counter < limit; counter++)`, with no other exit, that all lanes run alike.
-struct Counted {
-    /// The counter's place among the parameters.
-    counter: usize,
-    limit: Value,
-    less: Compare,
-}
-
 impl Counted {
-    fn of(repeat: &Loop, values: &Values, shapes: &Shapes) -> Option<Counted> {
-        let [Stmt::Let(test, Op::Compare(op, limit, param)), Stmt::Exit { condition, .. }, rest @ ..] =
-            &repeat.body[..]
-        else {
-            return None;
-        };
-        let less = match op {
-            Compare::ULe => Compare::ULt,
-            Compare::SLe => Compare::SLt,
-            _ => return None,
-        };
-        let counter = repeat.params.iter().position(|other| other == param)?;
-        let increments = |stmt: &Stmt| match *stmt {
-            Stmt::Let(next, Op::Binary(Binary::Add, from, step)) => {
-                (next, from, values.as_constant(step)) == (repeat.next[counter], *param, Some(1))
-            }
-            _ => false,
-        };
-        let is_complex = |stmt: &Stmt| matches!(stmt, Stmt::Exit { .. } | Stmt::Loop(_) | Stmt::Barrier);
-        let is_plain = test == condition && !repeat.params.contains(limit) && values.ty(*param) == Type::I32;
-        (is_plain && shapes.get(*test).is_uniform() && rest.iter().any(increments) && !contains(rest, &is_complex))
-            .then_some(Counted { counter, limit: *limit, less })
-    }
-
     /// The bytes that a scattered access moves on by in each trip.
     fn walk(&self, repeat: &Loop, kernel: &Kernel, shapes: &Shapes) -> Option<u32> {
         let mut changing: FxHashSet<Value> = repeat.params.iter().copied().collect();

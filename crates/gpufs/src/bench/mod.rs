@@ -44,6 +44,10 @@ pub struct Bench {
     #[arg(long, value_name = "MS", default_value_t = 400)]
     time: u32,
 
+    /// The size of each transfer
+    #[arg(long, value_name = "MIB", default_value_t = 64, value_parser = clap::value_parser!(u16).range(1..=4096))]
+    size: u16,
+
     /// Be the other process of the hand-off, for the buffers at these bus addresses
     #[arg(long, hide = true)]
     echo: Vec<gpufs::BusAddress>,
@@ -55,7 +59,7 @@ enum Part {
     Launch,
     /// A frame's way to another process, beside bare shared memory
     HandOff,
-    /// Writes, reads and copies of 64 MiB, beside memcpy
+    /// Writes, reads and copies, beside memcpy
     Transfer,
 }
 
@@ -83,7 +87,7 @@ impl Bench {
             match part {
                 Part::Launch => launch::measure(&device, time)?,
                 Part::HandOff => hand_off::measure(&device, &address, time)?,
-                Part::Transfer => transfer::measure(&device, time)?,
+                Part::Transfer => transfer::measure(&device, time, u64::from(self.size) << 20)?,
             }
         }
         Ok(())

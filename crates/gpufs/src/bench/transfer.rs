@@ -9,13 +9,11 @@ use gpufs::{Batch, Device};
 use super::figure;
 use super::timing::seconds;
 
-const BYTES: usize = 64 << 20;
-
-pub fn measure(device: &Device, time: Duration) -> Result<()> {
+pub fn measure(device: &Device, time: Duration, bytes: u64) -> Result<()> {
     let rate = |name, work: &mut dyn FnMut() -> gpufs::Result<()>| {
-        figure(name, BYTES as f64 / seconds(time, || Ok(work()?))? / 1e9, "GB/s")
+        figure(name, bytes as f64 / seconds(time, || Ok(work()?))? / 1e9, "GB/s")
     };
-    let source: Vec<u64> = (0..BYTES as u64 / 8).collect();
+    let source: Vec<u64> = (0..bytes / 8).collect();
     let mut back = vec![0; source.len()];
     rate("memcpy", &mut || {
         black_box(&mut back).copy_from_slice(&source);

@@ -12,6 +12,7 @@ mod bounds;
 mod bus;
 mod caches;
 mod lanes;
+mod loops;
 mod private;
 mod records;
 mod rows;

@@ -135,7 +135,8 @@ impl Generator<'_> {
                 Some(count) if address.terms.len() > 1 => greatest < u64::from(count).min(MAX_SPREAD),
                 _ => limit.splat().is_some_and(|limit| greatest < limit),
             };
-            if !is_certain {
+            if !is_certain && !family.iter().all(|start| self.cleared.contains(&(start.access.address, self.ty(value))))
+            {
                 let limit = self.w.at_start(|w| w.saturating_sub(limit, spread));
                 is_inside = self.also_below(is_inside, index, limit);
             }
