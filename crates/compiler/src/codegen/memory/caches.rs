@@ -20,7 +20,8 @@ impl Generator<'_> {
 
     /// Tiles and strided loops each take a little of many streams, and later gangs take what follows it.
     pub(super) fn prefetch(&mut self, window: &[Access], pointers: &[Reg]) {
-        let is_tiled = self.kernel.workgroup_size[0] < self.gang.invocations && !self.sweeps;
+        // Any other loop over a tile tends to reuse what the caches hold.
+        let is_tiled = self.kernel.workgroup_size[0] < self.gang.invocations && !self.sweeps && self.loops.is_empty();
         let Some(bytes) = self.row_bytes(window).filter(|_| is_tiled || self.is_in_strided_loop()) else { return };
         let side_by_side = (self.kernel.workgroup_size[0] / self.gang.row).max(1);
         for pointer in pointers.iter().step_by((LINE_BYTES / bytes).clamp(1, side_by_side) as usize) {
