@@ -55,8 +55,13 @@ sources() {
     find . \( -path './.*' -not -path './.ci*' -o -name target \) -prune -o -type f \( "$@" \) -print | sort
 }
 
-install_packages
 install_rust_tools
+# Installing mostly waits, so the build goes on beside it. All that needs is a linker.
+command -v cc >/dev/null || install_packages
+# `cargo test` alone would leave out libgpufs, which the Python tests need.
+cargo build --quiet --locked --workspace --all-targets &
+build=$!
+install_packages
 install_python_tools
 mapfile -t shell_sources < <(sources -name '*.sh' -o -path ./.ci/run)
 mapfile -t python_sources < <(sources -name '*.py' -not -path '*/tests/*')
@@ -68,9 +73,8 @@ step .venv/bin/python -m ruff format --check
 ((${#python_sources[@]} == 0)) || step .venv/bin/python -m mypy "${python_sources[@]}"
 step .venv/bin/python scripts/man.py --check
 step mandoc -Tlint -Wwarning man/*.[1-9]
+step wait "$build"
 step cargo clippy --locked --workspace --all-targets -- -D warnings
-# `cargo test` alone would leave out libgpufs, which the Python tests need.
-step cargo build --locked --workspace --all-targets
 
 # Every test compiles its shaders afresh, and leaves nothing in the user's cache.
 export GPUFS_CACHE=none

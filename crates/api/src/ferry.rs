@@ -7,17 +7,20 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::thread;
 
+use gpufs_shm::{UNCACHED_BYTES, copy_around_caches};
 use parking_lot::Mutex;
 
 use crate::session::without_signals;
 use crate::{Batch, Buffer, Device, Error, Queue, Result, Slice, Ticket};
 
-const SLOT_BYTES: usize = 2 << 20;
+const GPU_SLOT_BYTES: usize = 2 << 20;
+/// Where the server's processor copies, the slots must stay in the caches.
+const CPU_SLOT_BYTES: usize = 512 << 10;
 const SLOTS_A_THREAD: usize = 3;
 const MAX_THREADS: usize = 4;
 const MIN_BYTES_A_THREAD: usize = 8 << 20;
 /// Less is not worth a queue.
-const MIN_BYTES: usize = 2 * SLOT_BYTES;
+const MIN_BYTES: usize = 2 * GPU_SLOT_BYTES;
 
 pub struct Ferry(Mutex<State>);
 
@@ -32,6 +35,7 @@ struct Boat {
     queue: Queue,
     /// It is mapped, so it holds no ferry in turn.
     slots: Buffer<u8>,
+    slot_bytes: usize,
     threads: usize,
 }
 
@@ -65,7 +69,7 @@ impl Ferry {
         }
         let State::Ready(boat) = &*state else { return false };
         let threads = (bytes / MIN_BYTES_A_THREAD).clamp(1, boat.threads);
-        let arrived = carry(boat, bytes.div_ceil(threads).next_multiple_of(SLOT_BYTES)).is_ok();
+        let arrived = carry(boat, bytes.div_ceil(threads).next_multiple_of(boat.slot_bytes)).is_ok();
         if !arrived {
             *state = State::Unbuilt;
         }
@@ -81,49 +85,55 @@ impl Boat {
         }
         // The server needs cores too.
         let threads = thread::available_parallelism().map_or(1, |cores| (cores.get() / 2).clamp(1, MAX_THREADS));
-        let slots = device.host_buffer(threads * SLOTS_A_THREAD * SLOT_BYTES)?;
-        Ok(State::Ready(Box::new(Boat { queue: device.queue()?, slots, threads })))
+        let slot_bytes = if device.name().starts_with("vulkan") { GPU_SLOT_BYTES } else { CPU_SLOT_BYTES };
+        let slots = device.host_buffer(threads * SLOTS_A_THREAD * slot_bytes)?;
+        Ok(State::Ready(Box::new(Boat { queue: device.queue()?, slots, slot_bytes, threads })))
     }
 
     fn write(&self, thread: usize, to: Slice, data: &[u8]) -> Result<()> {
         let mut under_way = VecDeque::new();
-        for (index, part) in data.chunks(SLOT_BYTES).enumerate() {
+        for (index, part) in data.chunks(self.slot_bytes).enumerate() {
             if under_way.len() == SLOTS_A_THREAD {
                 under_way.pop_front().map_or(Ok(()), |ticket| self.queue.wait(ticket, None))?;
             }
-            let slot = slot(thread, index, part.len());
+            let slot = self.slot(thread, index, part.len());
             self.slots.write(slot.start, part)?;
-            under_way.push_back(self.copy(self.slots.slice(slot)?, to.skip(index * SLOT_BYTES).take(part.len()))?);
+            under_way.push_back(self.copy(self.slots.slice(slot)?, to.skip(index * self.slot_bytes).take(part.len()))?);
         }
         under_way.pop_back().map_or(Ok(()), |ticket| self.queue.wait(ticket, None))
     }
 
     fn read(&self, thread: usize, from: Slice, into: &mut [u8]) -> Result<()> {
         let mut under_way = VecDeque::new();
+        let is_uncached = self.slot_bytes == CPU_SLOT_BYTES && (into.len() * self.threads) as u64 >= UNCACHED_BYTES;
         let land = |(ticket, start, part): (Ticket, usize, &mut [u8])| {
             self.queue.wait(ticket, None)?;
-            self.slots.read(start, part)
+            let Some(slots) = self.slots.mapped().filter(|_| is_uncached) else { return self.slots.read(start, part) };
+            // SAFETY: the slot is as long as the part, and no slice of the caller's can point into the mapping.
+            unsafe { copy_around_caches(part.as_mut_ptr(), slots[start..][..part.len()].as_ptr().cast(), part.len()) };
+            Ok(())
         };
-        for (index, part) in into.chunks_mut(SLOT_BYTES).enumerate() {
+        for (index, part) in into.chunks_mut(self.slot_bytes).enumerate() {
             if under_way.len() == SLOTS_A_THREAD {
                 under_way.pop_front().map_or(Ok(()), land)?;
             }
-            let slot = slot(thread, index, part.len());
-            let ticket = self.copy(from.skip(index * SLOT_BYTES).take(part.len()), self.slots.slice(slot.clone())?)?;
+            let slot = self.slot(thread, index, part.len());
+            let ticket =
+                self.copy(from.skip(index * self.slot_bytes).take(part.len()), self.slots.slice(slot.clone())?)?;
             under_way.push_back((ticket, slot.start, part));
         }
         under_way.into_iter().try_for_each(land)
     }
 
+    /// Where a thread's part number `index` lies in the host buffer.
+    fn slot(&self, thread: usize, index: usize, len: usize) -> Range<usize> {
+        let start = (thread * SLOTS_A_THREAD + index % SLOTS_A_THREAD) * self.slot_bytes;
+        start..start + len
+    }
+
     fn copy(&self, from: Slice, to: Slice) -> Result<Ticket> {
         self.queue.submit(Batch::new().copy(from, to)?)
     }
-}
-
-/// Where a thread's part number `index` lies in the host buffer.
-fn slot(thread: usize, index: usize, len: usize) -> Range<usize> {
-    let start = (thread * SLOTS_A_THREAD + index % SLOTS_A_THREAD) * SLOT_BYTES;
-    start..start + len
 }
 
 impl Slice<'_> {

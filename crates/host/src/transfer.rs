@@ -4,16 +4,26 @@ use std::ptr;
 use std::time::{Duration, Instant};
 
 use gpufs_device::{Cancel, Error, Range, Result};
+use gpufs_shm::{UNCACHED_BYTES, copy_around_caches};
 
 use crate::memory::span;
 
 /// Between looks at the cancel flag. It is long enough for `memmove` to bypass the cache where that pays.
 const STEP_BYTES: usize = 256 << 20;
+/// A copy of this length is likely one of many that fill a buffer.
+const LARGE_PARTS: std::ops::Range<u64> = 256 << 10..UNCACHED_BYTES;
 
 pub fn copy(from: &Range, to: &Range, cancel: &Cancel) -> Result<Duration> {
+    let is_part_of_much = to.memory.len() >= UNCACHED_BYTES && LARGE_PARTS.contains(&to.len);
     let (from, to) = (span(from)?, span(to)?);
     if from.len != to.len {
         return Err(Error::Failed(format!("cannot copy {} bytes to a range of {}", from.len, to.len)));
+    }
+    if is_part_of_much && from.base.addr().abs_diff(to.base.addr()) as u64 >= to.len {
+        // SAFETY: each step lies in both spans, which are apart.
+        return in_steps(to.len, cancel, |at, len| unsafe {
+            copy_around_caches(to.base.add(at), from.base.add(at), len)
+        });
     }
     // SAFETY: each step lies in both spans, which the ranges keep alive.
     in_steps(to.len, cancel, |at, len| unsafe { ptr::copy(from.base.add(at), to.base.add(at), len) })

@@ -4,6 +4,7 @@
 //! which every bit pattern is a value, and every wait can be ended by a [`Cancel`], which lives in private memory.
 
 mod cancel;
+mod copy;
 mod event;
 mod marker;
 mod notice;
@@ -12,6 +13,7 @@ mod spin;
 mod sys;
 
 pub use cancel::{Cancel, Watch};
+pub use copy::{UNCACHED_BYTES, copy_around_caches};
 pub use event::{Event, Unmet, sleep_until, spin_until, wait_until, wait_watching};
 pub use marker::{Condition, Marker, WaitError};
 pub use notice::Notice;

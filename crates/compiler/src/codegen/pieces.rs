@@ -13,8 +13,8 @@ const LEAST_SHARE: usize = 8;
 
 impl<'a> Generator<'a> {
     pub(super) fn list(&mut self, mut body: &'a [Stmt]) {
-        let limit = self.options.piece_size.unwrap_or(PIECE_SIZE);
-        if self.is_in_piece || self.size <= FEW_PIECES * limit {
+        let limit = self.piece_size();
+        if !self.makes_pieces() {
             return self.list_in_place(body);
         }
         while !body.is_empty() {
@@ -27,6 +27,14 @@ impl<'a> Generator<'a> {
             }
             body = rest;
         }
+    }
+
+    fn piece_size(&self) -> usize {
+        self.options.piece_size.unwrap_or(PIECE_SIZE)
+    }
+
+    pub(super) fn makes_pieces(&self) -> bool {
+        !self.is_in_piece && self.size > FEW_PIECES * self.piece_size()
     }
 
     fn list_in_place(&mut self, body: &'a [Stmt]) {

@@ -127,6 +127,7 @@ impl<'a> Generator<'a> {
             if uses_inside.get(value).copied().unwrap_or(0) < self.uses[value.index()] {
                 needed.push(*value);
                 if let Some(op) = self.definitions[value.index()]
+                    && self.has_barriers
                     && self.shapes.get(*value) != Shape::Workgroup
                     && self.is_cheap(*value)
                 {
@@ -186,6 +187,10 @@ impl<'a> Generator<'a> {
 
     /// Lets a parameter's next value be saved over it, if nothing uses the parameter after that.
     pub(super) fn share_slots(&mut self, repeat: &Loop) {
+        // A piece that ends between two barriers saves its values early.
+        if self.makes_pieces() {
+            return;
+        }
         for (param, next) in repeat.params.iter().zip(&repeat.next) {
             if self.lives_in_slot(*param)
                 && self.shapes.get(*next) == self.shapes.get(*param)

@@ -22,7 +22,7 @@ use crate::harness::child::{self, Failure};
 
 /// One seed, or `FIRST..END`.
 const SEEDS_VARIABLE: &str = "GPUFS_TEST_SEEDS";
-/// The most statements to draw for `main`. The time to compile grows faster than their count.
+/// The most statements to draw for `main`.
 const STATEMENTS_VARIABLE: &str = "GPUFS_TEST_STATEMENTS";
 /// The most runs to spend on shrinking a failure.
 const SHRINK_VARIABLE: &str = "GPUFS_TEST_SHRINK";

@@ -81,7 +81,8 @@ impl Generator<'_> {
         let offsets = self.each_part(|this, row| {
             for term in &address.terms {
                 let starts = this.starts(term.index);
-                is_easy = this.w.and(is_easy, starts.hold);
+                let holds = this.holds_in_order(&starts);
+                is_easy = this.w.and(is_easy, holds);
                 let limit = term.count.map(u64::from).or((this.ty(term.index) == Type::I32).then_some(1 << 32));
                 let stride = this.shapes.get(term.index).stride().unwrap_or(0);
                 if let Some(limit) = limit.filter(|_| stride != 0) {
