@@ -63,6 +63,7 @@ impl Recipe {
             isa: target.isa,
             large_buffers: self.large_buffers,
             parts: *parts,
+            avoids_odd_shuffles: llvm.is_faulty(),
             piece_size: *piece_size,
             cache_bytes: target.cache_bytes,
         };

@@ -50,6 +50,8 @@ pub struct Options {
     pub parts: Option<u32>,
     /// The most statements in each function of a large kernel, in place of the usual number.
     pub piece_size: Option<usize>,
+    /// See `Llvm::is_faulty`. Lanes whose distance is no power of two are then moved one by one, or as records.
+    pub avoids_odd_shuffles: bool,
     /// As in `Target`.
     pub cache_bytes: u64,
 }

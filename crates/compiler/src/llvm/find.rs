@@ -5,22 +5,24 @@ use std::env;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::{Llvm, OLDEST_VERSION, OpenError};
+use super::{FAULTY_VERSION, Llvm, OLDEST_VERSION, OpenError};
 
 /// Libraries are asked for by name, so the search needs a top. There are two major versions a year.
 const NEWEST_VERSION: u32 = 40;
 const LINKER_SCRIPT_MAX_BYTES: u64 = 1024;
 
 impl Llvm {
-    /// The one that `GPUFS_LLVM` names, else the system's newest, else the Rust toolchain's.
+    /// The one that `GPUFS_LLVM` names, else the system's newest, else the Rust toolchain's. A faulty one comes last.
     pub fn find() -> Result<Llvm, OpenError> {
         match env::var_os("GPUFS_LLVM").filter(|choice| !choice.is_empty()) {
             Some(choice) if choice == "none" => Err(OpenError::Declined),
             Some(path) => Llvm::open(path).map_err(|error| OpenError::Chosen(Box::new(error))),
             None => (OLDEST_VERSION..=NEWEST_VERSION)
                 .rev()
+                .filter(|version| *version != FAULTY_VERSION)
                 .find_map(Llvm::from_system)
                 .or_else(Llvm::from_toolchain)
+                .or_else(|| Llvm::from_system(FAULTY_VERSION))
                 .ok_or(OpenError::NotFound),
         }
     }

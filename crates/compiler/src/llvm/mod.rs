@@ -19,6 +19,7 @@ use crate::target::Target;
 
 /// The first major version whose IR has opaque pointers by default.
 pub const OLDEST_VERSION: u32 = 15;
+const FAULTY_VERSION: u32 = 17;
 
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
@@ -74,6 +75,11 @@ impl Llvm {
     /// The major version.
     pub fn version(&self) -> u32 {
         self.api.version
+    }
+
+    /// Version 17 compiles some chains of shuffles wrongly, such as the one that takes every tenth word on AVX2.
+    pub fn is_faulty(&self) -> bool {
+        self.version() == FAULTY_VERSION
     }
 
     pub fn path(&self) -> &Path {

@@ -1,6 +1,7 @@
 //! Rearranging between the order of memory and one vector for each field.
 //!
-//! Halving an even number of fields at each level lets all the fields share the work, as in a transposition.
+//! Halving an even number of fields at each level lets all the fields share the work, as in a transposition. With an
+//! odd number, each element of a field lies in a different lane, so blends and one permutation do.
 
 use super::super::text::{Reg, Writer};
 
@@ -26,15 +27,20 @@ pub fn every_nth(w: &mut Writer, vectors: &[Reg], mut first: u32, run: u32) -> R
     }
     let lane_of = |element: u32| order.iter().position(|held| *held == element % lanes).unwrap_or(0) as u32;
     let n = vectors.len() as u32;
-    pick(w, &vectors, |lane| (first + lane * n) / lanes * lanes + lane_of(first + lane * n))
+    let wanted = |lane| (0..lanes).map(|i| first + i * n).find(|element| lane_of(*element) == lane).unwrap_or(0);
+    let blended = blend(w, &vectors, |lane| wanted(lane) / lanes);
+    w.shuffle(blended, blended, lanes, |lane| lane_of(first + lane * n))
 }
 
 /// Lane 0 of each field, then lane 1 of each, and so on.
 pub fn interleave(w: &mut Writer, fields: &[Reg]) -> Vec<Reg> {
     let (n, lanes) = (fields.len() as u32, fields[0].ty.lanes);
     if n % 2 == 1 {
-        let source = |element: u32| element % n * lanes + element / n;
-        return (0..n).map(|piece| pick(w, fields, |lane| source(piece * lanes + lane))).collect();
+        let place = |(field, vector): (u32, &Reg)| {
+            w.shuffle(*vector, *vector, lanes, |lane| (0..lanes).find(|i| (i * n + field) % lanes == lane).unwrap_or(0))
+        };
+        let placed: Vec<_> = (0..).zip(fields).map(place).collect();
+        return (0..n).map(|piece| blend(w, &placed, |lane| (piece * lanes + lane) % n)).collect();
     }
     let [even, odd] =
         [0, 1].map(|first| interleave(w, &fields[first..].iter().copied().step_by(2).collect::<Vec<_>>()));
@@ -42,13 +48,10 @@ pub fn interleave(w: &mut Writer, fields: &[Reg]) -> Vec<Reg> {
     halves.map(|((a, b), start)| w.shuffle(a, b, lanes, |lane| start + lane / 2 + lane % 2 * lanes)).collect()
 }
 
-/// Lane `i` of the result is element `source(i)` of the vectors laid end to end.
-fn pick(w: &mut Writer, vectors: &[Reg], source: impl Fn(u32) -> u32) -> Reg {
+/// Lane `i` of the result is lane `i` of vector `source(i)`.
+fn blend(w: &mut Writer, vectors: &[Reg], source: impl Fn(u32) -> u32) -> Reg {
     let lanes = vectors[0].ty.lanes;
-    let mut result = w.shuffle(vectors[0], vectors[0], lanes, |lane| source(lane) % lanes);
-    for (index, vector) in (0..).zip(vectors).skip(1) {
-        let from = |lane| if source(lane) / lanes == index { lanes + source(lane) % lanes } else { lane };
-        result = w.shuffle(result, *vector, lanes, from);
-    }
-    result
+    (1..).zip(&vectors[1..]).fold(vectors[0], |result, (index, vector)| {
+        w.shuffle(result, *vector, lanes, |lane| if source(lane) == index { lanes + lane } else { lane })
+    })
 }

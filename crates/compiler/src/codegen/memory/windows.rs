@@ -61,7 +61,8 @@ impl<'a> Generator<'a> {
             // Gaps would need masks.
             true => -1..=members,
         };
-        self.element_step(&window[0]).filter(|step| worthwhile.contains(step))
+        let is_safe = |step: i64| !self.options.avoids_odd_shuffles || step.unsigned_abs().count_ones() <= 1;
+        self.element_step(&window[0]).filter(|step| worthwhile.contains(step) && is_safe(*step))
     }
 
     /// The statements of the window that starts at `start`, each with its distance in elements from the first.
