@@ -23,6 +23,10 @@ impl Generator<'_> {
         // Any other loop over a tile tends to reuse what the caches hold.
         let is_tiled = self.kernel.workgroup_size[0] < self.gang.invocations && !self.sweeps && self.loops.is_empty();
         let Some(bytes) = self.row_bytes(window).filter(|_| is_tiled || self.is_in_strided_loop()) else { return };
+        // A longer row is a stream that the processor follows by itself.
+        if bytes > 2 * LINE_BYTES {
+            return;
+        }
         let side_by_side = (self.kernel.workgroup_size[0] / self.gang.row).max(1);
         for pointer in pointers.iter().step_by((LINE_BYTES / bytes).clamp(1, side_by_side) as usize) {
             for line in (0..bytes).step_by(LINE_BYTES as usize) {
