@@ -92,8 +92,15 @@ impl Cpu {
         };
         let dump = options.dump.or_else(|| env::var_os("GPUFS_DUMP").filter(|path| !path.is_empty()).map(Into::into));
         let perf = env::var_os("GPUFS_PERF").is_some_and(|value| !value.is_empty() && value != "0");
-        let settings =
-            Settings { backend, cache: cache.and_then(|cache| cache.ok()), dump, perf, piece_size: options.piece_size };
+        let llvm_stamp = if let Backend::Llvm { llvm, .. } = &backend { llvm.stamp() } else { None };
+        let settings = Settings {
+            backend,
+            cache: cache.and_then(|cache| cache.ok()),
+            dump,
+            perf,
+            llvm_stamp,
+            piece_size: options.piece_size,
+        };
         Ok(Cpu { info, settings: Arc::new(settings), threads })
     }
 }

@@ -22,6 +22,8 @@ pub struct Settings {
     pub cache: Option<Cache>,
     pub dump: Option<std::path::PathBuf>,
     pub perf: bool,
+    /// As it was when the library was loaded, since it may be upgraded under a running server.
+    pub llvm_stamp: Option<(u64, std::time::SystemTime)>,
     pub piece_size: Option<usize>,
 }
 
@@ -50,7 +52,7 @@ pub struct Recipe {
 impl Recipe {
     /// `module` is the source, parsed.
     pub fn build(&self, module: &gpufs_spirv::Program, watch: &mut Stopwatch) -> Result<(Signature, Program)> {
-        let Settings { backend, cache, dump, perf, piece_size } = &*self.settings;
+        let Settings { backend, cache, dump, perf, piece_size, .. } = &*self.settings;
         let identity = (&self.source.spirv, &self.source.specialization, self.entry, self.guarded, self.large_buffers);
         let dump =
             dump.as_ref().map(|folder| Dump::new(folder, &module.interface().entries[self.entry].name, identity));
@@ -101,8 +103,11 @@ impl Recipe {
 
     /// All that the machine code depends on, but for the build of gpufs, which the cache adds.
     fn key(&self, llvm: &Llvm, target: &Target, options: &codegen::Options) -> Vec<u8> {
-        let Source { spirv, specialization } = &*self.source;
-        let settings = format!("{llvm:?} {target:?} {options:?} {specialization:?} {} {}\n", self.entry, self.guarded);
+        let (Source { spirv, specialization }, llvm_stamp) = (&*self.source, self.settings.llvm_stamp);
+        let settings = format!(
+            "{llvm:?} {llvm_stamp:?} {target:?} {options:?} {specialization:?} {} {}\n",
+            self.entry, self.guarded
+        );
         [settings.as_bytes(), spirv].concat()
     }
 }

@@ -8,8 +8,11 @@ mod find;
 mod load;
 mod session;
 
-use std::fmt;
+use std::ffi::{CStr, OsStr};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+use std::{fmt, fs};
 
 use api::Api;
 pub use load::{Code, LoadError};
@@ -75,6 +78,18 @@ impl Llvm {
     /// The major version.
     pub fn version(&self) -> u32 {
         self.api.version
+    }
+
+    /// The length and the time of the library's file, which tell one build of a version from another.
+    pub fn stamp(&self) -> Option<(u64, SystemTime)> {
+        // SAFETY: the struct is all pointers, which may be null. The name lasts as long as the library, so for good.
+        let name = unsafe {
+            let mut found: libc::Dl_info = std::mem::zeroed();
+            libc::dladdr(self.api.LLVMContextCreate as *const _, &mut found);
+            (!found.dli_fname.is_null()).then(|| CStr::from_ptr(found.dli_fname))?
+        };
+        let file = fs::metadata(OsStr::from_bytes(name.to_bytes())).ok()?;
+        Some((file.len(), file.modified().ok()?))
     }
 
     /// Version 17 compiles some chains of shuffles wrongly, such as the one that takes every tenth word on AVX2.

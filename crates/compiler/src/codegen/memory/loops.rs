@@ -14,8 +14,10 @@ use crate::ir::{Address, Binary, Compare, Loop, Op, Stmt, Type, Value, size, wal
 const MAX_BODY: usize = 150;
 /// In a larger kernel compile time counts for more.
 const MAX_KERNEL: usize = 1500;
-/// The statements that may run between two looks at the cancel flag.
-const MAX_WORK: usize = 1 << 20;
+/// The work between two looks at the cancel flag. A unit is one statement, or at worst about 10 ns.
+const MAX_WORK: u32 = 1 << 20;
+/// An access that misses every cache, or that another core contends for.
+const MISS: u32 = 16;
 
 /// Of the arithmetic that makes an index.
 const MAX_DEPTH: u32 = 5;
@@ -30,14 +32,19 @@ struct Course {
 impl<'a> Generator<'a> {
     /// The test, and the accesses that it clears. `None` if there are none.
     pub(in crate::codegen) fn check_loop(&mut self, repeat: &'a Loop) -> Option<(Reg, FxHashSet<(&'a Address, Type)>)> {
-        let statements =
-            Some(size(&repeat.body)).filter(|statements| *statements <= MAX_BODY && self.size <= MAX_KERNEL)?;
+        let mut work =
+            Some(size(&repeat.body)).filter(|statements| *statements <= MAX_BODY && self.size <= MAX_KERNEL)? as u32;
         let counted = Counted::of(repeat, &self.kernel.values, &self.shapes)?;
         let (counter, mut changing) =
             (repeat.params[counted.counter], FxHashSet::from_iter(repeat.params.iter().copied()));
         let mut accesses = Vec::new();
         walk(&repeat.body, &mut |stmt| {
             changing.extend(stmt.results());
+            work += match stmt.address() {
+                Some(address) if self.is_one_place(address) && !stmt.synchronises() => MISS,
+                None if !stmt.synchronises() => 0,
+                _ => MISS * self.gang.width(),
+            };
             if let Stmt::Let(value, Op::Load(address)) | Stmt::Store(address, value) = stmt
                 && self.is_one_place(address)
                 && !self.kernel.is_private(address.memory)
@@ -50,7 +57,7 @@ impl<'a> Generator<'a> {
         let [first, limit] = [repeat.first[counted.counter], counted.limit].map(|value| self.scalar(value));
         let mut is_easy = self.w.icmp(if counted.less == Compare::SLt { "sle" } else { "ule" }, first, limit);
         let turns = self.w.sub(limit, first);
-        is_easy = self.also_below(is_easy, turns, Ty::I64.constant((MAX_WORK / statements) as u64));
+        is_easy = self.also_below(is_easy, turns, Ty::I64.constant((MAX_WORK / work).into()));
         let steps = self.w.saturating_sub(turns, 1);
         let steps = self.w.resize(steps, 64);
 
@@ -65,6 +72,8 @@ impl<'a> Generator<'a> {
                 let way = self.binary(Binary::Mul, Type::I64, steps, step);
                 let last = self.w.add(first, way);
                 let limit = self.index_limit(address.memory, term, address.offset + u64::from(ty.bytes()));
+                // Accesses a constant apart share a pointer, so no wrap-around may lie between them either.
+                let limit = self.w.at_start(|w| w.at_most(limit, 1 << 31));
                 is_easy = self.also_below(is_easy, last, limit);
                 cleared.insert((address, ty));
             }
