@@ -244,18 +244,23 @@ def test_a_timeout_ends_the_wait_for_a_server_that_hangs(gpufs, run):
 
 def test_the_commands_in_the_examples_work(gpufs, run):
     (gpufs.folder / "examples").symlink_to(EXAMPLES)
+    np.arange(1, 5, dtype=np.uint32).tofile("in.bin")
     # Mandelbrot makes the picture that another example reads.
     shaders = sorted(set(EXAMPLES.glob("*.*")) - set(EXAMPLES.glob("*.sh")), key=lambda path: path.stem != "mandelbrot")
     printed = {}
     for shader in shaders:
-        lines = re.findall(r"^//\s+gpufs run (.*)", shader.read_text(), re.MULTILINE)
+        lines = re.findall(r"^(?://|;)\s+gpufs run (.*)", shader.read_text(), re.MULTILINE)
         assert lines, f"{shader} does not say how to run it"
         lines = [re.sub(r":\d+x\d+", ":100x60", line) for line in lines]
         if shader.stem == "racy":
             assert "race" in run(lines[0], status=6)
         else:
             printed[shader.stem] = "".join(map(run, lines))
-    assert {name: text for name, text in printed.items() if text} == {"sum": "-4\n", "saxpy": "12.5\n25.0\n37.5\n"}
+    assert {name: text for name, text in printed.items() if text} == {
+        "sum": "-4\n",
+        "saxpy": "12.5\n25.0\n37.5\n",
+        "square": "1\n4\n9\n16\n",
+    }
     for name in ["mandelbrot", "whole", "edges", "ripples"]:
         picture = Image.open(f"{name}.png")
         assert picture.size == (100, 60) and len(picture.getcolors(6000)) > 100
