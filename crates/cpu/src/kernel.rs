@@ -79,12 +79,12 @@ impl CpuKernel {
 
     /// This kernel as `gpufs_host::guarded` leaves it.
     pub fn guarded(&self) -> Result<Arc<CpuKernel>> {
-        variant(&self.guarded, Recipe { guarded: true, ..self.recipe.clone() })
+        variant(&self.guarded, || Recipe { guarded: true, ..self.recipe.clone() })
     }
 
     pub fn program(&self, large_buffers: bool) -> Result<Program> {
         if large_buffers && matches!(self.program, Program::Native(_)) {
-            return Ok(variant(&self.large, Recipe { large_buffers, ..self.recipe.clone() })?.program.clone());
+            return Ok(variant(&self.large, || Recipe { large_buffers, ..self.recipe.clone() })?.program.clone());
         }
         Ok(self.program.clone())
     }
@@ -100,8 +100,12 @@ impl CpuKernel {
     }
 }
 
-fn variant(kept: &Mutex<Option<Arc<CpuKernel>>>, recipe: Recipe) -> Result<Arc<CpuKernel>> {
-    let build = || CpuKernel::new(recipe.clone(), &recipe.source.parse()?, &mut Stopwatch::start());
+fn variant(kept: &Mutex<Option<Arc<CpuKernel>>>, recipe: impl Fn() -> Recipe + Sync) -> Result<Arc<CpuKernel>> {
+    let build = || {
+        let recipe = recipe();
+        let module = recipe.source.parse()?;
+        CpuKernel::new(recipe, &module, &mut Stopwatch::start())
+    };
     match &mut *kept.lock() {
         Some(kernel) => Ok(kernel.clone()),
         none => Ok(none.insert(Arc::new(unwind::on_deep_stack(build)?)).clone()),

@@ -27,7 +27,7 @@ use self::frame::Frame;
 use self::text::{Label, Odds, Reg, Ty, Writer};
 use self::values::Starts;
 use crate::analysis::{Gang, Ranges, Shapes};
-use crate::ir::{Address, Kernel, Op, Type, Value};
+use crate::ir::{Address, Kernel, MemoryId, Op, Stmt, Type, Value};
 use crate::passes::Passes;
 use crate::scoped::Scoped;
 use crate::target::Isa;
@@ -99,6 +99,8 @@ struct Generator<'a> {
     size: usize,
     /// How often each value is used.
     uses: Vec<u32>,
+    /// The memories that a load or an atomic reaches.
+    read: FxHashSet<MemoryId>,
     shapes: Shapes,
     ranges: Ranges,
     w: Writer,
@@ -135,7 +137,13 @@ impl<'a> Generator<'a> {
         let mut w = Writer::new();
         let shapes = Shapes::of(kernel, gang);
         let mut uses = vec![0; kernel.values.count()];
-        crate::ir::walk(&kernel.body, &mut |stmt| stmt.operands(&mut |value| uses[value.index()] += 1));
+        let mut read = FxHashSet::default();
+        crate::ir::walk(&kernel.body, &mut |stmt| {
+            stmt.operands(&mut |value| uses[value.index()] += 1);
+            if let Stmt::Let(_, Op::Load(at) | Op::Atomic(_, at)) = stmt {
+                read.insert(at.memory);
+            }
+        });
         Generator {
             kernel,
             options,
@@ -143,6 +151,7 @@ impl<'a> Generator<'a> {
             definitions: kernel.definitions(),
             size: crate::ir::size(&kernel.body),
             uses,
+            read,
             ranges: Ranges::of(kernel, gang, &shapes),
             shapes,
             frame: Frame::new(&mut w, kernel, gang, has_barriers),
@@ -168,7 +177,6 @@ impl<'a> Generator<'a> {
     /// The whole text, and the scratch memory that it needs.
     fn function(mut self, groups_per_step: [u32; 3]) -> (String, u64) {
         self.load_push_constants();
-        self.sweeps = self.sweeps();
         self.steps(groups_per_step);
         self.w.start(self.end);
         if self.has_streamed {

@@ -1,7 +1,6 @@
 //! Cuts a large kernel into functions. LLVM's time grows with the square of a function's size.
 
 use super::Generator;
-use super::text::Odds;
 use crate::ir::{Stmt, size};
 
 /// The most statements in a piece, unless `Options` says otherwise.
@@ -52,9 +51,7 @@ impl<'a> Generator<'a> {
         });
         self.is_in_piece = false;
         let (is_complete, carriers) = self.w.close_function(outline, &carriers, self.end);
-        let goes_on = self.w.label();
-        self.w.branch(is_complete, Odds::Likely, goes_on, self.end);
-        self.w.start(goes_on);
+        self.end_unless(is_complete);
         self.receive(&results, &carriers);
     }
 }

@@ -21,7 +21,8 @@ impl Generator<'_> {
         let run = self.w.intrinsic("umin", &[in_row, left]);
         let short_run = self.w.resize(run, 32);
         let end = self.w.add(ids[0], short_run);
-        if self.sweeps() {
+        self.sweeps = self.can_sweep();
+        if self.sweeps {
             self.sweep(ids, end);
         } else {
             self.along_x(ids, end, Self::workgroup);
@@ -48,7 +49,12 @@ impl Generator<'_> {
 
     /// This also ends the block, in a way that LLVM cannot undo.
     pub(super) fn end_if_cancelled(&mut self) {
-        let (wanted, goes_on) = (self.frame.poll(&mut self.w), self.w.label());
+        let wanted = self.frame.poll(&mut self.w);
+        self.end_unless(wanted);
+    }
+
+    pub(super) fn end_unless(&mut self, wanted: Reg) {
+        let goes_on = self.w.label();
         self.w.branch(wanted, Odds::Likely, goes_on, self.end);
         self.w.start(goes_on);
     }
@@ -58,7 +64,7 @@ impl Generator<'_> {
         (self.kernel.workgroup_size[0] / self.gang.width()).max(1)
     }
 
-    pub(super) fn sweeps(&self) -> bool {
+    fn can_sweep(&self) -> bool {
         let needs_tiles = |stmt: &Stmt| match stmt.address().map(|at| (at, &self.kernel.memory(at.memory).space)) {
             Some((_, Space::Workgroup { .. })) => true,
             Some((at, Space::Buffer { .. } | Space::Bus)) => {

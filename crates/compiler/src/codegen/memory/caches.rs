@@ -4,7 +4,7 @@ use super::super::Generator;
 use super::super::text::{Odds, Reg, Ty};
 use super::shuffles;
 use super::windows::Access;
-use crate::ir::{Op, Space, Stmt, contains};
+use crate::ir::Space;
 use crate::target::Isa;
 
 const LINE_BYTES: u32 = 64;
@@ -39,18 +39,17 @@ impl Generator<'_> {
 
     /// Whether the gang fills whole lines of a buffer that the kernel never reads.
     pub(super) fn may_stream(&self, window: &[Access]) -> bool {
-        let memory = window[0].address.memory;
-        let reads = |stmt: &Stmt| matches!(stmt, Stmt::Let(_, Op::Load(at) | Op::Atomic(_, at)) if at.memory == memory);
         let side_by_side = self.kernel.workgroup_size[0].min(self.gang.width()) / self.gang.row;
         matches!(self.options.isa, Isa::Avx2 | Isa::Avx512)
             && window[0].is_store
             && self.vector_step(window) == Some(window.len() as i64)
             && self.gang.row * self.ty(window[0].value).bytes() >= 16
             && self.row_bytes(window).is_some_and(|bytes| bytes * side_by_side >= LINE_BYTES)
-            && !contains(&self.kernel.body, &reads)
+            && !self.read.contains(&window[0].address.memory)
     }
 
-    /// Stores whole rows, each with a vector for each access. A buffer that no cache can hold is written without being fetched first.
+    /// Stores whole rows, each with a vector for each access.
+    /// A buffer that no cache can hold is written without being fetched first.
     pub(super) fn stream(&mut self, window: &[Access], pointers: &[Reg], rows: &[Vec<Reg>]) {
         let (mut stores, bytes) = (Vec::new(), rows[0][0].ty.lanes * rows[0][0].ty.bytes());
         for (row, pointer) in rows.iter().zip(pointers) {
