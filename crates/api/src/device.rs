@@ -4,7 +4,7 @@ use std::fmt;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
-use gpufs_client::{Address, Client};
+use gpufs_client::{Address, Client, on_demand};
 use gpufs_devices::Devices;
 
 use crate::error::Outcome;
@@ -32,6 +32,7 @@ pub struct Options {
     server: Option<String>,
     device: String,
     threads: Option<NonZeroUsize>,
+    starts_server: bool,
 }
 
 impl Options {
@@ -44,6 +45,15 @@ impl Options {
     pub fn from_env() -> Self {
         let server = std::env::var_os("GPUFS").filter(|address| !address.is_empty());
         Self { server: server.map(|address| address.to_string_lossy().into()), ..Self::default() }
+    }
+
+    /// The server that `GPUFS` names, or else the one at the default socket, which is started if there is none.
+    ///
+    /// That takes the `gpufs` command: beside this program or library, in `../bin` from there, or on `PATH`. Such a
+    /// server ends by itself when it has had no client and no object for a while.
+    pub fn shared() -> Self {
+        let named = Self::from_env();
+        if named.server.is_some() { named } else { Self { starts_server: true, ..named.connect("") } }
     }
 
     /// Uses the server at `unix!PATH`, `tcp!HOST!PORT`, a path or `HOST:PORT`. The empty address is the default socket.
@@ -64,7 +74,7 @@ impl Options {
     /// Opens the device. A server inside this process is private: it has a bus of its own, and listens nowhere.
     pub fn open(&self) -> Result<Device> {
         let session = Session::new(match &self.server {
-            Some(address) => connect(address, &self.device)?,
+            Some(address) => connect(address, &self.device, self.starts_server && address.is_empty())?,
             None => embed(&self.device, self.threads)?,
         })?;
         let ferry = Arc::new(Ferry::new(self.server.is_some()));
@@ -72,12 +82,17 @@ impl Options {
     }
 }
 
-fn connect(address: &str, device: &str) -> Result<Client> {
+fn connect(address: &str, device: &str, starts_server: bool) -> Result<Client> {
     let address = match address {
         "" => Address::default_socket().lift()?,
         _ => address.parse().map_err(|error| Error::invalid(format_args!("bad address {address:?}: {error}")))?,
     };
-    Client::connect(&address, device).map_err(|error| match error.errno {
+    let connect = || Client::connect(&address, device);
+    let client = match &address {
+        Address::Unix(socket) if starts_server => on_demand::connect_or_start(socket, connect),
+        _ => connect(),
+    };
+    client.map_err(|error| match error.errno {
         libc::ENODEV | libc::EACCES | libc::EPERM | libc::EMFILE => Error::new(error.errno, error.message),
         _ => Error::new(libc::ECONNREFUSED, error.message),
     })

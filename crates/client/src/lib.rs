@@ -2,6 +2,7 @@
 
 mod address;
 mod client;
+pub mod on_demand;
 mod pending;
 mod remote;
 

@@ -43,6 +43,10 @@ pub struct Serve {
     /// Threads for each run on the CPU [default: one for each core]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
+
+    /// How the libraries start a server: it goes to the background, and ends when it is unused
+    #[arg(long, hide = true)]
+    on_demand: bool,
 }
 
 /// Mount the tree on a directory, until SIGINT or SIGTERM
@@ -117,6 +121,9 @@ impl Serve {
         if let Some(open) = addresses.iter().find(|address| !self.no_auth && !matches!(address, Address::Unix(_))) {
             bail!("anyone who can reach {open} could run shaders here; give --no-auth to allow that");
         }
+        if self.on_demand {
+            detach()?;
+        }
         raise_file_limit();
         let stop = signals::cancel_on_signal()?;
         let trees = Arc::new(Trees(devices::server(&self.device, self.threads)?));
@@ -125,6 +132,15 @@ impl Serve {
         match &self.mount {
             // The sockets still have their clients after an `umount`.
             Some(directory) => mount_until(devices::own_tree(&trees.0)?, directory, &stop, || ())?,
+            None if self.on_demand => {
+                let (idle, mut since) = (Arc::strong_count(&trees), std::time::Instant::now());
+                while !stop.is_cancelled() && since.elapsed().as_secs() < 5 {
+                    thread::sleep(std::time::Duration::from_millis(100));
+                    if Arc::strong_count(&trees) > 1 + listeners.len().min(idle) {
+                        since = std::time::Instant::now();
+                    }
+                }
+            }
             None => wait_for(&stop),
         }
         Ok(())
@@ -139,6 +155,19 @@ impl Mount {
         let unmounted = stop.clone();
         mount_until(root, &self.directory, &stop, move || unmounted.cancel())
     }
+}
+
+/// Goes on in a child that has no terminal, and none of the files of whoever started it but the standard three.
+fn detach() -> Result<()> {
+    // SAFETY: no thread has been started yet, and nothing here owns a descriptor yet.
+    unsafe {
+        match libc::fork() {
+            -1 => return Err(std::io::Error::last_os_error()).context("cannot go to the background"),
+            0 => _ = (libc::setsid(), libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0)),
+            _ => libc::_exit(0),
+        }
+    }
+    Ok(())
 }
 
 /// Each `host` buffer, marker and queue takes a descriptor, and the usual soft limit is 1024.

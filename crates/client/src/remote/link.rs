@@ -122,12 +122,11 @@ impl Link {
         let offer = Request::Version { msize: MAX_MSIZE, version: Dialect::Private.version() };
         let answer = socket.send(&offer.encode(NO_TAG)).and_then(|()| socket.receive_header(MAX_MSIZE));
         let answer = answer.and_then(|header| receive_body(&socket, header, Vec::new()));
-        let (msize, dialect) =
-            answer.map_err(|error| Error::new(libc::EPROTO, error.to_string()))?.interpret(|reply| {
-                let Reply::Version { msize, version } = reply else { return None };
-                let dialect = Dialect::from_version(version).filter(|dialect| *dialect != Dialect::Linux)?;
-                (IO_HEADER + 1..=MAX_MSIZE).contains(&msize).then_some((msize, dialect))
-            })?;
+        let (msize, dialect) = answer.map_err(lost)?.interpret(|reply| {
+            let Reply::Version { msize, version } = reply else { return None };
+            let dialect = Dialect::from_version(version).filter(|dialect| *dialect != Dialect::Linux)?;
+            (IO_HEADER + 1..=MAX_MSIZE).contains(&msize).then_some((msize, dialect))
+        })?;
         let (socket, private) = (Arc::new(socket), dialect == Dialect::Private);
         let (lost, sending, state, changed, fids) = Default::default();
         Ok(Arc::new(Self { socket, msize, private, lost, sending, state, changed, fids }))
