@@ -1,15 +1,13 @@
 //! The command line of `gpufs run`.
 
 use std::ffi::{OsStr, OsString};
-use std::fmt;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::builder::{OsStringValueParser, TypedValueParser};
-use gpufs_spirv::Scalar;
+use gpufs_source::Setting;
 
-use super::failure::Failure;
 use crate::connection::Connection;
 
 const DETAILS: &str = "\
@@ -121,32 +119,14 @@ pub enum Size {
     Dimensions(Vec<u64>),
 }
 
-#[derive(Clone, Debug)]
-pub struct Setting {
-    pub name: String,
-    pub values: Vec<String>,
-}
-
-impl Setting {
-    /// The bits of a constant.
-    pub fn one_value(&self, scalar: Scalar) -> Result<u64, Failure> {
-        let bits = match self.values.as_slice() {
-            [value] => scalar.parse(value).map_err(Failure::usage),
-            values => Err(Failure::usage(format!("it takes one {scalar}, not {} values", values.len()))),
-        };
-        bits.map_err(|failure| failure.about(self))
-    }
-}
-
-impl fmt::Display for Setting {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "--set {}", self.name)
-    }
-}
-
 /// Whether `path` stands for standard input or output.
 pub fn is_standard(path: &Path) -> bool {
     path.as_os_str() == "-"
+}
+
+/// What messages call a file that is read.
+pub fn input_name(path: &Path) -> String {
+    if is_standard(path) { "stdin".into() } else { path.display().to_string() }
 }
 
 fn input(text: OsString) -> Result<Input, String> {

@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::path::Path;
 
+use gpufs_source::Setting;
 use gpufs_spirv::{Layout, Scalar};
 
-use super::args::{Input, Setting};
+use super::args::Input;
 use super::elements::member_name;
 use super::failure::{Failure, Result, counted, note};
 use super::files;
@@ -84,8 +85,9 @@ pub fn gather(shader: &Shader, inputs: &[Input], settings: &[Setting]) -> Result
     }
     for setting in settings.iter().filter(|setting| !shader.constants.contains(&setting.name)) {
         let values: Vec<&str> = setting.values.iter().map(String::as_str).collect();
-        let (index, path) = resolve(shader, &setting.name).map_err(|failure| failure.about(setting))?;
-        all[index].set(&shader.slots[index], path, &values).map_err(|failure| failure.about(setting))?;
+        let about = |failure: Failure| failure.about(format_args!("--set {}", setting.name));
+        let (index, path) = resolve(shader, &setting.name).map_err(about)?;
+        all[index].set(&shader.slots[index], path, &values).map_err(about)?;
     }
     Ok(all)
 }

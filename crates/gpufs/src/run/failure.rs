@@ -45,6 +45,22 @@ impl Failure {
     }
 }
 
+impl From<gpufs_source::Error> for Failure {
+    fn from(error: gpufs_source::Error) -> Self {
+        use gpufs_source::Error::*;
+        match &error {
+            Refused(_) => Self::refused(error),
+            Failed(_) => Self::other(error),
+            NoSuchEntry(_) => Self::usage(error),
+            SeveralEntries(_) => Self::usage(format!("{error}; add --entry NAME")),
+            NoDefault(name) => Self::usage(format!("{error}; add --set {name}=VALUE")),
+            Setting { .. } => Self::usage(format!("--set {error}")),
+            NoPreprocessor(_) => Self::usage(format!("{error} for -D and -I; set its constants with --set NAME=VALUE")),
+            IncludeFolder { .. } => Self::usage(format!("-I {error}")),
+        }
+    }
+}
+
 pub fn say(message: impl Display) {
     crate::say(format_args!("{message}"));
 }

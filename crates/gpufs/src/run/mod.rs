@@ -1,6 +1,6 @@
 //! `gpufs run`: one job, from a shader and files to files.
 //!
-//! `source` and `shader` load the shader; `contents` and `plan` match the flags to it; `job` drives the tree; and
+//! `shader` loads the shader; `contents` and `plan` match the flags to it; `job` drives the tree; and
 //! `print`, `compare` and `format` present the results. Whatever can be found wrong before the run is found before it.
 
 mod args;
@@ -15,19 +15,17 @@ mod plan;
 mod print;
 mod second_opinion;
 mod shader;
-mod source;
 mod temporary;
 
 use std::process::ExitCode;
 
 use self::args::Print;
-pub use self::args::{Run, is_standard};
+pub use self::args::{Run, input_name, is_standard};
 use self::failure::{Failure, Kind, Result, say};
 use self::files::Staged;
 use self::format::Format;
 use self::plan::{Expectation, Output, Plan};
 use self::shader::Shader;
-pub use self::source::name as input_name;
 
 /// Ends a command that reads and writes files as `run` does.
 pub fn finish(outcome: Result<()>) -> ExitCode {

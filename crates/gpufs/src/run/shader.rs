@@ -2,15 +2,13 @@
 
 use std::fmt::{self, Write};
 
-use gpufs_spirv::{
-    Binding, BindingKind, Block, EntryPoint, Layout, Module, Program, SpecConstant, Specialization, Type,
-};
+use gpufs_source::{Declared, Options, Register};
+use gpufs_spirv::{Binding, BindingKind, Block, EntryPoint, Layout, Specialization};
 
-use super::args::{Run, Setting};
+use super::args::{Run, input_name};
 use super::elements::Elements;
-use super::failure::{Failure, Result};
-use super::files;
-use super::source::{self, Compiled, Declared, Register};
+use super::failure::{Failure, Result, say};
+use super::{files, temporary};
 
 /// The slot of the push constants, whatever else the shader calls them.
 pub const PUSH: &str = "push";
@@ -54,22 +52,28 @@ pub enum Role {
 
 impl Shader {
     pub fn load(args: &Run) -> Result<Self> {
-        let name = source::name(&args.shader);
-        let Compiled { spirv, registers, mut declared, overrides } = source::compile(files::read(&args.shader)?, args)?;
-        let (program, specialization) = specialize(&spirv, &name, &args.settings)?;
-        let interface = program.interface();
-        let names: Vec<&str> = interface.entries.iter().map(|entry| entry.name.as_str()).collect();
-        let entry = &interface.entries[source::choose_entry(&names, args.entry.as_deref())?];
-        declared.extend(declared_in(&program));
+        let name = input_name(&args.shader);
+        let options = Options {
+            path: &args.shader,
+            name: &name,
+            entry: args.entry.as_deref(),
+            defines: &args.defines,
+            includes: &args.includes,
+            settings: &args.settings,
+            warn: &|line| say(line),
+            scratch: temporary::make,
+        };
+        let gpufs_source::Shader { spirv, specialization, entry, constants, registers, declared } =
+            gpufs_source::Shader::load(files::read(&args.shader)?, &options)?;
         let mut shader = Self {
             name,
             spirv,
             specialization,
             subgroup_size: args.subgroup,
-            entry: entry.name.clone(),
             workgroup_size: entry.workgroup_size,
-            slots: slots(entry, |place| registers.get(&place).copied()),
-            constants: overrides.into_iter().chain(interface.constants.iter().flat_map(constant_names)).collect(),
+            slots: slots(&entry, |place| registers.get(&place).copied()),
+            entry: entry.name,
+            constants,
             declared,
         };
         for index in 0..shader.slots.len() {
@@ -108,33 +112,6 @@ impl Shader {
         let best = ranks.iter().flatten().min().copied();
         (0..ranks.len()).filter(|&index| best.is_some() && ranks[index] == best).collect()
     }
-}
-
-fn specialize(spirv: &[u8], name: &str, settings: &[Setting]) -> Result<(Program, Specialization)> {
-    let refused = |error| Failure::refused(error).about(name);
-    let module = Module::parse(spirv).map_err(refused)?;
-    let mut specialization = Specialization::new();
-    for constant in &module.constants().map_err(refused)? {
-        let names = constant_names(constant);
-        if let Some(setting) = settings.iter().rfind(|setting| names.contains(&setting.name)) {
-            specialization.insert(constant.id, setting.one_value(constant.scalar)?);
-        }
-    }
-    Ok((module.specialize(&specialization).map_err(refused)?, specialization))
-}
-
-fn constant_names(constant: &SpecConstant) -> Vec<String> {
-    [constant.name.clone(), constant.id.to_string()].into_iter().filter(|name| !name.is_empty()).collect()
-}
-
-fn declared_in(program: &Program) -> impl Iterator<Item = Declared> {
-    program.global_ids().filter_map(|id| {
-        let (global, (set, binding)) = (program.global(id)?.ok()?, program.slot(id).ok()?);
-        program.binding_kind(&global).filter(|_| matches!(program.ty(global.pointee), Ok(Type::Struct(_))))?;
-        let names = [program.annotations().name(id), program.annotations().name(global.pointee)];
-        let names = names.into_iter().chain([program.annotations().member_name(global.pointee, 0)]);
-        Some(Declared { set, binding, names: names.map(String::from).collect() })
-    })
 }
 
 fn slots(entry: &EntryPoint, register: impl Fn((u32, u32)) -> Option<Register>) -> Vec<Slot> {

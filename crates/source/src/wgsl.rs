@@ -8,10 +8,10 @@ use naga::back::{PipelineConstants, spv};
 use naga::valid::{ValidationError, ValidationFlags, Validator};
 use naga::{AddressSpace, Module, Override, ScalarKind, ShaderStage, WithSpan};
 
-use super::wgsl_pointers::pass_parts_by_copy;
-use super::{Compiled, Declared, Source, choose_entry};
-use crate::run::args::{Run, Setting};
-use crate::run::failure::{Failure, Result};
+use crate::error::{Error, Result};
+use crate::language::{Compiled, Source, choose_entry};
+use crate::wgsl_pointers::pass_parts_by_copy;
+use crate::{Declared, Options};
 
 /// Words that shaders use and naga refuses, each with a stand-in of the same length. naga has subgroups without an
 /// `enable`, so that one gives way to an extension that changes nothing else; push constants are now called immediates.
@@ -23,29 +23,29 @@ const ELECT: &str = "\nfn subgroupElect() -> bool { return subgroupExclusiveAdd(
 /// naga recurses over expressions, and generated shaders have very long ones. Only the pages that it touches cost.
 const STACK_BYTES: usize = 512 << 20;
 
-pub fn compile(source: &Source, args: &Run) -> Result<Compiled> {
+pub fn compile(source: &Source, options: &Options) -> Result<Compiled> {
     thread::scope(|scope| {
         let builder = thread::Builder::new().name("naga".into()).stack_size(STACK_BYTES);
-        match builder.spawn_scoped(scope, || translate(source, args)) {
+        match builder.spawn_scoped(scope, || translate(source, options)) {
             Ok(thread) => thread.join().unwrap_or_else(|_| Err(refused(source, "naga failed on it"))),
             // Address space is limited, as by `ulimit -v`.
-            Err(_) => translate(source, args),
+            Err(_) => translate(source, options),
         }
     })
 }
 
-fn translate(source: &Source, args: &Run) -> Result<Compiled> {
+fn translate(source: &Source, options: &Options) -> Result<Compiled> {
     let source = &mut Source { text: source.text.clone(), ..*source };
     let module = parse(source)?;
     let mut validator = Validator::new(ValidationFlags::all(), spv::supported_capabilities());
     let info = validator.validate(&module).map_err(|error| invalid(source, &error))?;
     let entries = module.entry_points.iter().filter(|entry| entry.stage == ShaderStage::Compute);
     let entries: Vec<&str> = entries.map(|entry| entry.name.as_str()).collect();
-    let entry = entries[choose_entry(&entries, args.entry.as_deref())?];
+    let entry = entries[choose_entry(&entries, options.entry)?];
 
-    let constants = constants(&module, &args.settings)?;
+    let constants = constants(&module, options)?;
     let fixed = process_overrides(&module, &info, Some((ShaderStage::Compute, entry)), &constants);
-    let mut fixed = fixed.map_err(|error| override_failure(error, &module, source))?.0.into_owned();
+    let mut fixed = fixed.map_err(|error| override_error(error, &module, source))?.0.into_owned();
     pass_parts_by_copy(&mut fixed);
     let info = validator.validate_resolved_overrides(&fixed).map_err(|error| invalid(source, &error))?;
     let options = spv::Options {
@@ -70,11 +70,11 @@ fn translate(source: &Source, args: &Run) -> Result<Compiled> {
     })
 }
 
-fn refused(source: &Source, cause: impl std::fmt::Display) -> Failure {
-    Failure::refused(format!("{} does not compile:\n{cause}", source.name))
+fn refused(source: &Source, cause: impl std::fmt::Display) -> Error {
+    Error::refused(format!("{} does not compile:\n{cause}", source.name))
 }
 
-fn invalid(source: &Source, error: &WithSpan<ValidationError>) -> Failure {
+fn invalid(source: &Source, error: &WithSpan<ValidationError>) -> Error {
     refused(source, error.emit_to_string_with_path(&source.text, source.name))
 }
 
@@ -103,11 +103,11 @@ fn names(constant: &Override) -> Vec<String> {
     constant.name.iter().cloned().chain(constant.id.map(|id| id.to_string())).collect()
 }
 
-fn constants(module: &Module, settings: &[Setting]) -> Result<PipelineConstants> {
+fn constants(module: &Module, options: &Options) -> Result<PipelineConstants> {
     let mut constants = PipelineConstants::default();
     for (_, constant) in module.overrides.iter() {
         let mut names = names(constant);
-        let setting = settings.iter().rfind(|setting| names.contains(&setting.name));
+        let setting = options.setting(&names);
         let (Some(setting), Some(key), Some(scalar)) = (setting, names.pop(), module.types[constant.ty].inner.scalar())
         else {
             continue;
@@ -121,19 +121,19 @@ fn constants(module: &Module, settings: &[Setting]) -> Result<PipelineConstants>
         };
         let value = scalar.to_f64(setting.one_value(scalar)?);
         if !value.is_finite() {
-            return Err(Failure::usage("an override must be finite").about(setting));
+            return Err(setting.refuse("an override must be finite"));
         }
         constants.insert(key, value);
     }
     Ok(constants)
 }
 
-fn override_failure(error: PipelineConstantError, module: &Module, source: &Source) -> Failure {
+fn override_error(error: PipelineConstantError, module: &Module, source: &Source) -> Error {
     match error {
         PipelineConstantError::MissingValue(key) => {
             let found = module.overrides.iter().map(|(_, constant)| names(constant)).find(|names| names.contains(&key));
             let name = found.map_or(key, |mut names| names.swap_remove(0));
-            Failure::usage(format!("the override {name} has no default; add --set {name}=VALUE"))
+            Error::NoDefault(name)
         }
         PipelineConstantError::ValidationError(error) => invalid(source, &error),
         error => refused(source, error),

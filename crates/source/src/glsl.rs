@@ -1,25 +1,25 @@
 //! GLSL, by glslang.
 
-use super::external::{Compiler, show_warnings};
-use super::text::{line_directive, without_comments};
-use super::{Compiled, Source};
-use crate::run::args::Run;
-use crate::run::failure::{Failure, Result};
+use crate::Options;
+use crate::error::{Error, Result};
+use crate::external::Compiler;
+use crate::language::{Compiled, Source};
+use crate::text::{line_directive, without_comments};
 
-pub fn compile(source: &Source, args: &Run) -> Result<Compiled> {
+pub fn compile(source: &Source, options: &Options) -> Result<Compiled> {
     let text = with_includes(source)?;
-    let rename = rename_entry(source, args.entry.as_deref())?;
+    let rename = rename_entry(source, options.entry)?;
     let attempt = |rules: &[&str]| {
-        let mut compiler = Compiler::glslang(source, &text, args)?;
+        let mut compiler = Compiler::glslang(source, &text, options)?;
         compiler.command.args(&rename).args(rules);
         compiler.run(source)
     };
     let (spirv, warnings) = match attempt(&[]) {
         // A shader for OpenGL. Relaxed rules gather its loose uniforms into a block.
-        Err(failure) if failure.message.contains("non-opaque uniforms outside a block") => attempt(&["-R"])?,
+        Err(error) if error.to_string().contains("non-opaque uniforms outside a block") => attempt(&["-R"])?,
         compiled => compiled?,
     };
-    show_warnings(&warnings);
+    warnings.lines().for_each(options.warn);
     Ok(Compiled { spirv, ..Compiled::default() })
 }
 
@@ -29,7 +29,7 @@ fn rename_entry(source: &Source, entry: Option<&str>) -> Result<Vec<String>> {
     let code = without_comments(&source.text);
     let words: Vec<&str> = code.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').collect();
     if entry.is_empty() || words.contains(&"main") || !words.contains(&entry) {
-        return Err(Failure::usage(format!("the shader has no entry point {entry:?}: GLSL starts at main")));
+        return Err(Error::NoSuchEntry(format!("the shader has no entry point {entry:?}: GLSL starts at main")));
     }
     Ok([&format!("-D{entry}=main"), "--source-entrypoint", "main", "-e", entry].map(String::from).into())
 }
@@ -40,7 +40,7 @@ fn with_includes(source: &Source) -> Result<String> {
         |line: &str| line.trim_start().strip_prefix('#').is_some_and(|rest| rest.trim_start().starts_with("version"));
     let code = without_comments(&source.text);
     let Some((index, version)) = code.lines().enumerate().find(|(_, line)| is_version(line)) else {
-        return Err(Failure::refused(format!("{}:1: GLSL must start with a line such as #version 450", source.name)));
+        return Err(Error::refused(format!("{}:1: GLSL must start with a line such as #version 450", source.name)));
     };
 
     let before: usize = code.split_inclusive('\n').take(index).map(str::len).sum();

@@ -8,10 +8,9 @@ use std::{env, fs, io};
 
 use tempfile::TempDir;
 
-use super::Source;
-use crate::run::args::Run;
-use crate::run::failure::{Failure, Result, say};
-use crate::run::temporary;
+use crate::Options;
+use crate::error::{Error, Result};
+use crate::language::Source;
 
 /// A compiler's command line, and a private folder with its input and its output.
 pub struct Compiler {
@@ -20,7 +19,7 @@ pub struct Compiler {
 }
 
 /// The first of these programs that is on `PATH`.
-pub fn find(names: &[&str]) -> Option<PathBuf> {
+pub fn find_program(names: &[&str]) -> Option<PathBuf> {
     let folders = env::var_os("PATH")?;
     let candidates = names.iter().flat_map(|name| env::split_paths(&folders).map(move |folder| folder.join(name)));
     let runs =
@@ -29,34 +28,34 @@ pub fn find(names: &[&str]) -> Option<PathBuf> {
 }
 
 impl Compiler {
-    /// `text` stands in for the source's file. Includes are looked for beside that file, and then in each `-I`.
-    pub fn new(program: &Path, source: &Source, text: &str, args: &Run) -> Result<Self> {
+    /// `text` stands in for the source's file. Includes are looked for beside that file, and then in each include folder.
+    pub fn new(program: &Path, source: &Source, text: &str, options: &Options) -> Result<Self> {
         let scratch =
-            |error: io::Error| Failure::other(format!("cannot write in {}: {error}", env::temp_dir().display()));
-        let folder = temporary::make(|| tempfile::tempdir_in(path::absolute(env::temp_dir())?)).map_err(scratch)?;
+            |error: io::Error| Error::failed(format!("cannot write in {}: {error}", env::temp_dir().display()));
+        let folder = (options.scratch)(|| tempfile::tempdir_in(path::absolute(env::temp_dir())?)).map_err(scratch)?;
         let mut compiler = Self { command: Command::new(program), folder };
         fs::write(compiler.input(), text).map_err(scratch)?;
         let input = fs::File::open(compiler.input()).map_err(scratch)?;
         compiler.command.stdin(Stdio::from(input)).current_dir(source.folder()).arg("-I.");
-        for folder in &args.includes {
+        for folder in options.includes {
             let folder = fs::canonicalize(folder)
-                .map_err(|error| Failure::usage(format!("-I {}: {error}", folder.display())))?;
+                .map_err(|error| Error::IncludeFolder { folder: folder.clone(), cause: error })?;
             compiler.command.arg(OsString::from_iter([OsStr::new("-I"), folder.as_os_str()]));
         }
-        compiler.command.args(args.defines.iter().map(|define| format!("-D{define}")));
+        compiler.command.args(options.defines.iter().map(|define| format!("-D{define}")));
         Ok(compiler)
     }
 
     /// glslang, set up for a compute shader on its standard input.
-    pub fn glslang(source: &Source, text: &str, args: &Run) -> Result<Self> {
-        let program = find(&["glslang", "glslangValidator"]).ok_or_else(|| {
-            Failure::other(format!(
+    pub fn glslang(source: &Source, text: &str, options: &Options) -> Result<Self> {
+        let program = find_program(&["glslang", "glslangValidator"]).ok_or_else(|| {
+            Error::failed(format!(
                 "{}: compiling it needs glslang or glslangValidator on PATH (Debian's package is glslang-tools); \
                  WGSL and SPIR-V need nothing",
                 source.name
             ))
         })?;
-        let mut compiler = Self::new(&program, source, text, args)?;
+        let mut compiler = Self::new(&program, source, text, options)?;
         let output = compiler.output();
         compiler.command.args(["--stdin", "-S", "comp", "-V", "--target-env", "vulkan1.2", "-g", "--quiet"]);
         compiler.command.args(["--auto-map-bindings", "-o"]).arg(output);
@@ -74,20 +73,16 @@ impl Compiler {
     /// The module, and the compiler's warnings.
     pub fn run(mut self, source: &Source) -> Result<(Vec<u8>, String)> {
         let program = self.command.get_program().display().to_string();
-        let done = self.command.output().map_err(|error| Failure::other(format!("cannot run {program}: {error}")))?;
+        let done = self.command.output().map_err(|error| Error::failed(format!("cannot run {program}: {error}")))?;
         let messages = tidy(&String::from_utf8_lossy(&[done.stdout, done.stderr].concat()), source);
         match (done.status.code(), fs::read(self.output())) {
             (Some(0), Ok(spirv)) => Ok((spirv, messages)),
-            (Some(_), _) => Err(Failure::refused(format!("{} does not compile:\n{messages}", source.name))),
+            (Some(_), _) => Err(Error::refused(format!("{} does not compile:\n{messages}", source.name))),
             (None, _) => {
-                Err(Failure::other(format!("{program} failed on {}: {}\n{messages}", source.name, done.status)))
+                Err(Error::failed(format!("{program} failed on {}: {}\n{messages}", source.name, done.status)))
             }
         }
     }
-}
-
-pub fn show_warnings(warnings: &str) {
-    warnings.lines().for_each(say);
 }
 
 /// Drops what glslang says after every error, and names the source and its includes as the user would.

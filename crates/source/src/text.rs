@@ -1,11 +1,9 @@
 //! Source text, however an editor saved it.
 
-use crate::run::failure::{Failure, Result};
-
 /// UTF-8 or UTF-16, with or without a byte order mark, and with any line ends.
 ///
 /// Bytes of another encoding become U+FFFD: harmless in a comment, and a compiler's error anywhere else.
-pub fn decode(bytes: &[u8]) -> Result<String> {
+pub fn decode(bytes: &[u8]) -> Option<String> {
     let utf16 = |unit: fn([u8; 2]) -> u16| {
         String::from_utf16_lossy(&bytes.as_chunks().0.iter().map(|&pair| unit(pair)).collect::<Vec<_>>())
     };
@@ -17,10 +15,10 @@ pub fn decode(bytes: &[u8]) -> Result<String> {
     // Some programs end a file with NUL or Ctrl-Z.
     let text = text.trim_start_matches('\u{feff}').trim_end_matches(['\0', '\x1a']);
     if text.contains('\0') {
-        return Err(Failure::refused("it is neither SPIR-V nor text in UTF-8 or UTF-16"));
+        return None;
     }
     // Text copied from a web page has no-break spaces.
-    Ok(text.replace("\r\n", "\n").replace('\r', "\n").replace('\u{a0}', " "))
+    Some(text.replace("\r\n", "\n").replace('\r', "\n").replace('\u{a0}', " "))
 }
 
 /// The text with its comments turned into spaces. Every other byte stays where it was.

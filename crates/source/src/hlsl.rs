@@ -9,11 +9,11 @@ use std::path::Path;
 
 use spirv::{Decoration, Op};
 
-use super::external::{self, Compiler, show_warnings};
-use super::text::{line_directive, without_comments};
-use super::{Compiled, Source, choose_entry};
-use crate::run::args::Run;
-use crate::run::failure::{Failure, Result};
+use crate::Options;
+use crate::error::{Error, Result};
+use crate::external::{Compiler, find_program};
+use crate::language::{Compiled, Source, choose_entry};
+use crate::text::{line_directive, without_comments};
 
 /// Each class's letter, and glslang's flag for it. The class at index `n` is shifted by `(n + 1) * CLASS_SPAN`.
 const CLASSES: [(char, &str); 3] =
@@ -34,18 +34,18 @@ impl fmt::Display for Register {
     }
 }
 
-pub fn compile(source: &Source, args: &Run) -> Result<Compiled> {
+pub fn compile(source: &Source, options: &Options) -> Result<Compiled> {
     let code = without_comments(&source.text);
     let found = entry_points(&code);
     // An include or a macro may hide an entry point from that search, so the compiler has the last word.
-    let entry = match &args.entry {
+    let entry = match options.entry {
         Some(entry) => entry,
         None if found.is_empty() => "main",
         None => found[choose_entry(&found, None)?],
     };
     let missing = || match choose_entry(&found, Some(entry)) {
-        Err(failure) if !found.is_empty() => failure,
-        _ => Failure::refused(format!("{}: it has no entry point {entry:?} with [numthreads]", source.name)),
+        Err(error) if !found.is_empty() => error,
+        _ => Error::refused(format!("{}: it has no entry point {entry:?} with [numthreads]", source.name)),
     };
     if entry.is_empty() || entry.starts_with('-') {
         return Err(missing());
@@ -53,19 +53,19 @@ pub fn compile(source: &Source, args: &Run) -> Result<Compiled> {
     let text = line_directive(1, source.name) + &source.text + "\n";
     // With 16-bit types on, `half` changes from 32 bits to 16, so they are on only for a shader that names them.
     let sixteen_bits = code.contains("float16_t") || code.contains("int16_t");
-    let (mut compiler, entry_flag) = match external::find(&["dxc"]) {
-        Some(program) => (dxc(&program, source, &text, args, sixteen_bits)?, "-E"),
-        None => (glslang(source, &text, args, sixteen_bits)?, "-e"),
+    let (mut compiler, entry_flag) = match find_program(&["dxc"]) {
+        Some(program) => (dxc(&program, source, &text, options, sixteen_bits)?, "-E"),
+        None => (glslang(source, &text, options, sixteen_bits)?, "-e"),
     };
     compiler.command.args([entry_flag, entry]);
     let compiled = compiler.run(source);
     // glslang may only warn of this, and make a shader that does nothing.
-    let said = compiled.as_ref().map_or_else(|failure| &failure.message, |(_, warnings)| warnings);
+    let said = compiled.as_ref().map_or_else(Error::to_string, |(_, warnings)| warnings.clone());
     if said.contains("Entry point not found") && !said.contains("ERROR") {
         return Err(missing());
     }
     let (spirv, warnings) = compiled?;
-    show_warnings(&warnings);
+    warnings.lines().for_each(options.warn);
     Ok(place_registers(&spirv))
 }
 
@@ -73,8 +73,8 @@ fn shifts() -> impl Iterator<Item = ((char, &'static str), String)> {
     CLASSES.into_iter().zip((1..).map(|count| (count * CLASS_SPAN).to_string()))
 }
 
-fn dxc(program: &Path, source: &Source, text: &str, args: &Run, sixteen_bits: bool) -> Result<Compiler> {
-    let mut compiler = Compiler::new(program, source, text, args)?;
+fn dxc(program: &Path, source: &Source, text: &str, options: &Options, sixteen_bits: bool) -> Result<Compiler> {
+    let mut compiler = Compiler::new(program, source, text, options)?;
     let (input, output) = (compiler.input(), compiler.output());
     let command = &mut compiler.command;
     command.args(["-spirv", "-T", "cs_6_6", "-fspv-target-env=vulkan1.2", "-Fo"]).arg(output).arg(input);
@@ -85,8 +85,8 @@ fn dxc(program: &Path, source: &Source, text: &str, args: &Run, sixteen_bits: bo
     Ok(compiler)
 }
 
-fn glslang(source: &Source, text: &str, args: &Run, sixteen_bits: bool) -> Result<Compiler> {
-    let mut compiler = Compiler::glslang(source, text, args)?;
+fn glslang(source: &Source, text: &str, options: &Options, sixteen_bits: bool) -> Result<Compiler> {
+    let mut compiler = Compiler::glslang(source, text, options)?;
     let command = &mut compiler.command;
     command.args(["-D", "--hlsl-iomap", "--hlsl-offsets"]).args(sixteen_bits.then_some("--hlsl-enable-16bit-types"));
     for ((_, flag), shift) in shifts() {

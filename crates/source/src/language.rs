@@ -1,0 +1,95 @@
+//! Tells a shader's language, and hands it to that language's compiler.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use gpufs_spirv::text::{assemble_shader, is_assembly};
+use gpufs_spirv::{Language, Module};
+
+use crate::error::{Error, Result};
+use crate::{Declared, Options, Register, glsl, hlsl, text, wgsl};
+
+/// A shader's text, with LF line ends.
+pub struct Source<'a> {
+    pub path: &'a Path,
+    /// What messages call it.
+    pub name: &'a str,
+    pub text: String,
+}
+
+impl Source<'_> {
+    pub fn folder(&self) -> &Path {
+        self.path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+    }
+}
+
+#[derive(Default)]
+pub struct Compiled {
+    pub spirv: Vec<u8>,
+    /// HLSL's name for each set and binding.
+    pub registers: BTreeMap<(u32, u32), Register>,
+    /// Buffers that the source declares, which SPIR-V may lack.
+    pub declared: Vec<Declared>,
+    /// Constants that were fixed while compiling, by name and by number.
+    pub overrides: Vec<String>,
+}
+
+pub fn compile(bytes: Vec<u8>, options: &Options) -> Result<Compiled> {
+    let Options { path, name, .. } = *options;
+    let extension = path.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
+    if gpufs_spirv::is_binary(&bytes) || bytes.is_empty() || extension == "spv" && !is_assembly(&bytes) {
+        refuse_preprocessing(options, "SPIR-V")?;
+        return Ok(Compiled { spirv: bytes, ..Compiled::default() });
+    }
+    let text = text::decode(&bytes)
+        .ok_or_else(|| Error::refused(format!("{name}: it is neither SPIR-V nor text in UTF-8 or UTF-16")))?;
+    let source = Source { path, name, text };
+    match language(&extension, &source.text) {
+        Language::Wgsl => refuse_preprocessing(options, "WGSL").and_then(|()| wgsl::compile(&source, options)),
+        Language::Glsl => glsl::compile(&source, options),
+        Language::Hlsl => hlsl::compile(&source, options),
+        Language::Assembly => refuse_preprocessing(options, "SPIR-V").and_then(|()| assemble(&source)),
+        Language::Unknown => Err(Error::refused(format!(
+            "{name}: it is not SPIR-V, nor a compute shader that can be recognised; end its name in .wgsl, .comp, .hlsl or .spvasm"
+        ))),
+    }
+}
+
+fn language(extension: &str, text: &str) -> Language {
+    match extension {
+        "wgsl" => Language::Wgsl,
+        "comp" | "glsl" => Language::Glsl,
+        "hlsl" => Language::Hlsl,
+        "spvasm" => Language::Assembly,
+        _ if is_assembly(text.as_bytes()) => Language::Assembly,
+        _ => match Module::parse(text::without_comments(text).as_bytes()) {
+            Err(gpufs_spirv::Error::Text(language)) => language,
+            _ => Language::Unknown,
+        },
+    }
+}
+
+fn assemble(source: &Source) -> Result<Compiled> {
+    let spirv = assemble_shader(source.text.as_bytes()).map_err(|error| Error::refused(error.report(source.name)))?;
+    Ok(Compiled { spirv, ..Compiled::default() })
+}
+
+fn refuse_preprocessing(options: &Options, language: &'static str) -> Result<()> {
+    if options.defines.is_empty() && options.includes.is_empty() {
+        return Ok(());
+    }
+    Err(Error::NoPreprocessor(language))
+}
+
+/// The position of the entry point to run: the one asked for, the only one, or `main`.
+pub fn choose_entry(names: &[&str], wanted: Option<&str>) -> Result<usize> {
+    let position = |wanted| names.iter().position(|name| *name == wanted);
+    let list = names.join(", ");
+    match (wanted, names) {
+        (_, []) => Err(Error::refused("the shader has no compute entry point")),
+        (None, [_]) => Ok(0),
+        (None, _) => position("main").ok_or_else(|| Error::SeveralEntries(list)),
+        (Some(wanted), _) => position(wanted)
+            .ok_or_else(|| Error::NoSuchEntry(format!("the shader has no entry point {wanted:?} (it has: {list})"))),
+    }
+}
