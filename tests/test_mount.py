@@ -50,7 +50,7 @@ def test_a_shell_runs_a_shader(gpu, spirv, shell):
         echo r nosuch 2>/dev/null >1/ctl || grep -c nosuch 1/ctl
         cp ctl ../reply; cat ../reply; ls 0
     """
-    assert sh(script, gpu, shell).split() == ["0", "1", "1", "buffer", "ctl", "info", "marker"]
+    assert sh(script, gpu, shell).split() == ["0", "1", "1", "buffer", "ctl", "image", "info", "marker"]
     assert (gpu.parent / "out.bin").read_bytes() == SQUARES
 
 

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use gpufs_engine::{Addresses, Condition, Constant, DEFAULT_QUEUE_PACKETS, Placement, Span, User};
+use gpufs_image::Shape;
 
 use crate::text::quoted;
 use crate::{Error, Result};
@@ -34,6 +35,7 @@ pub enum BufferCommand<'a> {
     Size(u64),
     Resident(Vec<User>),
     Evict,
+    Image(Shape),
     Wait { condition: Condition, value: i64, timeout: Option<Duration> },
 }
 
@@ -54,8 +56,6 @@ pub enum ShaderCommand<'a> {
 struct Grammar {
     file: &'static str,
     usages: &'static [&'static str],
-    /// Commands of the interface that this server lacks.
-    unsupported: &'static [&'static str],
 }
 
 const ROOT: Grammar = Grammar {
@@ -74,13 +74,18 @@ const ROOT: Grammar = Grammar {
         "autofree",
         "lookup [USER/]NAME",
     ],
-    unsupported: &[],
 };
 
 const BUFFER: Grammar = Grammar {
     file: "a buffer's ctl",
-    usages: &["size BYTES", "resident [USER...]", "evict", "wait [ge|lt|eq|ne] VALUE [MS]", "name NAME"],
-    unsupported: &["image"],
+    usages: &[
+        "size BYTES",
+        "resident [USER...]",
+        "evict",
+        "wait [ge|lt|eq|ne] VALUE [MS]",
+        "image WIDTH HEIGHT CHAN",
+        "name NAME",
+    ],
 };
 
 const SHADER: Grammar = Grammar {
@@ -96,10 +101,9 @@ const SHADER: Grammar = Grammar {
         "kernel ENTRY",
         "name NAME",
     ],
-    unsupported: &[],
 };
 
-const QUEUE: Grammar = Grammar { file: "a queue's ctl", usages: &["name NAME"], unsupported: &[] };
+const QUEUE: Grammar = Grammar { file: "a queue's ctl", usages: &["name NAME"] };
 
 /// Why a line is not a command.
 enum Fault {
@@ -190,6 +194,11 @@ fn buffer_command<'a>(words: &[&'a str]) -> Parsed<BufferCommand<'a>> {
         ["name", name] => Ok(BufferCommand::Name(name)),
         ["size", bytes] => Ok(BufferCommand::Size(size("BYTES", bytes)?)),
         ["resident", ref users @ ..] => Ok(BufferCommand::Resident(users.iter().map(|user| User::new(user)).collect())),
+        ["image", width, height, chan] => {
+            let (width, height) = (number("WIDTH", width)?, number("HEIGHT", height)?);
+            let shape = chan.parse().and_then(|chan| Shape::new(width.into(), height.into(), chan));
+            shape.map(BufferCommand::Image).map_err(|problem| Fault::Argument(problem.to_string()))
+        }
         ["evict"] => Ok(BufferCommand::Evict),
         ["wait", "ge", ref rest @ ..] => wait(Condition::Ge, rest),
         ["wait", "lt", ref rest @ ..] => wait(Condition::Lt, rest),
@@ -274,9 +283,6 @@ fn size(what: &str, word: &str) -> Parsed<u64> {
 
 impl Grammar {
     fn explain(&self, words: &[&str], fault: Fault) -> Error {
-        if let Some(command) = self.unsupported.iter().find(|command| shared_words(command, words) == arity(command)) {
-            return Error::new(libc::EOPNOTSUPP, format!("'{command}' is not supported by this server"));
-        }
         let message = match (self.usage(words), fault) {
             (Some(usage), Fault::Shape) => format!("usage: {usage}"),
             (Some(usage), Fault::Argument(problem)) => format!("{problem}; usage: {usage}"),
@@ -300,10 +306,6 @@ impl Grammar {
             homes => format!("{verb} is a command for {}, and this is {}", homes.join(" or "), self.file),
         }
     }
-}
-
-fn arity(form: &str) -> usize {
-    form.split(' ').count()
 }
 
 fn shared_words(form: &str, words: &[&str]) -> usize {

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use crate::command::{self, BufferCommand, New, RootCommand, ShaderCommand};
 use crate::tree::Tree;
-use crate::{Error, File, Result};
+use crate::{Error, File, Result, image};
 
 /// Replies that one open file holds unread.
 pub const MAX_REPLY_BYTES: usize = 1 << 20;
@@ -122,6 +122,7 @@ impl Ctl {
                 let Addresses { surface, marker } = buffer.make_resident(&guests)?;
                 return Ok(format!("{surface:#x} {marker:#x}\n"));
             }
+            BufferCommand::Image(shape) => image::set_shape(buffer, shape)?,
             BufferCommand::Evict => buffer.evict()?,
             BufferCommand::Wait { condition, value, timeout } => buffer.wait(condition, value, timeout, cancel)?,
         }

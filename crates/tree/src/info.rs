@@ -9,6 +9,7 @@ use gpufs_spirv::{Binding, BindingKind, Block, EntryPoint, Interface, Layout, Me
 
 use crate::Result;
 use crate::ctl::MAX_REPLY_BYTES;
+use crate::image::MAX_IMAGE_BYTES;
 use crate::text::{line, word};
 use crate::tree::Tree;
 
@@ -45,6 +46,7 @@ pub fn root(tree: &Tree) -> String {
     lines.add("max_shader_bytes", limits::MAX_SHADER_BYTES);
     lines.add("max_log_bytes", limits::MAX_LOG_BYTES);
     lines.add("max_reply_bytes", MAX_REPLY_BYTES);
+    lines.add("max_image_bytes", MAX_IMAGE_BYTES);
     lines.add("max_objects", limits::MAX_OBJECTS);
     lines.add("max_pools", limits::MAX_POOLS);
     lines.add("max_queues", limits::MAX_QUEUES);
@@ -131,6 +133,9 @@ fn add_buffer(lines: &mut Lines, buffer: &Buffer) -> Result<()> {
         }
     }
     lines.add("waiting", status.waiting);
+    if let Some(shape) = buffer.image() {
+        lines.add("image", shape);
+    }
     Ok(())
 }
 

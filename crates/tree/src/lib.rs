@@ -4,6 +4,7 @@ mod command;
 mod ctl;
 mod errno;
 mod files;
+mod image;
 mod info;
 mod marker;
 mod node;

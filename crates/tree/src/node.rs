@@ -5,6 +5,7 @@ use std::sync::Arc;
 use gpufs_engine::{Buffer, Contents, Object, Queue, Shader};
 
 use crate::ctl::Ctl;
+use crate::image::{self, ImageFile};
 use crate::marker;
 use crate::open::{Checked, Data, Snapshot};
 use crate::queue::Packets;
@@ -35,6 +36,7 @@ enum Role {
     Text(Text),
     Data(Arc<dyn Contents>),
     Marker(Arc<Buffer>),
+    Image(Arc<Buffer>),
     Queue(Arc<Queue>),
 }
 
@@ -61,9 +63,11 @@ fn files_of(tree: &Tree, owner: Option<&Object>) -> Vec<(&'static str, Role)> {
             ("named", Role::Named),
             ("bus", Role::Data(tree.space.port().clone())),
         ]),
-        Some(Object::Buffer(buffer)) => {
-            files.extend([("buffer", Role::Data(buffer.clone())), ("marker", Role::Marker(buffer.clone()))])
-        }
+        Some(Object::Buffer(buffer)) => files.extend([
+            ("buffer", Role::Data(buffer.clone())),
+            ("marker", Role::Marker(buffer.clone())),
+            ("image", Role::Image(buffer.clone())),
+        ]),
         Some(Object::Queue(queue)) => files.push(("queue", Role::Queue(queue.clone()))),
         Some(Object::Shader(shader)) => files.extend([
             ("shader", Role::Data(shader.module())),
@@ -115,10 +119,11 @@ impl Entry {
 
     fn set_len(&self, len: u64) -> Result<()> {
         self.check_access(true)?;
-        if let Role::Data(contents) = &self.role {
-            contents.truncate(len)?;
+        match &self.role {
+            Role::Data(contents) => Ok(contents.truncate(len)?),
+            Role::Image(buffer) => image::truncate(&self.tree, buffer, len),
+            _ => Ok(()),
         }
-        Ok(())
     }
 
     fn open_file(&self, mode: OpenMode) -> Result<Box<dyn File>> {
@@ -132,6 +137,7 @@ impl Entry {
             Role::Data(contents) => self.checked(mode, Data(contents)),
             Role::Queue(queue) => self.checked(mode, Packets::new(tree, queue)),
             Role::Marker(buffer) => self.checked(mode, marker::open(buffer)),
+            Role::Image(buffer) => self.checked(mode, ImageFile::new(tree, buffer)),
             Role::Text(text) => self.checked(mode, Snapshot::new(move || text.render(&tree, owner.as_ref()))),
             Role::Directory | Role::Named => unreachable!("check_access refuses directories"),
         })
@@ -162,6 +168,7 @@ impl Node for Entry {
             Role::Ctl | Role::Queue(_) => (Kind::Stream, 0),
             Role::Text(_) | Role::Marker(_) => (Kind::Text, 0),
             Role::Data(contents) => (Kind::Data, contents.size()?),
+            Role::Image(buffer) => (Kind::Data, image::len(buffer)),
         };
         let id = serial(self.owner.as_ref()) * IDS_PER_OWNER + self.place + 1;
         let writable = !matches!(self.role, Role::Directory | Role::Named | Role::Text(_));

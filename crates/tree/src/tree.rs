@@ -7,11 +7,13 @@ use gpufs_engine::{Object, Space};
 use parking_lot::Mutex;
 
 use crate::Result;
+use crate::image::Arrivals;
 
 pub struct Tree {
     pub space: Arc<Space>,
     /// The names of all the server's devices.
     pub devices: Vec<String>,
+    pub images: Arrivals,
     last_error: Mutex<String>,
     /// The reply to the last command on each ctl file, unless it was empty, by `serial`.
     last_replies: Mutex<HashMap<u64, String>>,
@@ -24,7 +26,13 @@ pub fn serial(owner: Option<&Object>) -> u64 {
 
 impl Tree {
     pub fn new(space: Arc<Space>, devices: Vec<String>) -> Self {
-        Self { space, devices, last_error: Mutex::default(), last_replies: Mutex::default() }
+        Self {
+            space,
+            devices,
+            images: Arrivals::default(),
+            last_error: Mutex::default(),
+            last_replies: Mutex::default(),
+        }
     }
 
     /// Passes a result on, and keeps its sentence for the `error` file if it is a failure.

@@ -1,5 +1,6 @@
 //! Buffers: memory of their own, or a window on a resident buffer's. Each has a marker.
 
+mod image;
 mod own;
 mod wait;
 mod window;
@@ -7,9 +8,10 @@ mod window;
 use std::sync::Arc;
 
 use gpufs_device::{Range, Resident};
+use gpufs_image::Shape;
 use gpufs_shm::Marker;
 use own::Own;
-use parking_lot::{MappedRwLockReadGuard, MappedRwLockWriteGuard, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use parking_lot::{MappedRwLockReadGuard, MappedRwLockWriteGuard, Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use window::Window;
 pub use window::WindowStatus;
 
@@ -26,6 +28,7 @@ pub struct Buffer {
     port: Arc<Port>,
     /// `None` once deleted. Reads and writes share the lock.
     state: RwLock<Option<Backing>>,
+    image: Mutex<Option<Shape>>,
 }
 
 pub(crate) enum Backing {
@@ -96,7 +99,7 @@ impl Backing {
 
 impl Buffer {
     pub(crate) fn new(header: Header, port: Arc<Port>, backing: Backing) -> Self {
-        Self { header, port, state: RwLock::new(Some(backing)) }
+        Self { header, port, state: RwLock::new(Some(backing)), image: Mutex::default() }
     }
 
     pub fn status(&self) -> Result<BufferStatus> {

@@ -12,8 +12,13 @@ fn kinds_errnos_and_sentences_cross_the_wire() {
     let mut files: Vec<_> =
         client.list("0").unwrap().into_iter().map(|stat| (stat.name, stat.kind, stat.len)).collect();
     files.sort_by(|a, b| a.0.cmp(&b.0));
-    let expected =
-        [("buffer", Kind::Data, 4), ("ctl", Kind::Stream, 0), ("info", Kind::Text, 0), ("marker", Kind::Text, 0)];
+    let expected = [
+        ("buffer", Kind::Data, 4),
+        ("ctl", Kind::Stream, 0),
+        ("image", Kind::Data, 0),
+        ("info", Kind::Text, 0),
+        ("marker", Kind::Text, 0),
+    ];
     assert_eq!(files, expected.map(|(name, kind, len)| (name.to_owned(), kind, len)));
 
     assert_eq!(client.write("0/buffer", &[0; 5]).unwrap_err().errno, libc::ENOSPC);

@@ -1,6 +1,6 @@
 //! The grammar, replies, the `error` file and `autofree`.
 
-use libc::{EINVAL, ENOBUFS, ENOENT, EOPNOTSUPP};
+use libc::{EINVAL, ENOBUFS, ENOENT};
 
 use crate::support::*;
 
@@ -112,7 +112,7 @@ fn a_bad_command_shows_its_usage() {
         (
             "0/ctl",
             "grow",
-            "unknown command 'grow'; a buffer's ctl takes: size BYTES | resident [USER...] | evict | wait [ge|lt|eq|ne] VALUE [MS] | name NAME",
+            "unknown command 'grow'; a buffer's ctl takes: size BYTES | resident [USER...] | evict | wait [ge|lt|eq|ne] VALUE [MS] | image WIDTH HEIGHT CHAN | name NAME",
         ),
         ("1/ctl", "size 4", "'size' is a command for a buffer's ctl, and this is a shader's ctl"),
         ("1/ctl", "spec 1", "usage: spec ID VALUE"),
@@ -131,15 +131,6 @@ fn a_bad_command_shows_its_usage() {
         fails_with(sh.echo("ctl", &format!("n b {size}")), EINVAL, "SIZE must be a size");
     }
     assert_eq!(sh.ls(""), "ctl info desc error named bus 0 1");
-}
-
-#[test]
-fn reserved_commands_say_that_they_are_not_supported() {
-    let sh = Shell::new();
-    sh.ok("ctl", "n b");
-    for command in ["image", "image 1 2"] {
-        fails(sh.echo("0/ctl", command), EOPNOTSUPP, "'image' is not supported by this server");
-    }
 }
 
 #[test]

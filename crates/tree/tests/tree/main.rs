@@ -5,6 +5,7 @@ mod buffers;
 mod bus;
 mod check;
 mod ctl;
+mod images;
 mod markers;
 mod model;
 mod names;
