@@ -123,3 +123,15 @@ fn where_a_file_is_cut_changes_nothing_even_if_it_is_damaged() {
     }
     assert!(decoded > 5000);
 }
+
+#[test]
+fn every_format_has_colours() {
+    let colours = |header, bytes: &[u8]| Vec::from_iter(decode(&[&fields(header), bytes].concat(), 9).unwrap().colours());
+    assert_eq!(colours("r8g8b8 0 0 1 1", &[1, 2, 3]), [[3, 2, 1, 255]]);
+    assert_eq!(colours("r8g8b8a8 0 0 1 1", &[4, 3, 2, 1]), [[1, 2, 3, 4]]);
+    assert_eq!(colours("r5g6b5 0 0 1 1", &[0x1f, 0xf8]), [[255, 0, 255, 255]]);
+    assert_eq!(colours("k2 0 0 3 1", &[0b0001_1100]), [0, 85, 255].map(|k| [k, k, k, 255]));
+    // The map runs from black to white, and has its sixteen greys on its diagonal.
+    let map = [[0, 0, 0, 255], [0, 0, 0x44, 255], [0x55, 0x55, 0x55, 255], [255, 0, 0, 255], [255; 4]];
+    assert_eq!(colours("m8 0 0 5 1", &[0, 1, 0x55, 0xf0, 255]), map);
+}

@@ -1,0 +1,86 @@
+//! Rings of frames between a writer and a reader. docs/ring.md fixes their layout and their protocol.
+//!
+//! Each side owns one buffer and sets only that buffer's marker, so each learns of the other's death from a wait. The
+//! frames are in the reader's, where they outlive the writer.
+
+mod format;
+mod reader;
+mod writer;
+
+use std::time::{Duration, Instant};
+
+pub use self::format::FrameFormat;
+pub use self::reader::FrameReader;
+pub use self::writer::FrameWriter;
+use crate::{Buffer, Condition, Error, ErrorKind, Marker, Result};
+
+/// In the writer's buffer: the description, and after it the reader's address.
+const DESCRIPTION_BYTES: usize = 1024;
+const ADDRESS_BYTES: usize = 128;
+/// In the reader's buffer: a byte that says it was accepted, a record for each slot, and from `PAGE` on the slots.
+const ACCEPTED: usize = 0;
+const RECORDS: usize = 64;
+const RECORD_BYTES: usize = 32;
+const PAGE: u64 = 4096;
+/// Added to the writer's marker at the end of the stream.
+const END: i64 = 1 << 62;
+/// How often each side looks for the other, until they have met.
+const POLL: Duration = Duration::from_millis(2);
+
+/// A slot of a ring, and what is known of the frame in it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Frame {
+    /// Where its bytes start in the ring's buffer: a multiple of 4096. The slot goes on to the next such multiple.
+    pub offset: usize,
+    /// Its place in the source, from 0. A writer that drops frames raises this, so that they leave a gap.
+    pub number: u64,
+    /// When to show it, in nanoseconds from the start of the stream.
+    pub time_ns: i64,
+    /// When it was captured, in nanoseconds of `CLOCK_MONOTONIC`, or 0 if that is not known.
+    pub captured_ns: u64,
+}
+
+/// Calls `look` until it finds something, or the time has passed.
+fn poll<T>(timeout: Option<Duration>, late: &str, mut look: impl FnMut() -> Result<Option<T>>) -> Result<T> {
+    let deadline = crate::marker::deadline(timeout);
+    loop {
+        if let Some(found) = look()? {
+            return Ok(found);
+        } else if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+            return Err(Error::new(libc::ETIMEDOUT, late.to_owned()));
+        }
+        std::thread::sleep(POLL);
+    }
+}
+
+/// Whether the marker compares so just now. Unlike reading it, this works on any connection after its owner has gone.
+fn holds(marker: &Marker, condition: Condition) -> Result<bool> {
+    match marker.wait(condition, Some(Duration::ZERO)) {
+        Err(error) if error.kind() == ErrorKind::TimedOut => Ok(false),
+        outcome => outcome.map(|()| true),
+    }
+}
+
+/// Rewords an error that comes of the other side's buffer having left the bus.
+fn or_gone(message: &'static str) -> impl Fn(Error) -> Error {
+    move |error| match error.kind() {
+        ErrorKind::Gone | ErrorKind::NotFound => Error::new(libc::ESTALE, message),
+        _ => error,
+    }
+}
+
+/// The text in a part of a buffer, up to its first zero byte.
+fn text(buffer: &Buffer<u8>, start: usize, len: usize) -> Result<String> {
+    let mut bytes = vec![0; len];
+    buffer.read(start, &mut bytes)?;
+    Ok(String::from_utf8_lossy(bytes.split(|&byte| byte == 0).next().unwrap_or_default()).into())
+}
+
+/// Takes the page faults now, rather than during the first frames.
+fn populate(buffer: &Buffer<u8>) {
+    if let Some(cells) = buffer.mapped() {
+        // SAFETY: the range is mapped, and this advice changes no byte. A kernel that lacks it only refuses.
+        unsafe { libc::madvise(cells.as_ptr().cast_mut().cast(), cells.len(), libc::MADV_POPULATE_WRITE) };
+    }
+}

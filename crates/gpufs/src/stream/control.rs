@@ -1,0 +1,120 @@
+//! What the threads of a stream share: why one stops, the time left after Ctrl-C, and the figures.
+
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
+
+use gpufs_api::Frame;
+use nix::time::{ClockId, clock_gettime};
+
+use crate::run::failure::{Failure, counted};
+
+/// How long a wait goes on before it looks around.
+pub const TICK: Duration = Duration::from_millis(50);
+/// Ctrl-C reaches a whole pipeline at once. For this long, input is still taken from those who are ending too.
+const GRACE: Duration = Duration::from_millis(500);
+
+/// Why a thread stops before its input has ended.
+pub enum Halt {
+    Failed(Failure),
+    /// Another process has had enough, which is no failure.
+    Left(String),
+    Interrupted,
+    /// Another thread has stopped, and knows why.
+    Echo,
+}
+
+pub type Flow<T = ()> = Result<T, Halt>;
+
+impl From<Failure> for Halt {
+    fn from(failure: Failure) -> Self {
+        Self::Failed(failure)
+    }
+}
+
+impl From<gpufs_api::Error> for Failure {
+    fn from(error: gpufs_api::Error) -> Self {
+        Self::other(error)
+    }
+}
+
+impl From<gpufs_api::Error> for Halt {
+    fn from(error: gpufs_api::Error) -> Self {
+        Self::Failed(error.into())
+    }
+}
+
+#[derive(Default)]
+pub struct Control {
+    /// When frames began to flow.
+    pub started: OnceLock<Instant>,
+    pub interrupted: OnceLock<Instant>,
+    /// Since the start, and since the last report.
+    tallies: Mutex<[Tally; 2]>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Tally {
+    frames: u64,
+    dropped: u64,
+    /// Of those, before they came to this process.
+    upstream: u64,
+    /// How many frames had a time of capture, and their latencies.
+    timed: u64,
+    total: Duration,
+    worst: Duration,
+}
+
+impl Control {
+    pub fn is_out_of_time(&self) -> bool {
+        self.interrupted.get().is_some_and(|at| at.elapsed() >= GRACE)
+    }
+
+    pub fn delivered(&self, frame: &Frame) {
+        let now = clock_gettime(ClockId::CLOCK_MONOTONIC).map_or(Duration::ZERO, Duration::from);
+        let latency = now.checked_sub(Duration::from_nanos(frame.captured_ns)).filter(|_| frame.captured_ns > 0);
+        for tally in &mut *self.tallies() {
+            tally.frames += 1;
+            if let Some(latency) = latency {
+                (tally.timed, tally.total) = (tally.timed + 1, tally.total.saturating_add(latency));
+                tally.worst = tally.worst.max(latency);
+            }
+        }
+    }
+
+    pub fn dropped(&self) {
+        let total = &mut self.tallies()[0];
+        total.dropped = total.dropped.saturating_add(1);
+    }
+
+    pub fn dropped_upstream(&self, frames: u64) {
+        let total = &mut self.tallies()[0];
+        (total.dropped, total.upstream) = (total.dropped.saturating_add(frames), total.upstream.saturating_add(frames));
+    }
+
+    pub fn frames(&self) -> u64 {
+        self.tallies()[0].frames
+    }
+
+    /// The counts so far, with the rate and the latency of the last `period`, or else of the whole stream.
+    pub fn report(&self, period: Option<Duration>) -> String {
+        let [total, recent] = &mut *self.tallies();
+        let (span, tally) = match period {
+            Some(period) => (period, std::mem::take(recent)),
+            None => (self.started.get().map_or(Duration::ZERO, Instant::elapsed), *total),
+        };
+        let mut line = format!("{}, {} dropped", counted(total.frames, "frame"), total.dropped);
+        if total.upstream > 0 {
+            line += &format!(" ({} upstream)", total.upstream);
+        }
+        line += &format!(", {:.1} a second", tally.frames as f64 / span.as_secs_f64().max(1e-9));
+        if tally.timed > 0 {
+            let [mean, worst] = [tally.total.div_f64(tally.timed as f64), tally.worst].map(|time| time.as_secs_f64() * 1e3);
+            line += &format!(", latency {mean:.1} ms, at most {worst:.1}");
+        }
+        line
+    }
+
+    fn tallies(&self) -> MutexGuard<'_, [Tally; 2]> {
+        self.tallies.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

@@ -1,0 +1,168 @@
+//! Reading frames.
+
+use std::fs::{self, File};
+use std::io::{self, IsTerminal};
+use std::os::fd::{AsFd, AsRawFd};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use nix::poll::PollFlags;
+
+use super::{Descriptor, is_passing};
+use crate::run::failure::Failure;
+use crate::run::files::failure;
+use crate::run::is_standard;
+use crate::stream::control::{Control, Flow, Halt};
+use crate::stream::link::Outlet;
+use crate::stream::video::{Video, Y4M_MAGIC};
+
+/// Of a Y4M header, or of a frame's.
+const MAX_LINE_BYTES: usize = 768;
+
+pub struct Input {
+    from: Descriptor,
+    /// Bytes that were read to see what comes.
+    ahead: Vec<u8>,
+    is_y4m: bool,
+}
+
+/// Called before each read, with whether the input has been silent for a while.
+type Look<'a> = &'a dyn Fn(bool) -> Flow;
+
+impl Input {
+    /// With what its Y4M header says, if it has one.
+    pub fn open(path: &Path) -> Flow<(Self, Option<Video>)> {
+        let from = match is_standard(path) {
+            true if io::stdin().is_terminal() => {
+                return Err(Failure::usage("standard input is a terminal; pipe frames in, or add -i FROM").into());
+            }
+            true => Descriptor::new(io::stdin().as_fd().try_clone_to_owned().map(File::from), "read", "standard input".into()),
+            false => Descriptor::new(File::open(path), "read", path.display().to_string()),
+        }?;
+        let (mut input, mut start) = (Self { from, ahead: Vec::new(), is_y4m: false }, Vec::new());
+        while Y4M_MAGIC.starts_with(&start) && start != Y4M_MAGIC {
+            let Some(byte) = input.byte(&|_| Ok(()))? else { break };
+            start.push(byte);
+        }
+        if start != Y4M_MAGIC {
+            return Ok((Self { ahead: start, ..input }, None));
+        }
+        let header = input.line(&|_| Ok(()))?.ok_or_else(|| input.fault("its Y4M header does not end"))?;
+        let video = Video::from_y4m(header.trim_ascii_end()).map_err(|failure| failure.about(&input.from.name))?;
+        Ok((Self { is_y4m: true, ..input }, Some(video)))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        !self.is_y4m && self.ahead.is_empty()
+    }
+
+    /// Whether writing to `path` would destroy this input.
+    pub fn is_at(&self, path: &Path) -> bool {
+        let identity = |file: fs::Metadata| file.is_file().then(|| (file.dev(), file.ino()));
+        let own = self.from.file.metadata().ok().and_then(identity);
+        own.is_some() && own == fs::metadata(path).ok().and_then(identity)
+    }
+
+    pub fn capture(&mut self, video: &Video, limit: u64, outlet: &Outlet, control: &Control) -> Flow {
+        let (len, mut spare) = (video.frame_bytes(), Vec::new());
+        let is_file = self.from.file.metadata().is_ok_and(|file| file.is_file());
+        let look = |is_silent: bool| match is_silent {
+            _ if control.is_out_of_time() => Err(Halt::Interrupted),
+            true => outlet.buffer().map(drop),
+            false => Ok(()),
+        };
+        for number in 0..limit {
+            if (is_file && control.interrupted.get().is_some()) || !self.next_frame(number, &look)? {
+                break;
+            }
+            let slot = outlet.acquire(control)?;
+            // A frame that has waited for its slot is read to its end, as long as it keeps coming.
+            let look = |is_silent| if is_silent { look(true) } else { Ok(()) };
+            let mapped = slot.map(|frame| outlet.buffer().map(|slots| slots.mapped().map(|all| &all[frame.offset..][..len])));
+            let got = match mapped.transpose()?.flatten() {
+                // SAFETY: the cells are that many bytes, which may be written through a shared reference.
+                Some(cells) => unsafe { self.fill(cells.as_ptr().cast_mut().cast(), len, &look) },
+                None => {
+                    spare.resize(len, 0);
+                    // SAFETY: it has that many bytes.
+                    unsafe { self.fill(spare.as_mut_ptr(), len, &look) }
+                }
+            }?;
+            if got < len {
+                return Err(self.fault(&format!("the last frame is short: it has {got} of its {len} bytes, and is left out")));
+            }
+            let Some(mut frame) = slot else { continue };
+            if outlet.buffer()?.mapped().is_none() {
+                outlet.buffer()?.write(frame.offset, &spare).map_err(|error| outlet.explain(error))?;
+            }
+            (frame.number, frame.time_ns) = (number, video.time_ns(number));
+            outlet.publish(&frame, control)?;
+        }
+        Ok(())
+    }
+
+    /// Waits until a frame begins, and says whether one does.
+    fn next_frame(&mut self, number: u64, look: Look) -> Flow<bool> {
+        let Some(first) = self.byte(look)? else { return Ok(false) };
+        self.ahead.insert(0, first);
+        match self.is_y4m.then(|| self.line(look)).transpose()? {
+            None => Ok(true),
+            Some(Some(line)) if line.trim_ascii_end() == b"FRAME" || line.starts_with(b"FRAME ") => Ok(true),
+            Some(None) if self.byte(look)?.is_none() => Err(self.fault("the last frame is short: it ends within its header")),
+            Some(_) => Err(self.fault(&format!("frame {number} does not start with FRAME"))),
+        }
+    }
+
+    /// `None` if the input ends first, or the line is too long.
+    fn line(&mut self, look: Look) -> Flow<Option<Vec<u8>>> {
+        let mut line = Vec::new();
+        while line.len() < MAX_LINE_BYTES {
+            match self.byte(look)? {
+                Some(b'\n') => return Ok(Some(line)),
+                Some(byte) => line.push(byte),
+                None => break,
+            }
+        }
+        Ok(None)
+    }
+
+    fn byte(&mut self, look: Look) -> Flow<Option<u8>> {
+        let mut byte = 0;
+        // SAFETY: it is one byte.
+        Ok((unsafe { self.fill(&raw mut byte, 1, look) }? == 1).then_some(byte))
+    }
+
+    /// Reads until it has `len` bytes, or the input ends, and returns how many it has.
+    ///
+    /// # Safety
+    /// That many bytes at `to` may be written.
+    unsafe fn fill(&mut self, to: *mut u8, len: usize, look: Look) -> Flow<usize> {
+        let mut got = self.ahead.len().min(len);
+        for (at, byte) in self.ahead.drain(..got).enumerate() {
+            // SAFETY: it is below `len`.
+            unsafe { to.add(at).write_volatile(byte) };
+        }
+        while got < len {
+            let is_ready = self.from.is_ready(PollFlags::POLLIN);
+            look(!is_ready)?;
+            if !is_ready {
+                continue;
+            }
+            // SAFETY: the kernel writes at most the rest of the caller's bytes.
+            match usize::try_from(unsafe { libc::read(self.from.file.as_raw_fd(), to.add(got).cast(), len - got) }) {
+                Ok(0) => break,
+                Ok(count) => got += count,
+                Err(_) => match io::Error::last_os_error() {
+                    error if is_passing(&error) => {}
+                    error => return Err(failure("read", Path::new(&self.from.name), &error).into()),
+                },
+            }
+        }
+        Ok(got)
+    }
+
+    fn fault(&self, problem: &str) -> Halt {
+        Failure::other(problem).about(&self.from.name).into()
+    }
+}
+

@@ -1,0 +1,84 @@
+//! Writing frames.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, AsRawFd};
+use std::path::Path;
+
+use gpufs_api::{Buffer, Shared};
+use nix::poll::{PollFd, PollFlags, poll};
+
+use super::{Descriptor, is_passing};
+use crate::run::failure::Result;
+use crate::run::files::failure;
+use crate::run::is_standard;
+use crate::stream::control::{Control, Flow, Halt};
+use crate::stream::link::Inlet;
+use crate::stream::video::Video;
+
+pub struct Output {
+    to: Descriptor,
+    /// The Y4M header, unless frames are raw.
+    header: Option<String>,
+}
+
+impl Output {
+    pub fn create(path: &Path, header: Option<String>) -> Result<Self> {
+        let to = match is_standard(path) {
+            true => Descriptor::new(io::stdout().as_fd().try_clone_to_owned().map(File::from), "write", "standard output".into()),
+            false => Descriptor::new(File::create(path), "write", path.display().to_string()),
+        }?;
+        Ok(Self { to, header })
+    }
+
+    pub fn deliver(&self, video: &Video, inlet: &mut Inlet, control: &Control) -> Flow {
+        let (len, mut spare) = (video.frame_bytes(), Vec::new());
+        self.write(self.header.as_deref().unwrap_or_default().as_bytes())?;
+        while let Some(frame) = inlet.next(control, || self.check_reader())? {
+            if self.header.is_some() {
+                self.write(b"FRAME\n")?;
+            }
+            self.write_slot(inlet.reader.buffer(), frame.offset, len, &mut spare)?;
+            control.delivered(&frame);
+            inlet.reader.release()?;
+        }
+        Ok(())
+    }
+
+    fn write_slot(&self, slots: &Buffer<u8>, offset: usize, len: usize, spare: &mut Vec<u8>) -> Flow {
+        let Some(all) = slots.mapped() else {
+            spare.resize(len, 0);
+            slots.read(offset, spare)?;
+            return self.write(spare);
+        };
+        self.write::<Shared<u8>>(&all[offset..][..len])
+    }
+
+    /// `T` is a byte, of ours or of shared memory.
+    fn write<T>(&self, mut rest: &[T]) -> Flow {
+        const { assert!(size_of::<T>() == 1) };
+        while !rest.is_empty() {
+            // SAFETY: the kernel reads at most these bytes, and no race on them can harm it.
+            match usize::try_from(unsafe { libc::write(self.to.file.as_raw_fd(), rest.as_ptr().cast(), rest.len()) }) {
+                Ok(count) => rest = &rest[count..],
+                Err(_) => match io::Error::last_os_error() {
+                    error if is_passing(&error) => _ = self.to.is_ready(PollFlags::POLLOUT),
+                    error if error.kind() == io::ErrorKind::BrokenPipe => return Err(self.closed()),
+                    error => return Err(failure("write", Path::new(&self.to.name), &error).into()),
+                },
+            }
+        }
+        Ok(())
+    }
+
+    /// A pipe that has lost its reader polls as an error.
+    fn check_reader(&self) -> Flow {
+        let mut asked = [PollFd::new(self.to.file.as_fd(), PollFlags::empty())];
+        let is_closed = poll(&mut asked, 0u8).is_ok() && asked[0].revents().is_some_and(|got| got.contains(PollFlags::POLLERR));
+        if is_closed { Err(self.closed()) } else { Ok(()) }
+    }
+
+    fn closed(&self) -> Halt {
+        Halt::Left(format!("{} was closed by its reader", self.to.name))
+    }
+}

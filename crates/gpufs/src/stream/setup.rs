@@ -1,0 +1,218 @@
+//! From a command line to the stages of a stream, joined by rings.
+//!
+//! Another process's ring is joined last, since its writer starts then. So a chain starts when all of it is ready.
+
+use std::io::{self, IsTerminal};
+use std::path::Path;
+
+use gpufs_api::{BusAddress, Device, FrameFormat, Options};
+
+use super::args::{End, Stream};
+use super::control::{Control, Flow};
+use super::filter::Filter;
+use super::link::{self, Inlet, Outlet};
+use super::pipe;
+use super::program::Design;
+use super::surface::Surface;
+use super::video::{DEFAULT_RATE, Video};
+use crate::place::Place;
+use crate::run::failure::{Failure, Kind, Result, counted};
+use crate::run::is_standard;
+
+/// The work of one thread.
+pub type Stage = Box<dyn FnOnce(&Control) -> Flow + Send>;
+
+enum Source {
+    Pipe(pipe::Input),
+    Surface(Surface),
+    Ring(Place, (BusAddress, FrameFormat)),
+}
+
+impl Stream {
+    /// Finds what is wrong with the flags alone.
+    pub(super) fn check(&self) -> Result<()> {
+        let is_stdio = |end: &End| matches!(end, End::File(path) if is_standard(path));
+        let files = self.bound.iter().map(|input| &input.path).chain(&self.shader);
+        Err(Failure::usage(match (&self.input, &self.output) {
+            (input, _) if files.filter(|path| is_standard(path)).count() + usize::from(is_stdio(input)) > 1 => {
+                "standard input (-) can be only one of the frames, the shader and the files"
+            }
+            (_, output) if is_stdio(output) && io::stdout().is_terminal() => {
+                "frames would garble the terminal; pipe them to a player, or add -o TO"
+            }
+            (_, End::Ring(Place::Address(_))) => "the output makes its ring, so it takes a name, not an address",
+            (End::Ring(from), End::Ring(to)) if from == to => "the input and the output are the same ring",
+            (_, End::File(_) | End::Bus { .. }) if !self.guests.is_empty() => "--share needs -o ring:NAME",
+            (_, End::Ring(_) | End::Bus { .. }) if self.y4m => "--y4m is for pipes and files",
+            _ => return Ok(()),
+        }))
+    }
+
+    pub(super) fn stages(&self, design: Option<Design>) -> Flow<Vec<Stage>> {
+        let device = &self.device()?;
+        let (source, input) = self.source(device)?;
+        let mut output = input.in_format(self.out_format.as_ref().unwrap_or(&input.pixels));
+        output.size = self.out_size.unwrap_or(input.size);
+        let (output, limit) = (output.checked()?, self.frames.unwrap_or(u64::MAX));
+        // Frames need a ring of ours to be dropped at, and cannot stay in one ring to be in another.
+        let relays = matches!(source, Source::Ring(..)) && (self.drop || matches!(self.output, End::Ring(_)));
+        let filter = (design.is_some() || input != output || relays)
+            .then(|| Filter::new(device, design, &input, &output, self))
+            .transpose()?;
+
+        // From the last stage back to the first.
+        let mut stages = Vec::new();
+        let sink = self.sink(device, &source, &output)?;
+        let mut feed = |next: Next, video: &Video| match next {
+            Next::Outlet(outlet) => Ok::<_, Failure>(outlet),
+            Next::Reader(reader) => {
+                let (outlet, inlet) = link::private(device, &video.for_ring(self.slots))?;
+                stages.push(Box::new(move |control: &Control| reader(inlet, control)) as Stage);
+                Ok(outlet)
+            }
+        };
+        let next = match filter {
+            Some(filter) => {
+                let mut outlet = feed(sink, &output)?;
+                outlet.drops = self.drop && matches!(source, Source::Ring(..));
+                let video = input.clone();
+                Next::Reader(Box::new(move |inlet, control| relay(inlet, filter, &outlet, &video, control)))
+            }
+            None => sink,
+        };
+        let first: Stage = match (source, next) {
+            (Source::Ring(place, found), Next::Reader(reader)) => {
+                let inlet = Inlet::join(device, &place, &found, limit)?;
+                Box::new(move |control| reader(inlet, control))
+            }
+            (source, next) => {
+                let mut outlet = feed(next, &input)?;
+                outlet.drops = self.drop;
+                // Whatever ends the input, the whole frames before it make a stream.
+                Box::new(move |control| {
+                    let captured = match source {
+                        Source::Pipe(mut pipe) => pipe.capture(&input, limit, &outlet, control),
+                        Source::Surface(surface) => surface.capture(&input, limit, &outlet, control),
+                        Source::Ring(..) => unreachable!("a filter relays from a ring to a ring"),
+                    };
+                    captured.and(outlet.finish())
+                })
+            }
+        };
+        stages.push(first);
+        Ok(stages)
+    }
+
+    fn device(&self) -> Result<Device> {
+        let is_private = matches!((&self.input, &self.output), (End::File(_), End::File(_)));
+        let options = match self.remote.address().map_err(Failure::usage)? {
+            Some(address) => Options::new().connect(&address.to_string()),
+            None if is_private => Options::new().threads(self.threads.map_or(0, Into::into)),
+            None => Options::shared(),
+        };
+        let device = options.device(self.remote.device.as_deref().unwrap_or_default()).open()?;
+        if let Some(warning) = device.info("warning")? {
+            crate::devices::warn(device.name(), &warning);
+        }
+        Ok(device)
+    }
+
+    fn source(&self, device: &Device) -> Flow<(Source, Video)> {
+        Ok(match &self.input {
+            End::File(path) => {
+                let (pipe, said) = pipe::Input::open(path)?;
+                if pipe.is_empty() && (self.size.is_none() || self.format.is_none()) {
+                    return Err(Failure::other("the input is empty").into());
+                }
+                (Source::Pipe(pipe), self.video(said)?)
+            }
+            End::Ring(place) => {
+                let (address, about) = (link::find(device, "ring", place)?, format!("ring {place}"));
+                let format = FrameFormat::of_ring(device, address).map_err(|error| Failure::from(error).about(&about))?;
+                let said = Video::from_ring(&format).map_err(|failure| failure.about(about))?;
+                (Source::Ring(place.clone(), (address, format)), self.video(Some(said))?)
+            }
+            End::Bus { surface, credit } => {
+                let video = self.video(None)?;
+                (Source::Surface(Surface::open(device, surface, credit.as_ref(), &video)?), video)
+            }
+        })
+    }
+
+    /// From what the input says of itself, and the flags.
+    fn video(&self, said: Option<Video>) -> Result<Video> {
+        let video = match (said, self.size, self.format.clone()) {
+            (Some(said), size, format) => {
+                if size.is_some_and(|size| size != said.size) || format.is_some_and(|format| format != said.pixels) {
+                    let remedy = "--size and --format describe raw input, and --out-size and --out-format the output";
+                    return Err(Failure::usage(format!("the input says that it is {said}; {remedy}")));
+                }
+                said
+            }
+            (None, Some(size), Some(pixels)) => Video { pixels, size, stride: 0, rate: DEFAULT_RATE, tags: None },
+            _ => return Err(Failure::usage("the input is not Y4M, so it needs --size WxH and --format NAME")),
+        };
+        Video { rate: self.rate.unwrap_or(video.rate), ..video }.checked()
+    }
+
+    fn sink(&self, device: &Device, source: &Source, video: &Video) -> Result<Next> {
+        Ok(match &self.output {
+            End::File(path) => {
+                if matches!(source, Source::Pipe(input) if !is_standard(path) && input.is_at(path)) {
+                    return Err(Failure::usage(format!("{} is the input, and would be lost", path.display())));
+                }
+                let (output, video) = (pipe::Output::create(path, self.header(path, video)?)?, video.clone());
+                Next::Reader(Box::new(move |mut inlet, control| output.deliver(&video, &mut inlet, control)))
+            }
+            End::Ring(name) => {
+                let video = Video { tags: video.tags.clone().filter(|_| !self.raw), ..video.clone() };
+                Next::Outlet(Outlet::offer(device, &name.to_string(), &video.for_ring(self.slots), &self.guests)?)
+            }
+            End::Bus { surface, credit } => {
+                let surface = Surface::open(device, surface, credit.as_ref(), video)?;
+                Next::Reader(Box::new(move |mut inlet, control| surface.deliver(&mut inlet, control)))
+            }
+        })
+    }
+
+    /// The output's Y4M header, unless it is to be raw.
+    fn header(&self, path: &Path, video: &Video) -> Result<Option<String>> {
+        let is_named_y4m = path.extension().map(|extension| extension.eq_ignore_ascii_case("y4m"));
+        if !self.raw && (self.y4m || is_named_y4m == Some(true)) {
+            let cannot = || Failure::usage(format!("Y4M cannot hold {}; add --out-format yuv444p", video.pixels));
+            return video.y4m_header().map(Some).ok_or_else(cannot);
+        }
+        Ok(video.y4m_header().filter(|_| !self.raw && is_named_y4m.is_none() && video.tags.is_some()))
+    }
+}
+
+/// What takes a stage's frames.
+enum Next {
+    /// Another process's ring.
+    Outlet(Outlet),
+    /// A stage that is still to be given a ring to read.
+    Reader(Box<dyn FnOnce(Inlet, &Control) -> Flow + Send>),
+}
+
+/// If the input's writer dies, the output is not finished either, so that the news goes down the chain.
+fn relay(mut inlet: Inlet, mut filter: Filter, outlet: &Outlet, video: &Video, control: &Control) -> Flow {
+    let mut work = || {
+        while let Some(mut frame) = inlet.next(control, || outlet.buffer().map(drop))? {
+            if frame.time_ns == 0 {
+                frame.time_ns = video.time_ns(frame.number);
+            }
+            if let Some(mut made) = outlet.acquire(control)? {
+                let done = filter.run((inlet.reader.buffer(), &frame), (outlet.buffer()?, &made));
+                done.map_err(|failure| outlet.explain(failure))?;
+                (made.number, made.time_ns, made.captured_ns) = (frame.number, frame.time_ns, frame.captured_ns);
+                outlet.publish(&made, control)?;
+            }
+            inlet.reader.release()?;
+        }
+        outlet.finish()
+    };
+    match (work(), filter.show_log()) {
+        (outcome, 0) => outcome,
+        (_, findings) => Err(Failure::new(Kind::Finding, format!("the shader has {}", counted(findings, "finding"))).into()),
+    }
+}
