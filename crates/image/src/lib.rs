@@ -2,6 +2,7 @@
 
 mod block;
 mod chan;
+mod colours;
 mod decoder;
 mod shape;
 

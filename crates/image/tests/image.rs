@@ -126,7 +126,8 @@ fn where_a_file_is_cut_changes_nothing_even_if_it_is_damaged() {
 
 #[test]
 fn every_format_has_colours() {
-    let colours = |header, bytes: &[u8]| Vec::from_iter(decode(&[&fields(header), bytes].concat(), 9).unwrap().colours());
+    let colours =
+        |header, bytes: &[u8]| Vec::from_iter(decode(&[&fields(header), bytes].concat(), 9).unwrap().colours());
     assert_eq!(colours("r8g8b8 0 0 1 1", &[1, 2, 3]), [[3, 2, 1, 255]]);
     assert_eq!(colours("r8g8b8a8 0 0 1 1", &[4, 3, 2, 1]), [[1, 2, 3, 4]]);
     assert_eq!(colours("r5g6b5 0 0 1 1", &[0x1f, 0xf8]), [[255, 0, 255, 255]]);
