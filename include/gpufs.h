@@ -21,6 +21,8 @@ typedef struct gpufs_shader gpufs_shader;
 typedef struct gpufs_kernel gpufs_kernel;
 typedef struct gpufs_batch gpufs_batch;
 typedef struct gpufs_queue gpufs_queue;
+typedef struct gpufs_frame_writer gpufs_frame_writer;
+typedef struct gpufs_frame_reader gpufs_frame_reader;
 
 /* Statuses. More may be added. */
 enum {
@@ -45,6 +47,7 @@ enum { GPUFS_EQ = 0, GPUFS_NE = 1, GPUFS_LT = 2, GPUFS_GE = 3 };
 #define GPUFS_WHOLE_SIZE UINT64_MAX /* a size: from the offset to the buffer's end */
 #define GPUFS_FOREVER UINT64_MAX    /* a timeout */
 #define GPUFS_PACKET_SIZE 64
+#define GPUFS_END_OF_STREAM 1       /* from gpufs_frame_reader_acquire alone */
 
 /* All that another process or device needs to reach a buffer. */
 typedef struct gpufs_bus_address {
@@ -64,6 +67,25 @@ typedef struct gpufs_export {
 typedef struct gpufs_ticket {
     uint64_t opaque[2];
 } gpufs_ticket;
+
+/* What a ring of frames carries. */
+typedef struct gpufs_frame_format {
+    char pixel_format[32]; /* as ffmpeg names it */
+    uint64_t frame_bytes;  /* with any padding */
+    uint32_t width, height;
+    uint32_t stride;  /* bytes from one row of the first plane to the next; 0 if rows have no padding */
+    uint32_t rate[2]; /* frames a second, as a numerator and a denominator; zeroes if that is not known */
+    uint32_t slots;   /* 1 to 64; 0 means 4 */
+} gpufs_frame_format;
+
+/* A slot of a ring, and what is known of the frame in it. */
+typedef struct gpufs_frame {
+    void *data;           /* null if the server is across a network */
+    uint64_t offset;      /* in the ring's buffer */
+    uint64_t number;      /* from 0; dropped frames leave gaps */
+    int64_t time_ns;      /* when to show it, from the start of the stream */
+    uint64_t captured_ns; /* of CLOCK_MONOTONIC; 0 if that is not known */
+} gpufs_frame;
 
 const char *gpufs_version(void);
 const char *gpufs_last_error(void);
@@ -152,6 +174,25 @@ int gpufs_queue_run(const gpufs_queue *queue, const gpufs_batch *batch);
 int gpufs_queue_finish(const gpufs_queue *queue);
 int gpufs_queue_stop(const gpufs_queue *queue);
 void gpufs_queue_free(gpufs_queue *queue);
+
+/* Rings of frames, as gpufs stream reads and writes them. A writer's name may be null. The buffers are only lent. */
+int gpufs_frame_writer_create(const gpufs_device *device, const char *name, const gpufs_frame_format *format,
+                              gpufs_frame_writer **out);
+int gpufs_frame_writer_address(const gpufs_frame_writer *writer, gpufs_bus_address *out);
+int gpufs_frame_writer_share(const gpufs_frame_writer *writer, const char *const *users, size_t count);
+int gpufs_frame_writer_buffer(const gpufs_frame_writer *writer, uint64_t timeout_ns, const gpufs_buffer **out);
+int gpufs_frame_writer_acquire(const gpufs_frame_writer *writer, uint64_t timeout_ns, gpufs_frame *out);
+int gpufs_frame_writer_publish(const gpufs_frame_writer *writer, const gpufs_frame *frame);
+int gpufs_frame_writer_finish(const gpufs_frame_writer *writer, uint64_t timeout_ns);
+void gpufs_frame_writer_free(gpufs_frame_writer *writer);
+int gpufs_frame_reader_open(const gpufs_device *device, const char *name, uint64_t timeout_ns,
+                            gpufs_frame_reader **out);
+int gpufs_frame_reader_open_at(const gpufs_device *device, const gpufs_bus_address *address, gpufs_frame_reader **out);
+int gpufs_frame_reader_format(const gpufs_frame_reader *reader, gpufs_frame_format *out);
+int gpufs_frame_reader_buffer(const gpufs_frame_reader *reader, const gpufs_buffer **out);
+int gpufs_frame_reader_acquire(const gpufs_frame_reader *reader, uint64_t timeout_ns, gpufs_frame *out);
+int gpufs_frame_reader_release(const gpufs_frame_reader *reader);
+void gpufs_frame_reader_free(gpufs_frame_reader *reader);
 
 /* HSA packets of your own. */
 int gpufs_kernel_handle(const gpufs_kernel *kernel, uint64_t *out);

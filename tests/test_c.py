@@ -112,7 +112,19 @@ def test_the_headers_the_exports_and_the_manual_agree(c):
 def test_null_arguments_get_errors(c):
     """Each function in turn gets real arguments, but for one pointer."""
     may_be_null = {("gpufs_queue_submit", "ticket"), *((f"gpufs_device_{way}", "name") for way in ["open", "embed"])}
-    handles = {"device", "buffer", "marker", "watch", "shader", "kernel", "batch", "queue"}
+    may_be_null.add(("gpufs_frame_writer_create", "name"))
+    handles = {
+        "device",
+        "buffer",
+        "marker",
+        "watch",
+        "shader",
+        "kernel",
+        "batch",
+        "queue",
+        "frame_writer",
+        "frame_reader",
+    }
     lines = []
     for result, function, parameters in PROTOTYPES:
         if result == "void ":

@@ -16,10 +16,10 @@ const WHOLE_SIZE: u64 = u64::MAX;
 
 /// `gpufs_bus_address`.
 #[repr(C)]
-struct Address {
-    size: u64,
-    surface: u64,
-    marker: u64,
+pub struct Address {
+    pub size: u64,
+    pub surface: u64,
+    pub marker: u64,
 }
 
 /// `gpufs_export`.

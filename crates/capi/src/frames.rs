@@ -5,7 +5,7 @@ use std::ptr::null_mut;
 
 use gpufs_api::{Buffer, BusAddress, Device, Frame, FrameFormat, FrameReader, FrameWriter};
 
-use crate::abi::{Array, Failure, In, New, Out, Owned, Result, Text, call, free, get, given, make, point, timeout};
+use crate::abi::{Array, In, New, Out, Owned, Result, Text, call, free, get, given, make, point, timeout};
 use crate::buffer::Address;
 
 /// `GPUFS_END_OF_STREAM`
@@ -33,71 +33,63 @@ struct Slot {
     captured_ns: u64,
 }
 
-/// With a frame that it gave out, since only the library can make one.
-struct Writer(FrameWriter, std::sync::OnceLock<(Frame, *mut u8)>);
-
 impl Slot {
-    fn new(frame: Frame, slots: *mut u8) -> Self {
+    fn new(frame: Frame, slots: &Buffer<u8>) -> Self {
         let Frame { offset, number, time_ns, captured_ns, .. } = frame;
-        let data = if slots.is_null() { null_mut() } else { slots.wrapping_add(offset).cast() };
+        let data = slots.mapped().map_or(null_mut(), |cells| cells[offset..].as_ptr().cast_mut().cast());
         Self { data, offset: offset as u64, number, time_ns, captured_ns }
     }
 }
 
-fn memory(slots: &Buffer<u8>) -> *mut u8 {
-    slots.mapped().map_or(null_mut(), |cells| cells.as_ptr().cast_mut().cast())
-}
-
 #[unsafe(no_mangle)]
-extern "C" fn gpufs_frame_writer_create(device: In<Device>, name: Text, format: In<Format>, out: New<Writer>) -> c_int {
+extern "C" fn gpufs_frame_writer_create(
+    device: In<Device>,
+    name: Text,
+    format: In<Format>,
+    out: New<FrameWriter>,
+) -> c_int {
     make(out, || {
         let (device, given) = (given(device, "device")?, given(format, "format")?);
         let pixels = String::from_utf8_lossy(given.pixel_format.split(|&byte| byte == 0).next().unwrap_or_default());
         let mut format = FrameFormat::new(&pixels, given.width, given.height, given.frame_bytes);
         (format.stride, format.rate) = (given.stride, given.rate);
         format.slots = if given.slots == 0 { format.slots } else { given.slots };
-        Ok(Writer(FrameWriter::create(device, name.optional("name")?, &format)?, Default::default()))
+        Ok(FrameWriter::create(device, name.optional("name")?, &format)?)
     })
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn gpufs_frame_writer_address(writer: In<Writer>, out: Out<Address>) -> c_int {
-    get(out, || Ok(given(writer, "writer")?.0.bus_address().into()))
+extern "C" fn gpufs_frame_writer_address(writer: In<FrameWriter>, out: Out<Address>) -> c_int {
+    get(out, || Ok(given(writer, "writer")?.bus_address().into()))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn gpufs_frame_writer_share(writer: In<Writer>, users: Array<Text>, count: usize) -> c_int {
+extern "C" fn gpufs_frame_writer_share(writer: In<FrameWriter>, users: Array<Text>, count: usize) -> c_int {
     call(|| {
         let writer = given(writer, "writer")?;
         // SAFETY: `count` goes with `users`.
         let users = unsafe { users.items(count, "users") }?.iter().map(|user| user.required("a user"));
-        Ok(writer.0.share(&users.collect::<Result<Vec<_>>>()?)?)
+        Ok(writer.share(&users.collect::<Result<Vec<_>>>()?)?)
     })
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn gpufs_frame_writer_buffer(writer: In<Writer>, timeout_ns: u64, out: New<Buffer<u8>>) -> c_int {
-    point(out, || Ok(std::ptr::from_ref(given(writer, "writer")?.0.buffer(timeout(timeout_ns))?).cast_mut()))
+extern "C" fn gpufs_frame_writer_buffer(writer: In<FrameWriter>, timeout_ns: u64, out: New<Buffer<u8>>) -> c_int {
+    point(out, || Ok(std::ptr::from_ref(given(writer, "writer")?.buffer(timeout(timeout_ns))?).cast_mut()))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn gpufs_frame_writer_acquire(writer: In<Writer>, timeout_ns: u64, out: Out<Slot>) -> c_int {
+extern "C" fn gpufs_frame_writer_acquire(writer: In<FrameWriter>, timeout_ns: u64, out: Out<Slot>) -> c_int {
     get(out, || {
-        let Writer(writer, first) = given(writer, "writer")?;
-        let frame = writer.acquire(timeout(timeout_ns))?;
-        let &(_, slots) = match first.get() {
-            Some(first) => first,
-            None => writer.buffer(None).map(|slots| first.get_or_init(|| (frame, memory(slots))))?,
-        };
-        Ok(Slot::new(frame, slots))
+        let writer = given(writer, "writer")?;
+        Ok(Slot::new(writer.acquire(timeout(timeout_ns))?, writer.buffer(None)?))
     })
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn gpufs_frame_writer_publish(writer: In<Writer>, frame: In<Slot>) -> c_int {
+extern "C" fn gpufs_frame_writer_publish(writer: In<FrameWriter>, frame: In<Slot>) -> c_int {
     call(|| {
-        let (Writer(writer, first), slot) = (given(writer, "writer")?, given(frame, "frame")?);
-        let &(mut frame, _) = first.get().ok_or_else(|| Failure::invalid("no frame is acquired".into()))?;
+        let (writer, slot, mut frame) = (given(writer, "writer")?, given(frame, "frame")?, Frame::default());
         (frame.offset, frame.number) = (slot.offset as usize, slot.number);
         (frame.time_ns, frame.captured_ns) = (slot.time_ns, slot.captured_ns);
         Ok(writer.publish(&frame)?)
@@ -105,12 +97,12 @@ extern "C" fn gpufs_frame_writer_publish(writer: In<Writer>, frame: In<Slot>) ->
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn gpufs_frame_writer_finish(writer: In<Writer>, timeout_ns: u64) -> c_int {
-    call(|| Ok(given(writer, "writer")?.0.finish(timeout(timeout_ns))?))
+extern "C" fn gpufs_frame_writer_finish(writer: In<FrameWriter>, timeout_ns: u64) -> c_int {
+    call(|| Ok(given(writer, "writer")?.finish(timeout(timeout_ns))?))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn gpufs_frame_writer_free(writer: Owned<Writer>) {
+extern "C" fn gpufs_frame_writer_free(writer: Owned<FrameWriter>) {
     free(writer);
 }
 
@@ -131,7 +123,8 @@ extern "C" fn gpufs_frame_reader_open_at(device: In<Device>, address: In<Address
 extern "C" fn gpufs_frame_reader_format(reader: In<FrameReader>, out: Out<Format>) -> c_int {
     get(out, || {
         let format = given(reader, "reader")?.format();
-        let (&FrameFormat { frame_bytes, width, height, stride, rate, slots, .. }, mut pixel_format) = (format, [0; 32]);
+        let (&FrameFormat { frame_bytes, width, height, stride, rate, slots, .. }, mut pixel_format) =
+            (format, [0; 32]);
         pixel_format[..31].iter_mut().zip(format.pixel_format.bytes()).for_each(|(to, byte)| *to = byte);
         Ok(Format { pixel_format, frame_bytes, width, height, stride, rate, slots })
     })
@@ -148,7 +141,7 @@ extern "C" fn gpufs_frame_reader_acquire(reader: In<FrameReader>, timeout_ns: u6
     let status = call(|| {
         let (reader, out) = (given(reader, "reader")?, given(out, "the place for the result")?);
         match reader.acquire(timeout(timeout_ns))? {
-            Some(frame) => _ = out.write(Slot::new(frame, memory(reader.buffer()))),
+            Some(frame) => _ = out.write(Slot::new(frame, reader.buffer())),
             None => ended = true,
         }
         Ok(())

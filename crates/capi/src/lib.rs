@@ -7,6 +7,7 @@ mod abi;
 mod batch;
 mod buffer;
 mod device;
+mod frames;
 mod kernel;
 mod marker;
 mod queue;

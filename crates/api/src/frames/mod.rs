@@ -28,7 +28,7 @@ const END: i64 = 1 << 62;
 const POLL: Duration = Duration::from_millis(2);
 
 /// A slot of a ring, and what is known of the frame in it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Frame {
     /// Where its bytes start in the ring's buffer: a multiple of 4096. The slot goes on to the next such multiple.

@@ -6,7 +6,9 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::format::Offer;
-use super::{ACCEPTED, ADDRESS_BYTES, DESCRIPTION_BYTES, END, Frame, FrameFormat, holds, or_gone, poll, populate, text};
+use super::{
+    ACCEPTED, ADDRESS_BYTES, DESCRIPTION_BYTES, END, Frame, FrameFormat, holds, or_gone, poll, populate, text,
+};
 use crate::{Buffer, BusAddress, Condition, Device, Error, ErrorKind, Marker, Result};
 
 const GONE: &str = "the ring's writer has gone without ending its stream";

@@ -148,7 +148,9 @@ impl FrameWriter {
     fn open(&self, address: BusAddress) -> Result<Reader> {
         let (size, needed) = (address.size, self.format.buffer_bytes() as u64);
         if size < needed {
-            return Err(Error::invalid(format_args!("the reader's buffer has {size} bytes, and the ring needs {needed}")));
+            return Err(Error::invalid(format_args!(
+                "the reader's buffer has {size} bytes, and the ring needs {needed}"
+            )));
         }
         let slots = self.device.window(BusAddress { size: needed, ..address })?;
         let released = slots.marker()?;
