@@ -5,7 +5,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 packages=(
-    diod fuse3 g++ gcc glslang-tools glslc libc6-dev libhsa-runtime-dev libllvm15 libvulkan1 mandoc mesa-vulkan-drivers
+    diod ffmpeg fuse3 g++ gcc glslang-tools glslc libc6-dev libhsa-runtime-dev libllvm15 libvulkan1 mandoc mesa-vulkan-drivers
     pkg-config python3-venv shellcheck spirv-tools strace vulkan-validationlayers
 )
 

@@ -23,6 +23,7 @@
 //! | [`Marker`] | a word that one side sets and the other waits for |
 //! | [`Shader`], [`Kernel`] | a SPIR-V module; a compiled entry point with its arguments |
 //! | [`Batch`], [`Queue`] | a list of commands; where batches run |
+//! | [`FrameWriter`], [`FrameReader`] | the two ends of a ring of video frames |
 //!
 //! The same calls work on every connection. Host buffers, markers and queues are shared memory where that can be had,
 //! and are read and written through the server's files where it cannot. Every type is `Send` and `Sync`.

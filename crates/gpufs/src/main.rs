@@ -4,11 +4,14 @@ mod assembly;
 mod bench;
 mod connection;
 mod devices;
+mod draw;
 mod files;
 mod list_devices;
+mod place;
 mod run;
 mod serve;
 mod signals;
+mod stream;
 
 use std::fmt;
 use std::io::{self, Write};
@@ -37,6 +40,8 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Run(Box<run::Run>),
+    Stream(Box<stream::Stream>),
+    Draw(draw::Draw),
     Serve(serve::Serve),
     Mount(serve::Mount),
     Devices(list_devices::Devices),
@@ -52,8 +57,10 @@ enum Command {
 fn dispatch(command: Command) -> Result<ExitCode> {
     match command {
         Command::Run(command) => return Ok(command.run()),
+        Command::Stream(command) => return Ok(command.run()),
         Command::Asm(command) => return Ok(command.run()),
         Command::Dis(command) => return Ok(command.run()),
+        Command::Draw(command) => command.run()?,
         Command::Serve(command) => command.run()?,
         Command::Mount(command) => command.run()?,
         Command::Devices(command) => command.run()?,

@@ -37,8 +37,12 @@ pub struct Device {
 impl Tree {
     fn open(&self, path: &str, write: bool) -> Result<Handle> {
         Ok(match self {
-            Self::Folder(folder) => Handle::Mounted(fs::File::options().read(!write).write(write).open(folder.join(path))?),
-            Self::Server(client) => Handle::Served(client.open(path, OpenMode { read: !write, write, truncate: false })?, 0),
+            Self::Folder(folder) => {
+                Handle::Mounted(fs::File::options().read(!write).write(write).open(folder.join(path))?)
+            }
+            Self::Server(client) => {
+                Handle::Served(client.open(path, OpenMode { read: !write, write, truncate: false })?, 0)
+            }
         })
     }
 
@@ -57,9 +61,9 @@ impl Handle {
         let count = match self {
             // Some file systems let a device's files be read but not sought.
             Self::Mounted(file) => {
-_ = file.rewind();
-file.read(&mut bytes)?
-}
+                _ = file.rewind();
+                file.read(&mut bytes)?
+            }
             Self::Served(file, _) => file.read(0, &mut bytes, &Cancel::new())?,
         };
         Ok(String::from_utf8_lossy(&bytes[..count]).into())
@@ -100,7 +104,9 @@ impl Device {
     /// One write, of whole messages.
     pub fn send(&mut self, messages: &[u8], cancel: &Cancel) -> Result<()> {
         match &mut self.data {
-            Handle::Mounted(file) => ensure!(file.write(messages)? == messages.len(), "the device took part of a write"),
+            Handle::Mounted(file) => {
+                ensure!(file.write(messages)? == messages.len(), "the device took part of a write")
+            }
             Handle::Served(file, offset) => {
                 file.write(*offset, messages, cancel)?;
                 *offset += messages.len() as u64;

@@ -92,7 +92,8 @@ impl<'a> Screen<'a> {
         }
         let attach = messages::attach(WINDOW, &name).context("a window's name has at most 255 bytes")?;
         self.device.send(&attach, cancel).with_context(|| format!("window {name:?}"))?;
-        let ([left, top, right, bottom], inset) = (self.device.attached()?, if name.starts_with("noborder") { 0 } else { BORDER });
+        let ([left, top, right, bottom], inset) =
+            (self.device.attached()?, if name.starts_with("noborder") { 0 } else { BORDER });
         Ok((WINDOW, self.window.insert((name, [left + inset, top + inset, right - inset, bottom - inset])).1))
     }
 }

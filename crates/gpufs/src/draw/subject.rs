@@ -74,9 +74,9 @@ impl<'a> Subject<'a> {
             std::thread::sleep(POLL);
         };
         let files = Client::embedded(client.walk(&path)?);
-        let pixels = files.open("buffer", OpenMode { read: true, ..OpenMode::default() }).map_err(|error| {
-            if error.errno == libc::ENOENT { anyhow!("it is not a buffer") } else { error.into() }
-        })?;
+        let pixels = files
+            .open("buffer", OpenMode { read: true, ..OpenMode::default() })
+            .map_err(|error| if error.errno == libc::ENOENT { anyhow!("it is not a buffer") } else { error.into() })?;
         Ok(Self { args, ctl: files.ctl("ctl")?, files, pixels, _root: root })
     }
 

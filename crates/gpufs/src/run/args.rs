@@ -12,7 +12,7 @@ use crate::connection::Connection;
 
 const DETAILS: &str = "\
 SLOT is BINDING, SET.BINDING or the shader's name for a buffer. -i and -o may share one.
-FILE is raw bytes, unless it ends in .npy or .png. - is standard input or output.
+FILE is raw bytes, unless it ends in .npy, .png or .bit (Plan 9's image). - is standard input or output.
 SIZE is bytes (4096, 64K), a picture's WIDTHxHEIGHT, or an array's shape (3x4; 1024x has one dimension).
 Without it, an output is as large as its slot's input, its type, or else the other inputs.
 
@@ -56,17 +56,8 @@ pub struct Run {
     #[arg(short, long = "print", value_name = "SLOT[:SIZE]", value_parser = print)]
     pub(super) prints: Vec<Print>,
 
-    /// The entry point [default: the only one, or main]
-    #[arg(short, long, value_name = "NAME", help_heading = "Compiling")]
-    pub(super) entry: Option<String>,
-
-    /// Define a macro (GLSL and HLSL)
-    #[arg(short = 'D', long = "define", value_name = "NAME[=VALUE]", value_parser = define, help_heading = "Compiling")]
-    pub(super) defines: Vec<String>,
-
-    /// Look for #include files in this folder too (GLSL and HLSL)
-    #[arg(short = 'I', long = "include", value_name = "DIR", help_heading = "Compiling")]
-    pub(super) includes: Vec<PathBuf>,
+    #[command(flatten)]
+    pub(super) compiling: Compiling,
 
     /// Fail unless a buffer equals this file after the run
     #[arg(long = "expect", value_name = "SLOT=FILE", group = "references", help_heading = "Checking")]
@@ -92,6 +83,21 @@ pub struct Run {
 
     #[command(flatten, next_help_heading = "Device")]
     pub(super) connection: Connection,
+}
+
+#[derive(clap::Args)]
+pub struct Compiling {
+    /// The entry point [default: the only one, or main]
+    #[arg(short, long, value_name = "NAME", help_heading = "Compiling")]
+    pub(super) entry: Option<String>,
+
+    /// Define a macro (GLSL and HLSL)
+    #[arg(short = 'D', long = "define", value_name = "NAME[=VALUE]", value_parser = define, help_heading = "Compiling")]
+    pub(super) defines: Vec<String>,
+
+    /// Look for #include files in this folder too (GLSL and HLSL)
+    #[arg(short = 'I', long = "include", value_name = "DIR", help_heading = "Compiling")]
+    pub(super) includes: Vec<PathBuf>,
 }
 
 #[derive(Clone, Debug)]
@@ -129,7 +135,7 @@ pub fn input_name(path: &Path) -> String {
     if is_standard(path) { "stdin".into() } else { path.display().to_string() }
 }
 
-fn input(text: OsString) -> Result<Input, String> {
+pub fn input(text: OsString) -> Result<Input, String> {
     let (slot, file) = split_slot(&text)?;
     Ok(Input { slot, path: path(file)? })
 }
@@ -195,7 +201,7 @@ fn split_unit<'a, T: Copy>(text: &'a str, units: &[(&str, T)]) -> Option<(&'a st
     units.iter().find_map(|&(name, unit)| Some((text.strip_suffix(name)?, unit)))
 }
 
-fn groups(text: &str) -> Result<[u32; 3], String> {
+pub fn groups(text: &str) -> Result<[u32; 3], String> {
     let counts: Result<Vec<u32>, _> = text.split(',').map(|count| count.trim().parse()).collect();
     match counts {
         Ok(counts) if counts.len() <= 3 => Ok([0, 1, 2].map(|axis| counts.get(axis).copied().unwrap_or(1))),
@@ -203,7 +209,7 @@ fn groups(text: &str) -> Result<[u32; 3], String> {
     }
 }
 
-fn setting(text: &str) -> Result<Setting, String> {
+pub fn setting(text: &str) -> Result<Setting, String> {
     let (name, values) = text.split_once('=').unwrap_or_default();
     let (name, values) = (name.trim(), values.trim());
     let values: Vec<&str> = values.strip_suffix(',').unwrap_or(values).split(',').collect();

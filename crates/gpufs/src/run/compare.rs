@@ -43,7 +43,7 @@ pub fn differences(slot: &Slot, got: &[u8], format: Format, wanted: &Data, toler
     if !same_size {
         return Ok(Some(format!("in size: it has {}, not {wanted_size}", counted(got_size, "byte"))));
     }
-    Ok(match wanted.extent.picture().filter(|_| format == Format::Png) {
+    Ok(match wanted.extent.picture().filter(|_| format.is_picture()) {
         Some([width, _]) => pixels(elements, got, &wanted.bytes, width.into(), tolerance)?,
         None => numbers(slot, got, &wanted.bytes, tolerance, |got, wanted| format!("{got}, expected {wanted}")),
     })

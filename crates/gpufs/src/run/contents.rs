@@ -56,14 +56,18 @@ impl Contents {
 
     /// Gives a picture's size to the parameters `width` and `height`, unless they have values.
     pub fn fill_in_picture(&mut self, slot: &Slot, sides: [u32; 2]) -> Result<()> {
-        for (name, side) in ["width", "height"].into_iter().zip(sides) {
-            let Ok(member) = slot.block.find(name) else { continue };
-            let is_number = matches!(member.layout, Layout::Scalar(scalar) if scalar != Scalar::Bool);
-            if is_number && self.file.is_none() && !self.set.contains(&member.offset) {
-                self.set(slot, name, &[&side.to_string()]).map_err(|failure| failure.about(name))?;
-            }
+        ["width", "height"].into_iter().zip(sides).try_for_each(|(name, side)| self.fill_in(slot, name, side).map(drop))
+    }
+
+    /// Sets the parameter of that name if it is one number with no value, and says whether it was.
+    pub fn fill_in(&mut self, slot: &Slot, name: &str, value: u32) -> Result<bool> {
+        let Ok(member) = slot.block.find(name) else { return Ok(false) };
+        let is_number = matches!(member.layout, Layout::Scalar(scalar) if scalar != Scalar::Bool);
+        let is_free = is_number && self.file.is_none() && !self.set.contains(&member.offset);
+        if is_free {
+            self.set(slot, name, &[&value.to_string()]).map_err(|failure| failure.about(name))?;
         }
-        Ok(())
+        Ok(is_free)
     }
 }
 

@@ -26,7 +26,7 @@ pub fn read(path: &Path) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-fn failure(verb: &str, path: &Path, error: &io::Error) -> Failure {
+pub fn failure(verb: &str, path: &Path, error: &io::Error) -> Failure {
     let text = error.to_string();
     let cause = text.split(" (os error").next().unwrap_or(&text);
     Failure::other(format!("cannot {verb} {}: {cause}", path.display()))

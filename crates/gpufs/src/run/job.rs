@@ -60,7 +60,7 @@ pub fn with_tree<T>(args: &Run, device: &str, work: impl FnOnce(&Tree) -> Result
             if outlasts(timeout) {
                 cancel.cancel();
                 if outlasts(GRACE) {
-                    abandon(&timed_out());
+                    abandon(&timed_out().message, Kind::Timeout as u8);
                 }
             }
         });
@@ -85,7 +85,7 @@ impl Job<'_> {
         }
         let [x, y, z] = self.groups;
         let outcome = shader.command(&format!("r {} {x} {y} {z}", self.shader.entry), tree.cancel);
-        let findings = tree.show_log(&id);
+        let findings = tree.client.read(&format!("{id}/log")).map(|log| show_log(&String::from_utf8_lossy(&log)));
         match outcome {
             Err(error) if error.errno == libc::EUCLEAN => {
                 let summary = findings.map(|count| format!("{}: {}", self.shader.name, counted(count, "finding")));
@@ -157,20 +157,6 @@ impl Tree<'_> {
         }
     }
 
-    /// Shows what a shader's run printed, and what was found wrong with it. Gives the number of findings.
-    fn show_log(&self, id: &str) -> Result<u64> {
-        let mut findings = 0;
-        for line in String::from_utf8_lossy(&self.client.read(&format!("{id}/log"))?).lines() {
-            if let Some(printed) = line.strip_prefix("printf: ") {
-                _ = writeln!(io::stderr(), "{printed}");
-            } else if let Some(finding) = line.strip_prefix("error: ") {
-                say(finding);
-                findings += 1;
-            }
-        }
-        Ok(findings)
-    }
-
     fn new_buffer(&self, buffer: &Buffer) -> Result<String> {
         let id = self.command(&if buffer.size == 0 { "n b".into() } else { format!("n b {}", buffer.size) })?;
         if !buffer.contents.is_empty() {
@@ -188,8 +174,23 @@ impl Tree<'_> {
     }
 }
 
-fn abandon(failure: &Failure) -> ! {
-    say(&failure.message);
+/// Shows what a shader's runs printed, and what was found wrong with them. Gives the number of findings.
+pub fn show_log(log: &str) -> u64 {
+    let mut findings = 0;
+    for line in log.lines() {
+        if let Some(printed) = line.strip_prefix("printf: ") {
+            _ = writeln!(io::stderr(), "{printed}");
+        } else if let Some(finding) = line.strip_prefix("error: ") {
+            say(finding);
+            findings += 1;
+        }
+    }
+    findings
+}
+
+/// Ends the process while other threads are at work.
+pub fn abandon(message: &str, status: u8) -> ! {
+    say(message);
     // SAFETY: `_exit` takes no memory. Unlike `exit`, it runs no destructor of libLLVM under a thread that is in it.
-    unsafe { libc::_exit(failure.kind as i32) }
+    unsafe { libc::_exit(status.into()) }
 }

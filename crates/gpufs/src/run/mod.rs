@@ -3,19 +3,19 @@
 //! `shader` loads the shader; `contents` and `plan` match the flags to it; `job` drives the tree; and
 //! `print`, `compare` and `format` present the results. Whatever can be found wrong before the run is found before it.
 
-mod args;
+pub mod args;
 mod compare;
-mod contents;
-mod elements;
+pub mod contents;
+pub mod elements;
 pub mod failure;
 pub mod files;
 mod format;
-mod job;
+pub mod job;
 mod plan;
 mod print;
 mod second_opinion;
-mod shader;
-mod temporary;
+pub mod shader;
+pub mod temporary;
 
 use std::process::ExitCode;
 
@@ -42,7 +42,8 @@ impl Run {
 
     fn try_run(&self) -> Result<()> {
         self.check_standard_streams()?;
-        let shader = Shader::load(self)?;
+        let mut shader = Shader::load(&self.shader, &self.compiling, &self.settings)?;
+        shader.subgroup_size = self.subgroup;
         let plan = Plan::new(&shader, self).map_err(|failure| self.prefer_refusal(failure, &shader))?;
         // The buffers come first among the slots, so a slot's index is also its result's.
         let results = match &self.compare {

@@ -120,7 +120,7 @@ impl<'a> Plan<'a> {
     /// The size of an output that has none: what else is said of its slot, its type's, or the other inputs'.
     fn default_extent(&self, request: &Request, all: &[Request]) -> Result<Extent> {
         let Slot { elements, name, .. } = &self.shader.slots[request.slot];
-        let is_picture = request.format == Format::Png;
+        let is_picture = request.format.is_picture();
         let usable = |extent: &&Extent| !is_picture || extent.picture().is_some();
         let sized = all.iter().filter(|other| other.slot == request.slot).filter_map(|other| other.extent.as_ref());
         let own =
@@ -145,7 +145,7 @@ impl<'a> Plan<'a> {
         let Some(count) = agreed(inputs.iter().map(|input| input.0)) else {
             let flag = &request.flag;
             return Err(Failure::usage(match request.format {
-                Format::Png => format!("the picture's size is not known; add it, as in {flag}:640x480"),
+                Format::Png | Format::Bit => format!("the picture's size is not known; add it, as in {flag}:640x480"),
                 _ => format!(
                     "the size of {name} is not known; add it in bytes, as in {flag}:{}, which is 256 of {}",
                     elements.size_of(&[256])?,
@@ -174,9 +174,9 @@ impl<'a> Plan<'a> {
 
     /// The width and height of each picture that the job reads (`true`) or makes.
     fn pictures(&self) -> impl Iterator<Item = (bool, [u32; 2])> {
-        let inputs = self.contents.iter().filter(|contents| contents.file == Some(Format::Png));
-        let outputs = self.outputs.iter().filter(|output| output.format == Format::Png).map(|output| &output.extent);
-        let expected = self.expectations.iter().filter(|other| Format::of(other.path) == Format::Png);
+        let inputs = self.contents.iter().filter(|contents| contents.file.is_some_and(Format::is_picture));
+        let outputs = self.outputs.iter().filter(|output| output.format.is_picture()).map(|output| &output.extent);
+        let expected = self.expectations.iter().filter(|other| Format::of(other.path).is_picture());
         let made = outputs.chain(expected.map(|other| &other.data.extent)).map(|extent| (false, extent));
         let all = inputs.map(|contents| (true, &contents.data.extent)).chain(made);
         all.filter_map(|(is_input, extent)| Some((is_input, extent.picture()?)))

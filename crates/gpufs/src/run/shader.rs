@@ -1,11 +1,12 @@
 //! A shader that is ready to run, and the names by which the command line refers to its buffers.
 
 use std::fmt::{self, Write};
+use std::path::Path;
 
-use gpufs_source::{Declared, Options, Register};
+use gpufs_source::{Declared, Options, Register, Setting};
 use gpufs_spirv::{Binding, BindingKind, Block, EntryPoint, Layout, Specialization};
 
-use super::args::{Run, input_name};
+use super::args::{Compiling, input_name};
 use super::elements::Elements;
 use super::failure::{Failure, Result, say};
 use super::{files, temporary};
@@ -51,25 +52,25 @@ pub enum Role {
 }
 
 impl Shader {
-    pub fn load(args: &Run) -> Result<Self> {
-        let name = input_name(&args.shader);
+    pub fn load(path: &Path, args: &Compiling, settings: &[Setting]) -> Result<Self> {
+        let name = input_name(path);
         let options = Options {
-            path: &args.shader,
+            path,
             name: &name,
             entry: args.entry.as_deref(),
             defines: &args.defines,
             includes: &args.includes,
-            settings: &args.settings,
+            settings,
             warn: &|line| say(line),
             scratch: temporary::make,
         };
         let gpufs_source::Shader { spirv, specialization, entry, constants, registers, declared } =
-            gpufs_source::Shader::load(files::read(&args.shader)?, &options)?;
+            gpufs_source::Shader::load(files::read(path)?, &options)?;
         let mut shader = Self {
             name,
             spirv,
             specialization,
-            subgroup_size: args.subgroup,
+            subgroup_size: None,
             workgroup_size: entry.workgroup_size,
             slots: slots(&entry, |place| registers.get(&place).copied()),
             entry: entry.name,

@@ -1,7 +1,7 @@
 //! Removes temporary files when a signal ends the process, which runs no destructor.
 
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 use std::{fs, io, thread};
 
@@ -17,6 +17,14 @@ static PATHS: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 /// The signal that came, or 0.
 static SIGNAL: LazyLock<Arc<AtomicUsize>> = LazyLock::new(Arc::default);
 
+static LEFT: AtomicBool = AtomicBool::new(false);
+
+/// For a command that has no temporary file left, and now handles the signals itself.
+pub fn leave_signals() {
+    obey_signal();
+    LEFT.store(true, SeqCst);
+}
+
 /// Makes a file or a folder with `create`, to be removed if a signal comes before its destructor does.
 pub fn make<T: AsRef<Path>>(create: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
     static WATCHING: LazyLock<io::Result<()>> = LazyLock::new(watch);
@@ -28,7 +36,7 @@ pub fn make<T: AsRef<Path>>(create: impl FnOnce() -> io::Result<T>) -> io::Resul
 /// If a signal has come, ends the process by it. What fails after one, such as a compiler that got it too, is no news.
 pub fn obey_signal() {
     let signal = SIGNAL.load(SeqCst);
-    if signal != 0 {
+    if signal != 0 && !LEFT.load(SeqCst) {
         let paths = PATHS.lock().unwrap_or_else(PoisonError::into_inner);
         paths.iter().for_each(|path| _ = fs::remove_file(path).or_else(|_| fs::remove_dir_all(path)));
         _ = emulate_default_handler(signal as i32);

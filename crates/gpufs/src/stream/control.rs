@@ -108,7 +108,8 @@ impl Control {
         }
         line += &format!(", {:.1} a second", tally.frames as f64 / span.as_secs_f64().max(1e-9));
         if tally.timed > 0 {
-            let [mean, worst] = [tally.total.div_f64(tally.timed as f64), tally.worst].map(|time| time.as_secs_f64() * 1e3);
+            let [mean, worst] =
+                [tally.total.div_f64(tally.timed as f64), tally.worst].map(|time| time.as_secs_f64() * 1e3);
             line += &format!(", latency {mean:.1} ms, at most {worst:.1}");
         }
         line

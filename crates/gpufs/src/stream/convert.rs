@@ -105,7 +105,11 @@ pub fn unpack(device: &Device, video: &Video, pixel: Pixel, matrix: Matrix) -> R
     let (pixels, planes, mut samples) = (&video.pixels, video.planes(), String::new());
     for (index, &Component { plane, step, offset, block: [across, down] }) in pixels.components.iter().enumerate() {
         let ((zero, span), plane) = (levels(video, index), planes[plane]);
-        let at = format!("{}u + id.y / {down}u * {}u + id.x / {across}u * {step}u", plane.offset + u64::from(offset), plane.stride);
+        let at = format!(
+            "{}u + id.y / {down}u * {}u + id.x / {across}u * {step}u",
+            plane.offset + u64::from(offset),
+            plane.stride
+        );
         _ = writeln!(samples, "let s{index} = (level({at}) - {zero}.0) * (1.0 / {span}.0);");
     }
     let colour = match pixels.model {
@@ -152,7 +156,9 @@ pub fn pack(device: &Device, video: &Video, pixel: Pixel, matrix: Matrix) -> Res
             if plane != number {
                 continue;
             }
-            let tap = |tap| format!("colour(column / {step}u * {across}u + {}u, row * {down}u + {}u)", tap % across, tap / across);
+            let tap = |tap| {
+                format!("colour(column / {step}u * {across}u + {}u, row * {down}u + {}u)", tap % across, tap / across)
+            };
             let (sum, (zero, span)) = (Vec::from_iter((0..across * down).map(tap)).join(" + "), levels(video, index));
             _ = writeln!(
                 cases,

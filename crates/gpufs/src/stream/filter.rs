@@ -100,7 +100,8 @@ impl Filter {
             };
             program = Some((made, args.groups.unwrap_or(groups)));
         }
-        let takes_padding = before.is_some() || program.as_ref().is_some_and(|(own, _)| own.knows_stride && !is_in_place);
+        let takes_padding =
+            before.is_some() || program.as_ref().is_some_and(|(own, _)| own.knows_stride && !is_in_place);
         let unpack = |pixel| Stage::new(device, convert::unpack(device, input, pixel, args.matrix)?, source_bytes);
         let held = if program.is_some() { target_bytes } else { 0 };
         let pack = |pixel| Stage::new(device, convert::pack(device, output, pixel, args.matrix)?, held);

@@ -34,7 +34,9 @@ pub fn unless<T>(kind: ErrorKind, result: gpufs_api::Result<T>) -> gpufs_api::Re
 pub fn find(device: &Device, noun: &str, place: &Place) -> Result<BusAddress> {
     match place {
         Place::Address(address) => Ok(*address),
-        Place::Name(name) => patiently(&format!("{noun} {name}"), || Ok(unless(ErrorKind::NotFound, device.lookup(name))?)),
+        Place::Name(name) => {
+            patiently(&format!("{noun} {name}"), || Ok(unless(ErrorKind::NotFound, device.lookup(name))?))
+        }
     }
 }
 

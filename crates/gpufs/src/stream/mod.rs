@@ -72,7 +72,8 @@ impl Stream {
 
     /// Returns when every stage has stopped, with the reasons.
     fn flow(&self, design: Option<Design>, control: &Arc<Control>) -> Flow<Vec<Halt>> {
-        let signal = cancel_on_signal().map_err(|error| Failure::other(format!("cannot watch for signals: {error}")))?;
+        let signal =
+            cancel_on_signal().map_err(|error| Failure::other(format!("cannot watch for signals: {error}")))?;
         let shared = control.clone();
         let _watch = signal.watch(move || match shared.started.get() {
             Some(_) => _ = shared.interrupted.set(Instant::now()),

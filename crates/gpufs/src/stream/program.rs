@@ -53,9 +53,12 @@ impl Design {
             let (is_frame, name) = (at == target || Some(at) == source, &slot.name);
             if is_frame && slot.elements.offset > 0 {
                 return Err(Failure::usage(format!("{name} is a frame, so nothing may come before its array")));
-            } else if !is_frame && !contents[at].is_given() && (slot.elements.len.is_none() || !slot.role.is_written()) {
+            } else if !is_frame && !contents[at].is_given() && (slot.elements.len.is_none() || !slot.role.is_written())
+            {
                 let entry = &shader.entry;
-                return Err(Failure::usage(format!("{entry} uses what is not bound:\n  {slot}\n    add --bind {name}=FILE")));
+                return Err(Failure::usage(format!(
+                    "{entry} uses what is not bound:\n  {slot}\n    add --bind {name}=FILE"
+                )));
             }
         }
         Ok(Self { shader, contents, source, target })
@@ -82,7 +85,9 @@ pub fn pixel_of(slot: &Slot, video: &Video, wants_rgba: bool) -> Result<Option<P
     match only_scalar(element) {
         Some(Scalar::Float { .. }) if video.pixels.name().ends_with("f32le") => Ok(None),
         Some(Scalar::Float { bits: 32 }) if is_dense => Ok(Some(Pixel::Floats { channels, words })),
-        Some(Scalar::Float { .. }) => Err(Failure::usage(format!("a pixel of {name} is one to four f32, not {element}"))),
+        Some(Scalar::Float { .. }) => {
+            Err(Failure::usage(format!("a pixel of {name} is one to four f32, not {element}")))
+        }
         _ if !wants_rgba || video.pixels.name() == "rgba" => Ok(None),
         _ if slot.elements.stride == 4 => Ok(Some(Pixel::Packed)),
         _ => Err(Failure::usage(format!("--rgba needs elements of four bytes, and {name} has {element}"))),

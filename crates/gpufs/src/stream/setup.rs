@@ -128,7 +128,8 @@ impl Stream {
             }
             End::Ring(place) => {
                 let (address, about) = (link::find(device, "ring", place)?, format!("ring {place}"));
-                let format = FrameFormat::of_ring(device, address).map_err(|error| Failure::from(error).about(&about))?;
+                let format =
+                    FrameFormat::of_ring(device, address).map_err(|error| Failure::from(error).about(&about))?;
                 let said = Video::from_ring(&format).map_err(|failure| failure.about(about))?;
                 (Source::Ring(place.clone(), (address, format)), self.video(Some(said))?)
             }
@@ -213,6 +214,8 @@ fn relay(mut inlet: Inlet, mut filter: Filter, outlet: &Outlet, video: &Video, c
     };
     match (work(), filter.show_log()) {
         (outcome, 0) => outcome,
-        (_, findings) => Err(Failure::new(Kind::Finding, format!("the shader has {}", counted(findings, "finding"))).into()),
+        (_, findings) => {
+            Err(Failure::new(Kind::Finding, format!("the shader has {}", counted(findings, "finding"))).into())
+        }
     }
 }

@@ -69,7 +69,11 @@ impl Surface {
 
     fn take(&self, outlet: &Outlet, offset: usize) -> Flow {
         let slots = outlet.buffer()?;
-        if self.queue.run(Batch::new().copy(self.window.slice(..self.len)?, slots.slice(offset..offset + self.len)?)?).is_ok() {
+        if self
+            .queue
+            .run(Batch::new().copy(self.window.slice(..self.len)?, slots.slice(offset..offset + self.len)?)?)
+            .is_ok()
+        {
             return Ok(());
         }
         // The owner may have gone straight after its last frame, which a mapping still shows.
@@ -80,7 +84,8 @@ impl Surface {
 
     pub fn deliver(&self, inlet: &mut Inlet, control: &Control) -> Flow {
         let left = |error| self.left(error);
-        let check = || unless(ErrorKind::TimedOut, self.written.wait(Condition::Equal(i64::MIN), Some(Default::default())));
+        let check =
+            || unless(ErrorKind::TimedOut, self.written.wait(Condition::Equal(i64::MIN), Some(Default::default())));
         let mut count = self.written.get().map_err(left)?;
         while let Some(frame) = inlet.next(control, || check().map(drop).map_err(left))? {
             self.credit.as_ref().map_or(Ok(()), |credit| credit.wait(Condition::AtLeast(count), None)).map_err(left)?;

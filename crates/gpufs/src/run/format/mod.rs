@@ -1,12 +1,14 @@
 //! The kinds of file that buffers come from and go to.
 
+mod bit;
 mod npy;
+mod pixel;
 mod png;
 
 use std::borrow::Cow;
 use std::path::Path;
 
-pub use self::png::Pixel;
+pub use self::pixel::Pixel;
 use super::args::Size;
 use super::elements::Elements;
 use super::failure::{Failure, Result};
@@ -16,6 +18,8 @@ pub enum Format {
     Raw,
     Npy,
     Png,
+    /// Plan 9's image(6).
+    Bit,
 }
 
 /// How much a buffer holds, and how that is arranged where a file or a flag has said so.
@@ -57,8 +61,13 @@ impl Format {
         match path.extension().map(|extension| extension.to_ascii_lowercase()) {
             Some(extension) if extension == "npy" => Self::Npy,
             Some(extension) if extension == "png" => Self::Png,
+            Some(extension) if extension == "bit" => Self::Bit,
             _ => Self::Raw,
         }
+    }
+
+    pub fn is_picture(self) -> bool {
+        matches!(self, Self::Png | Self::Bit)
     }
 
     pub fn decode(self, file: Vec<u8>, elements: &Elements) -> Result<Data> {
@@ -66,16 +75,17 @@ impl Format {
             Self::Raw => Ok(Data { extent: Extent::bytes(file.len() as u64), bytes: file }),
             Self::Npy => npy::decode(&file, elements),
             Self::Png => png::decode(&file, elements),
+            Self::Bit => bit::decode(&file, elements),
         }
     }
 
     /// What SIZE means after a file of this kind.
     pub fn extent(self, size: &Size, elements: &Elements) -> Result<Extent> {
         match (self, size) {
-            (Self::Png, Size::Dimensions(sides)) if sides.len() == 2 => {
+            (Self::Png | Self::Bit, Size::Dimensions(sides)) if sides.len() == 2 => {
                 Extent::grid(vec![sides[1], sides[0]], elements)
             }
-            (Self::Png, _) => Err(Failure::usage("a picture's size is WIDTHxHEIGHT, such as 640x480")),
+            (Self::Png | Self::Bit, _) => Err(Failure::usage("a picture's size is WIDTHxHEIGHT, such as 640x480")),
             (_, Size::Bytes(size)) => Ok(Extent::bytes(*size)),
             (Self::Npy, Size::Dimensions(shape)) => npy::extent(shape, elements),
             (Self::Raw, Size::Dimensions(grid)) => Extent::grid(grid.clone(), elements),
@@ -87,7 +97,7 @@ impl Format {
         match self {
             Self::Raw => Ok(()),
             Self::Npy => npy::header(extent, elements).map(drop),
-            Self::Png => png::check(extent, elements).map(drop),
+            Self::Png | Self::Bit => pixel::check(extent, elements).map(drop),
         }
     }
 
@@ -98,6 +108,7 @@ impl Format {
             Self::Raw => bytes.into(),
             Self::Npy => npy::encode(bytes, extent, elements)?.into(),
             Self::Png => png::encode(bytes, extent, elements)?.into(),
+            Self::Bit => bit::encode(bytes, extent, elements)?.into(),
         })
     }
 }

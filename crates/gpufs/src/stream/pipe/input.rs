@@ -36,7 +36,11 @@ impl Input {
             true if io::stdin().is_terminal() => {
                 return Err(Failure::usage("standard input is a terminal; pipe frames in, or add -i FROM").into());
             }
-            true => Descriptor::new(io::stdin().as_fd().try_clone_to_owned().map(File::from), "read", "standard input".into()),
+            true => Descriptor::new(
+                io::stdin().as_fd().try_clone_to_owned().map(File::from),
+                "read",
+                "standard input".into(),
+            ),
             false => Descriptor::new(File::open(path), "read", path.display().to_string()),
         }?;
         let (mut input, mut start) = (Self { from, ahead: Vec::new(), is_y4m: false }, Vec::new());
@@ -78,7 +82,8 @@ impl Input {
             let slot = outlet.acquire(control)?;
             // A frame that has waited for its slot is read to its end, as long as it keeps coming.
             let look = |is_silent| if is_silent { look(true) } else { Ok(()) };
-            let mapped = slot.map(|frame| outlet.buffer().map(|slots| slots.mapped().map(|all| &all[frame.offset..][..len])));
+            let mapped =
+                slot.map(|frame| outlet.buffer().map(|slots| slots.mapped().map(|all| &all[frame.offset..][..len])));
             let got = match mapped.transpose()?.flatten() {
                 // SAFETY: the cells are that many bytes, which may be written through a shared reference.
                 Some(cells) => unsafe { self.fill(cells.as_ptr().cast_mut().cast(), len, &look) },
@@ -89,7 +94,9 @@ impl Input {
                 }
             }?;
             if got < len {
-                return Err(self.fault(&format!("the last frame is short: it has {got} of its {len} bytes, and is left out")));
+                return Err(
+                    self.fault(&format!("the last frame is short: it has {got} of its {len} bytes, and is left out"))
+                );
             }
             let Some(mut frame) = slot else { continue };
             if outlet.buffer()?.mapped().is_none() {
@@ -108,7 +115,9 @@ impl Input {
         match self.is_y4m.then(|| self.line(look)).transpose()? {
             None => Ok(true),
             Some(Some(line)) if line.trim_ascii_end() == b"FRAME" || line.starts_with(b"FRAME ") => Ok(true),
-            Some(None) if self.byte(look)?.is_none() => Err(self.fault("the last frame is short: it ends within its header")),
+            Some(None) if self.byte(look)?.is_none() => {
+                Err(self.fault("the last frame is short: it ends within its header"))
+            }
             Some(_) => Err(self.fault(&format!("frame {number} does not start with FRAME"))),
         }
     }
@@ -165,4 +174,3 @@ impl Input {
         Failure::other(problem).about(&self.from.name).into()
     }
 }
-

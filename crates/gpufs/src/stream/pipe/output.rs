@@ -25,7 +25,11 @@ pub struct Output {
 impl Output {
     pub fn create(path: &Path, header: Option<String>) -> Result<Self> {
         let to = match is_standard(path) {
-            true => Descriptor::new(io::stdout().as_fd().try_clone_to_owned().map(File::from), "write", "standard output".into()),
+            true => Descriptor::new(
+                io::stdout().as_fd().try_clone_to_owned().map(File::from),
+                "write",
+                "standard output".into(),
+            ),
             false => Descriptor::new(File::create(path), "write", path.display().to_string()),
         }?;
         Ok(Self { to, header })
@@ -74,7 +78,8 @@ impl Output {
     /// A pipe that has lost its reader polls as an error.
     fn check_reader(&self) -> Flow {
         let mut asked = [PollFd::new(self.to.file.as_fd(), PollFlags::empty())];
-        let is_closed = poll(&mut asked, 0u8).is_ok() && asked[0].revents().is_some_and(|got| got.contains(PollFlags::POLLERR));
+        let is_closed =
+            poll(&mut asked, 0u8).is_ok() && asked[0].revents().is_some_and(|got| got.contains(PollFlags::POLLERR));
         if is_closed { Err(self.closed()) } else { Ok(()) }
     }
 
