@@ -1,12 +1,12 @@
 #!/bin/sh
-# Installs what `cargo build --release --workspace` built: the command, libgpufs, its headers and the man pages.
+# Installs what `cargo build --release --workspace` built: the command, the libraries, their headers and the man pages.
 # Usage: scripts/install.sh [PREFIX [BUILD_FOLDER]]
 set -eu
 root=$(dirname "$0")/..
 prefix=${1:-/usr/local}
 built=${2:-${CARGO_TARGET_DIR:-$root/target}/release}
 
-for file in gpufs libgpufs.so libgpufs.a; do
+for file in gpufs libgpufs.so libgpufs.a libgpufs_opencl.so libgpufs_gl.so; do
     [ -f "$built/$file" ] || {
         echo "There is no $built/$file: run \`cargo build --release --workspace\` first." >&2
         exit 1
@@ -14,10 +14,10 @@ for file in gpufs libgpufs.so libgpufs.a; do
 done
 
 install -D -t "$prefix/bin" "$built/gpufs"
-install -D -t "$prefix/lib" "$built/libgpufs.so"
+install -D -t "$prefix/lib" "$built/libgpufs.so" "$built/libgpufs_opencl.so" "$built/libgpufs_gl.so"
 install -D -m 644 -t "$prefix/lib" "$built/libgpufs.a"
 install -D -m 644 -t "$prefix/lib/pkgconfig" "$root/crates/capi/gpufs.pc"
-install -D -m 644 -t "$prefix/include" "$root/include/gpufs.h"
+install -D -m 644 -t "$prefix/include" "$root"/include/*.h
 install -D -m 644 -t "$prefix/include/silk" "$root/include/silk/silk.h"
 for page in "$root"/man/*.[1-9]; do
     install -D -m 644 -t "$prefix/share/man/man${page##*.}" "$page"

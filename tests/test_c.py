@@ -11,7 +11,9 @@ import pytest
 from harness import PATIENCE, ROOT, until
 
 STRICT = ["-Wall", "-Wextra", "-Werror"]
-HEADERS = "".join(path.read_text() for path in sorted((ROOT / "include").rglob("*.h")))
+# These two are the headers of other libraries.
+FOREIGN = {"gpufs_gl.h", "gpufs_opencl.h"}
+HEADERS = "".join(path.read_text() for path in sorted((ROOT / "include").rglob("*.h")) if path.name not in FOREIGN)
 PROTOTYPES = re.findall(r"^(\w[\w ]*? \*?)(\w+)\(([^)]*)\);", HEADERS, re.MULTILINE)
 
 
@@ -103,8 +105,8 @@ def test_each_header_stands_alone_and_links(c, language):
 def test_the_headers_the_exports_and_the_manual_agree(c):
     declared = {name for _, name, _ in PROTOTYPES}
     assert set(run("nm", "-D", "--defined-only", "-j", c.prefix / "lib/libgpufs.so").split()) == declared
-    manual = set(re.findall(r"`(\w+)\(", (ROOT / "man/libgpufs.3.md").read_text()))
-    assert {name for name in manual if name.startswith("gpufs_")} == declared - {
+    manual = set(re.findall(r"`(\w+)\(", (ROOT / "man/libgpufs.3.md").read_text() + (ROOT / "docs/sdi.md").read_text()))
+    assert {name for name in manual if name.startswith(("gpufs_", "AmdDx"))} == declared - {
         "silk_amdgpu_aql_dispatch_packet_build"
     }
 

@@ -83,7 +83,7 @@ impl Failure {
     }
 }
 
-fn status_of(kind: ErrorKind) -> Status {
+pub fn status_of(kind: ErrorKind) -> Status {
     match kind {
         ErrorKind::InvalidInput => Status::Invalid,
         ErrorKind::NotFound => Status::NotFound,

@@ -11,4 +11,5 @@ mod frames;
 mod kernel;
 mod marker;
 mod queue;
+mod sdi;
 mod silk;

@@ -1,0 +1,150 @@
+//! A command that the layer carries out, in its place in the driver's queue.
+//!
+//! It is a barrier, which says that its turn has come, and then another on a user event. A thread waits for the one,
+//! does the work and opens the other. So neither `clFinish` nor a later command gets ahead of the work, as they can of
+//! an event's callback.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::abi::*;
+use crate::buffer::Buffer;
+use crate::driver::{self, Owned, Queue};
+use crate::event::{self, Record};
+use crate::lane::{self, ALIVE, Job, Lane, Tools, Trouble};
+
+pub struct Command {
+    /// For messages.
+    pub function: &'static str,
+    pub queue: Queue,
+    pub buffer: Arc<Buffer>,
+    pub record: Arc<Record>,
+    pub work: Work,
+}
+
+pub enum Work {
+    /// Waits for the marker, and then brings a copy up to date.
+    Wait(u32),
+    /// Sends these parts of a copy to the surface, and then perhaps writes the marker.
+    Send(Vec<Range<usize>>, Option<u32>),
+}
+
+impl Command {
+    /// Returns the event of its end.
+    pub fn enqueue(self, waits: &[Handle]) -> Result<Owned> {
+        let (queue, lane) = (self.queue, Lane::of(self.queue.handle));
+        let _enqueuing = lane.enqueuing.lock();
+        if let mut trouble = lane.trouble.lock()
+            && trouble.is_known
+        {
+            *trouble = Trouble::default();
+        }
+        let (held, gate) = (Owned::retained_buffer(self.buffer.handle)?, Owned::user_event(queue.context)?);
+        let start = idle(&queue, waits)?;
+        let end = idle(&queue, &[gate.handle, start.handle])?;
+        driver::flush(queue.handle);
+
+        let earlier: Vec<_> = waits.iter().filter_map(|&event| event::find(event)).collect();
+        let (gate, own_lane) = (Gate(gate), lane.clone());
+        let job: Job = Box::new(move |tools| {
+            let is_due = start.wait().is_ok() && earlier.iter().all(|record| record.failure.get().is_none());
+            let result =
+                if is_due { self.run(&own_lane, tools) } else { Err(EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST) };
+            if let Err(code) = result {
+                self.record.failure.get_or_init(|| code);
+                let mut trouble = own_lane.trouble.lock();
+                trouble.has_failed = true;
+                trouble.is_stale |= matches!(self.work, Work::Wait(_));
+            }
+            let _alive = ALIVE.read();
+            // In this order, the program's release after `clFinish` is the buffer's last.
+            drop((self, held, earlier, start, gate));
+        });
+        if queue.in_order { lane.push(job) } else { lane::spawn(job) }?;
+        Ok(end)
+    }
+
+    fn run(&self, lane: &Lane, tools: &mut Tools) -> Result {
+        let surface = &self.buffer.surface;
+        match &self.work {
+            Work::Wait(value) => {
+                surface.wait(*value).map_err(|error| self.failure(error))?;
+                if self.buffer.is_copy { self.fetch(tools) } else { Ok(()) }
+            }
+            Work::Send(..) if self.queue.in_order && lane.trouble.lock().is_stale => {
+                Err(EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST)
+            }
+            Work::Send(ranges, value) => {
+                ranges.iter().try_for_each(|range| self.send(range, tools))?;
+                value.map_or(Ok(()), |value| surface.signal(value).map_err(|error| self.failure(error)))
+            }
+        }
+    }
+
+    fn fetch(&self, tools: &mut Tools) -> Result {
+        let Buffer { handle, size, ref surface, .. } = *self.buffer;
+        let source = match surface.memory() {
+            Some(memory) => memory.as_ptr(),
+            None => {
+                tools.staging.resize(size, 0);
+                surface.read(0, &mut tools.staging).map_err(|error| self.failure(error))?;
+                tools.staging.as_mut_ptr()
+            }
+        };
+        let _alive = ALIVE.read();
+        // SAFETY: it has `size` bytes, and the call blocks.
+        let (queue, source) = (tools.queue(&self.queue)?, unsafe { Pointer::to(source) });
+        check(driver::write_buffer(queue, handle, TRUE, 0, size, source, 0, Pointer::NULL, None))?;
+        // A blocking write is over once the source is free.
+        check(driver::finish(queue))
+    }
+
+    fn send(&self, range: &Range<usize>, tools: &mut Tools) -> Result {
+        let Buffer { handle, size, ref surface, .. } = *self.buffer;
+        let (offset, len) = (range.start, range.end.min(size).saturating_sub(range.start));
+        if len == 0 {
+            return Ok(());
+        }
+        let target = surface.memory().map(|memory| memory.as_ptr().wrapping_add(offset)).unwrap_or_else(|| {
+            tools.staging.resize(len, 0);
+            tools.staging.as_mut_ptr()
+        });
+        let alive = ALIVE.read();
+        // SAFETY: it has `len` bytes, and the call blocks.
+        let (queue, target) = (tools.queue(&self.queue)?, unsafe { Pointer::to(target) });
+        check(driver::read_buffer(queue, handle, TRUE, offset, len, target, 0, Pointer::NULL, None))?;
+        drop(alive);
+        match surface.memory() {
+            Some(_) => Ok(()),
+            None => surface.write(offset, &tools.staging).map_err(|error| self.failure(error)),
+        }
+    }
+
+    fn failure(&self, error: gpufs_directgma::Error) -> Code {
+        refusal(self.function, OUT_OF_RESOURCES, error)
+    }
+}
+
+/// A user event, which completes when dropped: so a queue goes on even if no thread could be started.
+struct Gate(Owned);
+
+impl Drop for Gate {
+    fn drop(&mut self) {
+        driver::set_user_event_status(self.0.handle, COMPLETE);
+    }
+}
+
+/// A command that does nothing. In an in-order queue, later ones wait for it.
+pub fn idle(queue: &Queue, waits: &[Handle]) -> Result<Owned> {
+    // SAFETY: the driver reads that many during the call.
+    let list = if waits.is_empty() { Pointer::NULL } else { unsafe { Pointer::to(waits.as_ptr()) } };
+    let count = waits.len() as u32;
+    if queue.in_order {
+        return Owned::event(|event| driver::barrier_with_wait_list(queue.handle, count, list, event));
+    }
+    // A marker would wait for all earlier commands: if it has no list, and on PoCL always.
+    let scrap = Owned::buffer(queue.context, MEM_READ_WRITE, 1, Pointer::NULL)?;
+    // SAFETY: it is one byte, and lasts for ever.
+    let zero = unsafe { Pointer::to(&0u8) };
+    Owned::event(|event| driver::fill_buffer(queue.handle, scrap.handle, zero, 1, 0, 1, count, list, event))
+}

@@ -1,0 +1,40 @@
+//! Whether a device works on the memory of `CL_MEM_USE_HOST_PTR` itself. It may keep a copy, and no query tells.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::SeqCst;
+
+use gpufs_directgma::PAGE;
+use parking_lot::Mutex;
+
+use crate::abi::{Handle, MEM_READ_WRITE, MEM_USE_HOST_PTR, Pointer, Result, check};
+use crate::driver::{self, Owned};
+
+#[repr(C, align(4096))]
+struct Page([AtomicU32; PAGE / 4]);
+
+pub fn uses_host_memory(context: Handle, device: Handle) -> bool {
+    static KNOWN: Mutex<BTreeMap<Handle, bool>> = Mutex::new(BTreeMap::new());
+    *KNOWN.lock().entry(device).or_insert_with(|| try_it(context, device).unwrap_or(false))
+}
+
+/// Has the device copy one word of the page to the next, twice, with no map, read or write.
+fn try_it(context: Handle, device: Handle) -> Result<bool> {
+    // Leaked, since a driver may let go of it later than of the buffer's last reference.
+    let Page(words) = Box::leak(Box::new(Page([const { AtomicU32::new(0) }; _])));
+    // SAFETY: it is a page, and lasts for ever.
+    let host = unsafe { Pointer::to(words.as_mut_ptr()) };
+    let shared = Owned::buffer(context, MEM_READ_WRITE | MEM_USE_HOST_PTR, PAGE, host)?;
+    let own = Owned::buffer(context, MEM_READ_WRITE, 4, Pointer::NULL)?;
+    let queue = Owned::queue(context, device)?;
+    for value in [0x1234_5678, 0x9abc_def0] {
+        words[0].store(value, SeqCst);
+        check(driver::copy_buffer(queue.handle, shared.handle, own.handle, 0, 0, 4, 0, Pointer::NULL, None))?;
+        check(driver::copy_buffer(queue.handle, own.handle, shared.handle, 0, 4, 4, 0, Pointer::NULL, None))?;
+        check(driver::finish(queue.handle))?;
+        if words[1].load(SeqCst) != value {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
