@@ -5,8 +5,10 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 packages=(
-    diod ffmpeg fuse3 g++ gcc glslang-tools glslc libc6-dev libhsa-runtime-dev libllvm15 libvulkan1 mandoc mesa-vulkan-drivers
-    pkg-config python3-venv shellcheck spirv-tools strace vulkan-validationlayers
+    diod ffmpeg fuse3 g++ gcc glslang-tools glslc libc6-dev libegl-dev libegl-mesa0 libepoxy-dev libgl-dev
+    libgl1-mesa-dri libgles-dev libglew-dev libglfw3-dev libglx-mesa0 libhsa-runtime-dev libllvm15 libvulkan1 mandoc
+    mesa-vulkan-drivers ocl-icd-opencl-dev pkg-config pocl-opencl-icd python3-venv shellcheck spirv-tools strace
+    vulkan-validationlayers xvfb
 )
 
 step() {

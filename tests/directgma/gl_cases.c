@@ -1,0 +1,179 @@
+/* How the GL shim behaves. Each case holds with and without copies. */
+
+#include <gl.h>
+#include <pthread.h>
+
+#include "cases.h"
+
+#define OWN GL_BUS_ADDRESSABLE_MEMORY_AMD
+#define EXTERNAL GL_EXTERNAL_PHYSICAL_MEMORY_AMD
+#define GIVES(call, error) CHECK(((call), glGetError() == (error)) && glGetError() == GL_NO_ERROR)
+#define OK(call) GIVES(call, GL_NO_ERROR)
+
+static GLuint own, external, plain;
+static uint64_t surface, marker;
+static gpufs_buffer *view;
+
+static int has(GLenum target, const void *expected) {
+    static char got[BYTES];
+    OK(glGetBufferSubData(target, 0, BYTES, got));
+    return memcmp(got, expected, BYTES) == 0;
+}
+
+static GLuint import(void) {
+    GLuint name;
+    glGenBuffers(1, &name);
+    glBindBuffer(EXTERNAL, name);
+    OK(glBufferBusAddressAMD(EXTERNAL, BYTES, surface, marker));
+    return name;
+}
+
+CASE(only_a_copy_needs_a_marker) {
+    CHECK(gpufs_buffer_write(view, 0, paint(2), BYTES) == GPUFS_OK);
+    CHECK(has(OWN, paint(2)) == is_direct());
+    OK(glWaitMarkerAMD(own, 0));
+    CHECK(has(OWN, paint(2)));
+    OK(glBufferSubData(EXTERNAL, 0, BYTES, paint(3)));
+    glFinish();
+    CHECK(holds(view, 0, paint(3), BYTES) == is_direct());
+    OK(glWriteMarkerAMD(external, 0xfffffff0u, 0));
+    CHECK(holds(view, 0, paint(3), BYTES) && get_marker(view) == 0xfffffff0u);
+}
+
+CASE(each_error) {
+    uint64_t out = 0;
+    GIVES(glWaitMarkerAMD(external, 0), GL_INVALID_OPERATION);
+    GIVES(glWaitMarkerAMD(plain, 0), GL_INVALID_OPERATION);
+    GIVES(glWriteMarkerAMD(own, 1, 0), GL_INVALID_OPERATION);
+    GIVES(glWriteMarkerAMD(external, 1, 8), GL_INVALID_VALUE);
+    GIVES(glMakeBuffersResidentAMD(1, &external, &out, &out), GL_INVALID_OPERATION);
+    GIVES(glMakeBuffersResidentAMD(-1, &own, &out, &out), GL_INVALID_VALUE);
+    GIVES(glMakeBuffersResidentAMD(1, &own, NULL, &out), GL_INVALID_VALUE);
+    GIVES(glBufferBusAddressAMD(OWN, BYTES, surface, marker), GL_INVALID_ENUM);
+    GIVES(glBufferBusAddressAMD(EXTERNAL, 0, surface, marker), GL_INVALID_VALUE);
+    GIVES(glBufferBusAddressAMD(EXTERNAL, BYTES, surface, marker + 8), GL_INVALID_VALUE);
+    GIVES(glBufferBusAddressAMD(EXTERNAL, BYTES, 0x1000, 0x2000), GL_INVALID_VALUE);
+    GIVES(glBufferBusAddressAMD(EXTERNAL, 2 * BYTES, surface, marker), GL_INVALID_VALUE);
+    GIVES(glBufferData(EXTERNAL, BYTES, NULL, GL_STREAM_DRAW), GL_INVALID_OPERATION);
+    GIVES(glBufferData(OWN, -1, NULL, GL_STREAM_DRAW), GL_INVALID_VALUE);
+    GIVES(glBufferData(OWN, (GLsizeiptr)1 << 60, NULL, GL_STREAM_DRAW), GL_OUT_OF_MEMORY);
+    GIVES(glBindBuffer(OWN, 4711), GL_INVALID_OPERATION);
+    glBindBuffer(OWN, 0);
+    GIVES(glBufferData(OWN, BYTES, NULL, GL_STREAM_DRAW), GL_INVALID_OPERATION);
+    /* None of that changed anything. */
+    CHECK(out == 0 && get_marker(view) == 0);
+    OK(glWriteMarkerAMD(external, 1, 0));
+    OK(glWaitMarkerAMD(own, 1));
+}
+
+CASE(the_programs_own_error_and_bindings_stay) {
+    GLint bound;
+    glEnable(0);
+    glBindBuffer(OWN, own);
+    glWriteMarkerAMD(external, 1, 0);
+    GIVES(glWaitMarkerAMD(own, 1), GL_INVALID_ENUM);
+    glGetIntegerv(GL_ARRAY_BUFFER_BINDING, &bound);
+    CHECK((GLuint)bound == plain && get_marker(view) == 1);
+}
+
+CASE(buffer_functions_take_the_new_targets) {
+    GLint size;
+    OK(glGetBufferParameteriv(OWN, GL_BUFFER_SIZE, &size));
+    CHECK(size == BYTES);
+    OK(glCopyBufferSubData(GL_ARRAY_BUFFER, EXTERNAL, 0, 0, BYTES));
+    OK(glWriteMarkerAMD(external, 1, 0));
+    CHECK(holds(view, 0, paint(1), BYTES));
+    memcpy(glMapBufferRange(EXTERNAL, 0, BYTES, GL_MAP_WRITE_BIT), paint(2), BYTES);
+    CHECK(glUnmapBuffer(EXTERNAL));
+    OK(glWriteMarkerAMD(external, 2, 0));
+    OK(glWaitMarkerAMD(own, 2));
+    OK(glCopyBufferSubData(OWN, GL_ARRAY_BUFFER, 0, 0, BYTES));
+    CHECK(has(GL_ARRAY_BUFFER, paint(2)));
+}
+
+CASE(what_the_receiver_writes_survives_a_wait) {
+    OK(glBufferSubData(OWN, 0, BYTES, paint(2)));
+    OK(glWaitMarkerAMD(own, 0));
+    CHECK(has(OWN, paint(2)));
+    OK(glBufferData(OWN, BYTES, paint(3), GL_STATIC_DRAW));
+    OK(glWaitMarkerAMD(own, 0));
+    CHECK(has(OWN, paint(3)) && !window(BYTES, surface, marker));
+}
+
+CASE(orphaning_keeps_the_surface_and_resizing_does_not) {
+    glBindBuffer(GL_PIXEL_UNPACK_BUFFER, own);
+    OK(glBufferData(GL_PIXEL_UNPACK_BUFFER, BYTES, NULL, GL_STREAM_DRAW));
+    OK(glBufferData(GL_PIXEL_UNPACK_BUFFER, BYTES, paint(2), GL_STREAM_DRAW));
+    glFinish();
+    CHECK(holds(view, 0, paint(2), BYTES));
+    OK(glBufferData(GL_PIXEL_UNPACK_BUFFER, 16, NULL, GL_STREAM_DRAW));
+    GIVES(glWaitMarkerAMD(own, 0), GL_INVALID_OPERATION);
+    CHECK(!window(BYTES, surface, marker));
+}
+
+CASE(a_deleted_buffer_leaves_the_bus_and_harms_nothing) {
+    EGLContext first = eglGetCurrentContext(), second = new_context(first);
+    glBindBuffer(GL_COPY_WRITE_BUFFER, own);
+    CHECK(eglMakeCurrent(display, EGL_NO_SURFACE, EGL_NO_SURFACE, first));
+    OK(glDeleteBuffers(1, &own));
+    CHECK(!window(BYTES, surface, marker));
+    GIVES(glWriteMarkerAMD(external, 1, 0), GL_INVALID_OPERATION);
+    /* There it is still bound. */
+    CHECK(eglMakeCurrent(display, EGL_NO_SURFACE, EGL_NO_SURFACE, second));
+    OK(glBufferSubData(GL_COPY_WRITE_BUFFER, 0, BYTES, paint(2)));
+}
+
+CASE(buffers_belong_to_their_share_group) {
+    EGLContext first = eglGetCurrentContext();
+    new_context(EGL_NO_CONTEXT);
+    GIVES(glWaitMarkerAMD(own, 0), GL_INVALID_OPERATION);
+    EGLContext sharer = new_context(first);
+    CHECK(eglDestroyContext(display, first));
+    OK(glWaitMarkerAMD(own, 0));
+    CHECK(eglMakeCurrent(display, EGL_NO_SURFACE, EGL_NO_SURFACE, EGL_NO_CONTEXT) && window(BYTES, surface, marker));
+    CHECK(eglDestroyContext(display, sharer) && !window(BYTES, surface, marker));
+}
+
+static void *send_frame(void *unused) {
+    CHECK(eglBindAPI(EGL_OPENGL_API));
+    new_context(EGL_NO_CONTEXT);
+    GLuint name = import();
+    OK(glBufferSubData(EXTERNAL, 0, BYTES, paint(2)));
+    OK(glWriteMarkerAMD(name, 1, 0));
+    return unused;
+}
+
+CASE(two_threads_and_two_contexts) {
+    pthread_t sender;
+    CHECK(pthread_create(&sender, NULL, send_frame, NULL) == 0);
+    OK(glWaitMarkerAMD(own, 1));
+    CHECK(pthread_join(sender, NULL) == 0 && has(OWN, paint(2)));
+}
+
+CASE(every_way_of_looking_up_agrees) {
+    void *library = dlopen("libOpenGL.so.0", RTLD_LAZY), *libc = dlopen("libc.so.6", RTLD_LAZY);
+    CHECK(dlsym(library, "glBindBuffer") == (void *)glBindBuffer && !dlerror());
+    CHECK((void *)eglGetProcAddress("glBindBuffer") == (void *)glBindBuffer);
+    CHECK(dlsym(library, "glWaitMarkerAMD") == (void *)glWaitMarkerAMD);
+    CHECK((void *)eglGetProcAddress("glWaitMarker") == (void *)glWaitMarkerAMD);
+    CHECK(!dlsym(libc, "glBindBuffer") && dlerror() && !dlsym(libc, "glWaitMarkerAMD"));
+    /* The next after this program is the shim. After the shim, it would be the system's. */
+    CHECK(dlsym(RTLD_NEXT, "glBindBuffer") == (void *)glBindBuffer);
+}
+
+int main(int argc, char **argv) {
+    CHECK(argc == 2);
+    start_gl();
+    glGenBuffers(1, &plain);
+    glBindBuffer(GL_ARRAY_BUFFER, plain);
+    glBufferData(GL_ARRAY_BUFFER, BYTES, paint(1), GL_STATIC_DRAW);
+    if (strcmp(argv[1], "--unused") == 0)
+        return !has(GL_ARRAY_BUFFER, paint(1));
+    glGenBuffers(1, &own);
+    glBindBuffer(OWN, own);
+    glBufferData(OWN, BYTES, NULL, GL_DYNAMIC_DRAW);
+    OK(glMakeBuffersResidentAMD(1, &own, &surface, &marker));
+    external = import();
+    CHECK(view = window(BYTES, surface, marker));
+    return run_case(argv[1]);
+}
