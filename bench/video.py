@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """4K UYVY to RGBA through three processes: a camera, `gpufs stream` and a reader that checks each frame.
 
-It exits with 1 unless the chain holds the rate with no frame lost. Beside it, ffmpeg converts the same between pipes.
+It exits with 1 unless the chain holds the rate with no frame lost, with the example's shader. Beside that, it runs the
+kernel suite's plainer shader, and ffmpeg between pipes.
 """
 
 import argparse
@@ -15,15 +16,19 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 FRAME_BYTES = 3840 * 2160 * 2
+EXAMPLE = [f"{HERE.parent}/examples/video/uyvy_to_rgba.comp"]
+# Its workgroups are 16 by 16, and make two pixels in each invocation.
+SUITE = [f"{HERE}/kernels/uyvy_to_rgba.comp", "-g120,135"]
 
 
-def chain(gpufs: Path, peer: Path, env: dict[str, str], frames: int, rate: int) -> tuple[float, bool]:
+def chain(
+    gpufs: Path, peer: Path, env: dict[str, str], shader: list[str], frames: int, rate: int
+) -> tuple[float, bool]:
     """Frames a second, and whether all came intact."""
-    # The kernel makes two pixels in each invocation of 16 by 16.
-    flags = ["-iring:camera", "-oring:rgba", "--out-format=rgba", "-g120,135", "--quiet"]
+    flags = ["-iring:camera", "-oring:rgba", "--out-format=rgba", "--quiet"]
     stages = [
         subprocess.Popen([peer, "capture", "camera", str(frames), str(rate)], env=env),
-        subprocess.Popen([gpufs, "stream", HERE / "kernels/uyvy_to_rgba.comp", *flags], env=env),
+        subprocess.Popen([gpufs, "stream", *shader, *flags], env=env),
     ]
     try:
         said = subprocess.check_output([peer, "check", "rgba"], env=env, timeout=60 + frames)
@@ -32,9 +37,9 @@ def chain(gpufs: Path, peer: Path, env: dict[str, str], frames: int, rate: int) 
             stage.kill()
             stage.wait()
     got, damaged, seconds, mean, worst = map(float, said.split())
-    label = f"paced at {rate}" if rate else "flat out"
+    label = ("example, " if shader == EXAMPLE else "suite, ") + (f"at {rate}" if rate else "flat out")
     print(
-        f"{label:16}{got / seconds:6.1f} frames a second, {frames - got:.0f} lost, "
+        f"{label:20}{got / seconds:6.1f} frames a second, {frames - got:.0f} lost, "
         f"{damaged:.0f} damaged, latency {mean:.1f} ms, at most {worst:.1f}"
     )
     return got / seconds, (got, damaged) == (frames, 0)
@@ -59,8 +64,7 @@ def main() -> None:
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
     with tempfile.TemporaryDirectory() as folder:
         peer, env = Path(folder, "video_peer"), {**os.environ, "GPUFS": f"{folder}/gpufs.sock"}
-        Path(folder, "libgpufs.so.0").symlink_to(gpufs.with_name("libgpufs.so"))
-        libraries = [f"-L{gpufs.parent}", "-lgpufs", f"-Wl,-rpath,{folder}:{gpufs.parent}"]
+        libraries = [f"-L{gpufs.parent}", "-lgpufs", f"-Wl,-rpath,{gpufs.parent}"]
         build = [*shlex.split(os.environ.get("CC", "cc")), "-O3", f"-I{HERE.parent}/include", f"{HERE}/video_peer.c"]
         subprocess.run([*build, "-o", peer, *libraries], check=True)
         serve = [gpufs, "serve", "--device", args.device, "--listen", env["GPUFS"]]
@@ -68,13 +72,14 @@ def main() -> None:
             try:
                 if not any(b"listening on" in line for line in server.stderr or []):
                     raise SystemExit(f"`{gpufs} serve` failed; run it by hand to see why")
-                held, is_whole = chain(gpufs, peer, env, args.rate * args.seconds, args.rate)
-                best, is_sound = chain(gpufs, peer, env, args.rate * args.seconds // 2, 0)
+                held, is_whole = chain(gpufs, peer, env, EXAMPLE, args.rate * args.seconds, args.rate)
+                best, is_sound = chain(gpufs, peer, env, EXAMPLE, args.rate * args.seconds // 2, 0)
+                chain(gpufs, peer, env, SUITE, args.rate * args.seconds // 2, 0)
             finally:
                 server.terminate()
     if shutil.which("ffmpeg"):
         theirs = ffmpeg_rate(60)
-        print(f"{'ffmpeg and pipes':16}{theirs:6.1f} frames a second; flat out is {best / theirs:.1f} times that")
+        print(f"{'ffmpeg and pipes':20}{theirs:6.1f} frames a second; the example is {best / theirs:.1f} times that")
     if not (is_whole and is_sound and held >= 0.99 * args.rate):
         raise SystemExit(f"the chain does not hold {args.rate} frames a second")
 

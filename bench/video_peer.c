@@ -10,6 +10,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
 
 enum { WIDTH = 3840, HEIGHT = 2160, SECOND = 1000000000, SLOTS = 8 };
 
@@ -30,6 +33,17 @@ static uint64_t now(void) {
 /* Each row is one grey, which moves with the frame. */
 static int luma(uint64_t number, int y) { return 16 + (number + y) % 220; }
 
+/* Every byte is written by the processor, where a capture card would use DMA, and like DMA past the caches. */
+static void fill(uint32_t *row, uint32_t pair) {
+#ifdef __SSE2__
+    for (int x = 0; x < WIDTH / 2; x += 4)
+        _mm_stream_si128((__m128i *)(row + x), _mm_set1_epi32(pair));
+#else
+    for (int x = 0; x < WIDTH / 2; x++)
+        row[x] = pair;
+#endif
+}
+
 static void capture(const gpufs_device *device, const char *name, uint64_t frames, uint64_t rate) {
     const gpufs_frame_format format = {"uyvy422", WIDTH * HEIGHT * 2, WIDTH, HEIGHT, 0, {rate, 1}, SLOTS};
     const gpufs_buffer *slots;
@@ -44,12 +58,9 @@ static void capture(const gpufs_device *device, const char *name, uint64_t frame
         if (status == GPUFS_ERROR_TIMED_OUT)
             continue;
         check(status);
-        /* Every byte is written, by the processor, where a capture card would use DMA. */
-        for (int y = 0; y < HEIGHT; y++) {
-            uint32_t *row = (uint32_t *)frame.data + y * (WIDTH / 2), pair = 0x00800080 | luma(number, y) * 0x01000100u;
-            for (int x = 0; x < WIDTH / 2; x++)
-                row[x] = pair;
-        }
+        for (int y = 0; y < HEIGHT; y++)
+            fill((uint32_t *)frame.data + y * (WIDTH / 2), 0x00800080 | luma(number, y) * 0x01000100u);
+        __sync_synchronize();
         frame.number = number;
         /* From when it was due, so that a camera that runs late hides nothing. */
         frame.captured_ns = rate ? due : frame.captured_ns;

@@ -137,6 +137,18 @@ def test_ctrl_c_at_the_source_ends_the_chain_in_order(served):
     assert "31 frames" in finish(middle)[1] and finish(last)[0] == negative(frames)
 
 
+def test_ctrl_c_at_every_stage_of_a_busy_chain_leaves_whole_frames(served):
+    first = start(served, *GREY, "-i/dev/zero", "-oring:a")
+    middle, last = start(served, NEGATIVE, "-iring:a", "-oring:b"), start(served, "-iring:b")
+    take(last, 128)
+    # So that all have it before any goes on, as from a terminal.
+    for number, stage in itertools.product([signal.SIGSTOP, signal.SIGINT, signal.SIGCONT], [first, middle, last]):
+        stage.send_signal(number)
+    output, said = finish(last, status=130)
+    assert output == b"\xff" * len(output) and f" {1 + len(output) / 128:.0f} frames" in said and len(output) % 128 == 0
+    assert all("interrupted" in finish(stage, status=130)[1] for stage in [first, middle])
+
+
 def test_a_ring_has_one_writer_and_one_reader(served):
     chain(served)
     assert "ring b: the ring has another reader" in stream(served, "-iring:b", status=1)[1]
@@ -251,10 +263,8 @@ def test_a_plain_buffer_gives_a_frame_at_each_marker(served):
 def programs(binary, tmp_path_factory):
     folder, flags = tmp_path_factory.mktemp("video"), ["-std=c99", "-Wall", "-Wextra", "-Werror", f"-I{ROOT}/include"]
     for source in [*ROOT.glob("examples/video/*.c"), ROOT / "tests/c/frames.c"]:
-        libraries = [f"-L{binary.parent}", "-lgpufs", f"-Wl,-rpath,{folder}"]
+        libraries = [f"-L{binary.parent}", "-lgpufs", f"-Wl,-rpath,{binary.parent}"]
         subprocess.run(["cc", *flags, source, "-o", folder / source.stem, *libraries], check=True)
-    for name in ["libgpufs.so", "libgpufs.so.0"]:
-        (folder / name).symlink_to(binary.parent / "libgpufs.so")
     return folder
 
 

@@ -80,6 +80,34 @@ def test_formats_convert_as_ffmpeg_has_them(gpufs, clips, name):
     assert distance(convert(other, name), clips(name), name) <= (2.5 if "411" in name else 2)
 
 
+def test_ffplay_plays_it(gpufs):
+    source = "ffmpeg -v error -f lavfi -i testsrc=s=64x48:r=50 -frames:v 5 -pix_fmt yuv420p -f yuv4mpegpipe -"
+    command = ["bash", "-o", "pipefail", "-c", f'{source} | "$0" stream "$1" | ffplay -autoexit -vf showinfo -']
+    env = {**gpufs.env, "SDL_VIDEODRIVER": "dummy", "SDL_AUDIODRIVER": "dummy"}
+    done = subprocess.run([*command, gpufs.binary, WAVES], env=env, input=b"", capture_output=True, timeout=PATIENCE)
+    assert done.returncode == 0 and b"fmt:yuv420p sar:1/1 s:64x48" in done.stderr, done.stderr
+
+
+@pytest.mark.parametrize("folder", ["examples/video", "bench/kernels"])
+def test_uyvy_to_rgba(gpufs, folder):
+    frames = RANDOM.integers(0, 256, (3 * 50 * 35, 4), "u1")
+    flags = ["--size=70x50", "--format=uyvy422", "--out-format=rgba"]
+    output, _ = stream(gpufs, ROOT / folder / "uyvy_to_rgba.comp", *flags, stdin=frames.tobytes())
+    y, u, v = (frames[:, 1::2] - 16.0) * 255 / 219, frames[:, :1] - 128.0, frames[:, 2:3] - 128.0
+    rgba = np.stack([y + 1.792741 * v, y - 0.213249 * u - 0.532909 * v, y + 2.112402 * u, 0 * y + 255], -1)
+    assert abs(np.frombuffer(output, "u1") - rgba.clip(0, 255).ravel()).max() < 0.501
+
+
+@pytest.mark.parametrize("name", ["yuv420p", "yuv410p", "yuyv422", "rgb24", "nv12", "ya8"])
+def test_sizes_that_are_no_multiple_of_anything_survive_conversion(gpufs, name):
+    # Greys, so that chroma is the same everywhere.
+    grey = RANDOM.integers(0, 256, (2, 7, 13), "u1").tobytes()
+    frames, _ = stream(gpufs, "--size=13x7", "--format=gray", "--out-format", name, stdin=grey)
+    raw = ["-f", "rawvideo", "-pix_fmt"]
+    assert distance(ffmpeg(*raw, name, "-s", "13x7", "-i", "-", *EXACT, *raw, "gray", "-", stdin=frames), grey) <= 1
+    assert distance(stream(gpufs, "--size=13x7", "--format", name, "--out-format=gray", stdin=frames)[0], grey) <= 1
+
+
 def test_range_and_matrix(gpufs):
     def rgb(tags, *flags):
         clip = b"YUV4MPEG2 W1 H1 %s\nFRAME\n" % tags + bytes([63, 102, 240])[: 1 if b"mono" in tags else 3]

@@ -1,19 +1,18 @@
 //! Shaders between a frame's bytes and an array of RGBA pixels, written in WGSL for just that frame.
 //!
-//! Chroma is repeated on the way in, and averaged on the way out.
+//! An invocation takes a *run* of pixels that is whole words in every plane, so each sample's place in its word is a
+//! constant. Chroma is repeated on the way in, and averaged on the way out.
 
 use std::fmt::Write;
 use std::path::Path;
 
 use gpufs_api::{Device, Kernel};
 
-use super::pixels::{Component, Model};
+use super::pixels::{Component, Model, Plane};
 use super::video::Video;
 use crate::run::failure::{Failure, Result};
 
 const LANES: u32 = 64;
-/// Packing goes word by word, in rows of this many, since a GPU limits the workgroups along one axis.
-const WORDS_ACROSS: u32 = 4096;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Matrix {
@@ -35,6 +34,8 @@ pub enum Pixel {
 pub struct Conversion {
     pub kernel: Kernel,
     pub groups: [u32; 3],
+    /// How it has the frame laid out: as the frame is, if its rows hold whole runs and start at words.
+    pub planes: Vec<Plane>,
 }
 
 impl Matrix {
@@ -101,96 +102,145 @@ fn preamble(video: &Video, matrix: Matrix, from: &str, to: &str) -> Result<Strin
     ))
 }
 
-pub fn unpack(device: &Device, video: &Video, pixel: Pixel, matrix: Matrix) -> Result<Conversion> {
-    let (pixels, planes, mut samples) = (&video.pixels, video.planes(), String::new());
-    for (index, &Component { plane, step, offset, block: [across, down] }) in pixels.components.iter().enumerate() {
-        let ((zero, span), plane) = (levels(video, index), planes[plane]);
-        let at = format!(
-            "{}u + id.y / {down}u * {}u + id.x / {across}u * {step}u",
-            plane.offset + u64::from(offset),
-            plane.stride
-        );
-        _ = writeln!(samples, "let s{index} = (level({at}) - {zero}.0) * (1.0 / {span}.0);");
-    }
-    let colour = match pixels.model {
-        Model::Yuv => "to_rgb(s0, s1, s2)",
-        Model::Rgb => "vec3f(s0, s1, s2)",
-        _ => "vec3f(s0)",
-    };
-    let count = pixels.components.len();
-    let alpha = if count % 2 == 0 { format!("s{}", count - 1) } else { "1.0".into() };
-    let (shift, mask, store) = (pixels.shift, (1 << pixels.depth) - 1, pixel.store());
-    let text = preamble(video, matrix, "u32", pixel.element())?
-        + &format!(
-            "fn level(at: u32) -> f32 {{ return f32((src[at >> 2u] >> ((at & 3u) * 8u + {shift}u)) & {mask}u); }}
-            fn to_rgb(y: f32, u: f32, v: f32) -> vec3f {{
-                let red = 2.0 * (1.0 - LUMA.r) * v;
-                let blue = 2.0 * (1.0 - LUMA.b) * u;
-                return y + vec3f(red, (LUMA.r * red + LUMA.b * blue) * (-1.0 / LUMA.g), blue);
-            }}
-            @compute @workgroup_size({LANES}) fn main(@builtin(global_invocation_id) id: vec3u) {{
-                if id.x >= WIDTH {{ return; }}
-                {samples}
-                let c = saturate(vec4f({colour}, {alpha}));
-                let i = id.y * WIDTH + id.x;
-                {store}
-            }}"
-        );
-    Ok(Conversion { kernel: compile(device, text)?, groups: [video.size[0].div_ceil(LANES), video.size[1], 1] })
+/// A frame's rows, cut into runs.
+struct Runs {
+    pixels: u32,
+    /// In a row. The last may reach past its end.
+    count: u32,
+    /// Of one run, in each plane.
+    words: Vec<u32>,
+    planes: Vec<Plane>,
 }
 
-/// Each invocation makes one word, so that no two write the same.
+impl Runs {
+    fn of(video: &Video) -> Self {
+        let row = |pixels| video.pixels.planes([pixels, 1], 0).into_iter().map(|plane| plane.row_bytes as u32);
+        let is_whole = |&pixels: &u32| {
+            let shares_none = video.pixels.components.iter().all(|component| pixels % component.block[0] == 0);
+            shares_none && row(pixels).all(|bytes| bytes % 4 == 0)
+        };
+        let pixels = [1, 2, 4, 8].into_iter().find(is_whole).unwrap_or(16);
+        let (count, words) = (video.size[0].div_ceil(pixels), Vec::from_iter(row(pixels).map(|bytes| bytes / 4)));
+        let mut planes = video.planes();
+        let suits =
+            |(plane, words): (&Plane, &u32)| plane.stride % 4 == 0 && plane.stride >= (4 * count * words).into();
+        if !planes.iter().zip(&words).all(suits) {
+            planes.iter_mut().zip(&words).fold(0, |offset, (plane, words)| {
+                (plane.offset, plane.stride) = (offset, (4 * count * words).into());
+                plane.end()
+            });
+        }
+        Self { pixels, count, words, planes }
+    }
+
+    /// The index of the first word of the invocation's run, in that row of a plane.
+    fn start(&self, plane: usize, row: &str) -> String {
+        let Plane { offset, stride, .. } = self.planes[plane];
+        format!("{}u + ({row}) * {}u + id.x * {}u", offset / 4, stride / 4, self.words[plane])
+    }
+
+    /// `rows` is the invocations down the frame.
+    fn conversion(self, device: &Device, declarations: String, body: &str, rows: u32) -> Result<Conversion> {
+        let Self { pixels, count, planes, .. } = self;
+        let main = format!(
+            "@compute @workgroup_size({LANES}) fn main(@builtin(global_invocation_id) id: vec3u) {{
+                if id.x >= {count}u {{ return; }}
+                let x = id.x * {pixels}u;
+                {body}
+            }}"
+        );
+        Ok(Conversion {
+            kernel: compile(device, declarations + &main)?,
+            groups: [count.div_ceil(LANES), rows, 1],
+            planes,
+        })
+    }
+}
+
+/// Which word of a run holds a component's sample, and from which bit.
+fn place(video: &Video, component: &Component, sample: u32) -> (u32, u32) {
+    let byte = component.offset + sample * component.step;
+    (byte / 4, byte % 4 * 8 + video.pixels.shift)
+}
+
+pub fn unpack(device: &Device, video: &Video, pixel: Pixel, matrix: Matrix) -> Result<Conversion> {
+    let declarations = preamble(video, matrix, "u32", pixel.element())?
+        + "fn to_rgb(y: f32, u: f32, v: f32) -> vec3f {
+            let red = 2.0 * (1.0 - LUMA.r) * v;
+            let blue = 2.0 * (1.0 - LUMA.b) * u;
+            return y + vec3f(red, (LUMA.r * red + LUMA.b * blue) * (-1.0 / LUMA.g), blue);
+        }\n";
+    let (runs, components, mut body) = (Runs::of(video), &video.pixels.components, String::new());
+    for (index, component) in components.iter().enumerate() {
+        let (start, (zero, span)) =
+            (runs.start(component.plane, &format!("id.y / {}u", component.block[1])), levels(video, index));
+        for sample in 0..runs.pixels / component.block[0] {
+            let ((word, bit), mask) = (place(video, component, sample), (1 << video.pixels.depth) - 1);
+            let level = format!("f32(i32((src[{start} + {word}u] >> {bit}u) & {mask}u))");
+            _ = writeln!(body, "let s{index}_{sample} = ({level} - {zero}.0) * (1.0 / {span}.0);");
+        }
+    }
+    for at in 0..runs.pixels {
+        let samples =
+            components.iter().enumerate().map(|(index, component)| format!("s{index}_{}", at / component.block[0]));
+        let mut samples = Vec::from_iter(samples);
+        let alpha = if samples.len() % 2 == 0 { samples.remove(samples.len() - 1) } else { "1.0".into() };
+        let function = if video.pixels.model == Model::Yuv { "to_rgb" } else { "vec3f" };
+        let guard =
+            if video.size[0].is_multiple_of(runs.pixels) { String::new() } else { format!("if x + {at}u < WIDTH") };
+        let (colour, store) = (format!("saturate(vec4f({function}({}), {alpha}))", samples.join(", ")), pixel.store());
+        _ = writeln!(body, "{guard} {{ let i = id.y * WIDTH + x + {at}u; let c = {colour}; {store} }}");
+    }
+    runs.conversion(device, declarations, &body, video.size[1])
+}
+
+/// An invocation takes a run of each of the rows that share chroma.
 pub fn pack(device: &Device, video: &Video, pixel: Pixel, matrix: Matrix) -> Result<Conversion> {
-    let (pixels, mut cases) = (&video.pixels, String::new());
-    let values: &[_] = match pixels.model {
+    let (runs, components, top) = (Runs::of(video), &video.pixels.components, (1 << video.pixels.depth) - 1);
+    let values: &[_] = match video.pixels.model {
         Model::Yuv => &["y", "(c.b - y) * (0.5 / (1.0 - LUMA.b))", "(c.r - y) * (0.5 / (1.0 - LUMA.r))", "c.a"],
         Model::Rgb => &["c.r", "c.g", "c.b", "c.a"],
         _ => &["y", "c.a"],
     };
-    let (size, shift, top) = (pixels.sample_bytes(), pixels.shift, (1 << pixels.depth) - 1);
-    for (number, plane) in video.planes().into_iter().enumerate() {
-        let (start, stride) = (plane.offset, plane.stride);
-        _ = writeln!(cases, "if at < {}u {{ let row = (at - {start}u) / {stride}u;", plane.end());
-        _ = writeln!(cases, "let column = at - {start}u - row * {stride}u;");
-        for (index, &Component { plane, step, offset, block: [across, down] }) in pixels.components.iter().enumerate() {
-            if plane != number {
-                continue;
-            }
-            let tap = |tap| {
-                format!("colour(column / {step}u * {across}u + {}u, row * {down}u + {}u)", tap % across, tap / across)
-            };
-            let (sum, (zero, span)) = (Vec::from_iter((0..across * down).map(tap)).join(" + "), levels(video, index));
-            _ = writeln!(
-                cases,
-                "if column % {step}u == {offset}u {{
-                    let c = ({sum}) * (1.0 / {}.0);
-                    let y = dot(c.rgb, LUMA);
-                    return u32(clamp({zero}.5 + {span}.0 * ({}), 0.0, {top}.0)) << {shift}u;
-                }}",
-                across * down,
-                values[index]
-            );
-        }
-        // What is left is padding, as in rgb0.
-        _ = writeln!(cases, "return {top}u; }}");
+    let column = if video.size[0].is_multiple_of(runs.pixels) { "x" } else { "min(x, WIDTH - 1u)" };
+    let mut declarations = preamble(video, matrix, pixel.element(), "u32")?;
+    let index = format!("min(y, HEIGHT - 1u) * WIDTH + {column}");
+    _ = writeln!(declarations, "fn colour(x: u32, y: u32) -> vec4f {{ let i = {index}; return {}; }}", pixel.load());
+    for (index, value) in values.iter().enumerate().take(components.len()) {
+        let (zero, span) = levels(video, index);
+        let level = format!("u32(i32(clamp({zero}.5 + {span}.0 * ({value}), 0.0, {top}.0)))");
+        _ = writeln!(declarations, "fn level{index}(c: vec4f) -> u32 {{ let y = dot(c.rgb, LUMA); return {level}; }}");
     }
-    let words = video.frame_bytes().div_ceil(4) as u32;
-    let parts = (0..4).step_by(size as usize).map(|at| format!("(level(4u * word + {at}u) << {}u)", 8 * at));
-    let (load, parts) = (pixel.load(), Vec::from_iter(parts).join(" | "));
-    let text = preamble(video, matrix, pixel.element(), "u32")?
-        + &format!(
-            "fn colour(x: u32, y: u32) -> vec4f {{
-                let i = min(y, HEIGHT - 1u) * WIDTH + min(x, WIDTH - 1u);
-                return {load};
-            }}
-            fn level(at: u32) -> u32 {{ {cases} return 0u; }}
-            @compute @workgroup_size({LANES}) fn main(@builtin(global_invocation_id) id: vec3u) {{
-                let word = id.y * {WORDS_ACROSS}u + id.x;
-                if word < {words}u {{ dst[word] = {parts}; }}
-            }}"
-        );
-    let groups = [words.min(WORDS_ACROSS).div_ceil(LANES), words.div_ceil(WORDS_ACROSS), 1];
-    Ok(Conversion { kernel: compile(device, text)?, groups })
+
+    let (rows, mut body) = (components.iter().map(|component| component.block[1]).max().unwrap_or(1), String::new());
+    for (x, y) in (0..rows).flat_map(|y| (0..runs.pixels).map(move |x| (x, y))) {
+        _ = writeln!(body, "let c{x}_{y} = colour(x + {x}u, id.y * {rows}u + {y}u);");
+    }
+    for (plane, &words) in runs.words.iter().enumerate() {
+        let members = components.iter().enumerate().filter(|(_, component)| component.plane == plane);
+        let down = members.clone().next().map_or(1, |(_, component)| component.block[1]);
+        for row in 0..rows / down {
+            // Bytes that no component has, as in rgb0, stay set.
+            let mut words = vec![(u32::MAX, String::new()); words as usize];
+            for (index, component @ &Component { block: [across, _], .. }) in members.clone() {
+                for sample in 0..runs.pixels / across {
+                    let tap = |tap| format!("c{}_{}", sample * across + tap % across, row * down + tap / across);
+                    let (sum, taps) = (Vec::from_iter((0..across * down).map(tap)).join(" + "), across * down);
+                    let (word, bit) = place(video, component, sample);
+                    let (unused, parts) = &mut words[word as usize];
+                    *unused &= !(((1 << (8 * video.pixels.sample_bytes())) - 1) << (bit - video.pixels.shift));
+                    _ = write!(parts, " | (level{index}(({sum}) * (1.0 / {taps}.0)) << {bit}u)");
+                }
+            }
+            let row = format!("id.y * {}u + {row}u", rows / down);
+            _ = writeln!(body, "if {row} < {}u {{ let start = {};", runs.planes[plane].rows, runs.start(plane, &row));
+            for (at, (unused, parts)) in words.iter().enumerate() {
+                _ = writeln!(body, "dst[start + {at}u] = {unused}u{parts};");
+            }
+            body += "}";
+        }
+    }
+    runs.conversion(device, declarations, &body, video.size[1].div_ceil(rows))
 }
 
 fn compile(device: &Device, text: String) -> Result<Kernel> {

@@ -4,6 +4,7 @@ use gpufs_api::{Batch, Buffer, Device, Frame, Queue, Slice};
 
 use super::args::Stream;
 use super::convert::{self, Conversion, Pixel};
+use super::pixels::Plane;
 use super::program::{Design, Program, pixel_of};
 use super::video::Video;
 use crate::run::failure::{Failure, Result};
@@ -12,19 +13,21 @@ use crate::run::job::show_log;
 /// A ring's slots end at a multiple of this, and so do the buffers here.
 const PAGE: usize = 4096;
 
-/// Any of the steps may be missing. With none but the last, frames are copied.
+/// Any of the steps may be missing. With none, frames are copied.
 pub struct Filter {
     queue: Queue,
     batch: Batch,
-    input: Video,
-    output_bytes: usize,
-    /// Takes the input's rows without their padding.
-    tight: Option<Stage<()>>,
+    input: Vec<Plane>,
+    output: Vec<Plane>,
+    /// Takes the input's rows, if the next step needs them at another stride.
+    rows_in: Option<Stage<Vec<Plane>>>,
     /// Takes the input as pixels.
     unpack: Option<Stage<Conversion>>,
     program: Option<(Program, [u32; 3])>,
     /// Holds the shader's pixels, unless there is no shader.
     pack: Option<Stage<Conversion>>,
+    /// Holds the output's rows, if they are packed at another stride.
+    rows_out: Option<Stage<Vec<Plane>>>,
 }
 
 struct Stage<T> {
@@ -45,9 +48,17 @@ impl<T> Stage<T> {
     fn new(device: &Device, work: T, len: usize) -> Result<Self> {
         Ok(Self { work, buffer: device.buffer(len.next_multiple_of(PAGE))?, len })
     }
+
+    fn area(&self) -> Area<'_> {
+        Area { buffer: &self.buffer, offset: 0, len: self.len }
+    }
 }
 
 impl<'a> Area<'a> {
+    fn of_slot((buffer, frame): (&'a Buffer<u8>, &Frame), planes: &[Plane]) -> Self {
+        Self { buffer, offset: frame.offset, len: planes.last().map_or(0, |last| last.end() as usize) }
+    }
+
     fn part(self, offset: u64, len: u64) -> Result<Slice<'a>> {
         let start = self.offset + offset as usize;
         Ok(self.buffer.slice(start..start + len as usize)?)
@@ -61,6 +72,16 @@ impl<'a> Area<'a> {
     fn in_elements(self, stride: u64) -> Result<Slice<'a>> {
         self.part(0, (self.len as u64).next_multiple_of(stride).min(self.len.next_multiple_of(PAGE) as u64))
     }
+}
+
+fn copy_rows(batch: &mut Batch, (from, old): (Area, &[Plane]), (to, new): (Area, &[Plane])) -> Result<()> {
+    for (old, new) in old.iter().zip(new) {
+        for row in 0..old.rows {
+            let source = from.part(old.offset + row * old.stride, old.row_bytes)?;
+            batch.copy(source, to.part(new.offset + row * new.stride, old.row_bytes)?)?;
+        }
+    }
+    Ok(())
 }
 
 impl Conversion {
@@ -100,38 +121,46 @@ impl Filter {
             };
             program = Some((made, args.groups.unwrap_or(groups)));
         }
-        let takes_padding =
-            before.is_some() || program.as_ref().is_some_and(|(own, _)| own.knows_stride && !is_in_place);
-        let unpack = |pixel| Stage::new(device, convert::unpack(device, input, pixel, args.matrix)?, source_bytes);
+        let unpack = before.map(|pixel| convert::unpack(device, input, pixel, args.matrix)).transpose()?;
+        let pack = after.map(|pixel| convert::pack(device, output, pixel, args.matrix)).transpose()?;
+        let taken = match (&unpack, &program) {
+            (Some(unpack), _) => unpack.planes.clone(),
+            (None, Some((own, _))) if own.knows_stride && !is_in_place => input.planes(),
+            _ => input.unpadded().planes(),
+        };
+        let made = pack.as_ref().map_or_else(|| output.planes(), |pack| pack.planes.clone());
+        let rows = |own: Vec<Plane>, video: &Video| {
+            let len = own.last().map_or(0, |last| last.end() as usize);
+            (own != video.planes()).then(|| Stage::new(device, own, len)).transpose()
+        };
         let held = if program.is_some() { target_bytes } else { 0 };
-        let pack = |pixel| Stage::new(device, convert::pack(device, output, pixel, args.matrix)?, held);
         Ok(Self {
             queue: device.queue()?,
             batch: Batch::new(),
-            input: input.clone(),
-            output_bytes: output.frame_bytes(),
-            tight: (input.stride > 0 && !takes_padding).then(|| Stage::new(device, (), source_bytes)).transpose()?,
-            unpack: before.map(unpack).transpose()?,
-            pack: after.map(pack).transpose()?,
+            input: input.planes(),
+            output: output.planes(),
+            rows_in: rows(taken, input)?,
+            unpack: unpack.map(|unpack| Stage::new(device, unpack, source_bytes)).transpose()?,
+            pack: pack.map(|pack| Stage::new(device, pack, held)).transpose()?,
+            rows_out: rows(made, output)?,
             program,
         })
+    }
+
+    /// Has the device touch the slots, which would otherwise slow the first frames with page faults.
+    pub fn warm(&mut self, slots: &Buffer<u8>) -> Result<()> {
+        Ok(self.queue.run(self.batch.clear().fill(slots.slice(PAGE..)?, 0)?)?)
     }
 
     /// Returns when `to` holds the result.
     pub fn run(&mut self, from: (&Buffer<u8>, &Frame), to: (&Buffer<u8>, &Frame)) -> Result<()> {
         let batch = self.batch.clear();
-        let mut current = Area { buffer: from.0, offset: from.1.offset, len: self.input.frame_bytes() };
-        let output = Area { buffer: to.0, offset: to.1.offset, len: self.output_bytes };
-        if let Some(Stage { buffer, len, .. }) = &self.tight {
-            let tight = Area { buffer, offset: 0, len: *len };
-            for (padded, plain) in self.input.planes().into_iter().zip(self.input.unpadded().planes()) {
-                for row in 0..plain.rows {
-                    let from = current.part(padded.offset + row * padded.stride, plain.row_bytes)?;
-                    batch.overlap().copy(from, tight.part(plain.offset + row * plain.stride, plain.row_bytes)?)?;
-                }
-            }
-            current = tight;
+        let (mut current, slot) = (Area::of_slot(from, &self.input), Area::of_slot(to, &self.output));
+        if let Some(rows) = &self.rows_in {
+            copy_rows(batch, (current, &self.input), (rows.area(), &rows.work))?;
+            current = rows.area();
         }
+        let output = self.rows_out.as_ref().map_or(slot, Stage::area);
         if let Some(Stage { work, buffer, len }) = &mut self.unpack {
             let pixels = Area { buffer, offset: 0, len: *len };
             work.record(batch, current, pixels)?;
@@ -154,6 +183,9 @@ impl Filter {
             batch.copy(current.exact()?, output.exact()?)?;
         }
         pack.map_or(Ok(()), |pack| pack.record(batch, current, output))?;
+        if let Some(rows) = &self.rows_out {
+            copy_rows(batch, (output, &rows.work), (slot, &self.output))?;
+        }
         Ok(self.queue.run(batch)?)
     }
 

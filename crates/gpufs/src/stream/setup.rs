@@ -72,8 +72,9 @@ impl Stream {
             }
         };
         let next = match filter {
-            Some(filter) => {
+            Some(mut filter) => {
                 let mut outlet = feed(sink, &output)?;
+                filter.warm(outlet.buffer()?).map_err(|failure| outlet.explain(failure))?;
                 outlet.drops = self.drop && matches!(source, Source::Ring(..));
                 let video = input.clone();
                 Next::Reader(Box::new(move |inlet, control| relay(inlet, filter, &outlet, &video, control)))
