@@ -149,11 +149,19 @@ def test_ctrl_c_at_every_stage_of_a_busy_chain_leaves_whole_frames(served):
     assert all("interrupted" in finish(stage, status=130)[1] for stage in [first, middle])
 
 
+def test_a_chain_can_be_restarted_at_once(served):
+    stages = chain(served)
+    for _ in range(3):
+        for stage in stages:
+            stage.kill()
+        stages = chain(served)
+
+
 def test_a_ring_has_one_writer_and_one_reader(served):
     chain(served)
-    assert "ring b: the ring has another reader" in stream(served, "-iring:b", status=1)[1]
-    assert "the name 'a' belongs to" in stream(served, *GREY, "-oring:a", status=1)[1]
-    waiting = start(served, "-iring:later")
+    reader, writer, waiting = (start(served, *GREY, flag) for flag in ["-iring:b", "-oring:a", "-iring:later"])
+    assert "the name 'a' belongs to" in finish(writer, status=1)[1]
+    assert "ring b: the ring has another reader" in finish(reader, status=1)[1]
     assert waiting.stderr.readline() == b"gpufs: waiting for ring later\n"
     waiting.send_signal(signal.SIGTERM)
     assert "interrupted" in finish(waiting, status=130)[1]

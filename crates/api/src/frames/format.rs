@@ -2,8 +2,9 @@
 
 use std::fmt::Write;
 use std::str::FromStr;
+use std::time::Duration;
 
-use super::{ADDRESS_BYTES, DESCRIPTION_BYTES, PAGE, RECORD_BYTES, RECORDS, or_gone, text};
+use super::{ADDRESS_BYTES, DESCRIPTION_BYTES, PAGE, RECORD_BYTES, RECORDS, by_name, or_gone, text};
 use crate::{Buffer, BusAddress, Device, Error, Result};
 
 const MAGIC: &str = "gpufs-ring";
@@ -41,7 +42,13 @@ impl FrameFormat {
         Self { pixel_format, width, height, stride: 0, frame_bytes, rate: [0, 0], slots: 4, y4m: None }
     }
 
-    /// What the ring at that address carries. This does not join it, so its writer goes on waiting.
+    /// Waits for a ring as [`FrameReader::open`](crate::FrameReader::open) does, and gives its address and what it
+    /// carries. This does not join it, so its writer goes on waiting.
+    pub fn lookup(device: &Device, name: &str, timeout: Option<Duration>) -> Result<(BusAddress, Self)> {
+        by_name(device, name, timeout, |address| Ok((address, Self::of_ring(device, address)?)))
+    }
+
+    /// The same, for the ring at that address.
     pub fn of_ring(device: &Device, address: BusAddress) -> Result<Self> {
         Ok(Offer::open(device, address)?.format)
     }
@@ -111,8 +118,18 @@ impl Offer {
         let window = device.window(address).map_err(&gone)?;
         let description = text(&window, 0, DESCRIPTION_BYTES).map_err(&gone)?;
         let lines = Lines(description.trim_start_matches('\u{feff}'));
-        Ok(Self { window, format: lines.format()?, user: lines.get("user").map(Into::into) })
+        let format = lines.format()?;
+        check_free(&window).map_err(gone)?;
+        Ok(Self { window, format, user: lines.get("user").map(Into::into) })
     }
+}
+
+pub(super) fn check_free(window: &Buffer<u8>) -> Result<()> {
+    if text(window, DESCRIPTION_BYTES, ADDRESS_BYTES)?.is_empty() { Ok(()) } else { Err(taken()) }
+}
+
+pub(super) fn taken() -> Error {
+    Error::new(libc::EEXIST, "the ring has another reader")
 }
 
 fn not_a_ring() -> Error {

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 pub use self::format::FrameFormat;
 pub use self::reader::FrameReader;
 pub use self::writer::FrameWriter;
-use crate::{Buffer, Condition, Error, ErrorKind, Marker, Result};
+use crate::{Buffer, BusAddress, Condition, Device, Error, ErrorKind, Marker, Result};
 
 /// In the writer's buffer: the description, and after it the reader's address.
 const DESCRIPTION_BYTES: usize = 1024;
@@ -26,6 +26,8 @@ const PAGE: u64 = 4096;
 const END: i64 = 1 << 62;
 /// How often each side looks for the other, until they have met.
 const POLL: Duration = Duration::from_millis(2);
+/// How long a name that is taken may still be a dead process's, which the server has yet to free.
+const LINGER: Duration = Duration::from_secs(2);
 
 /// A slot of a ring, and what is known of the frame in it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -52,6 +54,33 @@ fn poll<T>(timeout: Option<Duration>, late: &str, mut look: impl FnMut() -> Resu
         }
         std::thread::sleep(POLL);
     }
+}
+
+/// Repeats `attempt` while it finds a name or a ring taken, for at most `LINGER` and the timeout.
+fn outlasting<T>(timeout: Option<Duration>, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
+    let deadline = Instant::now() + timeout.unwrap_or(LINGER).min(LINGER);
+    loop {
+        match attempt() {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists && Instant::now() < deadline => {}
+            outcome => return outcome,
+        }
+        std::thread::sleep(10 * POLL);
+    }
+}
+
+/// Waits for a ring of that name that `open` takes.
+fn by_name<T>(
+    device: &Device,
+    name: &str,
+    timeout: Option<Duration>,
+    open: impl Fn(BusAddress) -> Result<T>,
+) -> Result<T> {
+    poll(timeout, &format!("there is no ring {name:?} yet"), || {
+        match outlasting(timeout, || device.lookup(name).and_then(&open)) {
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Gone) => Ok(None),
+            outcome => outcome.map(Some),
+        }
+    })
 }
 
 /// Whether the marker compares so just now. Unlike reading it, this works on any connection after its owner has gone.

@@ -5,10 +5,8 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use super::format::Offer;
-use super::{
-    ACCEPTED, ADDRESS_BYTES, DESCRIPTION_BYTES, END, Frame, FrameFormat, holds, or_gone, poll, populate, text,
-};
+use super::format::{Offer, check_free, taken};
+use super::{ACCEPTED, DESCRIPTION_BYTES, END, Frame, FrameFormat, by_name, holds, or_gone, populate, text};
 use crate::{Buffer, BusAddress, Condition, Device, Error, ErrorKind, Marker, Result};
 
 const GONE: &str = "the ring's writer has gone without ending its stream";
@@ -32,12 +30,7 @@ pub struct FrameReader {
 impl FrameReader {
     /// Joins the ring `NAME` or `USER/NAME`, and waits for it to be made if need be.
     pub fn open(device: &Device, name: &str, timeout: Option<Duration>) -> Result<Self> {
-        poll(timeout, &format!("there is no ring {name:?} yet"), || {
-            match device.lookup(name).and_then(|address| Self::open_at(device, address)) {
-                Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Gone) => Ok(None),
-                outcome => outcome.map(Some),
-            }
-        })
+        by_name(device, name, timeout, |address| Self::open_at(device, address))
     }
 
     /// Joins the ring at a [writer's address](crate::FrameWriter::bus_address). A ring has one reader, once.
@@ -50,9 +43,7 @@ impl FrameReader {
         }
         populate(&slots);
         let marker = slots.marker()?;
-        if !text(&window, DESCRIPTION_BYTES, ADDRESS_BYTES).map_err(or_gone(GONE))?.is_empty() {
-            return Err(taken());
-        }
+        check_free(&window).map_err(or_gone(GONE))?;
         let request = format!("{}\n", slots.bus_address());
         window.write(DESCRIPTION_BYTES, request.as_bytes()).map_err(or_gone(GONE))?;
         let (acquiring, acquired, released) = Default::default();
@@ -105,8 +96,4 @@ impl FrameReader {
         *released += 1;
         Ok(())
     }
-}
-
-fn taken() -> Error {
-    Error::new(libc::EEXIST, "the ring has another reader")
 }

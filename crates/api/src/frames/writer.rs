@@ -8,7 +8,7 @@ use nix::time::{ClockId, clock_gettime};
 use parking_lot::Mutex;
 
 use super::{ACCEPTED, ADDRESS_BYTES, DESCRIPTION_BYTES, END, Frame, FrameFormat, PAGE};
-use super::{holds, or_gone, poll, populate, text};
+use super::{holds, or_gone, outlasting, poll, populate, text};
 use crate::{Buffer, BusAddress, Condition, Device, Error, Marker, Result};
 
 const GONE: &str = "the ring's reader has gone";
@@ -46,7 +46,7 @@ impl FrameWriter {
         let offer = device.host_buffer(PAGE as usize)?;
         offer.write(0, description.as_bytes())?;
         let marker = offer.marker()?;
-        name.map_or(Ok(()), |name| offer.set_name(name))?;
+        name.map_or(Ok(()), |name| outlasting(None, || offer.set_name(name)))?;
         let (reader, acquiring, acquired, published, skipped) = Default::default();
         let (device, format) = (device.clone(), format.clone());
         Ok(Self { device, format, offer, marker, reader, acquiring, acquired, published, skipped })

@@ -9,7 +9,7 @@ use crate::place::Place;
 use crate::run::failure::{Failure, Result, say};
 
 /// A wait for another process that lasts longer than this is mentioned.
-const MENTION_TICKS: u32 = 20;
+const MENTION_AFTER: Duration = Duration::from_secs(2);
 
 /// Repeats `attempt` until it finds something.
 fn patiently<T>(what: &str, mut attempt: impl FnMut() -> Result<Option<T>>) -> Result<T> {
@@ -18,7 +18,7 @@ fn patiently<T>(what: &str, mut attempt: impl FnMut() -> Result<Option<T>>) -> R
     loop {
         if let Some(found) = attempt()? {
             return Ok(found);
-        } else if let Some(what) = what.take_if(|_| start.elapsed() > TICK * MENTION_TICKS) {
+        } else if let Some(what) = what.take_if(|_| start.elapsed() >= MENTION_AFTER) {
             say(format_args!("waiting for {what}"));
         }
         std::thread::sleep(TICK / 10);
@@ -30,13 +30,23 @@ pub fn unless<T>(kind: ErrorKind, result: gpufs_api::Result<T>) -> gpufs_api::Re
     result.map(Some).or_else(|error| if error.kind() == kind { Ok(None) } else { Err(error) })
 }
 
-/// Waits for a name to be given. `noun` is what it stands for.
-pub fn find(device: &Device, noun: &str, place: &Place) -> Result<BusAddress> {
+/// Waits for the name to be given.
+pub fn find_buffer(device: &Device, place: &Place) -> Result<BusAddress> {
     match place {
         Place::Address(address) => Ok(*address),
         Place::Name(name) => {
-            patiently(&format!("{noun} {name}"), || Ok(unless(ErrorKind::NotFound, device.lookup(name))?))
+            patiently(&format!("buffer {name}"), || Ok(unless(ErrorKind::NotFound, device.lookup(name))?))
         }
+    }
+}
+
+/// Waits for a ring that has no reader yet, and does not join it.
+pub fn find_ring(device: &Device, place: &Place) -> Result<(BusAddress, FrameFormat)> {
+    match place {
+        Place::Address(address) => Ok((*address, FrameFormat::of_ring(device, *address)?)),
+        Place::Name(name) => patiently(&format!("ring {name}"), || {
+            Ok(unless(ErrorKind::TimedOut, FrameFormat::lookup(device, name, Some(MENTION_AFTER)))?)
+        }),
     }
 }
 

@@ -128,10 +128,9 @@ impl Stream {
                 (Source::Pipe(pipe), self.video(said)?)
             }
             End::Ring(place) => {
-                let (address, about) = (link::find(device, "ring", place)?, format!("ring {place}"));
-                let format =
-                    FrameFormat::of_ring(device, address).map_err(|error| Failure::from(error).about(&about))?;
-                let said = Video::from_ring(&format).map_err(|failure| failure.about(about))?;
+                let about = |failure: Failure| failure.about(format_args!("ring {place}"));
+                let (address, format) = link::find_ring(device, place).map_err(about)?;
+                let said = Video::from_ring(&format).map_err(about)?;
                 (Source::Ring(place.clone(), (address, format)), self.video(Some(said))?)
             }
             End::Bus { surface, credit } => {

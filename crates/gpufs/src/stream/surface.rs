@@ -5,7 +5,7 @@
 use gpufs_api::{Batch, Buffer, Condition, Device, Error, ErrorKind, Marker, Queue};
 
 use super::control::{Control, Flow, Halt, TICK};
-use super::link::{Inlet, Outlet, find, unless};
+use super::link::{Inlet, Outlet, find_buffer, unless};
 use super::video::Video;
 use crate::place::Place;
 use crate::run::failure::{Failure, Result};
@@ -22,7 +22,7 @@ pub struct Surface {
 impl Surface {
     pub fn open(device: &Device, place: &Place, credit: Option<&Place>, video: &Video) -> Result<Self> {
         let window = |place| {
-            let window = device.window::<u8>(find(device, "buffer", place)?);
+            let window = device.window::<u8>(find_buffer(device, place)?);
             window.map_err(|error| Failure::from(error).about(format_args!("buffer {place}")))
         };
         let (name, len, credit) = (format!("buffer {place}"), video.frame_bytes(), credit.map(window).transpose()?);
