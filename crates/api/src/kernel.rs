@@ -85,14 +85,20 @@ impl Kernel {
 
     /// Binds a buffer, or a slice of one, to a slot that the entry point uses.
     pub fn bind<'a>(&mut self, slot: impl Into<Slot<'a>>, buffer: impl Into<Slice<'a>>) -> Result<&mut Self> {
-        let (index, Slice { object, address, size }) = (self.find(slot.into())?, buffer.into());
-        if !address.is_multiple_of(BINDING_ALIGNMENT) {
+        let (index, slice) = (self.find(slot.into())?, buffer.into());
+        if !slice.address.is_multiple_of(BINDING_ALIGNMENT) {
             return Err(Error::invalid("a binding must start at a multiple of 256 bytes"));
         }
+        Ok(self.bind_nth(index, slice))
+    }
+
+    /// For our own bindings, which know the order of the slots, and the alignment that their device needs.
+    #[doc(hidden)]
+    pub fn bind_nth(&mut self, index: usize, Slice { object, address, size }: Slice) -> &mut Self {
         let words = [address, size].map(u64::to_le_bytes);
         self.kernarg[index * BINDING_BYTES..][..BINDING_BYTES].copy_from_slice(words.as_flattened());
         self.buffers[index] = Some(object.clone());
-        Ok(self)
+        self
     }
 
     /// Sets a push constant, by a path such as `gain`, `light.pos` or `light.pos[1]`. They start as zeroes.

@@ -13,6 +13,7 @@ mod error;
 mod ferry;
 mod frames;
 mod kernel;
+mod liveness;
 mod marker;
 mod memory;
 mod queue;

@@ -41,14 +41,25 @@ impl Shader {
         if value.count() != 1 {
             return Err(Error::invalid(format_args!("{name} takes 1 value, not {}", value.count())));
         }
-        value.each(&mut |number| {
-            let bits = to_bits(name, number, constant.scalar)?;
-            self.object.directory.command(&format!("spec {} {bits:#x}", constant.id))?;
-            self.specialization.insert(constant.id, bits);
-            self.compiled = false;
-            Ok(())
-        })?;
+        value.each(&mut |number| self.specialize_bits(constant.id, to_bits(name, number, constant.scalar)?))?;
         Ok(self)
+    }
+
+    /// For our own bindings, which have read the module themselves.
+    #[doc(hidden)]
+    pub fn specialize_bits(&mut self, id: u32, bits: u64) -> Result<()> {
+        self.object.directory.command(&format!("spec {id} {bits:#x}"))?;
+        self.specialization.insert(id, bits);
+        self.compiled = false;
+        Ok(())
+    }
+
+    /// For our own bindings: the command `subgroup`, which only `check` has.
+    #[doc(hidden)]
+    pub fn set_subgroup_size(&mut self, lanes: u32) -> Result<()> {
+        self.object.directory.command(&format!("subgroup {lanes}"))?;
+        self.compiled = false;
+        Ok(())
     }
 
     /// The kernel of an entry point. It compiles the module, unless that was done since the last `specialize`.

@@ -7,12 +7,13 @@ use gpufs_client::{Address, Client};
 use gpufs_device::Info;
 
 use crate::connection::{Remote, RootInfo};
-use crate::devices;
+use crate::{devices, missing, say};
 
 /// List the devices that can run shaders, the default first
 #[derive(clap::Args)]
 #[command(after_help = "\
-Each line has a device's name, its backend and any GPU's name. With no --connect, these are this machine's devices.
+Each line has a device's name, its backend and any GPU's name. With no --connect, these are this machine's devices,
+and standard error then says what it lacks, and how to get that.
 
 Examples:
   gpufs devices
@@ -25,15 +26,22 @@ pub struct Devices {
 impl Devices {
     pub fn run(self) -> Result<()> {
         let chosen = self.remote.device.as_slice();
+        let mut lacks = Vec::new();
         let rows = match self.remote.address()? {
             Some(address) => of_server(&address, chosen)?,
             None => {
                 let devices = devices::open(chosen, None)?;
-                devices.iter().map(|device| local_row(device.info())).collect()
+                let infos = Vec::from_iter(devices.iter().map(|device| device.info()));
+                if chosen.is_empty() {
+                    lacks = missing::report(&infos);
+                }
+                infos.into_iter().map(local_row).collect()
             }
         };
         let width = rows.iter().map(|(name, _)| name.len()).max().unwrap_or(0);
-        Ok(rows.iter().try_for_each(|(name, backend)| writeln!(io::stdout(), "{name:width$}  {backend}"))?)
+        rows.iter().try_for_each(|(name, backend)| writeln!(io::stdout(), "{name:width$}  {backend}"))?;
+        lacks.iter().for_each(|lack| say(format_args!("missing: {lack}")));
+        Ok(())
     }
 }
 

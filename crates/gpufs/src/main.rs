@@ -2,11 +2,13 @@
 
 mod assembly;
 mod bench;
+mod completions;
 mod connection;
 mod devices;
 mod draw;
 mod files;
 mod list_devices;
+mod missing;
 mod place;
 mod run;
 mod serve;
@@ -18,7 +20,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -52,6 +54,7 @@ enum Command {
     Asm(assembly::Asm),
     Dis(assembly::Dis),
     Bench(bench::Bench),
+    Completions(completions::Completions),
 }
 
 fn dispatch(command: Command) -> Result<ExitCode> {
@@ -69,6 +72,7 @@ fn dispatch(command: Command) -> Result<ExitCode> {
         Command::Write(command) => command.run()?,
         Command::Ctl(command) => command.run()?,
         Command::Bench(command) => command.run()?,
+        Command::Completions(command) => command.run(Cli::command())?,
     }
     Ok(ExitCode::SUCCESS)
 }

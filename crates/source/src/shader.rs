@@ -1,8 +1,9 @@
 //! A loaded shader: its module, and the interface of the entry point that is to run.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use gpufs_spirv::{EntryPoint, Module, Program, SpecConstant, Specialization, Type};
+use spirv::{Op, Scope};
 
 use crate::error::{Error, Result};
 use crate::language::{self, Compiled, choose_entry};
@@ -39,6 +40,12 @@ impl Shader {
         declared.extend(declared_in(&program));
         Ok(Self { spirv, specialization, entry, constants, registers, declared })
     }
+
+    /// Whether the entry point mentions a barrier for its workgroup, and so may run only in whole ones.
+    pub fn has_barriers(&self) -> bool {
+        let program = Module::parse(&self.spirv).and_then(|module| module.specialize(&self.specialization));
+        program.is_ok_and(|program| has_barriers(&program, &self.entry.name))
+    }
 }
 
 fn specialize(spirv: &[u8], options: &Options) -> Result<(Program, Specialization)> {
@@ -51,6 +58,22 @@ fn specialize(spirv: &[u8], options: &Options) -> Result<(Program, Specializatio
         }
     }
     Ok((module.specialize(&specialization).map_err(refused)?, specialization))
+}
+
+fn has_barriers(program: &Program, entry: &str) -> bool {
+    let index = program.interface().entries.iter().position(|known| known.name == entry);
+    let (mut pending, mut seen) = (Vec::from_iter(index.and_then(|at| program.entry_function(at))), BTreeSet::new());
+    let is_subgroup = |id| program.constant(id).is_ok_and(|(_, scope)| scope.bits() == Scope::Subgroup as u64);
+    while let Some(function) = pending.pop() {
+        for instruction in program.function(function).into_iter().flat_map(|function| function.instructions()) {
+            match instruction.op {
+                Op::ControlBarrier if !instruction.word(0).is_ok_and(is_subgroup) => return true,
+                Op::FunctionCall => pending.extend(instruction.word(2).ok().filter(|&callee| seen.insert(callee))),
+                _ => {}
+            }
+        }
+    }
+    false
 }
 
 fn constant_names(constant: &SpecConstant) -> Vec<String> {

@@ -2,7 +2,10 @@
 
 use std::cmp::Reverse;
 use std::env;
+use std::ffi::OsStr;
 use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::{FAULTY_VERSION, Llvm, OLDEST_VERSION, OpenError};
@@ -12,19 +15,33 @@ const NEWEST_VERSION: u32 = 40;
 const LINKER_SCRIPT_MAX_BYTES: u64 = 1024;
 
 impl Llvm {
-    /// The one that `GPUFS_LLVM` names, else the system's newest, else the Rust toolchain's. A faulty one comes last.
+    /// The one that `GPUFS_LLVM` names, else the Python package's, else the system's newest, else the Rust toolchain's.
+    /// A faulty one comes last.
     pub fn find() -> Result<Llvm, OpenError> {
         match env::var_os("GPUFS_LLVM").filter(|choice| !choice.is_empty()) {
             Some(choice) if choice == "none" => Err(OpenError::Declined),
             Some(path) => Llvm::open(path).map_err(|error| OpenError::Chosen(Box::new(error))),
-            None => (OLDEST_VERSION..=NEWEST_VERSION)
-                .rev()
-                .filter(|version| *version != FAULTY_VERSION)
-                .find_map(Llvm::from_system)
+            None => Llvm::from_wheel()
+                .or_else(|| {
+                    let versions = (OLDEST_VERSION..=NEWEST_VERSION).rev();
+                    versions.filter(|version| *version != FAULTY_VERSION).find_map(Llvm::from_system)
+                })
                 .or_else(Llvm::from_toolchain)
                 .or_else(|| Llvm::from_system(FAULTY_VERSION))
                 .ok_or(OpenError::NotFound),
         }
+    }
+
+    /// The one that was installed together with this code, and so has the same owner.
+    fn from_wheel() -> Option<Llvm> {
+        let (file, packages) = match this_library() {
+            Some(module) => (module.clone(), vec![module.parent()?.to_owned()]),
+            None => env::current_exe().ok().map(|command| (command.clone(), python_packages(&command)))?,
+        };
+        let owner = |path: &Path| fs::symlink_metadata(path).ok().map(|file| file.uid());
+        let libraries = packages.into_iter().flat_map(|package| entries(package.join("llvm")));
+        let mut ours = libraries.filter(|path| version_in_name(path).is_some() && owner(path) == owner(&file));
+        ours.find_map(|path| Llvm::open(path).ok())
     }
 
     /// That major version, from the active conda environment or wherever the dynamic linker looks.
@@ -47,6 +64,30 @@ impl Llvm {
         let own = builder.into_iter().flat_map(toolchain_libraries);
         own.chain(std::iter::once_with(rustup_libraries).flatten()).find_map(|path| Llvm::open(path).ok())
     }
+}
+
+/// The shared library that this code is in, if it is in one.
+fn this_library() -> Option<PathBuf> {
+    let here = this_library as *const () as usize;
+    let maps = fs::read("/proc/self/maps").ok()?;
+    let path = maps.split(|&byte| byte == b'\n').find_map(|line| {
+        let (start, end) = str::from_utf8(line.split(|&byte| byte == b' ').next()?).ok()?.split_once('-')?;
+        let range = usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?;
+        range.contains(&here).then_some(&line[line.iter().position(|&byte| byte == b'/')?..])
+    })?;
+    path.ends_with(b".so").then(|| OsStr::from_bytes(path).into())
+}
+
+/// Where pip may have put the package, if it put the command in `PREFIX/bin`.
+fn python_packages(command: &Path) -> Vec<PathBuf> {
+    let Some(prefix) = command.parent().filter(|folder| folder.ends_with("bin")).and_then(Path::parent) else {
+        return Vec::new();
+    };
+    let is_python = |folder: &PathBuf| folder.file_name().is_some_and(|name| name.as_bytes().starts_with(b"python3"));
+    let pythons = ["lib", "lib64"].into_iter().flat_map(|lib| entries(prefix.join(lib))).filter(is_python);
+    let sites = pythons.flat_map(|python| ["site-packages", "dist-packages"].map(|site| python.join(site)));
+    // `pip install --target` makes the prefix itself the site.
+    sites.chain([prefix.to_owned()]).map(|site| site.join("gpufs")).collect()
 }
 
 fn entries(folder: PathBuf) -> impl Iterator<Item = PathBuf> {

@@ -1,0 +1,77 @@
+//! An open device.
+
+use std::collections::BTreeMap;
+
+use gpufs_api::{BusAddress, Device, ErrorKind, Options};
+use pyo3::prelude::*;
+
+use crate::error::{ShaderError, detached, exception};
+use crate::memory::{Address, Memory};
+use crate::owned::Owned;
+use crate::queue::Queue;
+use crate::shader::Code;
+
+#[pyclass(frozen, module = "gpufs._native")]
+pub struct Connection(Owned<Device>);
+
+#[pymethods]
+impl Connection {
+    /// With no `server` the device is in this process, unless `shared` asks for the one that is started on demand.
+    #[new]
+    fn new(py: Python, device: &str, server: Option<&str>, shared: bool, threads: usize) -> PyResult<Self> {
+        let options = match server {
+            Some(address) => Options::from_env().connect(address),
+            None if shared => Options::shared(),
+            None => Options::new(),
+        };
+        detached(py, || options.device(device).threads(threads).open()).map(|device| Self(device.into()))
+    }
+
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    fn is_alive(&self) -> bool {
+        self.0.is_connected()
+    }
+
+    fn info(&self, py: Python, key: &str) -> PyResult<Option<String>> {
+        detached(py, || self.0.info(key))
+    }
+
+    fn allocate(&self, py: Python, size: usize, host: bool) -> PyResult<Memory> {
+        detached(py, || if host { self.0.host_buffer(size) } else { self.0.buffer(size) }).map(Memory::from)
+    }
+
+    fn lookup(&self, py: Python, name: &str) -> PyResult<Address> {
+        detached(py, || self.0.lookup(name)).map(|found| (found.size, found.surface, found.marker))
+    }
+
+    fn window(&self, py: Python, address: Address) -> PyResult<Memory> {
+        detached(py, || self.0.window(BusAddress::new(address.0, address.1, address.2))).map(Memory::from)
+    }
+
+    fn queue(&self, py: Python) -> PyResult<Queue> {
+        detached(py, || Queue::new(&self.0))
+    }
+
+    fn compile(
+        &self,
+        py: Python,
+        spirv: &[u8],
+        entry: &str,
+        specialization: BTreeMap<u32, u64>,
+        subgroup_size: Option<u32>,
+    ) -> PyResult<Code> {
+        let compiled = py.detach(|| {
+            let mut shader = self.0.shader(spirv)?;
+            specialization.iter().try_for_each(|(&id, &bits)| shader.specialize_bits(id, bits))?;
+            subgroup_size.map_or(Ok(()), |lanes| shader.set_subgroup_size(lanes))?;
+            Ok(Code::new(shader.kernel(entry)?, shader))
+        });
+        compiled.map_err(|error: gpufs_api::Error| match error.kind() {
+            ErrorKind::InvalidInput => ShaderError::new_err(error.to_string()),
+            _ => exception(error),
+        })
+    }
+}

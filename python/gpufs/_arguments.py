@@ -1,0 +1,193 @@
+"""Puts a call's values where the shader will find them, and brings its results back."""
+
+import struct
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._buffer import Buffer
+from ._device import Device
+from ._errors import ArgumentError
+from ._fit import Misfit, convert
+from ._foreign import adopt
+from ._link import Lane, Span
+from ._native import address_of
+from ._signature import Parameter, Slot
+from ._storage import Storage, locate
+
+_NUMBERS = frozenset({int, float, bool, np.float32, np.float64, np.int32, np.int64, np.uint32, np.uint64})
+# Uniform blocks are read in units of this.
+_BLOCK_ALIGNMENT = 16
+
+
+class Argument:
+    """An array that is known to fit its parameter, and the buffer that it lies in, if any."""
+
+    __slots__ = ("array", "fit", "offset", "parameter", "storage")
+    array: Buffer | NDArray[Any]
+    storage: Storage | None
+
+    def __init__(self, parameter: Parameter, value: Any):
+        kind = type(value)
+        array = value if kind is Buffer or kind is np.ndarray else _as_array(parameter, value)
+        if isinstance(array, Buffer):
+            self.storage, self.offset = array._storage, array._offset
+        else:
+            self.storage, self.offset = (array.dtype.kind not in "mM" and locate(address_of(array))) or (None, 0)
+            if self.storage is None and not parameter.slot.is_storage:
+                array = _converted(parameter, array)
+        self.parameter, self.array, self.fit = parameter, array, parameter.fit(array.dtype, array.shape)
+
+    def in_place(self, device: Device, alignment: int) -> Span | None:
+        """Its own memory, if the shader can use that."""
+        storage, array, fit, parameter = self.storage, self.array, self.fit, self.parameter
+        if storage is None or parameter.parent or parameter.offset or self.offset % alignment:
+            return None
+        if isinstance(array, Buffer):
+            if fit.pairs is not None:
+                return None
+        elif (
+            not fit.lies_in_place(array)
+            or self.offset + fit.size > storage.address.size
+            or (parameter.slot.is_writable and not array.flags.writeable)
+        ):
+            return None
+        return (storage.memory(), self.offset, fit.size) if storage.device is device else None
+
+    def numpy(self) -> NDArray[Any]:
+        return self.array.numpy() if isinstance(self.array, Buffer) else self.array
+
+    def overlaps(self, other: "Argument") -> bool:
+        if self.storage is not None or other.storage is not None:
+            return self.storage is other.storage
+        return np.may_share_memory(self.array, other.array)
+
+
+def _as_array(parameter: Parameter, value: Any) -> Buffer | NDArray[Any]:
+    try:
+        array = adopt(value)
+    except Misfit as misfit:
+        raise parameter.refusal(misfit, f"a {type(value).__name__}") from None
+    if array is None:
+        array = _converted(parameter, value)
+        array.flags.writeable = False
+    return array
+
+
+def _converted(parameter: Parameter, value: Any) -> NDArray[Any]:
+    try:
+        return convert(value, parameter.type.only_scalar).view()
+    except Misfit as misfit:
+        raise parameter.refuse(misfit, value) from None
+
+
+def constants(slot: Slot, parts: list[tuple[Parameter, int]], values: list[Any]) -> bytearray:
+    """The bytes of the push constants or of a uniform block."""
+    block = bytearray(slot.size if slot.index is None else slot.size + -slot.size % _BLOCK_ALIGNMENT)
+    for parameter, position in parts:
+        value = values[position]
+        if parameter.store and type(value) in _NUMBERS:
+            try:
+                parameter.store(block, parameter.offset, value)
+                continue
+            except (struct.error, OverflowError):
+                pass
+        argument = Argument(parameter, value)
+        if argument.fit.size > max(parameter.type.size, slot.size - parameter.offset if not parameter.parent else 0):
+            raise parameter.refusal(Misfit(f"{parameter.type.size} bytes"), str(argument.fit.size))
+        argument.fit.pack(argument.numpy(), np.frombuffer(block, np.uint8)[parameter.offset :])
+    return block
+
+
+def bind_uniform(lane: Lane, device: Device, parts: list[tuple[Parameter, int]], values: list[Any]) -> Span | None:
+    """A uniform block that lies in a buffer is bound there, so that it holds what earlier commands wrote."""
+    if len(parts) != 1 or type(value := values[parts[0][1]]) not in (Buffer, np.ndarray):
+        return None
+    return Argument(parts[0][0], value).in_place(device, lane.link.alignment)
+
+
+class Copied(NamedTuple):
+    """A storage buffer whose arguments went to scratch memory."""
+
+    arguments: list[Argument]
+    span: Span
+    # What was sent, if there is a need to know whether the shader changed it.
+    sent: NDArray[np.uint8] | None
+
+
+def copy_in(lane: Lane, slot: Slot, arguments: list[Argument], everyone: list[Argument]) -> Copied:
+    first = arguments[0]
+    needs_care = slot.is_writable and any(_needs_care(argument, everyone) for argument in arguments)
+    if not needs_care and _is_whole(first):
+        span = lane.take(first.fit.size)
+        span[0].write(span[1], np.ascontiguousarray(first.array))
+        return Copied(arguments, span, None)
+    sent = np.zeros(max(slot.size, *(each.parameter.offset + each.fit.size for each in arguments)), np.uint8)
+    for argument in arguments:
+        argument.fit.pack(argument.numpy(), sent[argument.parameter.offset :])
+    span = lane.take(sent.size)
+    span[0].write(span[1], sent)
+    return Copied(arguments, span, sent)
+
+
+def _is_whole(argument: Argument) -> bool:
+    parameter = argument.parameter
+    return argument.fit.pairs is None and not parameter.parent and not parameter.offset and argument.storage is None
+
+
+def _needs_care(argument: Argument, everyone: list[Argument]) -> bool:
+    """Whether it would be wrong to write it back unless the shader changed it."""
+    if _is_read_only(argument):
+        return True
+    return any(other is not argument and argument.overlaps(other) for other in everyone)
+
+
+def _is_read_only(argument: Argument) -> bool:
+    return not isinstance(argument.array, Buffer) and not argument.array.flags.writeable
+
+
+def copy_out(copies: list[Copied]) -> None:
+    """Nothing is written back unless all can be."""
+    changed: list[tuple[Argument, NDArray[np.uint8]]] = []
+    for arguments, (memory, offset, size), sent in copies:
+        if sent is not None:
+            result = np.empty(size, np.uint8)
+            memory.read(offset, result)
+            for argument in arguments:
+                part = slice(argument.parameter.offset, argument.parameter.offset + argument.fit.size)
+                if not np.array_equal(result[part], sent[part]):
+                    changed.append((argument, result[part]))
+    for argument, _ in changed:
+        if _is_read_only(argument):
+            raise ArgumentError(
+                f"the shader wrote to {argument.parameter}, which was given as a read-only array, a list or a number; "
+                "give it an array that can be written"
+            )
+    for arguments, (memory, offset, _), sent in copies:
+        if sent is None:
+            array = arguments[0].numpy()
+            whole = array if array.flags.c_contiguous else np.empty(array.shape, array.dtype)
+            memory.read(offset, whole)
+            if whole is not array:
+                array[...] = whole
+    for argument, result in changed:
+        argument.fit.unpack(result, array := argument.numpy())
+        if isinstance(argument.array, Buffer) and argument.array._mapped() is None:
+            argument.array[...] = array
+
+
+def refuse_on_queue(argument: Argument, device: Device) -> ArgumentError:
+    """Says why it cannot be used in place."""
+    alignment = device._link().alignment
+    if argument.storage is None:
+        cause = "it is not in a gpufs buffer; make one with gpufs.array"
+    elif argument.storage.device is not device:
+        cause = f"it is on {argument.storage.device!r}, and the queue on {device!r}"
+    elif argument.parameter.parent:
+        cause = f"it is only a member of {argument.parameter.slot.whole.name}"
+    elif argument.offset % alignment:
+        cause = f"it starts {argument.offset} bytes into its buffer, which is not a multiple of {alignment}"
+    else:
+        cause = "it is read-only, strided, or not laid out as the shader's type is, which Kernel.dtype gives"
+    return ArgumentError(f"a queue must use {argument.parameter} where it lies, but {cause}")

@@ -1,0 +1,155 @@
+"""Devices: which one is meant, and where it is served."""
+
+import os
+import threading
+import warnings
+from typing import Any, Self
+
+from . import _native
+from ._errors import ArgumentError, Error, GoneError
+from ._link import Link
+
+# A name, `connect` and `threads`.
+_Key = tuple[str, str | bool, int]
+
+_lock = threading.RLock()
+_devices: dict[_Key, "Device"] = {}
+
+
+class Device:
+    """A device, as `gpufs devices` names it. The empty name is a GPU if there is one, else `cpu`.
+
+    This process serves it, unless `connect` or the variable GPUFS has a server's address. `connect=True` is the server
+    at the default socket, which is started if need be, and `connect=False` ignores GPUFS. `threads` is for `cpu` in
+    this process. The same arguments give the same object.
+    """
+
+    name: str
+    _key: _Key
+    _current: Link | None
+    # What another process must pass as `connect` to reach the same bus, or False if it cannot.
+    _server: str | bool
+
+    def __new__(
+        cls, name: str = "", *, connect: str | os.PathLike[str] | bool | None = None, threads: int | None = None
+    ) -> Self:
+        if not isinstance(name, str):
+            raise ArgumentError(f"a device is a Device or a name such as 'cpu', not {name!r}")
+        if threads is not None and (not isinstance(threads, int) or not 0 < threads < 1 << 16):
+            raise ArgumentError(f"threads must be a positive integer, not {threads!r}")
+        server = _server_for(connect)
+        key = (name, server, threads or 0 if server is False else 0)
+        with _lock:
+            if key not in _devices:
+                self = super().__new__(cls)
+                self._key, self._server, self.name = key, server, name
+                self.name = self._connect().connection.name()
+                _devices[key] = _devices.setdefault((self.name, *key[1:]), self)
+                if warning := self.info("warning"):
+                    warnings.warn(f"gpufs device {self.name}: {warning}", RuntimeWarning, stacklevel=2)
+            device = _devices[key]
+        assert isinstance(device, cls)
+        return device
+
+    def info(self, key: str) -> str | None:
+        """The value of a key of the tree's `info` file, such as "backend", or None if it has no such key."""
+        return self._link().connection.info(key)
+
+    def _link(self) -> Link:
+        link = self._current
+        if link is not None and link.connection.is_alive():
+            return link
+        with _lock:
+            return self._connect() if self._current is link or self._current is None else self._current
+
+    def _connect(self) -> Link:
+        _, server, threads = self._key
+        if server is not False:
+            connection = _native.Connection(self.name, None if server is True else server, True, 0)
+        else:
+            connection = self._parents_server() or self._own_server(threads)
+        self._current = Link(connection)
+        return self._current
+
+    def _parents_server(self) -> _native.Connection | None:
+        """After a fork, the buffers that came along lie there."""
+        try:
+            return _native.Connection("", self._server, False, 0) if isinstance(self._server, str) else None
+        except Error:
+            return None
+
+    def _own_server(self, threads: int) -> _native.Connection:
+        try:
+            self._server = _native.serve(self.name, threads)
+            connection = _native.Connection("", self._server, False, 0)
+        except (OSError, GoneError):
+            self._server = False
+            return _native.Connection(self.name, None, False, threads)
+        _devices[connection.name(), self._server, 0] = self
+        return connection
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _reopen, self._key
+
+    def __repr__(self) -> str:
+        server = self._key[1]
+        return f"gpufs.Device({self.name!r}{'' if server is False else f', connect={server!r}'})"
+
+
+def _reopen(name: str, server: str | bool, threads: int) -> Device:
+    return Device(name, connect=server, threads=threads or None)
+
+
+def _server_for(connect: str | os.PathLike[str] | bool | None) -> str | bool:
+    if connect is None or connect is True:
+        connect = os.environ.get("GPUFS") or bool(connect)
+    if isinstance(connect, bool):
+        return connect
+    if isinstance(connect, os.PathLike):
+        return "unix!" + os.path.abspath(connect)
+    if not isinstance(connect, str):
+        raise ArgumentError(f"connect is a server's address, True or False, not {connect!r}")
+    # A process that is handed this address may be in another folder.
+    path = connect.removeprefix("unix!")
+    is_path = path != connect or "/" in path or (path and ":" not in path and "!" not in path)
+    return "unix!" + os.path.abspath(path) if is_path and path and not path.startswith("/") else connect
+
+
+class _Choice:
+    default: Device | None = None
+    # Under the pytest fixture, what stands in for every device, and its subgroup size.
+    forced: Device | None = None
+    subgroup_size: int | None = None
+
+
+choice = _Choice()
+
+
+def use(device: Device | str | None) -> None:
+    """Makes it this process's default device. None goes back to the usual default."""
+    choice.default = device if device is None or isinstance(device, Device) else Device(device)
+
+
+def resolve(device: Device | str | None) -> Device:
+    if choice.forced is not None:
+        return choice.forced
+    return as_given(device)
+
+
+def as_given(device: Device | str | None) -> Device:
+    if device is not None:
+        return device if isinstance(device, Device) else Device(device)
+    if choice.default is None:
+        choice.default = Device()
+    return choice.default
+
+
+def _forget_links() -> None:
+    global _lock
+    _lock = threading.RLock()
+    for device in _devices.values():
+        if device._current is not None:
+            device._current.is_inherited, device._current = True, None
+
+
+os.register_at_fork(after_in_child=_forget_links)

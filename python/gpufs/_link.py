@@ -1,0 +1,92 @@
+"""One connection to a device, and the queues and scratch memory that calls on it reuse."""
+
+import resource
+
+from . import _native
+
+Span = tuple[_native.Memory, int, int]
+
+GPU_ALIGNMENT = 256
+_CPU_ALIGNMENT = 8
+_SMALL_BYTES = 64 << 10
+_CHUNK_BYTES = 1 << 20
+# Fresh memory costs a page fault for each page, so a lane keeps what it has used, up to this much.
+_KEPT_BYTES = 256 << 20
+
+
+class Link:
+    def __init__(self, connection: _native.Connection):
+        self.connection = connection
+        self.alignment = GPU_ALIGNMENT if connection.name().startswith("vulkan") else _CPU_ALIGNMENT
+        self.has_own_memory = connection.info("gpu_type") == "discrete"
+        self.is_inherited = False
+        self.idle: list[Lane] = []
+
+    def allocate(self, size: int, host: bool) -> _native.Memory:
+        # An empty buffer would have no address to tell it by.
+        memory = self.connection.allocate(max(size, 4), host)
+        make_room_for_descriptors()
+        return memory
+
+    def take_lane(self) -> "Lane":
+        try:
+            return self.idle.pop()
+        except IndexError:
+            return Lane(self)
+
+
+class Lane:
+    """A queue, and memory for the arguments of its commands that do not lie in a buffer already."""
+
+    def __init__(self, link: Link):
+        self.link = link
+        self.queue = link.connection.queue()
+        self._chunk = link.allocate(_CHUNK_BYTES, True)
+        self._filled = 0
+        self._large: list[tuple[_native.Memory, int]] = []
+        self._taken = 0
+
+    def take(self, size: int) -> Span:
+        if size > _SMALL_BYTES:
+            return self._take_large(size), 0, size
+        if self._filled + size > _CHUNK_BYTES:
+            # The queue holds the old one for as long as its commands need it.
+            self._chunk, self._filled = self.link.allocate(_CHUNK_BYTES, True), 0
+        offset = self._filled
+        self._filled = (offset + size + GPU_ALIGNMENT - 1) & -GPU_ALIGNMENT
+        return self._chunk, offset, size
+
+    def _take_large(self, size: int) -> _native.Memory:
+        index = self._taken
+        if index == len(self._large) or self._large[index][1] < size:
+            del self._large[index : index + 1]
+            self._large.insert(index, (self.link.allocate(size, not self.link.has_own_memory), size))
+        self._taken += 1
+        return self._large[index][0]
+
+    def recycle(self) -> None:
+        """All commands have completed, so their memory can be used again."""
+        self._filled = 0
+        if self._taken:
+            self._taken = 0
+            while sum(size for _, size in self._large) > _KEPT_BYTES:
+                self._large.pop()
+
+    def let_go(self) -> None:
+        """Leaves large memory to the commands that use it."""
+        self._large.clear()
+        self._taken = 0
+
+
+def make_room_for_descriptors() -> None:
+    """A buffer takes up to four, and the usual soft limit is 1,024. It is raised once half of it is in use."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if soft == hard:
+        return
+    try:
+        with open("/dev/null", "rb", buffering=0) as probe:
+            if probe.fileno() < soft // 2:
+                return
+    except OSError:
+        pass
+    resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))

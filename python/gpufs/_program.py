@@ -1,0 +1,119 @@
+"""A shader with its constants chosen: its signature, its code on each device, and the work of one call."""
+
+import os
+import threading
+from typing import TYPE_CHECKING, Any
+
+from . import _arguments, _grid, _native
+from ._arguments import Argument, Copied
+from ._device import Device, choice
+from ._errors import ArgumentError
+from ._link import Lane, Link, Span
+from ._signature import Signature
+
+if TYPE_CHECKING:
+    from ._native import _Grid, _Module
+
+_compiling: dict[object, threading.Lock] = {}
+os.register_at_fork(after_in_child=_compiling.clear)
+
+
+class Program:
+    def __init__(self, module: "_Module"):
+        self.module = module
+        self.signature = Signature(module)
+        self.codes: dict[tuple[Link, int | None], _native.Code] = {}
+
+    def code(self, link: Link) -> _native.Code:
+        key = link, choice.subgroup_size
+        if key not in self.codes:
+            with _compiling.setdefault(self, threading.Lock()):
+                try:
+                    if key not in self.codes:
+                        spirv, entry, bits = self.module["spirv"], self.module["entry"], self.module["specialization"]
+                        self.codes[key] = link.connection.compile(spirv, entry, bits, key[1])
+                finally:
+                    _compiling.pop(self, None)
+        return self.codes[key]
+
+    def live_codes(self) -> list[_native.Code]:
+        return [
+            code for (link, _), code in list(self.codes.items()) if not link.is_inherited and link.connection.is_alive()
+        ]
+
+
+class Call:
+    """Making one checks the arrays, and needs no device."""
+
+    __slots__ = ("arguments", "copies", "plan", "program", "values")
+
+    def __init__(self, program: Program, arrays: tuple[Any, ...], named: dict[str, Any]):
+        self.program = program
+        self.plan = program.signature.plan(len(arrays), named)
+        self.values = values = [*arrays, *named.values()]
+        self.arguments: list[Argument] = []
+        self.copies: list[Copied] = []
+        for _, parts in self.plan.storage:
+            for parameter, position in parts:
+                self.arguments.append(Argument(parameter, values[position]))
+
+    def home(self) -> Device | None:
+        """The device of the first array that lies in a buffer."""
+        for argument in self.arguments:
+            if argument.storage is not None:
+                return argument.storage.device
+        return None
+
+    def bind(self, device: Device, lane: Lane, is_queued: bool) -> tuple[list[Span], bytes | bytearray]:
+        """The bindings and the push constants."""
+        spans: list[Any] = [None] * self.program.signature.binding_count
+        start = 0
+        for slot, parts in self.plan.storage:
+            end = start + len(parts)
+            span = self.arguments[start].in_place(device, lane.link.alignment)
+            if span is None:
+                own = self.arguments[start:end]
+                for argument in own if is_queued else ():
+                    # A copy would miss what earlier commands write, and later ones would miss what this one does.
+                    if slot.is_writable or argument.storage is not None:
+                        raise _arguments.refuse_on_queue(argument, device)
+                copied = _arguments.copy_in(lane, slot, own, self.arguments)
+                if slot.is_writable:
+                    self.copies.append(copied)
+                span = copied.span
+            spans[slot.index or 0], start = span, end
+        if self.plan.sides:
+            self._add_sides()
+        push: bytes | bytearray = b""
+        for slot, parts in self.plan.constant:
+            if slot.index is None:
+                push = _arguments.constants(slot, parts, self.values)
+                continue
+            span = _arguments.bind_uniform(lane, device, parts, self.values)
+            if span is None:
+                block = _arguments.constants(slot, parts, self.values)
+                span = lane.take(len(block))
+                span[0].write(span[1], block)
+            spans[slot.index] = span
+        return spans, push
+
+    def _add_sides(self) -> None:
+        shape = _grid.leading_shape(self.arguments)
+        if shape is None or len(shape) != 2:
+            names = " and ".join(str(parameter) for parameter, _ in self.plan.sides)
+            raise ArgumentError(f"{names} must be given, since the arrays do not have one shape of two dimensions")
+        self.values += [shape[axis] for _, axis in self.plan.sides]
+
+    def grid(self, device: Device, groups: Any, invocations: Any) -> "_Grid":
+        if groups is not None:
+            if invocations is not None:
+                raise ArgumentError("give either groups or invocations, not both")
+            return _grid.indirect(groups, device) or (*_grid.counts("groups", groups), True)
+        size = self.program.module["workgroup_size"]
+        if invocations is None:
+            x, y, z = _grid.covering(_grid.leading_shape(self.arguments), size, self.arguments)
+        else:
+            x, y, z = _grid.counts("invocations", invocations)
+        if self.program.module["has_barriers"]:
+            return -(-x // size[0]), -(-y // size[1]), -(-z // size[2]), True
+        return x, y, z, False

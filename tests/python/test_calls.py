@@ -1,0 +1,229 @@
+"""Calling kernels: sources, names, constants and grids."""
+
+import ast
+import inspect
+import pickle
+import threading
+
+import numpy as np
+import pytest
+from harness import ROOT
+from kernels import SAXPY, glsl, python
+
+import gpufs
+
+
+def floats(*values):
+    return np.array(values, np.float32)
+
+
+@pytest.mark.parametrize("count", [0, 1, 100, 100_000])
+def test_results_come_back_to_ordinary_arrays(device, count):
+    kernel = gpufs.Kernel(ROOT / "examples/saxpy.hlsl", device=device)
+    x, y = np.arange(count, dtype=np.float32), np.ones(count, np.float32)
+    kernel(x, y, a=2)
+    np.testing.assert_array_equal(y, 2 * x + 1)
+
+
+def test_every_language_and_form_of_source(spirv, tmp_path):
+    text = (ROOT / "tests/shaders/square.comp").read_text()
+    (saved := tmp_path / "with {braces}.comp").write_bytes(text.replace("\n", "\r\n").encode("utf-16"))
+    for source in [text, "\ufeff" + text, text.encode(), saved, str(saved), spirv["square"]]:
+        numbers = np.uint32([2, 3, 4, 5])
+        gpufs.Kernel(source)(numbers)
+        assert numbers.tolist() == [4, 9, 16, 25]
+    gpufs.Kernel(ROOT / "examples/square.spvasm")(numbers)
+    assert numbers.tolist() == [16, 81, 256, 625]
+
+
+def test_macros_includes_and_entry_points(tmp_path):
+    (tmp_path / "base.h").write_text("const uint BASE = 40;")
+    declarations = '#include "base.h"\nlayout(binding = 0) buffer B { uint v[]; };'
+    glsl(declarations, "v[i] = BASE + MORE;", defines={"MORE": 2}, include=tmp_path)(v := np.zeros(1, np.uint32))
+    assert v[0] == 42
+    two = """@group(0) @binding(0) var<storage, read_write> v: u32; @group(0) @binding(1) var<storage> other: u32;
+        @compute @workgroup_size(1) fn one() { v = 1u; } @compute @workgroup_size(1) fn two() { v = other; }"""
+    gpufs.Kernel(two, "one")(v=v, other=5, groups=1)
+    assert v[0] == 1
+    with pytest.raises(gpufs.ArgumentError, match=r"several entry points \(one, two\); choose one with entry="):
+        gpufs.Kernel(two)
+    with pytest.raises(gpufs.ArgumentError, match="WGSL has no preprocessor"):
+        gpufs.Kernel(two, "one", defines={"A": 1})
+    with pytest.raises(gpufs.ArgumentError, match="of one line"):
+        gpufs.Kernel(two, defines={"A": "1\n#error"})
+
+
+def test_a_bad_shader_is_placed_and_an_impossible_one_is_refused_by_name():
+    with pytest.raises(gpufs.ShaderError, match=r"<shader>:2:\d+"):
+        gpufs.Kernel("@compute @workgroup_size(1)\nfn main() { nonsense(); }")
+    with pytest.raises(FileNotFoundError):
+        gpufs.Kernel("absent.wgsl")
+    with pytest.raises(gpufs.ShaderError, match=r"(?i)image"):
+        glsl("layout(binding = 0, r32f) uniform image2D picture;", "imageStore(picture, ivec2(0), vec4(1));")(groups=1)
+    with pytest.raises(gpufs.Error, match='there is no device "tpu"; there is: '):
+        gpufs.Device("tpu")
+
+
+PARAMETERS = """
+    struct Light { vec3 pos; float power; };
+    layout(binding = 0) uniform U { Light light; mat2 turn; float taps[2]; layout(row_major) mat2 rows; } u;
+    layout(push_constant) uniform P { int shift; bool flip; uint pad0; };
+    layout(constant_id = 3) const uint TILE = 7;
+    layout(binding = 1) buffer Out { float o[]; };
+"""
+SHOW = """float all[] = {u.light.pos.y, u.light.power, u.turn[0][1], u.taps[1], u.rows[0][1], shift, float(flip), TILE};
+    o[i] = all[i];"""
+GIVEN = {"turn": [[1, 2], [3, 4]], "taps": np.array([5.0, 6.0]), "rows": np.array([[7, 8], [9, 10]]), "shift": -3}
+
+
+def test_constants_of_every_kind_go_by_name(device):
+    kernel, o = glsl(PARAMETERS, SHOW, device=device), np.zeros(8, np.float32)
+    kernel(o, light={"pos": (0, 0.5, 0), "power": 9}, flip=True, **GIVEN)
+    assert o.tolist() == [0.5, 9, 2, 6, 8, -3, 1, 7]
+    kernel(**{"0.1": o, "u.light.pos": [0, 1, 0], "light.power": np.float16(2), "push.flip": 0}, TILE=16, **GIVEN)
+    assert o.tolist() == [1, 2, 2, 6, 8, -3, 0, 16]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"shift": 1.5}, r"shift \(push constants\) is i32, which takes integers; it was given 1.5"),
+        ({"shift": 2**31}, "takes integers from -2147483648 to 2147483647"),
+        ({"shift": 2**70}, "takes integers from"),
+        ({"shift": "1"}, "takes numbers"),
+        ({"shift": None}, "takes integers; it was given None"),
+        ({"shift": [1, 2]}, "takes 1 element, not 2"),
+        ({"taps": [1e39, 0]}, "takes numbers up to 3.40282e"),
+        ({"taps": [1, 2, 3]}, r"is array<f32,2>, which takes 2 elements, not 3"),
+        ({"turn": [[1, 2], [3]]}, "lists of equal length"),
+        (
+            {"turn": np.eye(3)},
+            r"is mat2x2<f32>, which takes 4 numbers for each mat2x2<f32>, as in the shape \(..., 2, 2\)",
+        ),
+        ({"light": {"pos": (0, 0, 0)}}, r"needs what was not given:\n  light.power \(set 0 binding 0\): f32"),
+        ({"shfit": 1}, r"no parameter shfit \(did you mean shift\?\); it takes:\n  u \(set 0 binding 0\)"),
+        ({"u": b""}, "given twice"),
+        ({"TILE": -1}, "TILE: -1 is out of range for u32"),
+        ({"TILE": [1]}, "takes one number"),
+        ({"groups": (1, 2, 3, 4)}, "groups is one to three counts"),
+        ({"invocations": -1}, "invocations is one to three counts"),
+        ({"invocations": 1.0}, "invocations is one to three counts"),
+        ({"groups": 1, "invocations": 1}, "not both"),
+        ({"timeout": -1}, "a timeout is seconds"),
+    ],
+)
+def test_a_bad_constant_is_explained_and_nothing_runs(parameters, change, message):
+    o = np.zeros(8, np.float32)
+    with pytest.raises(gpufs.ArgumentError, match=message):
+        parameters(o, **{**GIVEN, "light": {"pos": (0, 0, 0), "power": 1}, "flip": False, **change})
+    assert not o.any()
+
+
+@pytest.fixture(scope="module")
+def parameters():
+    return glsl(PARAMETERS, SHOW)
+
+
+def test_too_many_too_few_and_ambiguous_arguments():
+    x = floats(1)
+    with pytest.raises(TypeError, match="2 storage buffers, and got 3"):
+        SAXPY(x, x, 2.0)
+    with pytest.raises(ValueError, match=r"not given:\n  a \(set 0 binding 0\): f32\n  y \(set 0 binding 2\)"):
+        SAXPY(x)
+    with pytest.raises(gpufs.ArgumentError, match=r"x \(set 0 binding 1\) is given twice"):
+        SAXPY(x, x, x=x, a=1)
+    blocks = "layout(binding = 0) uniform A { float n, m; } a; layout(binding = 1) buffer B { float n, k; } b;"
+    with pytest.raises(gpufs.ArgumentError, match=r"n could mean a\.n or b\.n"):
+        glsl(blocks, "b.n = a.n;")(n=1)
+
+
+def test_overrides_need_no_default_and_shape_the_workgroup():
+    kernel = gpufs.Kernel("""
+        override width: u32; override gain = 1.5; override on: bool;
+        @group(0) @binding(0) var<storage, read_write> o: array<f32>;
+        @compute @workgroup_size(width) fn main(@builtin(local_invocation_index) i: u32) { o[i] = gain * f32(on); }
+    """)
+    o = np.zeros(4, np.float32)
+    kernel(o, width=2, on=True, groups=1)
+    assert o.tolist() == [1.5, 1.5, 0, 0]
+    pickle.loads(pickle.dumps(kernel))(o, width=3, gain=0.25, on=True, groups=1)
+    assert o.tolist() == [0.25, 0.25, 0.25, 0]
+    with pytest.raises(gpufs.ArgumentError, match="the override width has no default"):
+        kernel(o, on=True)
+
+
+def test_a_pickled_kernel_needs_no_compiler():
+    kernel = glsl("layout(constant_id = 0) const int N = 1; layout(binding = 0) buffer B { int v[]; };", "v[i] = N;")
+    script = """
+        import os, pickle, sys, numpy as np
+        os.environ["PATH"] = ""
+        pickle.loads(bytes.fromhex(sys.argv[1]))(v := np.zeros(2, np.int32), N=5)
+        print(v)
+    """
+    assert python(script, pickle.dumps(kernel).hex()) == "[5 5]\n"
+
+
+def test_the_grid_and_the_sides_follow_the_arrays(device):
+    declarations = """layout(push_constant) uniform P { uint width, height; };
+        layout(binding = 0) readonly buffer T { uint table[]; }; layout(binding = 1) buffer B { uvec2 v[]; };"""
+    body = "uint y = gl_GlobalInvocationID.y; v[y * width + i] += uvec2(i + table[0], y + height);"
+    kernel, v = glsl(declarations, body, "local_size_x = 4, local_size_y = 2", device=device), np.zeros((3, 5, 2), "u4")
+    kernel([10], v)
+    np.testing.assert_array_equal(v, np.stack(np.meshgrid(np.arange(10, 15), np.arange(3, 6)), axis=-1))
+    with pytest.raises(gpufs.ArgumentError, match=r"add invocations= or groups=.* table \(1,\), v \(15,\)"):
+        kernel([10], v.reshape(15, 2), width=5, height=3)
+    with pytest.raises(gpufs.ArgumentError, match=r"width .* and height .* must be given"):
+        kernel([10], v.reshape(15, 2), invocations=(5, 3))
+
+
+def test_a_shader_with_barriers_gets_whole_workgroups_and_a_reduction_is_not_guessed():
+    declarations = "layout(binding = 0) readonly buffer A { uint a[]; }; layout(binding = 1) buffer B { uint sums[]; };"
+    kernel, sums = glsl(declarations, "barrier(); atomicAdd(sums[0], a[0]);"), np.zeros(1, np.uint32)
+    kernel([1] * 5, sums, invocations=5)
+    assert sums[0] == 8
+    with pytest.raises(gpufs.ArgumentError, match="add invocations= or groups="):
+        kernel([1] * 5, sums)
+
+
+def test_threads_share_a_kernel():
+    def work(y, a):
+        for _ in range(200):
+            SAXPY(np.ones_like(y), y, a=a)
+
+    results = np.zeros((4, 50), np.float32)
+    threads = [threading.Thread(target=work, args=(y, a)) for a, y in enumerate(results)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert (results == 200 * np.arange(4)[:, None]).all()
+
+
+def test_findings_and_prints():
+    with pytest.raises(gpufs.FindingError, match=r"^race: .*racy\.comp:11"):
+        gpufs.Kernel(ROOT / "examples/racy.comp", device="check")(np.zeros(64, np.uint32))
+    kernel = glsl("#extension GL_EXT_debug_printf : enable", 'debugPrintfEXT("item %u", i);', device="cpu")
+    kernel(invocations=2)
+    assert "printf: item 0\nprintf: item 1\n" in kernel.log
+
+
+def test_the_stubs_have_the_modules_functions_and_their_parameters():
+    def declared(body, prefix=""):
+        for node in body:
+            if isinstance(node, ast.ClassDef) and not node.name.startswith("_"):
+                yield from declared(node.body, f"{node.name}.")
+            elif isinstance(node, ast.FunctionDef) and not node.name.startswith("_"):
+                yield prefix + node.name, [argument.arg for argument in node.args.args]
+
+    def defined(owner, prefix=""):
+        for name, value in vars(owner).items():
+            if callable(value) and not name.startswith("_"):
+                is_class = isinstance(value, type)
+                yield from (
+                    defined(value, f"{name}.")
+                    if is_class
+                    else [(prefix + name, [*inspect.signature(value).parameters])]
+                )
+
+    stubs = ast.parse((ROOT / "python/gpufs/_native.pyi").read_text())
+    assert dict(declared(stubs.body)) == dict(defined(gpufs._native))
