@@ -25,6 +25,7 @@ PROGRAMS = {
     "opencl_cases": "opencl_cases.c -lOpenCL -lgpufs",
     "gl_cases": "gl_cases.c -lEGL -lOpenGL -lgpufs",
     "sdi_cases": "sdi_cases.c -lgpufs",
+    "d3d9_methods": "d3d9_methods.cpp -Wno-multichar -lgpufs",
 }
 WAYS = ["direct", "copy", "tcp"]
 INTACT = "12 frames arrived intact\n"
@@ -130,6 +131,13 @@ def test_frames_arrive_intact(rig, way, source, sink):
     until(lambda: b"\nbuffers 0\n" in rig.gpufs("read", "info"))
 
 
+@pytest.mark.parametrize("way", ["direct", "copy"])
+def test_a_device_with_no_thread(rig, way):
+    rig.serve(way)
+    rig.env["POCL_DEVICES"] = "basic"
+    assert rig.pipeline(["opencl", "sink"], ["opencl", "source"]) == INTACT
+
+
 @pytest.mark.parametrize(("source", "sink"), [("glx", "glx"), ("glfw", "epoxy"), ("epoxy", "glfw"), ("glx", "gles")])
 def test_every_way_of_reaching_gl(rig, display, source, sink):
     rig.serve()
@@ -223,6 +231,11 @@ def test_pyopencl_loads_the_layer(rig, poses, way):
     rig.serve(way)
     rig.env.update(GPUFS_OPENCL_AMD=str(int(poses)), POCL_DEVICES="pthread pthread")
     rig.run(sys.executable, CASES / "with_pyopencl.py", str(poses))
+
+
+def test_direct3d_9_in_cxx(rig):
+    rig.serve()
+    rig.run("d3d9_methods")
 
 
 def test_gl_through_ctypes(rig):

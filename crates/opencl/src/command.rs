@@ -12,6 +12,7 @@ use crate::buffer::Buffer;
 use crate::driver::{self, Owned, Queue};
 use crate::event::{self, Record};
 use crate::lane::{self, ALIVE, Job, Lane, Tools, Trouble};
+use crate::probe::is_threadless;
 
 pub struct Command {
     /// For messages.
@@ -39,29 +40,35 @@ impl Command {
         {
             *trouble = Trouble::default();
         }
-        let (held, gate) = (Owned::retained_buffer(self.buffer.handle)?, Owned::user_event(queue.context)?);
-        let start = idle(&queue, waits)?;
-        let end = idle(&queue, &[gate.handle, start.handle])?;
-        driver::flush(queue.handle);
-
         let earlier: Vec<_> = waits.iter().filter_map(|&event| event::find(event)).collect();
-        let (gate, own_lane) = (Gate(gate), lane.clone());
+        let (held, start) = (Owned::retained_buffer(self.buffer.handle)?, idle(&queue, waits)?);
+        if is_threadless(queue.device) {
+            self.carry_out(&start, &earlier, &lane, &mut Tools::default());
+            return Ok(start);
+        }
+        let (gate, own_lane) = (Gate(Owned::user_event(queue.context)?), lane.clone());
+        let end = idle(&queue, &[gate.0.handle, start.handle])?;
+        driver::flush(queue.handle);
         let job: Job = Box::new(move |tools| {
-            let is_due = start.wait().is_ok() && earlier.iter().all(|record| record.failure.get().is_none());
-            let result =
-                if is_due { self.run(&own_lane, tools) } else { Err(EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST) };
-            if let Err(code) = result {
-                self.record.failure.get_or_init(|| code);
-                let mut trouble = own_lane.trouble.lock();
-                trouble.has_failed = true;
-                trouble.is_stale |= matches!(self.work, Work::Wait(_));
-            }
+            self.carry_out(&start, &earlier, &own_lane, tools);
             let _alive = ALIVE.read();
             // In this order, the program's release after `clFinish` is the buffer's last.
             drop((self, held, earlier, start, gate));
         });
         if queue.in_order { lane.push(job) } else { lane::spawn(job) }?;
         Ok(end)
+    }
+
+    /// `earlier` are the layer's own commands in its wait list.
+    fn carry_out(&self, start: &Owned, earlier: &[Arc<Record>], lane: &Lane, tools: &mut Tools) {
+        let is_due = start.wait().is_ok() && earlier.iter().all(|record| record.failure.get().is_none());
+        let result = if is_due { self.run(lane, tools) } else { Err(EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST) };
+        if let Err(code) = result {
+            self.record.failure.get_or_init(|| code);
+            let mut trouble = lane.trouble.lock();
+            trouble.has_failed = true;
+            trouble.is_stale |= matches!(self.work, Work::Wait(_));
+        }
     }
 
     fn run(&self, lane: &Lane, tools: &mut Tools) -> Result {

@@ -1,4 +1,4 @@
-//! Whether a device works on the memory of `CL_MEM_USE_HOST_PTR` itself. It may keep a copy, and no query tells.
+//! What the layer must know of a device, and no query tells.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::AtomicU32;
@@ -7,12 +7,25 @@ use std::sync::atomic::Ordering::SeqCst;
 use gpufs_directgma::PAGE;
 use parking_lot::Mutex;
 
-use crate::abi::{Handle, MEM_READ_WRITE, MEM_USE_HOST_PTR, Pointer, Result, check};
+use crate::abi::{Handle, MEM_READ_WRITE, MEM_USE_HOST_PTR, Pointer, Result, ask_all, check};
 use crate::driver::{self, Owned};
 
 #[repr(C, align(4096))]
 struct Page([AtomicU32; PAGE / 4]);
 
+/// PoCL's minimal device and Oclgrind run commands on the caller's thread. They hang on a user event, or ignore it.
+pub fn is_threadless(device: Handle) -> bool {
+    const NAME: u32 = 0x102b;
+    static KNOWN: Mutex<BTreeMap<Handle, bool>> = Mutex::new(BTreeMap::new());
+    *KNOWN.lock().entry(device).or_insert_with(|| {
+        let name = ask_all(|room, value, size| driver::get_device_info(device, NAME, room, value, size));
+        name.is_ok_and(|name: Vec<u8>| {
+            ["basic-", "cpu-minimal-", "Oclgrind"].iter().any(|it| name.starts_with(it.as_bytes()))
+        })
+    })
+}
+
+/// Whether it works on the memory of `CL_MEM_USE_HOST_PTR` itself. OpenCL lets it keep a copy.
 pub fn uses_host_memory(context: Handle, device: Handle) -> bool {
     static KNOWN: Mutex<BTreeMap<Handle, bool>> = Mutex::new(BTreeMap::new());
     *KNOWN.lock().entry(device).or_insert_with(|| try_it(context, device).unwrap_or(false))
