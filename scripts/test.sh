@@ -5,10 +5,10 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 packages=(
-    diod ffmpeg fuse3 g++ gcc glslang-tools glslc libc6-dev libegl-dev libegl-mesa0 libepoxy-dev libgl-dev
-    libgl1-mesa-dri libgles-dev libglew-dev libglfw3-dev libglx-mesa0 libhsa-runtime-dev libllvm15 libvulkan1 mandoc
-    mesa-vulkan-drivers ocl-icd-opencl-dev pkg-config pocl-opencl-icd python3-venv shellcheck spirv-tools strace
-    vulkan-validationlayers xvfb
+    busybox-static diod ffmpeg fuse3 g++ gcc glslang-tools glslc iproute2 libc6-dev libegl-dev libegl-mesa0 libepoxy-dev
+    libgl-dev libgl1-mesa-dri libgles-dev libglew-dev libglfw3-dev libglx-mesa0 libhsa-runtime-dev libllvm15 libvulkan1
+    mandoc mesa-vulkan-drivers ocl-icd-opencl-dev pkg-config pocl-opencl-icd python3-venv qemu-system-x86 shellcheck
+    spirv-tools strace vulkan-validationlayers xvfb
 )
 
 step() {
@@ -65,6 +65,7 @@ cargo build --quiet --locked --workspace --all-targets &
 build=$!
 install_packages
 install_python_tools
+step scripts/guest_kernel.sh "${XDG_CACHE_HOME:-$HOME/.cache}/gpufs-peers/guest"
 mapfile -t shell_sources < <(sources -name '*.sh' -o -path ./.ci/run)
 mapfile -t python_sources < <(sources -name '*.py' -not -path '*/tests/*')
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from harness import ROOT, Gpufs
+from installation import Installation, run
 
 
 @pytest.fixture(scope="session")
@@ -33,3 +34,15 @@ def gpufs(binary):
         instance = Gpufs(binary, Path(folder).resolve())
         yield instance
         instance.close()
+
+
+@pytest.fixture(scope="session")
+def c(binary, spirv, tmp_path_factory):
+    prefix = tmp_path_factory.mktemp("prefix")
+    run(ROOT / "scripts/install.sh", prefix, binary.parent)
+    for name, module in spirv.items():
+        (prefix / f"{name}.spv").write_bytes(module)
+    yield Installation(prefix)
+    # These are large, and pytest keeps its folders.
+    for path in [*prefix.glob("lib/lib*"), prefix / "bin/gpufs", prefix / "library"]:
+        path.unlink(missing_ok=True)

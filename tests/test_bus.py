@@ -182,7 +182,7 @@ def test_running_out_of_descriptors_is_named_and_passes(gpufs):
     gpu = gpufs.mount("mount", "--connect", gpufs.socket)[1]
     with pytest.raises(OSError, match=os.strerror(errno.EMFILE)):
         ctl(gpu / "ctl", "n b 1 host\n" * 100)
-    assert "cannot make a host buffer" in (gpu / "error").read_text()
+    assert "limit max_descriptors" in (gpu / "error").read_text()
     with pytest.raises(OSError, match=os.strerror(errno.EMFILE)):
         ctl(gpu / "0/ctl", "resident")
     ctl(gpu / "ctl", "d 1")

@@ -1,57 +1,17 @@
 """libgpufs as C programs meet it: installed, found with pkg-config, and used against a separate server."""
 
-import os
 import re
-import shlex
 import signal
-import subprocess
 from pathlib import Path
 
 import pytest
-from harness import PATIENCE, ROOT, until
+from harness import ROOT, until
+from installation import STRICT, run
 
-STRICT = ["-Wall", "-Wextra", "-Werror"]
 # These two are the headers of other libraries.
 FOREIGN = {"gpufs_gl.h", "gpufs_opencl.h"}
 HEADERS = "".join(path.read_text() for path in sorted((ROOT / "include").rglob("*.h")) if path.name not in FOREIGN)
 PROTOTYPES = re.findall(r"^(\w[\w ]*? \*?)(\w+)\(([^)]*)\);", HEADERS, re.MULTILINE)
-
-
-def run(*command, **options):
-    done = subprocess.run(command, capture_output=True, text=True, timeout=4 * PATIENCE, check=False, **options)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
-
-
-class Installation:
-    def __init__(self, prefix):
-        self.prefix = prefix
-
-    def pkg_config(self, *options, folder=None):
-        path = folder or self.prefix / "lib/pkgconfig"
-        return shlex.split(run("pkg-config", *options, "gpufs", env={**os.environ, "PKG_CONFIG_PATH": str(path)}))
-
-    def build(self, source, *options, static=False):
-        program, flags = self.prefix / Path(source).stem, self.pkg_config("--cflags", "--libs", *["--static"] * static)
-        if static:
-            flags = ["-l:libgpufs.a" if flag == "-lgpufs" else flag for flag in flags]
-        run("cc", *STRICT, *options, ROOT / source, "-o", program, *flags, f"-Wl,-rpath,{self.prefix}/lib")
-        return program
-
-    def run(self, *command, server=""):
-        return run(*command, cwd=self.prefix, env={**os.environ, "GPUFS": server})
-
-
-@pytest.fixture(scope="module")
-def c(binary, spirv, tmp_path_factory):
-    prefix = tmp_path_factory.mktemp("prefix")
-    run(ROOT / "scripts/install.sh", prefix, binary.parent)
-    for name, module in spirv.items():
-        (prefix / f"{name}.spv").write_bytes(module)
-    yield Installation(prefix)
-    # These are large, and pytest keeps its folders.
-    for path in [*prefix.glob("lib/lib*"), prefix / "bin/gpufs", prefix / "library"]:
-        path.unlink(missing_ok=True)
 
 
 def serve(gpufs, way="unix"):

@@ -49,7 +49,7 @@ def test_mistakes_are_named_and_lose_nothing(gpufs):
     assert "is a directory" in gpufs.refusal("read", "0")
     assert "does not exist" in gpufs.refusal("read", "9/buffer")
     assert "nosuch" in gpufs.refusal("ls", "--device", "nosuch")
-    assert "vsock is not supported" in gpufs.refusal("ls", "--connect", "vsock!2!564")
+    assert "a vsock address is" in gpufs.refusal("ls", "--connect", "vsock!guest!564")
     assert gpufs("read", "0/buffer") == b"precious"
 
 

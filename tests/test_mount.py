@@ -216,4 +216,5 @@ def test_bad_directories_are_named(gpufs):
     assert "already mounted" in gpufs.refusal("mount", gpu)
     process.kill()
     process.wait()
-    assert f"fusermount3 -uz {gpu}" in gpufs.refusal("mount", gpu)
+    gpufs.spawn(gpufs.binary, "mount", gpu)
+    until(lambda: os.path.exists(gpu / "ctl"))

@@ -214,6 +214,10 @@ impl<T: Pod> Buffer<T> {
         Ok(Some(Export { descriptor, allocation_size: shared.allocation_bytes, offset: shared.offset }))
     }
 
+    pub(crate) fn file(&self) -> &dyn File {
+        &*self.file
+    }
+
     fn send(&self, range: Range<usize>, bytes: &[u8]) -> Result<()> {
         let (offset, slice) = (Self::bytes(range.start), self.slice(range)?);
         if self.carrier.as_ref().is_some_and(|device| device.ferry.write(device, slice, bytes)) {

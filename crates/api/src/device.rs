@@ -26,11 +26,12 @@ pub struct Device {
 }
 
 /// Which device to open, and where. As it comes, it means the default device of a server inside this process.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 #[must_use]
 pub struct Options {
     server: Option<String>,
     device: String,
+    token: Option<String>,
     threads: Option<NonZeroUsize>,
     starts_server: bool,
 }
@@ -56,7 +57,8 @@ impl Options {
         if named.server.is_some() { named } else { Self { starts_server: true, ..named.connect("") } }
     }
 
-    /// Uses the server at `unix!PATH`, `tcp!HOST!PORT`, a path or `HOST:PORT`. The empty address is the default socket.
+    /// Uses the server at `unix!PATH`, `tcp!HOST!PORT`, `vsock!CID!PORT`, a path or `HOST:PORT`. The empty address is
+    /// the default socket.
     pub fn connect(self, address: &str) -> Self {
         Self { server: Some(address.into()), ..self }
     }
@@ -64,6 +66,11 @@ impl Options {
     /// Picks a device, as `gpufs devices` names it. The empty name is the default device.
     pub fn device(self, name: &str) -> Self {
         Self { device: name.into(), ..self }
+    }
+
+    /// Says who you are, to a server that takes tokens. By default this is the variable `GPUFS_TOKEN`.
+    pub fn token(self, token: &str) -> Self {
+        Self { token: Some(token.into()), ..self }
     }
 
     /// Sets the threads for each run on the CPU; 0 means one for each core. A server keeps its own setting.
@@ -74,28 +81,35 @@ impl Options {
     /// Opens the device. A server inside this process is private: it has a bus of its own, and listens nowhere.
     pub fn open(&self) -> Result<Device> {
         let session = Session::new(match &self.server {
-            Some(address) => connect(address, &self.device, self.starts_server && address.is_empty())?,
+            Some(address) => connect(address, self)?,
             None => embed(&self.device, self.threads)?,
         })?;
-        let ferry = Arc::new(Ferry::new(self.server.is_some()));
+        let ferry = Arc::new(Ferry::new(self.server.as_deref().is_some_and(is_on_this_machine)));
         Ok(Device { name: session.root().info("device")?.unwrap_or_default().into(), session, ferry })
     }
 }
 
-fn connect(address: &str, device: &str, starts_server: bool) -> Result<Client> {
+fn connect(address: &str, options: &Options) -> Result<Client> {
+    let starts_server = options.starts_server && address.is_empty();
     let address = match address {
         "" => Address::default_socket().lift()?,
         _ => address.parse().map_err(|error| Error::invalid(format_args!("bad address {address:?}: {error}")))?,
     };
-    let connect = || Client::connect(&address, device);
+    let connect = || Client::connect_with(&address, &options.device, options.token.as_deref());
     let client = match &address {
         Address::Unix(socket) if starts_server => on_demand::connect_or_start(socket, connect),
         _ => connect(),
     };
     client.map_err(|error| match error.errno {
-        libc::ENODEV | libc::EACCES | libc::EPERM | libc::EMFILE => Error::new(error.errno, error.message),
+        libc::ENODEV | libc::EACCES | libc::EPERM | libc::EMFILE | libc::EDQUOT => {
+            Error::new(error.errno, error.message)
+        }
         _ => Error::new(libc::ECONNREFUSED, error.message),
     })
+}
+
+fn is_on_this_machine(address: &str) -> bool {
+    address.is_empty() || matches!(address.parse(), Ok(Address::Unix(_)))
 }
 
 fn embed(device: &str, threads: Option<NonZeroUsize>) -> Result<Client> {
@@ -171,6 +185,18 @@ impl Device {
     /// A queue whose ring holds that many packets, a power of two. A batch may be longer than that.
     pub fn queue_with_capacity(&self, packets: u32) -> Result<Queue> {
         Queue::create(self, &self.session, packets)
+    }
+}
+
+/// It leaves out the token.
+impl fmt::Debug for Options {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let (Self { server, threads, .. }, device) = (self, &self.device.split(':').next().unwrap_or_default());
+        f.debug_struct("Options")
+            .field("server", server)
+            .field("device", device)
+            .field("threads", threads)
+            .finish_non_exhaustive()
     }
 }
 

@@ -40,8 +40,8 @@ struct Boat {
 }
 
 impl Ferry {
-    pub fn new(is_remote: bool) -> Self {
-        Self(Mutex::new(if is_remote { State::Unbuilt } else { State::Useless }))
+    pub fn new(has_unix_socket: bool) -> Self {
+        Self(Mutex::new(if has_unix_socket { State::Unbuilt } else { State::Useless }))
     }
 
     /// If it says false, the caller must use the file, which also gives the better error.
@@ -85,7 +85,7 @@ impl Boat {
         }
         // The server needs cores too.
         let threads = thread::available_parallelism().map_or(1, |cores| (cores.get() / 2).clamp(1, MAX_THREADS));
-        let slot_bytes = if device.name().starts_with("vulkan") { GPU_SLOT_BYTES } else { CPU_SLOT_BYTES };
+        let slot_bytes = if device.info("gpu")?.is_some() { GPU_SLOT_BYTES } else { CPU_SLOT_BYTES };
         let slots = device.host_buffer(threads * SLOTS_A_THREAD * slot_bytes)?;
         Ok(State::Ready(Box::new(Boat { queue: device.queue()?, slots, slot_bytes, threads })))
     }

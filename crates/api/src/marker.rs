@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use gpufs_client::{Cancel, File};
+use gpufs_client::{Cancel, File, Step};
 
 use crate::error::Outcome;
 use crate::session::{Object, map, unexpected};
@@ -132,11 +132,20 @@ impl Marker {
         let (comparison, value) = condition.parts();
         match &self.0.access {
             Access::Mapped(marker) => marker.wait(comparison, value, deadline(timeout), cancel).map(drop).lift(),
-            Access::File(_) => {
-                let reply = self.0.object.directory.command_until(&condition.command(timeout), cancel);
-                reply.map(drop).or_else(|error| self.0.object.session.check_alive().and(Err(error.of_queue())))
-            }
+            Access::File(_) => self.wait_by_file(&[], condition, timeout, cancel),
         }
+    }
+
+    /// The wait begins only if the steps succeed.
+    pub(crate) fn wait_by_file(
+        &self,
+        steps: &[Step],
+        condition: Condition,
+        timeout: Option<Duration>,
+        cancel: &Cancel,
+    ) -> Result<()> {
+        let reply = self.0.object.directory.command_after(steps, &condition.command(timeout), cancel);
+        reply.map(drop).or_else(|error| self.0.object.session.check_alive().and(Err(error.of_queue())))
     }
 
     #[inline]

@@ -4,7 +4,7 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::{fmt, io};
 
-use gpufs_client::{Cancel, Client, Ctl, File, OpenMode, Shared, Sharing};
+use gpufs_client::{Cancel, Client, Ctl, File, OpenMode, Shared, Sharing, Step};
 use nix::sys::signal::{SigSet, SigmaskHow};
 use parking_lot::Mutex;
 
@@ -68,13 +68,13 @@ impl Directory {
     }
 
     pub fn command(&self, command: &str) -> Result<String> {
-        self.command_until(command, &Cancel::new())
+        self.command_after(&[], command, &Cancel::new())
     }
 
-    pub fn command_until(&self, command: &str, cancel: &Cancel) -> Result<String> {
+    pub fn command_after(&self, steps: &[Step], command: &str, cancel: &Cancel) -> Result<String> {
         let idle = self.idle.lock().pop();
         let ctl = idle.map_or_else(|| self.files.ctl("ctl"), Ok).lift()?;
-        let reply = ctl.command(command, cancel);
+        let reply = ctl.command_after(steps, command, cancel);
         self.idle.lock().push(ctl);
         reply.lift()
     }

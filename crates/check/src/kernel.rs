@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use gpufs_compiler::interp::Interpreter;
 use gpufs_compiler::ir;
-use gpufs_device::{Cancel, Dispatch, Error, Kernel, Result};
+use gpufs_device::{Account, Cancel, Charge, Dispatch, Error, Kernel, Result};
 use gpufs_host::{Arguments, Signature};
 use gpufs_spirv::EntryPoint;
 use parking_lot::Mutex;
@@ -14,11 +14,15 @@ use crate::checker::Checker;
 use crate::finding::{Finding, Key, MAX_FINDINGS};
 use crate::report::Report;
 
+/// A variable or a register, with what the checker knows of it, takes about this many times its own size.
+const SHADOWED: usize = 4;
+
 pub struct CheckKernel {
     kernel: ir::Kernel,
     entry: EntryPoint,
     signature: Signature,
     log: Mutex<Log>,
+    _charge: Charge,
 }
 
 #[derive(Default)]
@@ -43,17 +47,19 @@ impl Kernel for CheckKernel {
 }
 
 impl CheckKernel {
-    pub fn new(kernel: ir::Kernel, entry: EntryPoint) -> Result<Self> {
+    pub fn new(kernel: ir::Kernel, entry: EntryPoint, account: &Account) -> Result<Self> {
         gpufs_host::check_footprint(&kernel)?;
-        Ok(Self { signature: Signature::of(&kernel), kernel, entry, log: Mutex::default() })
+        let _charge = gpufs_host::charge_for(&kernel, account)?;
+        Ok(Self { signature: Signature::of(&kernel), kernel, entry, log: Mutex::default(), _charge })
     }
 
-    pub fn run(&self, dispatch: &Dispatch, cancel: &Cancel) -> Result<Duration> {
+    pub fn run(&self, dispatch: &Dispatch, account: &Account, cancel: &Cancel) -> Result<Duration> {
         let start = Instant::now();
         let Some(arguments) = Arguments::new(dispatch, &self.signature)? else { return Ok(Duration::ZERO) };
         let guarded = arguments.is_partial().then(|| gpufs_host::guarded(self.kernel.clone()));
         let kernel = guarded.as_ref().unwrap_or(&self.kernel);
-        let (findings, ended) = check(kernel, &arguments, cancel);
+        let _charge = account.overhead(SHADOWED * Interpreter::footprint(kernel) as usize + kernel.bytes())?;
+        let (findings, ended) = check(kernel, &arguments, account, cancel);
 
         let report = Report { kernel, entry: &self.entry, spans: arguments.spans(), groups: arguments.groups() };
         let Log { unread, known } = &mut *self.log.lock();
@@ -71,10 +77,10 @@ impl CheckKernel {
 }
 
 /// What was found, and whether the run came to its end.
-fn check(kernel: &ir::Kernel, arguments: &Arguments, cancel: &Cancel) -> (Vec<Finding>, Result<()>) {
+fn check(kernel: &ir::Kernel, arguments: &Arguments, account: &Account, cancel: &Cancel) -> (Vec<Finding>, Result<()>) {
     let mut interpreter = Interpreter::new(kernel);
     let launch = arguments.launch(cancel);
-    let mut checker = Checker::new(kernel, interpreter.code(), arguments);
+    let mut checker = Checker::new(kernel, interpreter.code(), arguments, account.no_overhead());
     let [width, height, depth] = arguments.groups();
     let mut groups = (0..depth).flat_map(|z| (0..height).flat_map(move |y| (0..width).map(move |x| [x, y, z])));
     let ended = groups.try_for_each(|group| {

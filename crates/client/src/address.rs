@@ -9,22 +9,23 @@ use std::{env, fmt};
 
 const SOCKET_NAME: &str = "gpufs.sock";
 
-/// `unix!PATH`, `tcp!HOST!PORT`, a path or `HOST:PORT`.
+/// `unix!PATH`, `tcp!HOST!PORT`, `vsock!CID!PORT`, a path or `HOST:PORT`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Address {
     Unix(PathBuf),
     Tcp { host: String, port: u16 },
+    Vsock { cid: u32, port: u32 },
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum AddressError {
-    #[error("an address is unix!PATH, tcp!HOST!PORT, a path or HOST:PORT")]
+    #[error("an address is unix!PATH, tcp!HOST!PORT, vsock!CID!PORT, a path or HOST:PORT")]
     Malformed,
     #[error("the port {0:?} is not a number from 0 to 65535")]
     Port(String),
-    #[error("vsock is not supported; use unix!PATH or tcp!HOST!PORT")]
+    #[error("a vsock address is vsock!CID!PORT: two numbers, where CID may also be 'host', or 'any' to listen")]
     Vsock,
-    #[error("unknown network {0:?}; use unix!PATH or tcp!HOST!PORT")]
+    #[error("unknown network {0:?}; use unix!PATH, tcp!HOST!PORT or vsock!CID!PORT")]
     Network(String),
 }
 
@@ -36,11 +37,23 @@ impl Address {
         Ok(Self::Unix(folder.join(SOCKET_NAME)))
     }
 
+    fn vsock(text: &str) -> Option<Self> {
+        let (cid, port) = text.split_once('!')?;
+        let cid = match cid {
+            "any" | "*" | "-1" => libc::VMADDR_CID_ANY,
+            "host" => libc::VMADDR_CID_HOST,
+            _ => cid.parse().ok()?,
+        };
+        Some(Self::Vsock { cid, port: port.parse().ok().filter(|&port| port != libc::VMADDR_PORT_ANY)? })
+    }
+
     fn tcp(host: &str, port: &str) -> Result<Self, AddressError> {
         let host = host.strip_prefix('[').and_then(|host| host.strip_suffix(']')).unwrap_or(host);
         if host.is_empty() {
             return Err(AddressError::Malformed);
         }
+        // Plan 9's way to listen on every interface.
+        let host = if host == "*" { "0.0.0.0" } else { host };
         Ok(Self::Tcp { host: host.into(), port: port.parse().map_err(|_| AddressError::Port(port.into()))? })
     }
 }
@@ -70,7 +83,7 @@ impl FromStr for Address {
                 let (host, port) = rest.split_once('!').ok_or(AddressError::Malformed)?;
                 Self::tcp(host, port)
             }
-            Some(("vsock", _)) => Err(AddressError::Vsock),
+            Some(("vsock", rest)) => Self::vsock(rest).ok_or(AddressError::Vsock),
             Some((network, _)) if !network.contains('/') => Err(AddressError::Network(network.into())),
             _ if text.is_empty() => Err(AddressError::Malformed),
             _ => match text.rsplit_once(':') {
@@ -86,6 +99,8 @@ impl fmt::Display for Address {
         match self {
             Self::Unix(path) => write!(f, "unix!{}", path.display()),
             Self::Tcp { host, port } => write!(f, "tcp!{host}!{port}"),
+            Self::Vsock { cid: libc::VMADDR_CID_ANY, port } => write!(f, "vsock!any!{port}"),
+            Self::Vsock { cid, port } => write!(f, "vsock!{cid}!{port}"),
         }
     }
 }
@@ -105,6 +120,8 @@ mod tests {
             ("socket", "unix!socket"),
             ("tcp!host!564", "tcp!host!564"),
             ("tcp!::1!564", "tcp!::1!564"),
+            ("vsock!host!70000", "vsock!2!70000"),
+            ("vsock!*!564", "vsock!any!564"),
             ("host:564", "tcp!host!564"),
             ("[::1]:564", "tcp!::1!564"),
         ] {
@@ -120,7 +137,7 @@ mod tests {
             ("tcp!host", AddressError::Malformed),
             (":564", AddressError::Malformed),
             ("host:65536", AddressError::Port("65536".into())),
-            ("vsock!2!564", AddressError::Vsock),
+            ("vsock!guest!564", AddressError::Vsock),
             ("udp!host!564", AddressError::Network("udp".into())),
         ] {
             assert_eq!(text.parse::<Address>(), Err(error));

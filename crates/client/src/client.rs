@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use gpufs_tree::{Cancel, Error, File, Kind, Node, OpenMode, Result, Stat};
+use gpufs_tree::{Cancel, Error, File, Kind, Node, OpenMode, Result, Stat, Step};
 
 use crate::Address;
+use crate::remote::{Redial, Target};
 
 /// The least that one read asks for.
 const READ_STEP: usize = 8 << 10;
@@ -26,9 +27,20 @@ impl Client {
         Self { root }
     }
 
-    /// Attaches to a server's tree for `device`; the empty name is its default device.
+    /// Attaches to a server's tree for `device`; the empty name is its default device. A token may follow it after
+    /// a colon, and else is `GPUFS_TOKEN`.
     pub fn connect(address: &Address, device: &str) -> Result<Self> {
-        Ok(Self { root: crate::remote::attach(address, device)? })
+        Self::connect_with(address, device, None)
+    }
+
+    /// As `connect`, with a token in place of `GPUFS_TOKEN`.
+    pub fn connect_with(address: &Address, device: &str, token: Option<&str>) -> Result<Self> {
+        Ok(Self { root: target(address, device, token).attach(0)? })
+    }
+
+    /// As `connect`, but after a failure of the link, the next walk from the root connects again.
+    pub fn connect_for_long(address: &Address, device: &str) -> Result<Self> {
+        Ok(Self { root: Arc::new(Redial::new(target(address, device, None))?) })
     }
 
     pub fn root(&self) -> Arc<dyn Node> {
@@ -77,14 +89,25 @@ impl Client {
     }
 }
 
+fn target(address: &Address, device: &str, token: Option<&str>) -> Target {
+    let token = token.map(String::from).or_else(|| Some(std::env::var_os("GPUFS_TOKEN")?.to_string_lossy().into()));
+    let token =
+        token.map(|token| token.trim_start_matches('\u{feff}').trim().to_owned()).filter(|token| !token.is_empty());
+    Target { address: address.clone(), name: device.into(), token }
+}
+
 impl Ctl {
     /// Runs commands, one a line, and returns their replies without the last newline.
     pub fn command(&self, command: &str, cancel: &Cancel) -> Result<String> {
-        let outcome = self.file.write(0, format!("{command}\n").as_bytes(), cancel);
-        // A failure is also queued as a reply, which must not be left for the next command.
-        let replies = read_to_end(&*self.file, 0, &Cancel::new());
-        outcome?;
-        Ok(String::from_utf8_lossy(&replies?).trim_end_matches('\n').to_owned())
+        self.command_after(&[], command, cancel)
+    }
+
+    /// As `command`, if some writes to other files succeed first. It is all one round trip.
+    pub fn command_after(&self, steps: &[Step], command: &str, cancel: &Cancel) -> Result<String> {
+        let line = format!("{command}\n");
+        let last = Step { file: &*self.file, offset: 0, data: line.as_bytes() };
+        let replies = self.file.converse(&[steps, &[last]].concat(), cancel)?;
+        Ok(String::from_utf8_lossy(&replies).trim_end_matches('\n').to_owned())
     }
 }
 

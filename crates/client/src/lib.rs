@@ -8,5 +8,5 @@ mod remote;
 
 pub use address::{Address, AddressError};
 pub use client::{Client, Ctl};
-pub use gpufs_tree::{Cancel, Error, File, Kind, Node, OpenMode, Result, Shared, Sharing, Stat};
+pub use gpufs_tree::{Cancel, Error, File, Kind, Node, OpenMode, Result, Shared, Sharing, Stat, Step};
 pub use pending::Pending;

@@ -21,10 +21,9 @@ pub enum Backend {
 impl Backend {
     /// The fastest that the machine and the environment allow, and a warning if that is the interpreter.
     pub(crate) fn detect() -> Result<(Backend, Option<String>)> {
-        let isa = env::var_os("GPUFS_ISA").unwrap_or_default();
-        let target = target(&isa.to_string_lossy()).map_err(|cause| Error::Failed(format!("GPUFS_ISA: {cause}")))?;
+        chosen_target()?;
         let (cause, cure) = match Llvm::find() {
-            Ok(llvm) => return Ok((Backend::Llvm { llvm, target, parts: parts()? }, None)),
+            Ok(llvm) => return Ok((Backend::with_llvm(llvm)?, None)),
             Err(cause @ OpenError::Declined) => (cause, "unset it"),
             Err(cause @ OpenError::NotFound) => (cause, "install your system's LLVM, or set GPUFS_LLVM to a libLLVM,"),
             Err(error) => return Err(Error::Failed(error.to_string())),
@@ -32,6 +31,15 @@ impl Backend {
         let warning = format!("{cause}, so shaders are interpreted, hundreds of times slower; {cure} to compile them");
         Ok((Backend::Interpreter, Some(warning)))
     }
+
+    pub(crate) fn with_llvm(llvm: Llvm) -> Result<Backend> {
+        Ok(Backend::Llvm { llvm, target: chosen_target()?, parts: parts()? })
+    }
+}
+
+fn chosen_target() -> Result<Target> {
+    let isa = env::var_os("GPUFS_ISA").unwrap_or_default();
+    target(&isa.to_string_lossy()).map_err(|cause| Error::Failed(format!("GPUFS_ISA: {cause}")))
 }
 
 fn parts() -> Result<Option<u32>> {

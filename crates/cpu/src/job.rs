@@ -6,8 +6,9 @@ use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 use gpufs_compiler::launch::{LARGE_BUFFER_BYTES, Launch};
-use gpufs_device::{Cancel, Dispatch, Error, Result};
+use gpufs_device::{Account, Cancel, Dispatch, Error, Result};
 use gpufs_host::Arguments;
+use gpufs_host::turns::Turns;
 use parking_lot::Mutex;
 
 use crate::grid::{Apart, Chunk, Grid};
@@ -21,26 +22,51 @@ const WORTH_A_WORKER: Duration = Duration::from_micros(20);
 /// A job that would need more scratch than this, over all its threads, gets fewer threads.
 const SCRATCH_BUDGET_BYTES: u64 = 2 << 30;
 
+/// Less is about what a thread costs anyway, and not worth a small dispatch's time to count.
+const CHARGED_SCRATCH_BYTES: u64 = 64 << 10;
+
+/// What each of a user's threads needs before it enters a kernel.
+pub struct Lodging {
+    pub account: Arc<Account>,
+    pub turns: Turns,
+}
+
+impl Lodging {
+    fn enter(
+        &self,
+        workspace: &mut Workspace,
+        program: &Program,
+        cancel: &Cancel,
+        work: impl FnOnce(*mut u8),
+    ) -> Result<()> {
+        let bytes = program.footprint();
+        let _charge = (bytes >= CHARGED_SCRATCH_BYTES).then(|| self.account.overhead(bytes as usize)).transpose()?;
+        self.turns.take(cancel, || workspace.enter(program.scratch_bytes(), work))
+    }
+}
+
 /// Runs a dispatch to its end, and gives the time that took.
-pub fn run(pool: &Pool, dispatch: &Dispatch, cancel: &Cancel) -> Result<Duration> {
+pub fn run(pool: &Pool, lodging: &Arc<Lodging>, dispatch: &Dispatch, cancel: &Cancel) -> Result<Duration> {
     let kernel: &CpuKernel = gpufs_host::kernel_of(dispatch)?;
     let Some(arguments) = Arguments::new(dispatch, kernel.signature())? else { return Ok(Duration::ZERO) };
-    let guarded = arguments.is_partial().then(|| kernel.guarded()).transpose()?;
-    launch(pool, guarded.as_deref().unwrap_or(kernel), arguments, cancel, |arguments| kernel.log_prints(arguments))
+    let guarded = arguments.is_partial().then(|| kernel.guarded(cancel)).transpose()?;
+    let variant = guarded.as_deref().unwrap_or(kernel);
+    launch(pool, lodging, variant, arguments, cancel, |arguments| kernel.log_prints(arguments))
 }
 
 /// Calls `ended` once no thread is inside the kernel, however the run ends.
 fn launch(
     pool: &Pool,
+    lodging: &Arc<Lodging>,
     kernel: &CpuKernel,
     arguments: Arguments,
     cancel: &Cancel,
     ended: impl FnOnce(&Arguments),
 ) -> Result<Duration> {
-    let program = kernel.program(arguments.spans().iter().any(|span| span.len >= LARGE_BUFFER_BYTES))?;
+    let program = kernel.program(arguments.spans().iter().any(|span| span.len >= LARGE_BUFFER_BYTES), cancel)?;
     let steps = program.steps(arguments.groups());
     if steps == [1; 3] {
-        let outcome = run_one_step(pool, &program, &arguments.launch(cancel), cancel);
+        let outcome = run_one_step(pool, lodging, &program, &arguments.launch(cancel), cancel);
         ended(&arguments);
         return outcome;
     }
@@ -50,6 +76,7 @@ fn launch(
     let job = Arc::new(Job {
         grid: Grid::new(steps, threads),
         program,
+        lodging: lodging.clone(),
         arguments,
         cancel: cancel.clone(),
         owner: thread::current(),
@@ -69,16 +96,23 @@ fn launch(
 }
 
 /// One step cannot be shared, so it is spared all that sharing costs, which is most of a small dispatch.
-fn run_one_step(pool: &Pool, program: &Program, launch: &Launch, cancel: &Cancel) -> Result<Duration> {
+fn run_one_step(
+    pool: &Pool,
+    lodging: &Lodging,
+    program: &Program,
+    launch: &Launch,
+    cancel: &Cancel,
+) -> Result<Duration> {
     // SAFETY: `Arguments` checked the spans, `launch` chose the program for them, and the grid is this one step.
     let run = |scratch| unsafe { program.run(launch, scratch, std::iter::once(Chunk { first: [0; 3], count: 1 })) };
     let start = Instant::now();
-    pool.run_alone(|workspace| workspace.enter(program.scratch_bytes(), run))?;
+    pool.run_alone(|workspace| lodging.enter(workspace, program, cancel, run))?;
     if cancel.is_cancelled() { Err(Error::Cancelled) } else { Ok(start.elapsed()) }
 }
 
 struct Job {
     program: Program,
+    lodging: Arc<Lodging>,
     arguments: Arguments,
     grid: Grid,
     cancel: Cancel,
@@ -107,7 +141,7 @@ impl Job {
             return Ok(());
         }
         let launch = self.arguments.launch(&self.cancel);
-        workspace.enter(self.program.scratch_bytes(), |scratch| {
+        self.lodging.enter(workspace, &self.program, &self.cancel, |scratch| {
             let start = Instant::now();
             // SAFETY: `run` checked the spans and chose the program for them, and does not return while we hold a
             // chunk. The chunks come from the program's own grid, and the scratch is as long as it asked.

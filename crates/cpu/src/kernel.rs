@@ -4,30 +4,38 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use gpufs_device::{Compiled, Kernel, Result, unwind};
+use gpufs_device::{Account, Cancel, Compiled, Error, Kernel, Order, Result, child, unwind};
 use gpufs_host::{Arguments, Signature};
 use parking_lot::Mutex;
 
+use crate::Backend;
+use crate::child::Helper;
 use crate::program::Program;
 use crate::recipe::{Recipe, Settings, Source};
 use crate::stopwatch::Stopwatch;
 
-pub fn compile(settings: &Arc<Settings>, source: Source) -> Result<Compiled> {
-    let source = Arc::new(source);
+pub fn compile(settings: &Arc<Settings>, account: &Arc<Account>, order: &Order) -> Result<Compiled> {
+    let _charge = account.overhead(order.spirv.len())?;
+    let source =
+        Arc::new(Source { spirv: order.spirv.to_vec(), specialization: order.specialization.clone(), _charge });
+    if matches!(settings.backend, Backend::Interpreter) {
+        child::rehearse(account, "cpu", order)?;
+    }
     unwind::on_deep_stack(|| {
         let mut watch = Stopwatch::start();
-        let module = source.parse()?;
+        let (module, mut helper) = (source.parse()?, Helper::new(account, order.cancel));
         watch.lap("parse");
         let mut compiled = Compiled { kernels: Vec::new(), log: Vec::new() };
         for (entry, about) in module.interface().entries.iter().enumerate() {
             let recipe = Recipe {
                 settings: settings.clone(),
+                account: account.clone(),
                 source: source.clone(),
                 entry,
                 guarded: false,
                 large_buffers: false,
             };
-            compiled.kernels.push(Arc::new(CpuKernel::new(recipe, &module, &mut watch)?));
+            compiled.kernels.push(Arc::new(CpuKernel::new(recipe, &module, &mut helper, &mut watch)?));
             let name = about.name.escape_debug();
             compiled.log.push(format!("compiled {name} for {} in {}", settings.backend, watch.report()));
         }
@@ -63,8 +71,13 @@ impl Kernel for CpuKernel {
 }
 
 impl CpuKernel {
-    fn new(recipe: Recipe, module: &gpufs_spirv::Program, watch: &mut Stopwatch) -> Result<CpuKernel> {
-        let (signature, program) = recipe.build(module, watch)?;
+    fn new(
+        recipe: Recipe,
+        module: &gpufs_spirv::Program,
+        helper: &mut Helper,
+        watch: &mut Stopwatch,
+    ) -> Result<CpuKernel> {
+        let (signature, program) = recipe.build(module, helper, watch)?;
         let (log, guarded, large, step_nanos) = Default::default();
         Ok(CpuKernel { recipe, signature, program, log, guarded, large, step_nanos })
     }
@@ -78,13 +91,14 @@ impl CpuKernel {
     }
 
     /// This kernel as `gpufs_host::guarded` leaves it.
-    pub fn guarded(&self) -> Result<Arc<CpuKernel>> {
-        variant(&self.guarded, || Recipe { guarded: true, ..self.recipe.clone() })
+    pub fn guarded(&self, cancel: &Cancel) -> Result<Arc<CpuKernel>> {
+        variant(&self.guarded, cancel, || Recipe { guarded: true, ..self.recipe.clone() })
     }
 
-    pub fn program(&self, large_buffers: bool) -> Result<Program> {
+    pub fn program(&self, large_buffers: bool, cancel: &Cancel) -> Result<Program> {
         if large_buffers && matches!(self.program, Program::Native(_)) {
-            return Ok(variant(&self.large, || Recipe { large_buffers, ..self.recipe.clone() })?.program.clone());
+            let recipe = || Recipe { large_buffers, ..self.recipe.clone() };
+            return Ok(variant(&self.large, cancel, recipe)?.program.clone());
         }
         Ok(self.program.clone())
     }
@@ -100,11 +114,17 @@ impl CpuKernel {
     }
 }
 
-fn variant(kept: &Mutex<Option<Arc<CpuKernel>>>, recipe: impl Fn() -> Recipe + Sync) -> Result<Arc<CpuKernel>> {
+fn variant(
+    kept: &Mutex<Option<Arc<CpuKernel>>>,
+    cancel: &Cancel,
+    recipe: impl Fn() -> Recipe + Sync,
+) -> Result<Arc<CpuKernel>> {
     let build = || {
         let recipe = recipe();
+        let account = recipe.account.clone();
+        let _pass = account.compiling.enter(cancel).ok_or(Error::Cancelled)?;
         let module = recipe.source.parse()?;
-        CpuKernel::new(recipe, &module, &mut Stopwatch::start())
+        CpuKernel::new(recipe, &module, &mut Helper::new(&account, cancel), &mut Stopwatch::start())
     };
     match &mut *kept.lock() {
         Some(kernel) => Ok(kernel.clone()),

@@ -11,6 +11,7 @@
 
 mod backend;
 mod cache;
+pub mod child;
 mod dump;
 mod grid;
 mod job;
@@ -33,12 +34,14 @@ pub use backend::Backend;
 use cache::Cache;
 pub use cache::default_folder as default_cache;
 use gpufs_compiler::codegen::MAX_SCRATCH_BYTES;
+use gpufs_compiler::front::MAX_NESTING;
 use gpufs_compiler::ir::SUBGROUP_SIZE;
-use gpufs_device::{Cancel, Compiled, Context, Device, Dispatch, Info, Result};
+use gpufs_device::{Account, Cancel, Compiled, Context, Device, Dispatch, Info, Order, Result};
+use gpufs_host::turns::Turns;
 use gpufs_host::{HostContext, Processor, refused};
-use gpufs_spirv::Specialization;
+use job::Lodging;
 use pool::Pool;
-use recipe::{Settings, Source};
+use recipe::Settings;
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -71,6 +74,7 @@ impl Cpu {
             ("threads".to_owned(), threads.to_string()),
             ("subgroup_size".to_owned(), SUBGROUP_SIZE.to_string()),
             ("max_scratch_bytes".to_owned(), MAX_SCRATCH_BYTES.to_string()),
+            ("max_nesting".to_owned(), MAX_NESTING.to_string()),
         ];
         if let Backend::Llvm { llvm, .. } = &backend {
             properties.push(("libllvm".to_owned(), llvm.path().display().to_string()));
@@ -88,6 +92,8 @@ impl Cpu {
             warning,
             max_buffer_bytes: gpufs_host::max_bytes(),
             max_push_bytes: gpufs_host::MAX_PUSH_BYTES,
+            is_gpu: false,
+            own_memory_bytes: None,
             properties,
         };
         let dump = options.dump.or_else(|| env::var_os("GPUFS_DUMP").filter(|path| !path.is_empty()).map(Into::into));
@@ -110,8 +116,10 @@ impl Device for Cpu {
         &self.info
     }
 
-    fn open(&self) -> Result<Arc<dyn Context>> {
-        Ok(Arc::new(HostContext::new(Share { settings: self.settings.clone(), pool: Pool::new(self.threads.get()) })))
+    fn open(&self, account: &Arc<Account>) -> Result<Arc<dyn Context>> {
+        let threads = self.threads.get();
+        let lodging = Arc::new(Lodging { account: account.clone(), turns: Turns::new(account, threads) });
+        Ok(Arc::new(HostContext::new(Share { settings: self.settings.clone(), pool: Pool::new(threads), lodging })))
     }
 }
 
@@ -119,19 +127,24 @@ impl Device for Cpu {
 struct Share {
     settings: Arc<Settings>,
     pool: Pool,
+    lodging: Arc<Lodging>,
 }
 
 impl Processor for Share {
-    fn compile(&self, spirv: &[u8], specialization: &Specialization, subgroup_size: u32) -> Result<Compiled> {
-        if subgroup_size != SUBGROUP_SIZE {
+    fn build(&self, order: &Order) -> Result<Compiled> {
+        if order.subgroup_size.is_some_and(|lanes| lanes != SUBGROUP_SIZE) {
             return Err(refused(format!(
                 "a subgroup on cpu has {SUBGROUP_SIZE} lanes; the check device can try others"
             )));
         }
-        kernel::compile(&self.settings, Source { spirv: spirv.to_vec(), specialization: specialization.clone() })
+        kernel::compile(&self.settings, &self.lodging.account, order)
+    }
+
+    fn turns(&self) -> &Turns {
+        &self.lodging.turns
     }
 
     fn run(&self, dispatch: &Dispatch, cancel: &Cancel) -> Result<Duration> {
-        job::run(&self.pool, dispatch, cancel)
+        job::run(&self.pool, &self.lodging, dispatch, cancel)
     }
 }

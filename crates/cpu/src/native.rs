@@ -5,7 +5,7 @@ use gpufs_compiler::llvm::{Code, Llvm};
 use gpufs_compiler::target::Target;
 use gpufs_compiler::{codegen, ir};
 use gpufs_device::unwind::bug;
-use gpufs_device::{Error, Result};
+use gpufs_device::{Account, Charge, Error, Limit, Result};
 use gpufs_host::{Signature, refused};
 
 use crate::dump::Dump;
@@ -20,8 +20,6 @@ pub struct Object {
     groups_per_step: [u32; 3],
     elf: Vec<u8>,
 }
-
-const HEADER_WORDS: usize = 11;
 
 impl Object {
     pub fn compile(
@@ -54,29 +52,62 @@ impl Object {
         Ok(Object { signature, name, scratch_bytes, groups_per_step, elf })
     }
 
-    /// For this build alone to read. A kernel that prints is being debugged, and is not stored.
-    pub fn encode(&self) -> Option<Vec<u8>> {
-        let Signature { has_barriers, uses_bus, bindings, workgroup_size, prints: None } = self.signature else {
-            return None;
-        };
-        let words = [has_barriers.into(), uses_bus.into(), bindings as u64, self.scratch_bytes, self.name.len() as u64];
-        let words = words.into_iter().chain(workgroup_size.into_iter().chain(self.groups_per_step).map(u64::from));
-        Some(words.flat_map(u64::to_le_bytes).chain(self.name.bytes()).chain(self.elf.iter().copied()).collect())
+    /// For this build alone to read: numbers of eight bytes, and strings of bytes after their lengths.
+    pub fn encode(&self) -> Vec<u8> {
+        let Signature { has_barriers, uses_bus, bindings, workgroup_size, prints } = &self.signature;
+        let number = |number: u64| number.to_le_bytes().to_vec();
+        let string = |bytes: &[u8]| [&number(bytes.len() as u64), bytes].concat();
+        let formats = prints.as_ref().map(|prints| &prints.formats);
+        let head = [(*has_barriers).into(), (*uses_bus).into(), *bindings as u64, self.scratch_bytes];
+        let sizes = workgroup_size.iter().chain(&self.groups_per_step).map(|&size| size.into());
+        let mut parts: Vec<_> = head.into_iter().chain(sizes).map(number).collect();
+        parts.extend([string(self.name.as_bytes()), string(&self.elf)]);
+        parts.push(number(formats.map_or(0, |formats| formats.len() as u64 + 1)));
+        for ir::Format { text, arguments } in formats.into_iter().flatten() {
+            parts.extend([string(text.as_bytes()), number(arguments.len() as u64)]);
+            parts.extend(arguments.iter().map(|types| string(&Vec::from_iter(types.iter().map(|&ty| ty as u8)))));
+        }
+        parts.concat()
     }
 
     pub fn decode(bytes: &[u8]) -> Option<Object> {
-        let (header, rest) = bytes.split_at_checked(8 * HEADER_WORDS)?;
-        let word = |index: usize| u64::from_le_bytes(header.as_chunks().0[index]);
-        let [workgroup_size, groups_per_step] = [5, 8].map(|first| [0, 1, 2].map(|axis| word(first + axis) as u32));
-        let (has_barriers, uses_bus, bindings) = (word(0) != 0, word(1) != 0, word(2) as usize);
-        let (name, elf) = rest.split_at_checked(word(4) as usize)?;
-        Some(Object {
-            signature: Signature { has_barriers, uses_bus, bindings, workgroup_size, prints: None },
-            name: String::from_utf8(name.to_vec()).ok()?,
-            scratch_bytes: word(3),
-            groups_per_step,
-            elf: elf.to_vec(),
-        })
+        let mut input = Input(bytes);
+        let [has_barriers, uses_bus, bindings, scratch_bytes] = input.numbers()?;
+        let [workgroup_size, groups_per_step] =
+            [input.numbers()?, input.numbers()?].map(|sizes| sizes.map(|n| n as u32));
+        let (name, elf, [formats]) = (input.text()?, input.string()?.to_vec(), input.numbers()?);
+        let prints = match formats {
+            0 => None,
+            _ => Some(ir::Prints { formats: (1..formats).map(|_| input.format()).collect::<Option<_>>()? }),
+        };
+        let (has_barriers, uses_bus, bindings) = (has_barriers != 0, uses_bus != 0, bindings as usize);
+        let signature = Signature { has_barriers, uses_bus, bindings, workgroup_size, prints };
+        Some(Object { signature, name, scratch_bytes, groups_per_step, elf })
+    }
+}
+
+/// What is left of an encoded object.
+struct Input<'a>(&'a [u8]);
+
+impl<'a> Input<'a> {
+    fn numbers<const N: usize>(&mut self) -> Option<[u64; N]> {
+        let words: [_; N] = self.0.split_off(..8 * N)?.as_chunks().0.try_into().ok()?;
+        Some(words.map(u64::from_le_bytes))
+    }
+
+    fn string(&mut self) -> Option<&'a [u8]> {
+        let [len] = self.numbers()?;
+        self.0.split_off(..len as usize)
+    }
+
+    fn text(&mut self) -> Option<String> {
+        String::from_utf8(self.string()?.to_vec()).ok()
+    }
+
+    fn format(&mut self) -> Option<ir::Format> {
+        let (text, [count]) = (self.text()?, self.numbers()?);
+        let mut types = || self.string()?.iter().map(|&ty| ir::Type::ALL.get(usize::from(ty)).copied()).collect();
+        Some(ir::Format { text, arguments: (0..count).map(|_| types()).collect::<Option<_>>()? })
     }
 }
 
@@ -86,10 +117,13 @@ pub struct Native {
     pub groups_per_step: [u32; 3],
     /// What `entry` points into, unless that stays for good.
     _code: Option<Code>,
+    _charges: [Charge; 2],
 }
 
 impl Native {
-    pub fn load(object: &Object, for_perf: bool) -> Result<Native> {
+    pub fn load(object: &Object, for_perf: bool, account: &Account) -> Result<Native> {
+        // The code and its constants are a mapping each, of a page at least.
+        let _charges = [account.overhead(object.elf.len() + (8 << 10))?, account.charge(Limit::Mappings, 2)?];
         let code = Code::load(&object.elf).map_err(|error| Error::Failed(error.to_string()))?;
         let entry = code.entry(codegen::SYMBOL).map_err(bug)?;
         let code = if for_perf {
@@ -99,6 +133,7 @@ impl Native {
         } else {
             Some(code)
         };
-        Ok(Native { entry, scratch_bytes: object.scratch_bytes, groups_per_step: object.groups_per_step, _code: code })
+        let &Object { scratch_bytes, groups_per_step, .. } = object;
+        Ok(Native { entry, scratch_bytes, groups_per_step, _code: code, _charges })
     }
 }

@@ -6,13 +6,15 @@ use std::sync::atomic::Ordering;
 use gpufs_compiler::interp::Interpreter;
 use gpufs_compiler::ir;
 use gpufs_compiler::launch::Launch;
+use gpufs_device::Charge;
+use gpufs_host::turns::{checkpoint, interruptible};
 
 use crate::grid::Chunk;
 use crate::native::Native;
 
 #[derive(Clone)]
 pub enum Program {
-    Interpreted(Arc<ir::Kernel>),
+    Interpreted(Arc<(ir::Kernel, Charge)>),
     Native(Arc<Native>),
 }
 
@@ -20,7 +22,7 @@ impl Program {
     /// The memory that each thread needs. The interpreter allocates its own.
     pub fn footprint(&self) -> u64 {
         match self {
-            Program::Interpreted(kernel) => Interpreter::footprint(kernel),
+            Program::Interpreted(kernel) => Interpreter::footprint(&kernel.0),
             Program::Native(native) => native.scratch_bytes,
         }
     }
@@ -47,17 +49,19 @@ impl Program {
             Program::Interpreted(kernel) => {
                 // SAFETY: the caller's promise.
                 let cancel = unsafe { &*launch.cancel };
-                let mut interpreter = Interpreter::new(kernel);
+                let mut interpreter = Interpreter::new(&kernel.0);
                 let groups = chunks.flat_map(|chunk| chunk.positions(launch.groups));
                 for group in groups.take_while(|_| cancel.load(Ordering::Relaxed) == 0) {
+                    checkpoint();
                     // SAFETY: the caller's promise.
                     unsafe { interpreter.run(launch, group) };
                 }
             }
             Program::Native(native) => {
                 for chunk in chunks {
-                    // SAFETY: the caller's promise, and `native` keeps its code loaded.
-                    unsafe { (native.entry)(launch, scratch, &chunk.first, chunk.count) };
+                    // SAFETY: the caller's promise, and `native` keeps its code loaded. That code calls only
+                    // arithmetic and copying routines.
+                    unsafe { interruptible(|| (native.entry)(launch, scratch, &chunk.first, chunk.count)) };
                 }
             }
         }

@@ -5,13 +5,14 @@ use std::sync::Arc;
 use gpufs_compiler::llvm::Llvm;
 use gpufs_compiler::target::Target;
 use gpufs_compiler::{codegen, front, ir};
-use gpufs_device::Result;
 use gpufs_device::unwind::bug;
+use gpufs_device::{Account, Charge, Result};
 use gpufs_host::{Signature, refused};
 use gpufs_spirv::{Module, Specialization};
 
 use crate::Backend;
 use crate::cache::Cache;
+use crate::child::Helper;
 use crate::dump::Dump;
 use crate::native::{Native, Object};
 use crate::program::Program;
@@ -30,6 +31,7 @@ pub struct Settings {
 pub struct Source {
     pub spirv: Vec<u8>,
     pub specialization: Specialization,
+    pub _charge: Charge,
 }
 
 impl Source {
@@ -42,6 +44,7 @@ impl Source {
 #[derive(Clone)]
 pub struct Recipe {
     pub settings: Arc<Settings>,
+    pub account: Arc<Account>,
     pub source: Arc<Source>,
     pub entry: usize,
     /// For partial workgroups, as `gpufs_host::guarded` makes it.
@@ -51,42 +54,62 @@ pub struct Recipe {
 
 impl Recipe {
     /// `module` is the source, parsed.
-    pub fn build(&self, module: &gpufs_spirv::Program, watch: &mut Stopwatch) -> Result<(Signature, Program)> {
-        let Settings { backend, cache, dump, perf, piece_size, .. } = &*self.settings;
-        let identity = (&self.source.spirv, &self.source.specialization, self.entry, self.guarded, self.large_buffers);
-        let dump =
-            dump.as_ref().map(|folder| Dump::new(folder, &module.interface().entries[self.entry].name, identity));
+    pub fn build(
+        &self,
+        module: &gpufs_spirv::Program,
+        helper: &mut Helper,
+        watch: &mut Stopwatch,
+    ) -> Result<(Signature, Program)> {
+        let Settings { backend, cache, dump, perf, .. } = &*self.settings;
         let Backend::Llvm { llvm, target, parts } = backend else {
-            let kernel = self.lower(module, dump.as_ref(), watch)?;
+            let kernel = self.lower(module, self.dump(module).as_ref(), watch)?;
             gpufs_host::check_footprint(&kernel)?;
-            return Ok((Signature::of(&kernel), Program::Interpreted(Arc::new(kernel))));
+            let charge = gpufs_host::charge_for(&kernel, &self.account)?;
+            return Ok((Signature::of(&kernel), Program::Interpreted(Arc::new((kernel, charge)))));
         };
-        let options = codegen::Options {
-            isa: target.isa,
-            large_buffers: self.large_buffers,
-            parts: *parts,
-            avoids_odd_shuffles: llvm.is_faulty(),
-            piece_size: *piece_size,
-            cache_bytes: target.cache_bytes,
-        };
-        let cache = cache.as_ref().filter(|_| dump.is_none()).map(|cache| (cache, self.key(llvm, target, &options)));
+        let key = || self.key(llvm, target, &self.options(llvm, target, *parts));
+        let cache = cache.as_ref().filter(|_| dump.is_none()).map(|cache| (cache, key()));
         let object = match cache.as_ref().and_then(|(cache, key)| Object::decode(&cache.get(key)?)) {
             Some(object) => {
                 watch.lap("cache");
                 object
             }
             None => {
-                let kernel = self.lower(module, dump.as_ref(), watch)?;
-                let object = Object::compile(kernel, llvm, target, &options, dump.as_ref(), watch)?;
-                if let Some(((cache, key), bytes)) = cache.zip(object.encode()) {
-                    cache.put(&key, &bytes);
-                }
+                let object = helper.compile(self, llvm, watch)?.map_or_else(|| self.object(module, watch), Ok)?;
+                cache.inspect(|(cache, key)| cache.put(key, &object.encode()));
                 object
             }
         };
-        let native = Native::load(&object, *perf)?;
+        let native = Native::load(&object, *perf, helper.account)?;
         watch.lap("load");
         Ok((object.signature, Program::Native(Arc::new(native))))
+    }
+
+    /// Compiles it in this process.
+    pub fn object(&self, module: &gpufs_spirv::Program, watch: &mut Stopwatch) -> Result<Object> {
+        let Backend::Llvm { llvm, target, parts } = &self.settings.backend else {
+            return Err(bug("the interpreter makes no machine code"));
+        };
+        let dump = self.dump(module);
+        let kernel = self.lower(module, dump.as_ref(), watch)?;
+        Object::compile(kernel, llvm, target, &self.options(llvm, target, *parts), dump.as_ref(), watch)
+    }
+
+    fn dump(&self, module: &gpufs_spirv::Program) -> Option<Dump> {
+        let identity = (&self.source.spirv, &self.source.specialization, self.entry, self.guarded, self.large_buffers);
+        let name = &module.interface().entries[self.entry].name;
+        self.settings.dump.as_ref().map(|folder| Dump::new(folder, name, identity))
+    }
+
+    fn options(&self, llvm: &Llvm, target: &Target, parts: Option<u32>) -> codegen::Options {
+        codegen::Options {
+            isa: target.isa,
+            large_buffers: self.large_buffers,
+            parts,
+            avoids_odd_shuffles: llvm.is_faulty(),
+            piece_size: self.settings.piece_size,
+            cache_bytes: target.cache_bytes,
+        }
     }
 
     fn lower(&self, module: &gpufs_spirv::Program, dump: Option<&Dump>, watch: &mut Stopwatch) -> Result<ir::Kernel> {
@@ -102,10 +125,13 @@ impl Recipe {
     }
 
     /// All that the machine code depends on, but for the build of gpufs, which the cache adds.
+    ///
+    /// Also whose it is, or a quick compile would tell one user what another has run.
     fn key(&self, llvm: &Llvm, target: &Target, options: &codegen::Options) -> Vec<u8> {
-        let (Source { spirv, specialization }, llvm_stamp) = (&*self.source, self.settings.llvm_stamp);
+        let (Source { spirv, specialization, .. }, llvm_stamp) = (&*self.source, self.settings.llvm_stamp);
+        let guest = (!self.account.is_owner()).then(|| self.account.name());
         let settings = format!(
-            "{llvm:?} {llvm_stamp:?} {target:?} {options:?} {specialization:?} {} {}\n",
+            "{guest:?} {llvm:?} {llvm_stamp:?} {target:?} {options:?} {specialization:?} {} {}\n",
             self.entry, self.guarded
         );
         [settings.as_bytes(), spirv].concat()

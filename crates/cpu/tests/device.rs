@@ -35,7 +35,7 @@ fn backends() -> Vec<Backend> {
 
 fn open(backend: Backend) -> Arc<dyn Context> {
     let options = Options { threads: NonZeroUsize::new(4), backend: Some(backend), ..Options::default() };
-    Cpu::new(options).unwrap().open().unwrap()
+    Cpu::new(options).unwrap().open(&gpufs_device::Account::private()).unwrap()
 }
 
 struct Shader {
@@ -251,7 +251,12 @@ fn a_compile_is_logged_and_can_be_dumped() {
     let dump = folder.path().join("new");
     let cpu = Cpu::new(Options { backend: Some(backends().remove(0)), dump: Some(dump.clone()), ..Options::default() })
         .unwrap();
-    let log = cpu.open().unwrap().compile(&spirv(1, "", "data[0] = 1;"), &Specialization::new()).unwrap().log;
+    let log = cpu
+        .open(&gpufs_device::Account::private())
+        .unwrap()
+        .compile(&spirv(1, "", "data[0] = 1;"), &Specialization::new())
+        .unwrap()
+        .log;
     assert!(log[0].starts_with(&format!("compiled main for {} in ", cpu.info().backend)), "{log:?}");
     let names: Vec<_> =
         fs::read_dir(dump).unwrap().map(|file| file.unwrap().file_name().into_string().unwrap()).collect();
@@ -267,7 +272,10 @@ fn a_cached_kernel_runs_alike_and_a_damaged_one_is_rebuilt() {
     let module = spirv(3, declarations, "data[gl_GlobalInvocationID.x] = K + gl_WorkGroupID.x;");
     let is_cached = |backend: usize, k: u32| {
         let (backend, cache) = (Some(backends().remove(backend)), Some(folder.path().join("cache")));
-        let context = Cpu::new(Options { backend, cache, ..Options::default() }).unwrap().open().unwrap();
+        let context = Cpu::new(Options { backend, cache, ..Options::default() })
+            .unwrap()
+            .open(&gpufs_device::Account::private())
+            .unwrap();
         let mut compiled = context.compile(&module, &Specialization::from([(0, k.into())])).unwrap();
         let shader = Shader { context, kernel: compiled.kernels.remove(0) };
         let data = shader.buffer(7);

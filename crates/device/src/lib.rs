@@ -1,5 +1,6 @@
 //! What the engine asks of a device.
 
+pub mod child;
 mod host;
 pub mod unwind;
 
@@ -8,6 +9,7 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use gpufs_quota::{Account, Charge, Exceeded, Limit};
 pub use gpufs_shm::Region;
 pub use gpufs_shm::{Cancel, Watch};
 use gpufs_spirv::Specialization;
@@ -20,6 +22,9 @@ pub enum Error {
     Refused(String),
     #[error("out of memory: cannot allocate {0} bytes")]
     OutOfMemory(u64),
+    /// The text names the limit, which is one of the user's.
+    #[error("{1}")]
+    PastLimit(Limit, String),
     #[error("the run was cancelled")]
     Cancelled,
     /// The shader has a bug. The text gives the first that was found.
@@ -30,13 +35,21 @@ pub enum Error {
     Failed(String),
 }
 
+impl From<Exceeded> for Error {
+    fn from(exceeded: Exceeded) -> Self {
+        Self::PastLimit(exceeded.kind, exceeded.to_string())
+    }
+}
+
 pub type Result<T> = std::result::Result<T, Error>;
 
 pub trait Device: Send + Sync {
     fn info(&self) -> &Info;
 
     /// Opens the device for one user. Users share no threads, and no memory but by `Context::reach`.
-    fn open(&self) -> Result<Arc<dyn Context>>;
+    ///
+    /// The engine charges the account for buffers. The device charges it for kernels, and for what their runs take.
+    fn open(&self, account: &Arc<Account>) -> Result<Arc<dyn Context>>;
 }
 
 #[derive(Clone, Debug)]
@@ -49,6 +62,10 @@ pub struct Info {
     pub warning: Option<String>,
     pub max_buffer_bytes: u64,
     pub max_push_bytes: u64,
+    /// Whether it is a GPU, and does not just imitate one.
+    pub is_gpu: bool,
+    /// The size of its memory, unless its buffers take the host's.
+    pub own_memory_bytes: Option<u64>,
     /// Further limits and features, as keys and values of the root `info` file.
     pub properties: Vec<(String, String)>,
 }
@@ -59,6 +76,17 @@ impl Info {
         let is_first = !self.name.ends_with(|last: char| last.is_ascii_digit());
         name == self.name || (is_first && name.strip_suffix('0') == Some(&self.name))
     }
+}
+
+/// What to compile.
+pub struct Order<'a> {
+    /// A binary module.
+    pub spirv: &'a [u8],
+    pub specialization: &'a Specialization,
+    /// With none, the device's own.
+    pub subgroup_size: Option<u32>,
+    /// It ends a compile in a child process, and no other.
+    pub cancel: &'a Cancel,
 }
 
 /// One user's share of a device. It takes only memory and kernels that came from it.
@@ -74,12 +102,12 @@ pub trait Context: Send + Sync {
     /// serves, else an import of what it exports. It is not resized meanwhile. With `None`, the engine stages.
     fn reach(&self, foreign: &Arc<dyn Memory>) -> Result<Option<Arc<dyn Memory>>>;
 
-    /// Compiles every compute entry point of a binary SPIR-V module.
-    fn compile(&self, spirv: &[u8], specialization: &Specialization) -> Result<Compiled>;
+    /// Compiles every compute entry point of a module.
+    fn build(&self, order: &Order) -> Result<Compiled>;
 
-    /// `compile`, for subgroups of that many lanes.
-    fn compile_for_subgroup(&self, _spirv: &[u8], _specialization: &Specialization, lanes: u32) -> Result<Compiled> {
-        Err(Error::Refused(format!("this device cannot be asked for subgroups of {lanes}; the check device can")))
+    /// `build`, with no further wishes.
+    fn compile(&self, spirv: &[u8], specialization: &Specialization) -> Result<Compiled> {
+        self.build(&Order { spirv, specialization, subgroup_size: None, cancel: &Cancel::new() })
     }
 
     /// Starts a batch. Its commands run in order, and each sees what the earlier ones wrote.

@@ -6,7 +6,7 @@ use std::thread;
 use crate::{Error, Result};
 
 /// The compiler recurses over nested types and statements. Only the pages that it touches cost memory.
-const COMPILER_STACK_BYTES: usize = 256 << 20;
+pub(crate) const COMPILER_STACK_BYTES: usize = 256 << 20;
 
 /// Turns a panic into an error. What `work` was changing must not be relied on afterwards.
 pub fn catch<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {

@@ -1,12 +1,14 @@
 //! This machine's devices, by name. A driver is loaded only if a device of its kind may be wanted.
 
 use std::cell::LazyCell;
+use std::ffi::OsString;
+use std::io;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use gpufs_check::Check;
 use gpufs_cpu::Cpu;
-use gpufs_device::Device;
+use gpufs_device::{Account, Cancel, Device, Order};
 use gpufs_vulkan::Vulkan;
 
 #[derive(Debug, thiserror::Error)]
@@ -74,5 +76,25 @@ impl Devices {
         let hardware = gpus.partition_point(|gpu| gpu.is_hardware());
         names.splice(hardware..hardware, ["cpu".into(), "check".into()]);
         names
+    }
+}
+
+/// Does what `gpufs_device::child` asks of a server's child. `task` is for making machine code, or a device to rehearse.
+pub fn compile_for_server(task: &[OsString], max_bytes: u64) -> io::Result<()> {
+    match task {
+        [name, libllvm] if name == gpufs_cpu::child::TASK => gpufs_cpu::child::serve(libllvm.as_ref(), max_bytes),
+        [name] => {
+            let device = Devices::new(None).open(&name.to_string_lossy()).map_err(io::Error::other)?;
+            let context = device.open(&Account::private()).map_err(io::Error::other)?;
+            // A GPU is opened at its first use, and what that takes must not count against the shader.
+            context.allocate(1).map_err(io::Error::other)?;
+            gpufs_device::child::serve(max_bytes, |spirv, specialization, subgroup_size| {
+                move |_: &[u8]| {
+                    let (spirv, specialization, cancel) = (&spirv, &specialization, &Cancel::new());
+                    context.build(&Order { spirv, specialization, subgroup_size, cancel }).map(|_| Vec::new())
+                }
+            })
+        }
+        _ => Err(io::Error::other("there is no such task")),
     }
 }

@@ -43,8 +43,14 @@ impl Bus {
     }
 
     /// In the order in which they were opened.
-    pub fn spaces_of(&self, user: &User) -> Vec<Arc<Space>> {
-        self.spaces.read().iter().filter_map(Weak::upgrade).filter(|space| space.user() == user).collect()
+    pub fn spaces(&self, wanted: impl Fn(&Space) -> bool) -> Vec<Arc<Space>> {
+        self.spaces.read().iter().filter_map(Weak::upgrade).filter(|space| wanted(space)).collect()
+    }
+
+    pub fn forget(&self, user: &User) {
+        self.spaces.write().retain(|space| space.upgrade().is_some_and(|space| space.user() != user));
+        let surfaces: Vec<_> = self.surfaces.read().values().cloned().collect();
+        surfaces.iter().for_each(|surface| surface.forget(user));
     }
 
     /// Finds room for a surface of `len` bytes and for its marker.

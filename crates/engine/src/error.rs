@@ -3,6 +3,7 @@
 use std::fmt;
 
 use gpufs_aql::{BadPacket, MAX_PACKETS};
+use gpufs_quota::{Exceeded, Limit, Meter};
 use gpufs_shm::WaitError;
 use gpufs_spirv::ValueError;
 
@@ -27,6 +28,16 @@ pub enum Error {
     NotABuffer { kind: &'static str, id: u32 },
     #[error("too many {what}: the limit is {limit}")]
     TooMany { what: &'static str, limit: u64 },
+    #[error("too many {what}: the limit max_{} is {value}", limit.name())]
+    CountPastLimit { what: &'static str, limit: Limit, value: u64 },
+    #[error("{what} cannot hold {wanted} bytes: the limit max_{} is {value}", limit.name())]
+    SizePastLimit { what: &'static str, wanted: u64, limit: Limit, value: u64 },
+    #[error(transparent)]
+    Exceeded(#[from] Exceeded),
+    #[error("the run took longer than the limit max_{}, which is {ms}", limit.name())]
+    Overdue { limit: Limit, ms: u64 },
+    #[error("the user was deleted")]
+    UserDeleted,
     #[error("{what} cannot hold {wanted} bytes: the limit is {limit}")]
     TooLarge { what: &'static str, wanted: u64, limit: u64 },
 
@@ -138,6 +149,8 @@ pub enum Error {
 
     #[error("the run was interrupted")]
     Interrupted,
+    #[error("the compile was interrupted")]
+    CompileInterrupted,
     #[error("the run was stopped")]
     Stopped,
     #[error(transparent)]
@@ -177,6 +190,14 @@ fn list(names: &[String]) -> String {
 
 pub(crate) fn check_count(what: &'static str, count: u64, limit: u64) -> Result<()> {
     if count > limit { Err(Error::TooMany { what, limit }) } else { Ok(()) }
+}
+
+/// `check_count`, for a limit that can be set.
+pub(crate) fn check_limit(what: &'static str, count: u64, meter: &Meter) -> Result<()> {
+    if count > meter.limit() {
+        return Err(Error::CountPastLimit { what, limit: meter.kind(), value: meter.refuse() });
+    }
+    Ok(())
 }
 
 pub(crate) fn check_size(what: &'static str, wanted: u64, limit: u64) -> Result<()> {

@@ -2,24 +2,19 @@
 
 use std::collections::BTreeSet;
 
-use crate::error::{Result, check_count};
-
 pub(crate) struct Ids<T> {
     items: Vec<Option<T>>,
     free: BTreeSet<u32>,
-    what: &'static str,
-    limit: usize,
 }
 
 impl<T> Ids<T> {
-    pub fn new(what: &'static str, limit: usize) -> Self {
-        Self { items: Vec::new(), free: BTreeSet::new(), what, limit }
+    pub fn new() -> Self {
+        Self { items: Vec::new(), free: BTreeSet::new() }
     }
 
     /// The id that the next `insert` fills.
-    pub fn next(&self) -> Result<u32> {
-        check_count(self.what, self.len() as u64 + 1, self.limit as u64)?;
-        Ok(self.free.first().copied().unwrap_or(self.items.len() as u32))
+    pub fn next(&self) -> u32 {
+        self.free.first().copied().unwrap_or(self.items.len() as u32)
     }
 
     pub fn insert(&mut self, item: T) {
@@ -54,16 +49,16 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_full_table_refuses_until_an_id_is_freed() {
-        let mut ids = Ids::new("things", 3);
+    fn the_lowest_free_id_is_next() {
+        let mut ids = Ids::new();
         "abc".chars().for_each(|item| ids.insert(item));
-        assert_eq!(ids.next().unwrap_err().to_string(), "too many things: the limit is 3");
+        assert_eq!(ids.next(), 3);
         ids.remove(2);
         ids.remove(0);
         ids.remove(7);
-        assert_eq!(ids.next().unwrap(), 0);
+        assert_eq!(ids.next(), 0);
         ids.insert('d');
-        assert_eq!(ids.next().unwrap(), 2);
+        assert_eq!(ids.next(), 2);
         assert_eq!(ids.iter().collect::<String>(), "db");
     }
 }

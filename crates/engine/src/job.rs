@@ -45,17 +45,18 @@ impl Job<'_> {
         // Bound after `call`, so dropped before it: whoever sees the call end finds its buffers free.
         let Self { shader, dispatch } = self;
         let kernel = dispatch.kernel.clone();
+        let timer = shader.port.clock.timer(&call.cancel);
         let result = if shader.is_deleted() || call.cancel.is_cancelled() {
-            Err(gpufs_device::Error::Cancelled)
+            Err(Error::Stopped)
         } else {
-            shader.context.submit(vec![Command::Dispatch(dispatch)], &call.cancel).and_then(|batch| batch.wait())
+            timer.time(1, || shader.port.context.submit(vec![Command::Dispatch(dispatch)], &call.cancel)?.wait())
         };
         shader.collect_log(&*kernel);
         let times = result.map_err(|error| match error {
-            gpufs_device::Error::Cancelled if cancel.is_cancelled() => Error::Interrupted,
-            gpufs_device::Error::Cancelled => Error::Stopped,
-            error => error.into(),
+            Error::Stopped if cancel.is_cancelled() => Error::Interrupted,
+            error => error,
         })?;
+        timer.count(&times);
         shader.record_run(times.into_iter().sum());
         Ok(())
     }

@@ -4,12 +4,13 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use gpufs_spirv::{EntryPoint, Interface};
+use gpufs_spirv::EntryPoint;
 use parking_lot::Mutex;
 
 use crate::Shader;
 use crate::error::{Error, Result, check_count};
 use crate::limits::MAX_KERNELS;
+use crate::source::Reflection;
 
 /// Handles are far apart and far from 0, so that a slip is refused rather than run. All spaces draw from one series.
 static NEXT_HANDLE: AtomicU64 = AtomicU64::new(1 << 32);
@@ -38,7 +39,7 @@ pub(crate) struct Kernel {
     pub shader: Arc<Shader>,
     pub code: Arc<dyn gpufs_device::Kernel>,
     pub kernargs: KernargLayout,
-    interface: Arc<Interface>,
+    interface: Arc<Reflection>,
     index: usize,
 }
 

@@ -11,8 +11,10 @@
 mod activity;
 mod buffer;
 mod bus;
+mod clock;
 mod contents;
 mod error;
+mod footprint;
 mod ids;
 mod job;
 mod kernel;
@@ -29,9 +31,10 @@ mod staging;
 mod storage;
 mod surface;
 
-use std::collections::HashMap;
-use std::fmt;
-use std::sync::Arc;
+use std::collections::BTreeMap;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+use std::{fmt, thread};
 
 pub use buffer::{Buffer, BufferStatus, BusStatus, Placement, Span, WindowStatus};
 pub use bus::Addresses;
@@ -40,7 +43,8 @@ pub use contents::Contents;
 pub use error::{Error, Result, Slot};
 pub use gpufs_aql::{MAX_PACKETS, PACKET_BYTES};
 use gpufs_device::Device;
-pub use gpufs_device::{Cancel, Error as DeviceError, Info as DeviceInfo};
+pub use gpufs_device::{Cancel, Error as DeviceError, Info as DeviceInfo, Watch};
+use gpufs_quota::{Account, House};
 pub use gpufs_shm::Condition;
 pub use job::{Grid, Job};
 pub use kernel::KernargLayout;
@@ -50,9 +54,12 @@ pub use pool::{Pool, SetStatus};
 pub use port::{Port, Route};
 pub use queue::{DEFAULT_QUEUE_PACKETS, Queue, QueueStatus};
 pub use shader::{Shader, ShaderStatus, Timings};
-pub use source::Constant;
+pub use source::{Constant, Reflection};
 pub use space::{Space, Usage};
 pub use storage::{Shared, Sharing};
+
+/// The watch over runs looks this often at least, in case a limit has been lowered, and at most.
+const PATROLS: [Duration; 2] = [Duration::from_secs(1), Duration::from_millis(2)];
 
 /// Whoever makes a call. Users share nothing but what they put on the bus for each other.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -73,37 +80,90 @@ impl fmt::Display for User {
 pub struct Engine {
     devices: Vec<Arc<dyn Device>>,
     bus: Arc<Bus>,
-    /// By user and index into `devices`.
-    spaces: Mutex<HashMap<(User, usize), Arc<Space>>>,
+    house: Arc<House>,
+    users: Mutex<BTreeMap<User, Tenancy>>,
+}
+
+struct Tenancy {
+    account: Arc<Account>,
+    /// By index into `devices`.
+    spaces: BTreeMap<usize, Arc<Space>>,
 }
 
 impl Engine {
-    /// The first device is the default.
+    /// For one program's own use. The first device is the default.
     pub fn new(devices: Vec<Arc<dyn Device>>) -> Self {
-        Self { devices, bus: Arc::default(), spaces: Mutex::default() }
+        Self { devices, bus: Arc::default(), house: Arc::default(), users: Mutex::default() }
+    }
+
+    /// For users who are held to limits.
+    pub fn shared(devices: Vec<Arc<dyn Device>>, house: House) -> Result<Self> {
+        let engine = Self { house: Arc::new(house), ..Self::new(devices) };
+        let bus = Arc::downgrade(&engine.bus);
+        let started = thread::Builder::new().name("gpufs-patrol".into()).spawn(move || patrol(&bus));
+        started.map(|_| engine).map_err(|cause| Error::System { what: "start a thread", cause })
     }
 
     pub fn devices(&self) -> impl Iterator<Item = &DeviceInfo> {
         self.devices.iter().map(|device| device.info())
     }
 
+    /// The first call opens it.
+    pub fn account(&self, user: &User) -> Arc<Account> {
+        let open = || Tenancy { account: Account::new(&user.0, self.house.clone()), spaces: BTreeMap::new() };
+        self.users.lock().entry(user.clone()).or_insert_with(open).account.clone()
+    }
+
+    /// Every user, in the order of their names, with the spaces that they have opened.
+    pub fn users(&self) -> Vec<(Arc<Account>, Vec<Arc<Space>>)> {
+        let users = self.users.lock();
+        users.values().map(|user| (user.account.clone(), user.spaces.values().cloned().collect())).collect()
+    }
+
     /// The user's objects on the named device, or on the default one. The first call opens the device for them.
-    pub fn space(&self, user: &User, device: Option<&str>) -> Result<Arc<Space>> {
+    pub fn space(&self, account: &Arc<Account>, device: Option<&str>) -> Result<Arc<Space>> {
         let index =
             self.devices().position(|info| device.is_none_or(|name| info.is_called(name))).ok_or_else(|| {
                 let known = self.devices().map(|info| info.name.clone()).collect();
                 Error::NoDevice { name: device.unwrap_or_default().into(), known }
             })?;
-        let key = (user.clone(), index);
-        if let Some(space) = self.spaces.lock().get(&key) {
+        let mut users = self.users.lock();
+        let user = users.get_mut(&User::new(account.name())).filter(|user| Arc::ptr_eq(&user.account, account));
+        let spaces = &mut user.ok_or(Error::UserDeleted)?.spaces;
+        if let Some(space) = spaces.get(&index) {
             return Ok(space.clone());
         }
-        // Opening a GPU is slow, so it happens outside the lock. If two calls race, the first to finish wins.
-        let space = Arc::new(Space::open(user.clone(), &*self.devices[index], self.bus.clone())?);
-        let join = || {
-            self.bus.join(&space);
-            space
+        // This is quick: a GPU is opened at its first use.
+        let space = Arc::new(Space::open(account.clone(), &*self.devices[index], self.bus.clone())?);
+        self.bus.join(&space);
+        Ok(spaces.entry(index).or_insert(space).clone())
+    }
+
+    /// Frees all that the user has, and takes back what others gave them. False if there is no such user.
+    pub fn delete_user(&self, user: &User) -> bool {
+        let mut users = self.users.lock();
+        let Some(Tenancy { account, spaces }) = users.remove(user) else { return false };
+        // Under the lock, so that it cannot hit the name's next owner.
+        self.bus.forget(user);
+        drop(users);
+        account.closed.cancel();
+        for space in spaces.values() {
+            let objects = space.objects();
+            objects.iter().for_each(|object| space.delete(object));
+            space.pools().iter().for_each(|pool| space.delete_pool(pool));
+        }
+        true
+    }
+}
+
+/// Ends the runs that pass their users' limits, for as long as the engine lives.
+fn patrol(bus: &Weak<Bus>) {
+    let [seldom, often] = PATROLS;
+    while let Some(spaces) = bus.upgrade().map(|bus| bus.spaces(|_| true)) {
+        let look = |space: Arc<Space>| {
+            space.account().collect();
+            space.port().clock.patrol()
         };
-        Ok(self.spaces.lock().entry(key).or_insert_with(join).clone())
+        thread::sleep(spaces.into_iter().map(look).fold(seldom, Duration::min).max(often));
     }
 }

@@ -1,9 +1,5 @@
-//! Caps on what one user can make the engine hold for one device. Each is far above real use.
+//! Fixed caps on what one user can make the engine hold for one device. Those that can be set are in `gpufs_quota`.
 
-/// Buffers, shaders and queues together.
-pub const MAX_OBJECTS: usize = 1 << 20;
-/// Each has a thread.
-pub const MAX_QUEUES: usize = 1024;
 /// Handles from `kernel`. Each keeps its code until its shader is deleted.
 pub const MAX_KERNELS: usize = 1 << 16;
 pub const MAX_POOLS: usize = 1 << 16;
@@ -13,13 +9,10 @@ pub const MAX_SETS: u32 = 64;
 pub const MAX_BINDINGS: u32 = 1 << 16;
 /// In all pools together, which bounds the length of a listing of them.
 pub const MAX_TOTAL_BINDINGS: u64 = 1 << 21;
-pub const MAX_SHADER_BYTES: u64 = 64 << 20;
 /// Specialization constants that have been given a value, in one shader.
 pub const MAX_CONSTANTS: usize = 4096;
 /// A specialization constant's value, as it was written. Any `f64` fits, even with no exponent.
 pub const MAX_VALUE_BYTES: usize = 400;
-/// One shader's log. Past it, the oldest lines go.
-pub const MAX_LOG_BYTES: usize = 1 << 20;
 /// The longest file name on Linux.
 pub const MAX_NAME_BYTES: usize = 255;
 /// The other users that one resident buffer admits.

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use gpufs_quota::Charge;
+
 use crate::activity::Activity;
 use crate::{Buffer, Error, Queue, Shader};
 
@@ -17,6 +19,7 @@ pub(crate) struct Header {
     pub id: u32,
     pub serial: u64,
     pub activity: Activity,
+    pub _charge: Charge,
 }
 
 impl Header {
@@ -54,8 +57,10 @@ impl Object {
 
     /// Cancels the object's runs, or stops a queue for good. They end soon after; `settle` waits for that.
     pub fn stop(&self) {
-        if let Self::Queue(queue) = self {
-            queue.stop("by a 'stop' command");
+        match self {
+            Self::Buffer(_) => {}
+            Self::Shader(shader) => shader.compiling.stop(),
+            Self::Queue(queue) => queue.stop("by a 'stop' command"),
         }
         self.header().activity.stop();
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use gpufs_device::{Range, Resident};
+use gpufs_quota::Charge;
 use gpufs_spirv::{Binding, MAX_ARRAY_BUFFERS};
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
@@ -23,18 +24,18 @@ pub struct Pool {
     sets: Mutex<Option<Vec<Set>>>,
 }
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 struct Set {
     count: u32,
     /// By binding and element.
     bound: BTreeMap<(u32, u32), Bound>,
 }
 
-#[derive(Clone)]
 struct Bound {
     buffer: Arc<Buffer>,
     /// With none, the whole buffer, at whatever size it has when a run starts.
     span: Option<Span>,
+    _charge: Charge,
 }
 
 pub struct SetStatus {
@@ -46,7 +47,7 @@ pub struct SetStatus {
 impl Pool {
     pub(crate) fn new(id: u32, sets: u32, total: Arc<AtomicU64>) -> Result<Self> {
         check_count("sets in a pool", sets.into(), MAX_SETS.into())?;
-        Ok(Self { id, total, sets: Mutex::new(Some(vec![Set::default(); sets as usize])) })
+        Ok(Self { id, total, sets: Mutex::new(Some((0..sets).map(|_| Set::default()).collect())) })
     }
 
     pub fn id(&self) -> u32 {
@@ -86,7 +87,8 @@ impl Pool {
         let mut set = self.set_with(set, place)?;
         check_alignment(span.map_or(0, |span| span.offset), BINDING_ALIGNMENT)?;
         buffer.check_span(span)?;
-        set.bound.insert(place, Bound { buffer, span });
+        let _charge = buffer.port.account.overhead(2 * size_of::<Bound>())?;
+        set.bound.insert(place, Bound { buffer, span, _charge });
         Ok(())
     }
 

@@ -4,11 +4,14 @@ use std::any::Any;
 use std::sync::Arc;
 
 use gpufs_device::{Context, HostMemory, Info};
+use gpufs_quota::{Account, Meter};
 use gpufs_shm::{Marker, Region};
 
 use crate::bus::{Bus, Place};
+use crate::clock::Clock;
 use crate::contents::{Contents, available};
 use crate::error::{Error, Result, check_size};
+use crate::footprint::Footprint;
 use crate::staging::Staged;
 use crate::storage::Storage;
 use crate::surface::{Surface, View};
@@ -19,6 +22,10 @@ pub struct Port {
     pub(crate) device: Info,
     pub(crate) context: Arc<dyn Context>,
     pub(crate) bus: Arc<Bus>,
+    pub(crate) account: Arc<Account>,
+    /// What buffers in the device's own memory are charged to.
+    pub(crate) memory: Arc<Meter>,
+    pub(crate) clock: Arc<Clock>,
 }
 
 /// How a device's commands reach memory.
@@ -49,14 +56,16 @@ impl Port {
         }
     }
 
-    pub(crate) fn allocate(&self, len: u64, placement: Placement) -> Result<Storage> {
+    pub(crate) fn allocate(&self, len: u64, placement: Placement) -> Result<(Storage, Footprint)> {
         check_size("a buffer", len, self.device.max_buffer_bytes)?;
+        let mut footprint = Footprint::new(self, placement)?;
+        footprint.set(self, len)?;
         if placement == Placement::Device {
-            return Ok(Storage::new(self.context.allocate(len)?, None));
+            return Ok((Storage::new(self.context.allocate(len)?, None), footprint));
         }
         let region = Region::create((len.max(1) as usize).next_multiple_of(page_bytes()));
         let region = Arc::new(region.map_err(|cause| Error::System { what: "make a host buffer", cause })?);
-        Ok(Storage::new(self.import(&region, len)?.0, Some(region)))
+        Ok((Storage::new(self.import(&region, len)?.0, Some(region)), footprint))
     }
 
     /// Another port's storage, by the best route that the device has.

@@ -3,30 +3,33 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use gpufs_device::{Context, Dispatch, Kernel};
+use gpufs_device::{Cancel, Dispatch, Kernel};
+use gpufs_quota::{Charge, Limit};
 use gpufs_spirv::{Block, Interface};
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
+use crate::Port;
+use crate::activity::Activity;
 use crate::contents::{Contents, available};
 use crate::error::{Error, Result, check_size};
 use crate::job::{Grid, Job};
-use crate::limits::MAX_SHADER_BYTES;
+use crate::limits::MAX_VALUE_BYTES;
 use crate::log::Log;
 use crate::object::Header;
 use crate::pool::Pool;
-use crate::source::{Constant, Source};
+use crate::source::{Constant, Reflection, Source};
 
 const PUSH_CONSTANTS: &str = "the push constants";
 
 pub struct Shader {
     pub(crate) header: Header,
-    pub(crate) context: Arc<dyn Context>,
-    max_push_bytes: u64,
+    pub(crate) port: Arc<Port>,
+    /// Its compiles, which are stopped with its runs and do not count among them.
+    pub(crate) compiling: Activity,
     /// `None` once deleted.
     state: Mutex<Option<State>>,
 }
 
-#[derive(Default)]
 struct State {
     source: Arc<Source>,
     code: Code,
@@ -34,16 +37,16 @@ struct State {
     push: Vec<u8>,
     log: Log,
     timings: Timings,
+    /// For the module, the values of its constants, and `push`.
+    charge: Charge,
 }
 
-#[derive(Default)]
 enum Code {
-    #[default]
     Missing,
     /// Says what changed.
     Stale(&'static str),
     Ready {
-        interface: Arc<Interface>,
+        interface: Arc<Reflection>,
         kernels: Vec<Arc<dyn Kernel>>,
     },
 }
@@ -65,7 +68,7 @@ pub struct ShaderStatus {
 }
 
 /// A module's interface, the index of one of its entry points, and that one's code.
-type CompiledEntry = (Arc<Interface>, usize, Arc<dyn Kernel>);
+type CompiledEntry = (Arc<Reflection>, usize, Arc<dyn Kernel>);
 
 impl Code {
     fn entry(&self, name: &str) -> Result<CompiledEntry> {
@@ -82,6 +85,12 @@ impl Code {
 }
 
 impl State {
+    /// Charges for what it holds, and for `more` that it is about to.
+    fn recharge(&mut self, more: usize) -> Result<()> {
+        let held = self.source.bytes().len() + self.source.value_count() * MAX_VALUE_BYTES + self.push.len();
+        Ok(self.charge.set((held + more) as u64)?)
+    }
+
     fn edit_source(&mut self, what: &'static str) -> &mut Source {
         if !matches!(self.code, Code::Missing) {
             self.code = Code::Stale(what);
@@ -91,8 +100,11 @@ impl State {
 }
 
 impl Shader {
-    pub(crate) fn new(header: Header, context: Arc<dyn Context>, max_push_bytes: u64) -> Self {
-        Self { header, context, max_push_bytes, state: Mutex::new(Some(State::default())) }
+    pub(crate) fn new(header: Header, port: Arc<Port>) -> Self {
+        let (source, pool, push, timings) = Default::default();
+        let (log, charge) = (Log::new(&port.account), port.account.no_overhead());
+        let state = State { source, code: Code::Missing, pool, push, log, timings, charge };
+        Self { header, port, compiling: Activity::default(), state: Mutex::new(Some(state)) }
     }
 
     /// The SPIR-V module.
@@ -116,13 +128,13 @@ impl Shader {
     }
 
     /// The interface of the module as it is now, compiled or not.
-    pub fn interface(&self) -> Result<Arc<Interface>> {
-        self.source()?.interface()
+    pub fn interface(&self) -> Result<Arc<Reflection>> {
+        self.source()?.interface(&self.port.account)
     }
 
     /// The module, disassembled.
     pub fn text(&self) -> Result<String> {
-        self.source()?.text()
+        self.source()?.text(&self.port.account)
     }
 
     pub fn log(&self) -> Result<Vec<String>> {
@@ -131,9 +143,10 @@ impl Shader {
 
     /// Gives a specialization constant a value. One given by id while there is no whole module is checked by `compile`.
     pub fn specialize(&self, constant: &Constant, value: &str) -> Result<()> {
-        let id = self.source()?.check_value(constant, value)?;
+        let id = self.source()?.check_value(&self.port.account, constant, value)?;
         let mut state = self.state()?;
         state.source.check_room_for(id)?;
+        state.recharge(MAX_VALUE_BYTES)?;
         state.edit_source("a specialization constant").set_value(id, value);
         Ok(())
     }
@@ -151,11 +164,13 @@ impl Shader {
     pub fn set_push_constant(&self, path: &str, values: &[&str]) -> Result<()> {
         let interface = self.interface()?;
         let block = push_block(&interface, path).ok_or(Error::NoPushConstants)?;
-        check_size(PUSH_CONSTANTS, block.size(), self.max_push_bytes)?;
+        check_size(PUSH_CONSTANTS, block.size(), self.port.device.max_push_bytes)?;
         let mut state = self.state()?;
         let mut push = state.push.clone();
         block.set(path, values, &mut push).map_err(Error::BadPushConstant)?;
-        check_size(PUSH_CONSTANTS, push.len() as u64, self.max_push_bytes)?;
+        check_size(PUSH_CONSTANTS, push.len() as u64, self.port.device.max_push_bytes)?;
+        let more = push.len().saturating_sub(state.push.len());
+        state.recharge(more)?;
         state.push = push;
         Ok(())
     }
@@ -166,16 +181,21 @@ impl Shader {
     }
 
     /// A success starts the log afresh; a failure is added to it.
-    pub fn compile(&self) -> Result<()> {
+    pub fn compile(&self, cancel: &Cancel) -> Result<()> {
+        let (call, account) = (self.compiling.begin(cancel), &self.port.account);
         let source = self.source()?;
-        let result = source.interface().and_then(|interface| Ok((interface, source.compile(&*self.context)?)));
+        let compile = |interface| Ok((interface, source.compile(&self.port, &call.cancel)?));
+        let result = source.interface(account).and_then(compile).map_err(|error| match error {
+            Error::Device(gpufs_device::Error::Cancelled) if cancel.is_cancelled() => Error::CompileInterrupted,
+            error => error,
+        });
         let mut state = self.state()?;
         if !Arc::ptr_eq(&source, &state.source) {
             return Err(Error::ChangedDuringCompile);
         }
-        let (interface, compiled) = result.inspect_err(|error| state.log.push(&format!("error: {error}")))?;
-        state.log = Log::default();
-        compiled.log.iter().for_each(|line| state.log.push(line));
+        let (interface, compiled) = result.inspect_err(|error| state.log.push(&format!("error: {error}"), account))?;
+        state.log = Log::new(account);
+        compiled.log.iter().for_each(|line| state.log.push(line, account));
         state.code = Code::Ready { interface, kernels: compiled.kernels };
         Ok(())
     }
@@ -212,7 +232,7 @@ impl Shader {
         if !lines.is_empty()
             && let Ok(mut state) = self.state()
         {
-            lines.iter().for_each(|line| state.log.push(line));
+            lines.iter().for_each(|line| state.log.push(line, &self.port.account));
         }
     }
 
@@ -260,17 +280,31 @@ impl Bytes {
 
     /// Gives the bytes a new length, to be edited.
     fn resized<'a>(&self, state: &'a mut State, len: u64) -> Result<&'a mut [u8]> {
+        let meter = self.shader.port.account.meter(Limit::ShaderBytes);
+        let more = (len as usize).saturating_sub(self.get(state).len());
+        match self.part {
+            Part::Module if len > meter.limit() && more > 0 => {
+                return Err(Error::SizePastLimit {
+                    what: "a shader",
+                    wanted: len,
+                    limit: meter.kind(),
+                    value: meter.refuse(),
+                });
+            }
+            Part::Module => {}
+            Part::Push => check_size(PUSH_CONSTANTS, len, self.shader.port.device.max_push_bytes)?,
+        }
+        state.recharge(more)?;
+        let less = self.get(state).len().saturating_sub(len as usize);
+        state.charge.lower_to(state.charge.amount() - less as u64);
         let bytes = match self.part {
-            Part::Module => {
-                check_size("a shader", len, MAX_SHADER_BYTES)?;
-                state.edit_source("the shader file").bytes_mut()
-            }
-            Part::Push => {
-                check_size(PUSH_CONSTANTS, len, self.shader.max_push_bytes)?;
-                &mut state.push
-            }
+            Part::Module => state.edit_source("the shader file").bytes_mut(),
+            Part::Push => &mut state.push,
         };
         bytes.resize(len as usize, 0);
+        if less > 0 {
+            bytes.shrink_to_fit();
+        }
         Ok(bytes)
     }
 }

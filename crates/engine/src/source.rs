@@ -3,14 +3,20 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
+use std::ops::Deref;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, OnceLock};
 
-use gpufs_device::{Compiled, Context};
-use gpufs_spirv::{Interface, Module, Scalar, SpecConstant, Specialization, text};
+use gpufs_device::{Cancel, Compiled, Order};
+use gpufs_quota::{Account, Charge};
+use gpufs_spirv::{Interface, Layout, Member, Module, Scalar, SpecConstant, Specialization, text};
 
+use crate::Port;
 use crate::error::{Error, Result, check_count, check_size};
-use crate::limits::{MAX_CONSTANTS, MAX_VALUE_BYTES};
+use crate::limits::{MAX_CONSTANTS, MAX_NAME_BYTES, MAX_VALUE_BYTES};
+
+/// A parsed module takes about this many times the bytes of its binary.
+const PARSED: usize = 16;
 
 /// Picks a specialization constant.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -28,6 +34,20 @@ impl fmt::Display for Constant {
     }
 }
 
+/// A module's interface, which can be far larger than the module.
+pub struct Reflection {
+    interface: Interface,
+    _charge: Charge,
+}
+
+impl Deref for Reflection {
+    type Target = Interface;
+
+    fn deref(&self) -> &Interface {
+        &self.interface
+    }
+}
+
 /// Shared and copied on write, so that parsing and compiling work on a snapshot, under no lock.
 #[derive(Clone, Default)]
 pub(crate) struct Source {
@@ -39,7 +59,7 @@ pub(crate) struct Source {
     /// Follows from `bytes`.
     constants: OnceLock<Arc<[SpecConstant]>>,
     /// Follows from `bytes` and `values`.
-    interface: OnceLock<Arc<Interface>>,
+    interface: OnceLock<Arc<Reflection>>,
 }
 
 impl Source {
@@ -54,15 +74,17 @@ impl Source {
     }
 
     /// Checks a value as far as is possible now, and returns the id to keep it under.
-    pub fn check_value(&self, constant: &Constant, value: &str) -> Result<u32> {
+    pub fn check_value(&self, account: &Account, constant: &Constant, value: &str) -> Result<u32> {
         check_size("a constant's value", value.len() as u64, MAX_VALUE_BYTES as u64)?;
         match constant {
-            Constant::Id(id) => match self.constants().unwrap_or_default().iter().find(|known| known.id == *id) {
-                Some(found) => bits(found, value).map(|_| *id),
-                None => check_untyped(*id, value).map(|()| *id),
-            },
+            Constant::Id(id) => {
+                match self.constants(account).unwrap_or_default().iter().find(|known| known.id == *id) {
+                    Some(found) => bits(found, value).map(|_| *id),
+                    None => check_untyped(*id, value).map(|()| *id),
+                }
+            }
             Constant::Name(name) => {
-                let constants = self.constants()?;
+                let constants = self.constants(account)?;
                 let found = constants.iter().find(|known| known.name == *name).ok_or_else(|| Error::NoConstant {
                     constant: constant.clone(),
                     known: constants.iter().map(label).collect(),
@@ -70,6 +92,10 @@ impl Source {
                 bits(found, value).map(|_| found.id)
             }
         }
+    }
+
+    pub fn value_count(&self) -> usize {
+        self.values.len()
     }
 
     pub fn check_room_for(&self, id: u32) -> Result<()> {
@@ -82,30 +108,34 @@ impl Source {
         self.interface.take();
     }
 
-    pub fn interface(&self) -> Result<Arc<Interface>> {
+    pub fn interface(&self, account: &Account) -> Result<Arc<Reflection>> {
         cached(&self.interface, || {
-            let specialization = self.specialization()?;
-            guarded(|| Ok(Arc::new(self.module()?.specialize(&specialization)?.interface().clone())))
+            let specialization = self.specialization(account)?;
+            self.study(account, || {
+                let interface = self.module()?.specialize(&specialization)?.interface().clone();
+                Ok(Arc::new(Reflection { _charge: account.overhead(weight(&interface))?, interface }))
+            })
         })
     }
 
-    pub fn compile(&self, context: &dyn Context) -> Result<Compiled> {
-        let specialization = self.specialization()?;
-        let mut compiled = guarded(|| match self.subgroup_size {
-            Some(lanes) => Ok(context.compile_for_subgroup(&self.binary()?, &specialization, lanes)?),
-            None => Ok(context.compile(&self.binary()?, &specialization)?),
-        })?;
+    pub fn compile(&self, port: &Port, cancel: &Cancel) -> Result<Compiled> {
+        let (specialization, subgroup_size) = (&self.specialization(&port.account)?, self.subgroup_size);
+        let _charge = self.charge_for_parsing(&port.account)?;
+        let _pass = port.account.compiling.enter(cancel).ok_or(gpufs_device::Error::Cancelled)?;
+        let build =
+            || Ok(port.context.build(&Order { spirv: &self.binary()?, specialization, subgroup_size, cancel })?);
+        let mut compiled = guarded(build)?;
         let unused = self.values.keys().filter(|id| !specialization.contains_key(id));
         compiled.log.extend(unused.map(|id| format!("no specialization constant {id}: its value is ignored")));
         Ok(compiled)
     }
 
     /// Empty while there is no module.
-    pub fn text(&self) -> Result<String> {
+    pub fn text(&self, account: &Account) -> Result<String> {
         if self.bytes.is_empty() {
             return Ok(String::new());
         }
-        guarded(|| Ok(text::disassemble(&self.binary()?, Default::default())?))
+        self.study(account, || Ok(text::disassemble(&self.binary()?, Default::default())?))
     }
 
     fn binary(&self) -> Result<Cow<'_, [u8]>> {
@@ -116,19 +146,48 @@ impl Source {
         if self.bytes.is_empty() { Err(Error::NoModule) } else { Ok(Module::parse(&self.binary()?)?) }
     }
 
-    fn constants(&self) -> Result<Arc<[SpecConstant]>> {
-        cached(&self.constants, || guarded(|| Ok(self.module()?.constants()?.into())))
+    fn charge_for_parsing(&self, account: &Account) -> Result<Charge> {
+        Ok(account.overhead(PARSED * self.bytes.len())?)
+    }
+
+    /// For work that parses the module. It takes a bounded time, so the wait for a turn does too.
+    fn study<T>(&self, account: &Account, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let _charge = self.charge_for_parsing(account)?;
+        let _pass = account.studying.enter(&account.closed).ok_or(Error::UserDeleted)?;
+        guarded(work)
+    }
+
+    fn constants(&self, account: &Account) -> Result<Arc<[SpecConstant]>> {
+        cached(&self.constants, || self.study(account, || Ok(self.module()?.constants()?.into())))
     }
 
     /// As in Vulkan, values for ids that the module lacks have no effect.
-    fn specialization(&self) -> Result<Specialization> {
+    fn specialization(&self, account: &Account) -> Result<Specialization> {
         if self.values.is_empty() {
             return Ok(Specialization::new());
         }
-        let constants = self.constants()?;
+        let constants = self.constants(account)?;
         let chosen = constants.iter().filter_map(|constant| Some((constant, self.values.get(&constant.id)?)));
         chosen.map(|(constant, value)| Ok((constant.id, bits(constant, value)?))).collect()
     }
+}
+
+/// About how much memory it takes up.
+fn weight(interface: &Interface) -> usize {
+    fn of_layout(layout: &Layout) -> usize {
+        match layout {
+            Layout::Struct(members) => of_members(members),
+            Layout::Array { element, .. } => size_of::<Layout>() + of_layout(element),
+            _ => 0,
+        }
+    }
+    fn of_members(members: &[Member]) -> usize {
+        members.iter().map(|member| size_of::<Member>() + member.name.len() + of_layout(&member.layout)).sum()
+    }
+    let blocks =
+        interface.entries.iter().flat_map(|entry| entry.bindings.iter().map(|used| &used.block).chain(&entry.push));
+    let named_things = interface.entries.len() + interface.constants.len() + blocks.clone().count();
+    named_things * MAX_NAME_BYTES + blocks.map(|block| of_members(&block.members)).sum::<usize>()
 }
 
 fn label(constant: &SpecConstant) -> String {

@@ -3,20 +3,26 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
+use std::time::Duration;
 
 use gpufs_device::{Device, Info};
+use gpufs_quota::{Account, Limit, Meter};
 use parking_lot::Mutex;
 
 use crate::activity::Activity;
 use crate::buffer::Backing;
 use crate::bus::Bus;
-use crate::error::{Error, Result, check_count};
+use crate::clock::Clock;
+use crate::error::{Error, Result, check_count, check_limit};
 use crate::ids::Ids;
 use crate::kernel::Kernels;
-use crate::limits::{MAX_NAME_BYTES, MAX_OBJECTS, MAX_POOLS, MAX_QUEUES};
+use crate::limits::{MAX_NAME_BYTES, MAX_POOLS};
 use crate::object::{Header, Object};
 use crate::staging::Staging;
 use crate::{Addresses, Buffer, Placement, Pool, Port, Queue, Shader, User};
+
+/// What an object takes before it holds anything.
+const OBJECT_BYTES: usize = 1024;
 
 pub struct Space {
     port: Arc<Port>,
@@ -46,10 +52,12 @@ pub struct Usage {
 }
 
 impl Tables {
-    fn header(&mut self, kind: &'static str) -> Result<Header> {
-        let id = self.objects.next()?;
+    fn header(&mut self, kind: &'static str, account: &Account) -> Result<Header> {
+        check_open(account)?;
+        check_limit("objects", self.objects.len() as u64 + 1, account.meter(Limit::Objects))?;
+        let (id, _charge) = (self.objects.next(), account.overhead(OBJECT_BYTES)?);
         self.last_serial += 1;
-        Ok(Header { kind, id, serial: self.last_serial, activity: Activity::default() })
+        Ok(Header { kind, id, serial: self.last_serial, activity: Activity::default(), _charge })
     }
 
     /// Whether the object's id is still its own.
@@ -65,22 +73,50 @@ impl Tables {
 }
 
 impl Space {
-    pub(crate) fn open(user: User, device: &dyn Device, bus: Arc<Bus>) -> Result<Self> {
+    pub(crate) fn open(account: Arc<Account>, device: &dyn Device, bus: Arc<Bus>) -> Result<Self> {
         let tables = Tables {
-            objects: Ids::new("objects", MAX_OBJECTS),
-            pools: Ids::new("pools", MAX_POOLS),
+            objects: Ids::new(),
+            pools: Ids::new(),
             queues: 0,
             last_serial: 0,
             named: BTreeMap::new(),
             names: HashMap::new(),
         };
-        let port =
-            Arc::new(Port { user, device: device.info().clone(), context: Arc::new(Staging(device.open()?)), bus });
+        let info = device.info();
+        let own_memory = info.own_memory_bytes.map(|bytes| account.gpu_memory(&info.name, bytes));
+        let port = Arc::new(Port {
+            user: User::new(account.name()),
+            device: info.clone(),
+            context: Arc::new(Staging(device.open(&account)?, account.clone())),
+            bus,
+            memory: own_memory.unwrap_or_else(|| account.meter(Limit::Memory).clone()),
+            clock: Clock::new(account.clone(), info.is_gpu),
+            account,
+        });
         Ok(Self { port, kernels: Arc::default(), total_bindings: Arc::default(), tables: Mutex::new(tables) })
     }
 
     pub fn user(&self) -> &User {
         &self.port.user
+    }
+
+    pub fn account(&self) -> &Arc<Account> {
+        &self.port.account
+    }
+
+    /// The user's share of the device's own memory, if it has any.
+    pub fn own_memory(&self) -> Option<&Meter> {
+        self.device().own_memory_bytes.map(|_| &*self.port.memory)
+    }
+
+    /// The commands that the device has completed for this user, and the time that it has spent on theirs.
+    pub fn totals(&self) -> (u64, Duration) {
+        self.port.clock.totals()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        let tables = self.tables.lock();
+        tables.objects.len() + tables.pools.len() == 0
     }
 
     pub fn device(&self) -> &Info {
@@ -104,7 +140,7 @@ impl Space {
 
     /// The size and addresses of a named, resident buffer of `owner`, or of this user. This device's comes first.
     pub fn lookup(&self, owner: Option<&User>, name: &str) -> Result<(u64, Addresses)> {
-        let mut spaces = self.port.bus.spaces_of(owner.unwrap_or(self.user()));
+        let mut spaces = self.port.bus.spaces(|space| space.user() == owner.unwrap_or(self.user()));
         spaces.sort_by_key(|space| space.device().name != self.device().name);
         let found = spaces.iter().find_map(|space| match space.find(name)? {
             Object::Buffer(buffer) => buffer.surface().filter(|surface| surface.admits(self.user())),
@@ -115,16 +151,15 @@ impl Space {
     }
 
     pub fn new_shader(&self) -> Result<Object> {
-        self.add("shader", |header| {
-            Object::Shader(Arc::new(Shader::new(header, self.port.context.clone(), self.device().max_push_bytes)))
-        })
+        self.add("shader", |header| Object::Shader(Arc::new(Shader::new(header, self.port.clone()))))
     }
 
     /// A running queue with room for that many packets.
     pub fn new_queue(&self, packets: u32) -> Result<Object> {
         let mut tables = self.tables.lock();
-        check_count("queues", tables.queues as u64 + 1, MAX_QUEUES as u64)?;
-        let queue = Queue::start(tables.header("queue")?, packets, self.port.clone(), self.kernels.clone())?;
+        check_limit("queues", tables.queues as u64 + 1, self.account().meter(Limit::Queues))?;
+        let header = tables.header("queue", self.account())?;
+        let queue = Queue::start(header, packets, self.port.clone(), self.kernels.clone())?;
         let object = Object::Queue(Arc::new(queue));
         tables.objects.insert(object.clone());
         tables.queues += 1;
@@ -139,7 +174,9 @@ impl Space {
     /// A pool whose sets have no bindings yet.
     pub fn new_pool(&self, sets: u32) -> Result<Arc<Pool>> {
         let mut tables = self.tables.lock();
-        let pool = Arc::new(Pool::new(tables.pools.next()?, sets, self.total_bindings.clone())?);
+        check_open(self.account())?;
+        check_count("pools", tables.pools.len() as u64 + 1, MAX_POOLS as u64)?;
+        let pool = Arc::new(Pool::new(tables.pools.next(), sets, self.total_bindings.clone())?);
         tables.pools.insert(pool.clone());
         Ok(pool)
     }
@@ -181,6 +218,7 @@ impl Space {
             if let Object::Shader(shader) = object {
                 self.kernels.forget(shader);
             }
+            self.account().collect();
         }
     }
 
@@ -225,6 +263,7 @@ impl Space {
     }
 
     pub fn usage(&self) -> Usage {
+        self.account().collect();
         let mut usage = Usage { pools: self.tables.lock().pools.len(), ..Usage::default() };
         for object in self.objects() {
             match object {
@@ -248,10 +287,14 @@ impl Space {
 
     fn add(&self, kind: &'static str, make: impl FnOnce(Header) -> Object) -> Result<Object> {
         let mut tables = self.tables.lock();
-        let object = make(tables.header(kind)?);
+        let object = make(tables.header(kind, self.account())?);
         tables.objects.insert(object.clone());
         Ok(object)
     }
+}
+
+fn check_open(account: &Account) -> Result<()> {
+    if account.closed.is_cancelled() { Err(Error::UserDeleted) } else { Ok(()) }
 }
 
 /// A name must be safe as a file name, as one word of a command, and on a terminal.

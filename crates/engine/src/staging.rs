@@ -4,8 +4,10 @@ use std::any::Any;
 use std::sync::Arc;
 use std::time::Duration;
 
-use gpufs_device::{Cancel, Command, Compiled, Context, Error, Groups, Memory, Range, Region, Result, Submission};
-use gpufs_spirv::Specialization;
+use gpufs_device::{
+    Cancel, Command, Compiled, Context, Error, Groups, Memory, Order, Range, Region, Result, Submission,
+};
+use gpufs_quota::{Account, Charge};
 
 /// A copy starts at a multiple of this, so that offsets keep their alignment.
 const ALIGNMENT: u64 = 256;
@@ -46,7 +48,7 @@ impl Memory for Staged {
 }
 
 /// A context whose commands also take `Staged` memory.
-pub(crate) struct Staging(pub Arc<dyn Context>);
+pub(crate) struct Staging(pub Arc<dyn Context>, pub Arc<Account>);
 
 impl Context for Staging {
     fn allocate(&self, len: u64) -> Result<Arc<dyn Memory>> {
@@ -61,12 +63,8 @@ impl Context for Staging {
         self.0.reach(foreign)
     }
 
-    fn compile(&self, spirv: &[u8], specialization: &Specialization) -> Result<Compiled> {
-        self.0.compile(spirv, specialization)
-    }
-
-    fn compile_for_subgroup(&self, spirv: &[u8], specialization: &Specialization, lanes: u32) -> Result<Compiled> {
-        self.0.compile_for_subgroup(spirv, specialization, lanes)
+    fn build(&self, order: &Order) -> Result<Compiled> {
+        self.0.build(order)
     }
 
     fn batch_limit(&self) -> usize {
@@ -82,7 +80,7 @@ impl Context for Staging {
         // Ranges of one memory share one copy, since they may overlap.
         staged.sort_by_key(|range| Arc::as_ptr(&range.memory).addr());
         let groups = staged.chunk_by_mut(|a, b| Arc::ptr_eq(&a.memory, &b.memory));
-        let copies = groups.map(|ranges| Replica::substitute(&*self.0, ranges)).collect::<Result<_>>()?;
+        let copies = groups.map(|ranges| Replica::substitute(self, ranges)).collect::<Result<_>>()?;
         Ok(Box::new(StagedBatch { submission: self.0.submit(batch, cancel)?, copies }))
     }
 }
@@ -105,20 +103,23 @@ struct Replica {
     offset: u64,
     local: Arc<dyn Memory>,
     before: Vec<u8>,
+    _charge: Charge,
 }
 
 impl Replica {
     /// Copies what the ranges cover, and points them at the copy.
-    fn substitute(context: &dyn Context, ranges: &mut [&mut Range]) -> Result<Self> {
+    fn substitute(Staging(context, account): &Staging, ranges: &mut [&mut Range]) -> Result<Self> {
         let original = ranges[0].memory.clone();
         let offset = ranges.iter().map(|range| range.offset).min().unwrap_or(0) / ALIGNMENT * ALIGNMENT;
         let len = ranges.iter().map(|range| range.offset + range.len - offset).max().unwrap_or(0);
+        // On the device, as it was, and as it is afterwards.
+        let _charge = account.overhead(3 * len as usize)?;
         let (local, before) = (context.allocate(len)?, contents(&*original, offset, len)?);
         local.write(0, &before)?;
         for range in ranges {
             (range.memory, range.offset) = (local.clone(), range.offset - offset);
         }
-        Ok(Self { original, offset, local, before })
+        Ok(Self { original, offset, local, before, _charge })
     }
 
     /// Writes back no word that the batch left alone: somebody else may have written it meanwhile.

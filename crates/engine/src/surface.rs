@@ -78,6 +78,16 @@ impl Surface {
         }
     }
 
+    /// For a user who is no more. Whoever gets their name next inherits nothing.
+    pub fn forget(&self, user: &User) {
+        if self.admits(user)
+            && let Some(live) = &mut *self.live.write()
+        {
+            live.grants.remove(user).inspect(Cancel::cancel);
+            live.views.retain(|(viewer, _)| viewer.upgrade().is_some_and(|port| port.user != *user));
+        }
+    }
+
     /// The buffer cannot leave the bus while this is held.
     pub fn storage(&self) -> Result<MappedRwLockReadGuard<'_, Storage>> {
         Ok(MappedRwLockReadGuard::map(self.live()?, |live| &live.storage))

@@ -4,6 +4,7 @@ use std::fs;
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::thread;
 
@@ -14,6 +15,7 @@ use nix::sys::statfs::{FUSE_SUPER_MAGIC, statfs};
 use crate::filesystem::TreeFilesystem;
 use crate::transfers::{SESSION_THREADS, Transfers};
 
+const NAME: &str = "gpufs";
 const DEVICE: &str = "/dev/fuse";
 
 #[derive(Debug, thiserror::Error)]
@@ -50,10 +52,13 @@ impl Mount {
         directory: &Path,
         on_end: impl FnOnce() + Send + 'static,
     ) -> Result<Self, MountError> {
+        if matches!(check_directory(directory), Err(MountError::Stale(_))) {
+            remove_stale(directory);
+        }
         check_directory(directory)?;
         check_device()?;
         let mut config = Config::default();
-        config.mount_options = vec![MountOption::FSName("gpufs".into()), MountOption::NoAtime];
+        config.mount_options = vec![MountOption::FSName(NAME.into()), MountOption::NoAtime];
         config.n_threads = Some(SESSION_THREADS);
 
         let transfers = Arc::new(Transfers::default());
@@ -106,6 +111,24 @@ fn check_directory(directory: &Path) -> Result<(), MountError> {
         return Err(MountError::Busy);
     }
     Ok(())
+}
+
+/// Unmounts what a dead gpufs left there, and nothing else. If this fails, the mount is still there to be reported.
+fn remove_stale(directory: &Path) -> Option<()> {
+    // The dead mount cannot be looked into, so only its parent is resolved.
+    let path = std::path::absolute(directory).ok()?;
+    let path = path.parent()?.canonicalize().ok()?.join(path.file_name()?);
+    let escaped =
+        |byte: &u8| if b" \t\n\\".contains(byte) { format!("\\{byte:03o}").into_bytes() } else { vec![*byte] };
+    let place: Vec<u8> = path.as_os_str().as_encoded_bytes().iter().flat_map(escaped).collect();
+    let table = fs::read("/proc/self/mounts").ok()?;
+    let mut mounts =
+        table.rsplit(|&byte| byte == b'\n').map(|line| line.split(|&byte| byte == b' ').collect::<Vec<_>>());
+    let top = mounts.find(|fields| fields.get(1) == Some(&&*place))?;
+    if top[0] == NAME.as_bytes() && nix::mount::umount2(&path, nix::mount::MntFlags::MNT_DETACH).is_err() {
+        Command::new("fusermount3").args(["-uz", "--"]).arg(&path).stderr(Stdio::null()).status().ok()?;
+    }
+    Some(())
 }
 
 fn check_device() -> Result<(), MountError> {

@@ -11,7 +11,7 @@ use crate::devices;
 /// Which server, and which of its devices.
 #[derive(Args)]
 pub struct Remote {
-    /// The server: unix!PATH, tcp!HOST!PORT, a path or HOST:PORT
+    /// The server: unix!PATH, tcp!HOST!PORT, vsock!CID!PORT, a path or HOST:PORT. GPUFS_TOKEN holds any token
     #[arg(long, env = "GPUFS", value_name = "ADDR")]
     connect: Option<String>,
 
@@ -47,12 +47,8 @@ impl Remote {
 
     /// Connects to the server that was given, or else to the default socket.
     pub fn client(&self) -> Result<Client> {
-        self.client_of(self.device.as_deref().unwrap_or_default())
-    }
-
-    fn client_of(&self, device: &str) -> Result<Client> {
         let address = self.address()?.map_or_else(Address::default_socket, Ok)?;
-        Ok(Client::connect(&address, device)?)
+        Ok(Client::connect(&address, self.device.as_deref().unwrap_or_default())?)
     }
 }
 
@@ -62,17 +58,22 @@ impl Connection {
         self.remote.device.as_deref().unwrap_or_default()
     }
 
-    pub fn client(&self) -> Result<Client> {
-        self.client_of(self.device())
-    }
-
     /// Also prints the device's warning, if it has one.
     pub fn client_of(&self, device: &str) -> Result<Client> {
-        if self.remote.address()?.is_none() {
+        self.open(device, Client::connect)
+    }
+
+    /// For a command that outlives a failed link.
+    pub fn client_for_long(&self) -> Result<Client> {
+        self.open(self.device(), Client::connect_for_long)
+    }
+
+    fn open(&self, device: &str, connect: fn(&Address, &str) -> gpufs_client::Result<Client>) -> Result<Client> {
+        let Some(address) = self.remote.address()? else {
             let server = devices::server(&[device.to_owned()], self.threads)?;
             return Ok(Client::embedded(devices::own_tree(&server)?));
-        }
-        let client = self.remote.client_of(device)?;
+        };
+        let client = connect(&address, device)?;
         RootInfo::read(&client)?.warn();
         Ok(client)
     }

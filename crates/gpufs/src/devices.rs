@@ -32,7 +32,11 @@ pub fn local_user(uid: u32) -> User {
     User::new(&uid.to_string())
 }
 
+pub fn own_user() -> User {
+    local_user(nix::unistd::geteuid().as_raw())
+}
+
 /// The tree of this process's user, on the server's default device.
 pub fn own_tree(server: &Server) -> Result<Arc<dyn Node>> {
-    Ok(server.attach(&local_user(nix::unistd::geteuid().as_raw()), "")?)
+    Ok(server.attach(&own_user(), "")?)
 }

@@ -9,8 +9,8 @@ use gpufs_client::{Cancel, Client, Kind, Node, OpenMode, Stat};
 
 use crate::connection::Remote;
 
-/// Bytes moved at a time.
-const CHUNK: usize = 1 << 20;
+/// Bytes moved at a time: several messages, which are in flight together.
+const CHUNK: usize = 8 << 20;
 
 /// List a directory of a server's tree
 #[derive(clap::Args)]

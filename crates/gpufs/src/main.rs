@@ -9,6 +9,7 @@ mod draw;
 mod files;
 mod list_devices;
 mod missing;
+mod mount;
 mod place;
 mod run;
 mod serve;
@@ -45,7 +46,7 @@ enum Command {
     Stream(Box<stream::Stream>),
     Draw(draw::Draw),
     Serve(serve::Serve),
-    Mount(serve::Mount),
+    Mount(mount::Mount),
     Devices(list_devices::Devices),
     Ls(files::Ls),
     Read(files::Read),
@@ -55,6 +56,12 @@ enum Command {
     Dis(assembly::Dis),
     Bench(bench::Bench),
     Completions(completions::Completions),
+    /// What a server starts to compile a shader in
+    #[command(name = gpufs_device::child::COMMAND, hide = true)]
+    CompileForServer {
+        max_bytes: u64,
+        task: Vec<std::ffi::OsString>,
+    },
 }
 
 fn dispatch(command: Command) -> Result<ExitCode> {
@@ -73,6 +80,7 @@ fn dispatch(command: Command) -> Result<ExitCode> {
         Command::Ctl(command) => command.run()?,
         Command::Bench(command) => command.run()?,
         Command::Completions(command) => command.run(Cli::command())?,
+        Command::CompileForServer { max_bytes, task } => gpufs_devices::compile_for_server(&task, max_bytes)?,
     }
     Ok(ExitCode::SUCCESS)
 }

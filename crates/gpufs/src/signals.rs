@@ -1,5 +1,7 @@
 //! Turns the signals that ask a process to end into a cancellation.
 
+use std::sync::mpsc;
+use std::time::Duration;
 use std::{io, mem, ptr, thread};
 
 use gpufs_client::Cancel;
@@ -24,6 +26,14 @@ pub fn cancel_on_signal() -> io::Result<Cancel> {
         }
     })?;
     Ok(result)
+}
+
+/// Whether it is cancelled within that time.
+pub fn wait_for(stop: &Cancel, time: Option<Duration>) -> bool {
+    let (sender, stopped) = mpsc::channel::<()>();
+    let _watch = stop.watch(move || drop(sender));
+    let _ = stopped.recv_timeout(time.unwrap_or(Duration::MAX));
+    stop.is_cancelled()
 }
 
 /// Whether whoever started this process, such as `nohup`, wants it to ignore the signal.

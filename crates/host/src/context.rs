@@ -4,17 +4,18 @@ use std::any::Any;
 use std::sync::Arc;
 use std::time::Duration;
 
-use gpufs_compiler::ir::SUBGROUP_SIZE;
 use gpufs_device::{Cancel, Command, Compiled, Context, Dispatch, HostMemory, Memory, Region, Submission};
-use gpufs_device::{Error, Result};
-use gpufs_spirv::Specialization;
+use gpufs_device::{Error, Order, Result};
 
 use crate::memory::Buffer;
 use crate::transfer;
+use crate::turns::Turns;
 
 /// What is left for a device to do, for one user.
 pub trait Processor: Send + Sync + 'static {
-    fn compile(&self, spirv: &[u8], specialization: &Specialization, subgroup_size: u32) -> Result<Compiled>;
+    fn build(&self, order: &Order) -> Result<Compiled>;
+
+    fn turns(&self) -> &Turns;
 
     /// Runs a dispatch to its end, and gives the time that took.
     fn run(&self, dispatch: &Dispatch, cancel: &Cancel) -> Result<Duration>;
@@ -41,12 +42,8 @@ impl<P: Processor> Context for HostContext<P> {
         Ok((&**foreign as &dyn Any).is::<Buffer>().then(|| foreign.clone()))
     }
 
-    fn compile(&self, spirv: &[u8], specialization: &Specialization) -> Result<Compiled> {
-        self.0.compile(spirv, specialization, SUBGROUP_SIZE)
-    }
-
-    fn compile_for_subgroup(&self, spirv: &[u8], specialization: &Specialization, lanes: u32) -> Result<Compiled> {
-        self.0.compile(spirv, specialization, lanes)
+    fn build(&self, order: &Order) -> Result<Compiled> {
+        self.0.build(order)
     }
 
     fn submit(&self, commands: Vec<Command>, cancel: &Cancel) -> Result<Box<dyn Submission>> {
@@ -67,11 +64,12 @@ struct Batch<P> {
 
 impl<P: Processor> Submission for Batch<P> {
     fn wait(self: Box<Self>) -> Result<Vec<Duration>> {
+        let (turns, cancel) = (self.processor.turns(), &self.cancel);
         let run = |command: &Command| match command {
-            _ if self.cancel.is_cancelled() => Err(Error::Cancelled),
-            Command::Dispatch(dispatch) => self.processor.run(dispatch, &self.cancel),
-            Command::Copy { from, to } => transfer::copy(from, to, &self.cancel),
-            Command::Fill { to, word } => transfer::fill(to, *word, &self.cancel),
+            _ if cancel.is_cancelled() => Err(Error::Cancelled),
+            Command::Dispatch(dispatch) => self.processor.run(dispatch, cancel),
+            Command::Copy { from, to } => turns.take(cancel, || transfer::copy(from, to, cancel)),
+            Command::Fill { to, word } => turns.take(cancel, || transfer::fill(to, *word, cancel)),
         };
         self.commands.iter().map(run).collect()
     }

@@ -5,7 +5,7 @@ use std::any::Any;
 use gpufs_compiler::codegen::MAX_SCRATCH_BYTES;
 use gpufs_compiler::interp::Interpreter;
 use gpufs_compiler::{front, ir};
-use gpufs_device::{Dispatch, Error, Kernel, Result};
+use gpufs_device::{Account, Charge, Dispatch, Error, Kernel, Result};
 use gpufs_spirv::Program;
 
 pub const MAX_PUSH_BYTES: u64 = 4096;
@@ -30,6 +30,11 @@ pub fn check_footprint(kernel: &ir::Kernel) -> Result<()> {
             "a workgroup's shared and private variables take {bytes} bytes; the limit is {MAX_SCRATCH_BYTES}"
         ))),
     }
+}
+
+/// For keeping a kernel's IR.
+pub fn charge_for(kernel: &ir::Kernel, account: &Account) -> Result<Charge> {
+    Ok(account.overhead(kernel.bytes())?)
 }
 
 pub fn kernel_of<K: Kernel>(dispatch: &Dispatch) -> Result<&K> {

@@ -8,9 +8,10 @@ mod memory;
 mod partial;
 mod print;
 mod transfer;
+pub mod turns;
 
 pub use arguments::Arguments;
 pub use context::{HostContext, Processor};
-pub use kernel::{MAX_PUSH_BYTES, Signature, check_footprint, kernel_of, lower, refused};
+pub use kernel::{MAX_PUSH_BYTES, Signature, charge_for, check_footprint, kernel_of, lower, refused};
 pub use memory::{Buffer, max_bytes};
 pub use partial::guarded;

@@ -7,6 +7,7 @@ use gpufs_device::{Cancel, Error, Range, Result};
 use gpufs_shm::{UNCACHED_BYTES, copy_around_caches};
 
 use crate::memory::span;
+use crate::turns::interruptible;
 
 /// Between looks at the cancel flag. It is long enough for `memmove` to bypass the cache where that pays.
 const STEP_BYTES: usize = 256 << 20;
@@ -55,7 +56,8 @@ fn in_steps(len: u64, cancel: &Cancel, step: impl Fn(usize, usize)) -> Result<Du
         if cancel.is_cancelled() {
             return Err(Error::Cancelled);
         }
-        step(at, STEP_BYTES.min(len - at));
+        // SAFETY: a step only copies bytes.
+        unsafe { interruptible(|| step(at, STEP_BYTES.min(len - at))) };
     }
     Ok(start.elapsed())
 }

@@ -11,8 +11,8 @@ mod stat;
 
 pub use codec::{DecodeError, Frame, Header, Payload};
 pub use dialect::Dialect;
-pub use listener::{Listener, Peer};
-pub use message::{IO_HEADER, MAX_MSIZE, NO_FID, NO_TAG, Reply, Request, SHARINGS, open_mode};
-pub use server::{Export, serve};
-pub use socket::Socket;
+pub use listener::{Listener, Origin, Peer};
+pub use message::{IO_HEADER, MAX_MSIZE, NO_FID, NO_TAG, Reply, Request, SCRIPTS, SHARINGS, ScriptStep, open_mode};
+pub use server::{Caller, Export, Server, TokenUse};
+pub use socket::{Patience, Socket};
 pub use stat::{Attributes, Dir, Qid};

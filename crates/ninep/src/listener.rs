@@ -1,75 +1,133 @@
 //! Sockets that wait for clients.
 
-use std::fs;
+use std::fs::{self, Permissions};
 use std::io::{self, ErrorKind};
-use std::net::{SocketAddr, TcpListener};
-use std::os::fd::AsRawFd;
-use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::net::{IpAddr, SocketAddr, TcpListener};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-use nix::sys::socket::{self, AddressFamily, Backlog, SockFlag, SockType, UnixAddr, sockopt};
+use nix::sys::socket::{self, AddressFamily, Backlog, Shutdown, SockFlag, SockType, UnixAddr, VsockAddr, sockopt};
 use nix::sys::stat::{Mode, fchmod};
 
 use crate::Socket;
 
-/// What the transport proves about a client.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Peer {
+/// Where a connection comes from. Only a uid is proof of anything.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Origin {
     Uid(u32),
-    Unknown,
+    Ip(IpAddr),
+    Cid(u32),
 }
 
-pub struct Listener(Transport);
+#[derive(Clone, Copy, Debug)]
+pub struct Peer {
+    pub origin: Origin,
+    /// The process on a unix socket, and else the port.
+    pub number: u32,
+}
+
+impl std::fmt::Display for Peer {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self.origin {
+            Origin::Uid(uid) => write!(f, "uid {uid} pid {}", self.number),
+            Origin::Ip(ip) => write!(f, "tcp!{ip}!{}", self.number),
+            Origin::Cid(cid) => write!(f, "vsock!{cid}!{}", self.number),
+        }
+    }
+}
+
+pub struct Listener {
+    transport: Transport,
+    closed: AtomicBool,
+}
 
 enum Transport {
     Unix { listener: UnixListener, path: PathBuf, inode: u64 },
     Tcp(TcpListener),
+    Vsock(OwnedFd),
 }
 
 impl Listener {
-    /// Makes a socket that only its owner can connect to, in place of one that a dead server left.
-    pub fn unix(path: &Path) -> io::Result<Self> {
+    /// Makes a socket whose file has that mode, in place of one that a dead server left.
+    pub fn unix(path: &Path, mode: u32) -> io::Result<Self> {
         let address = UnixAddr::new(path).map_err(|_| io::Error::other("a socket's path has at most 107 bytes"))?;
         remove_stale(path)?;
         let fd = socket::socket(AddressFamily::Unix, SockType::Stream, SockFlag::SOCK_CLOEXEC, None)?;
         // The file takes its mode from the socket. Scripts connect as soon as it appears, so `listen` comes right after.
-        fchmod(&fd, Mode::S_IRUSR | Mode::S_IWUSR)?;
+        fchmod(&fd, Mode::from_bits_truncate(mode))?;
         socket::bind(fd.as_raw_fd(), &address)?;
         socket::listen(&fd, Backlog::MAXCONN)?;
-        Ok(Self(Transport::Unix { listener: fd.into(), path: path.into(), inode: fs::symlink_metadata(path)?.ino() }))
+        let made = fs::symlink_metadata(path)?;
+        if made.file_type().is_socket() && made.mode() & 0o777 != mode {
+            // The umask took some bits away.
+            fs::set_permissions(path, Permissions::from_mode(mode))?;
+        }
+        Ok(Self::new(Transport::Unix { listener: fd.into(), path: path.into(), inode: made.ino() }))
     }
 
     pub fn tcp(host: &str, port: u16) -> io::Result<Self> {
-        TcpListener::bind((host, port)).map(|listener| Self(Transport::Tcp(listener)))
+        let listener = TcpListener::bind((host, port))?;
+        socket::listen(&listener, Backlog::MAXCONN)?;
+        Ok(Self::new(Transport::Tcp(listener)))
+    }
+
+    pub fn vsock(cid: u32, port: u32) -> io::Result<Self> {
+        let fd = socket::socket(AddressFamily::Vsock, SockType::Stream, SockFlag::SOCK_CLOEXEC, None)?;
+        socket::bind(fd.as_raw_fd(), &VsockAddr::new(cid, port))?;
+        socket::listen(&fd, Backlog::MAXCONN)?;
+        Ok(Self::new(Transport::Vsock(fd)))
+    }
+
+    fn new(transport: Transport) -> Self {
+        Self { transport, closed: AtomicBool::new(false) }
     }
 
     /// Where a TCP listener is, with the port that the system chose for port 0.
     pub fn tcp_address(&self) -> Option<SocketAddr> {
-        match &self.0 {
-            Transport::Unix { .. } => None,
-            Transport::Tcp(listener) => listener.local_addr().ok(),
-        }
+        if let Transport::Tcp(listener) = &self.transport { listener.local_addr().ok() } else { None }
     }
 
-    /// Removes a unix socket's file, unless another has taken its place.
-    pub fn unlink(&self) {
-        if let Transport::Unix { path, inode, .. } = &self.0
-            && fs::symlink_metadata(path).is_ok_and(|found| found.ino() == *inode)
-        {
-            // The next server replaces a file that is left behind.
-            let _ = fs::remove_file(path);
-        }
+    /// Takes no more clients, and removes a unix socket's file unless another has taken its place.
+    pub fn close(&self) {
+        self.closed.store(true, SeqCst);
+        let fd = match &self.transport {
+            Transport::Unix { listener, path, inode } => {
+                if fs::symlink_metadata(path).is_ok_and(|found| found.ino() == *inode) {
+                    // The next server replaces a file that is left behind.
+                    let _ = fs::remove_file(path);
+                }
+                listener.as_fd()
+            }
+            Transport::Tcp(listener) => listener.as_fd(),
+            Transport::Vsock(fd) => fd.as_fd(),
+        };
+        // This wakes `accept`, but for vsock, which is closed only as the server ends.
+        let _ = socket::shutdown(fd.as_raw_fd(), Shutdown::Both);
+    }
+
+    pub(crate) fn is_closed(&self) -> bool {
+        self.closed.load(SeqCst)
     }
 
     pub(crate) fn accept(&self) -> io::Result<(Socket, Peer)> {
-        match &self.0 {
+        match &self.transport {
             Transport::Unix { listener, .. } => {
                 let (stream, _) = listener.accept()?;
-                let uid = socket::getsockopt(&stream, sockopt::PeerCredentials)?.uid();
-                Ok((stream.into(), Peer::Uid(uid)))
+                let who = socket::getsockopt(&stream, sockopt::PeerCredentials)?;
+                Ok((stream.into(), Peer { origin: Origin::Uid(who.uid()), number: who.pid() as u32 }))
             }
-            Transport::Tcp(listener) => Ok((listener.accept()?.0.try_into()?, Peer::Unknown)),
+            Transport::Tcp(listener) => {
+                let (stream, from) = listener.accept()?;
+                Ok((stream.try_into()?, Peer { origin: Origin::Ip(from.ip()), number: from.port().into() }))
+            }
+            Transport::Vsock(listener) => {
+                let fd = socket::accept4(listener, SockFlag::SOCK_CLOEXEC)?;
+                let from: VsockAddr = socket::getpeername(fd.as_raw_fd())?;
+                Ok((fd.into(), Peer { origin: Origin::Cid(from.cid()), number: from.port() }))
+            }
         }
     }
 }
@@ -97,13 +155,13 @@ mod tests {
     fn only_a_stale_socket_is_replaced() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("socket");
-        let refusal = || Listener::unix(&path).err().map(|error| error.kind());
+        let refusal = || Listener::unix(&path, 0o600).err().map(|error| error.kind());
 
-        let live = Listener::unix(&path).unwrap();
+        let live = Listener::unix(&path, 0o600).unwrap();
         assert_eq!(fs::metadata(&path).unwrap().mode() & 0o777, 0o600);
         assert_eq!(refusal(), Some(ErrorKind::AddrInUse));
         drop(live);
-        Listener::unix(&path).unwrap().unlink();
+        Listener::unix(&path, 0o600).unwrap().close();
         assert!(!path.exists());
 
         fs::write(&path, "precious").unwrap();

@@ -3,7 +3,7 @@
 
 use gpufs_tree::Sharing;
 
-use crate::codec::{Payload, messages};
+use crate::codec::{Payload, messages, record};
 use crate::stat::{Attributes, Dir, Qid};
 
 pub const NO_TAG: u16 = u16::MAX;
@@ -18,6 +18,24 @@ pub const MAX_MSIZE: u32 = (1 << 20) + IO_HEADER;
 /// The `purpose` of a `Request::Share` is an index into these. Its reply's `count` descriptors, which may be none, come
 /// with the reply's first byte.
 pub const SHARINGS: [Sharing; 2] = [Sharing::Map, Sharing::Export];
+
+/// In the private dialect, the version in an attach's qid says that the server takes `Post` and `Converse`. In
+/// an open's, it says that no write to the file blocks.
+///
+/// Both hold writes, which are done in order up to the first that fails. A `Post` is done before the next request is
+/// read, must not block, and has no reply. Its failure is kept with its `fid` and `chain`, and fails the later ones of
+/// that chain in their turn. A `Converse` takes that failure, or else does its writes; and then it reads up to `count`
+/// bytes of replies from its `fid`. The failure of chain 0 stays, and also fails every step on that fid.
+pub const SCRIPTS: u32 = 1;
+
+record! {
+    /// A write of the next `len` bytes of its message's data.
+    ScriptStep {
+        fid: u32,
+        offset: u64,
+        len: u32,
+    }
+}
 
 /// The mode of a `Request::Open`.
 pub mod open_mode {
@@ -51,6 +69,8 @@ messages! {
         124 Stat { fid: u32 },
         126 WriteStat { fid: u32, len: u16, dir: Dir<'a> },
         200 Share { fid: u32, purpose: u8 },
+        202 Post { fid: u32, chain: u32, steps: Vec<ScriptStep>, data: Payload<'a> },
+        204 Converse { fid: u32, chain: u32, count: u32, steps: Vec<ScriptStep>, data: Payload<'a> },
     }
 }
 
@@ -65,6 +85,7 @@ messages! {
         41 ReadDir { data: Payload<'a> },
         51 Fsync,
         101 Version { msize: u32, version: &'a str },
+        103 Auth { qid: Qid },
         105 Attach { qid: Qid },
         107 Error { message: &'a str, errno: Option<u32> },
         109 Flush,

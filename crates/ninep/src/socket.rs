@@ -4,10 +4,12 @@ use std::io::{self, ErrorKind, IoSlice};
 use std::net::TcpStream;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
+use std::time::Duration;
 
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::socket::{ControlMessage, MsgFlags, Shutdown, recv, sendmsg, setsockopt, shutdown, sockopt};
+use nix::sys::time::TimeVal;
 
 use crate::{Frame, Header, MAX_MSIZE, rights};
 
@@ -29,14 +31,26 @@ impl TryFrom<TcpStream> for Socket {
 
     fn try_from(stream: TcpStream) -> io::Result<Self> {
         stream.set_nodelay(true)?;
-        // A peer that vanishes is noticed within a minute of silence, and that cancels its runs.
+        // A peer that vanishes is noticed after fifteen seconds, whether or not there is anything to send.
         setsockopt(&stream, sockopt::KeepAlive, &true)?;
-        setsockopt(&stream, sockopt::TcpKeepIdle, &30)?;
-        setsockopt(&stream, sockopt::TcpKeepInterval, &5)?;
-        setsockopt(&stream, sockopt::TcpKeepCount, &6)?;
+        setsockopt(&stream, sockopt::TcpKeepIdle, &5)?;
+        setsockopt(&stream, sockopt::TcpKeepInterval, &2)?;
+        setsockopt(&stream, sockopt::TcpKeepCount, &5)?;
+        setsockopt(&stream, sockopt::TcpUserTimeout, &15_000)?;
         Ok(Self(stream.into()))
     }
 }
+
+/// A vsock.
+impl From<OwnedFd> for Socket {
+    fn from(fd: OwnedFd) -> Self {
+        Self(fd)
+    }
+}
+
+/// Called each time that a socket with a [tick](Socket::set_tick) has made no progress for that long, with the number of
+/// such ticks in a row. An error ends the call.
+pub type Patience<'a> = &'a mut dyn FnMut(u32) -> io::Result<()>;
 
 impl AsFd for Socket {
     fn as_fd(&self) -> BorrowedFd<'_> {
@@ -52,26 +66,44 @@ fn checked_header(bytes: [u8; Header::LEN], msize: u32) -> io::Result<Header> {
     Ok(header)
 }
 
+/// Makes a system call until it succeeds or fails for good.
+fn persist<T>(patience: Patience, mut call: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+    let mut ticks = 0;
+    loop {
+        match call() {
+            Err(error) if error.kind() == ErrorKind::Interrupted => {}
+            Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                ticks += 1;
+                patience(ticks)?;
+            }
+            outcome => return outcome,
+        }
+    }
+}
+
 impl Socket {
+    pub fn set_tick(&self, tick: Duration) -> io::Result<()> {
+        let tick = TimeVal::new(tick.as_secs() as _, tick.subsec_micros().into());
+        setsockopt(&self.0, sockopt::ReceiveTimeout, &tick)?;
+        Ok(setsockopt(&self.0, sockopt::SendTimeout, &tick)?)
+    }
+
     pub fn send(&self, frame: &Frame) -> io::Result<()> {
-        self.send_with(frame, &[])
+        self.send_with(frame, &[], &mut |_| Ok(()))
     }
 
     /// Descriptors need a unix socket. If they are what the kernel refuses, nothing has been sent.
-    pub fn send_with(&self, frame: &Frame, descriptors: &[OwnedFd]) -> io::Result<()> {
+    pub fn send_with(&self, frame: &Frame, descriptors: &[OwnedFd], patience: Patience) -> io::Result<()> {
         let numbers: Vec<_> = descriptors.iter().map(AsRawFd::as_raw_fd).collect();
         let mut control = (!numbers.is_empty()).then_some(ControlMessage::ScmRights(&numbers));
         let mut slices = [IoSlice::new(&frame.head), IoSlice::new(frame.tail)];
         let mut rest = &mut slices[..];
         while !rest.is_empty() {
-            match sendmsg::<()>(self.0.as_raw_fd(), rest, control.as_slice(), MsgFlags::MSG_NOSIGNAL, None) {
-                Ok(count) => {
-                    IoSlice::advance_slices(&mut rest, count);
-                    control = None;
-                }
-                Err(Errno::EINTR) => {}
-                Err(errno) => return Err(errno.into()),
-            }
+            let send =
+                || Ok(sendmsg::<()>(self.0.as_raw_fd(), rest, control.as_slice(), MsgFlags::MSG_NOSIGNAL, None)?);
+            let count = persist(patience, send)?;
+            IoSlice::advance_slices(&mut rest, count);
+            control = None;
         }
         Ok(())
     }
@@ -84,35 +116,39 @@ impl Socket {
     }
 
     /// As `receive_header`, with the descriptors that came with the message, as far as this process has room for them.
-    pub fn receive_header_with(&self, msize: u32) -> io::Result<(Header, Vec<OwnedFd>)> {
+    pub fn receive_header_with(&self, msize: u32, patience: Patience) -> io::Result<(Header, Vec<OwnedFd>)> {
         let (mut bytes, mut descriptors) = ([0; Header::LEN], Vec::new());
-        let count = loop {
-            match rights::receive(self.as_fd(), &mut bytes, &mut descriptors) {
-                Err(error) if error.kind() == ErrorKind::Interrupted => {}
-                outcome => break outcome?,
-            }
-        };
-        self.receive(&mut bytes[count..])?;
+        let count = persist(patience, || rights::receive(self.as_fd(), &mut bytes, &mut descriptors))?;
+        self.receive_with(&mut bytes[count..], patience)?;
         Ok((checked_header(bytes, msize)?, descriptors))
     }
 
     /// Fills `into`.
-    pub fn receive(&self, mut into: &mut [u8]) -> io::Result<()> {
+    pub fn receive(&self, into: &mut [u8]) -> io::Result<()> {
+        self.receive_with(into, &mut |_| Ok(()))
+    }
+
+    pub fn receive_with(&self, mut into: &mut [u8], patience: Patience) -> io::Result<()> {
         while !into.is_empty() {
-            match recv(self.0.as_raw_fd(), into, MsgFlags::empty()) {
-                Ok(0) => return Err(io::Error::new(ErrorKind::UnexpectedEof, "the other end hung up")),
-                Ok(count) => into = &mut into[count..],
-                Err(Errno::EINTR) => {}
-                Err(errno) => return Err(errno.into()),
+            match persist(patience, || Ok(recv(self.0.as_raw_fd(), into, MsgFlags::empty())?))? {
+                0 => return Err(io::Error::new(ErrorKind::UnexpectedEof, "the other end hung up")),
+                count => into = &mut into[count..],
             }
         }
         Ok(())
     }
 
-    /// Returns when either end has hung up. Messages do not wake it.
-    pub fn await_hang_up(&self) {
+    /// The bytes that were sent and have not yet arrived, if the transport says.
+    pub fn unsent(&self) -> Option<usize> {
+        let mut count: libc::c_int = 0;
+        // SAFETY: the request writes one integer.
+        (unsafe { libc::ioctl(self.0.as_raw_fd(), libc::TIOCOUTQ, &raw mut count) } == 0).then_some(count as usize)
+    }
+
+    /// Whether either end hangs up within that time. Messages do not end the wait.
+    pub fn await_hang_up(&self, time: Duration) -> bool {
         let mut events = [PollFd::new(self.as_fd(), PollFlags::from_bits_retain(libc::POLLRDHUP))];
-        while poll(&mut events, PollTimeout::NONE) == Err(Errno::EINTR) {}
+        !matches!(poll(&mut events, PollTimeout::try_from(time).unwrap_or(PollTimeout::MAX)), Ok(0) | Err(Errno::EINTR))
     }
 
     /// Wakes every thread that is blocked on the socket, at either end.

@@ -48,6 +48,11 @@ impl Cancel {
         self.0.flag.load(Ordering::SeqCst) != 0
     }
 
+    /// Whether it has any [`Watch`], as it does while anybody sleeps on it.
+    pub fn is_watched(&self) -> bool {
+        !self.0.watchers.lock().actions.is_empty()
+    }
+
     /// The word that compiled code polls: non-zero once cancelled.
     pub fn flag(&self) -> &AtomicU32 {
         &self.0.flag

@@ -4,11 +4,12 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use gpufs_engine::{Addresses, Buffer, Cancel, Grid, Object, Pool, Shader};
+use gpufs_quota::Charge;
 use parking_lot::Mutex;
 
 use crate::command::{self, BufferCommand, New, RootCommand, ShaderCommand};
 use crate::tree::Tree;
-use crate::{Error, File, Result, image};
+use crate::{Error, File, Result, Users, image};
 
 /// Replies that one open file holds unread.
 pub const MAX_REPLY_BYTES: usize = 1 << 20;
@@ -17,6 +18,8 @@ pub struct Ctl {
     tree: Arc<Tree>,
     /// `None` for the root's.
     owner: Option<Object>,
+    /// If this is the `users` file.
+    is_users: bool,
     /// A file that cannot be read queues no replies.
     readable: bool,
     /// Not held while a command runs.
@@ -25,19 +28,28 @@ pub struct Ctl {
     owned: Mutex<Option<Vec<Owned>>>,
 }
 
-#[derive(Default)]
 struct Replies {
     unread: VecDeque<u8>,
     origin: Origin,
+    charge: Charge,
 }
 
 /// Whose replies `unread` holds.
-#[derive(Default, PartialEq)]
+#[derive(PartialEq)]
 enum Origin {
-    #[default]
     Undecided,
     LastCommand,
     ThisFile,
+}
+
+impl Replies {
+    fn check_room(&mut self) -> Result<()> {
+        if self.unread.len() >= MAX_REPLY_BYTES {
+            let message = format!("this open file holds {MAX_REPLY_BYTES} bytes of replies; read them first");
+            return Err(Error::new(libc::ENOBUFS, message));
+        }
+        Tree::hold(&mut self.charge, self.unread.capacity())
+    }
 }
 
 enum Owned {
@@ -63,12 +75,29 @@ impl Owned {
 
 impl Ctl {
     pub fn new(tree: Arc<Tree>, owner: Option<Object>, readable: bool) -> Self {
-        Self { tree, owner, readable, replies: Mutex::default(), owned: Mutex::default() }
+        let replies =
+            Replies { unread: VecDeque::new(), origin: Origin::Undecided, charge: tree.space.account().no_overhead() };
+        Self { tree, owner, is_users: false, readable, replies: Mutex::new(replies), owned: Mutex::default() }
+    }
+
+    /// An open that has written nothing reads the list of users. It keeps no last reply, which could be a token.
+    pub fn for_users(tree: Arc<Tree>, readable: bool) -> Self {
+        let mut ctl = Self::new(tree, None, readable);
+        ctl.is_users = true;
+        ctl
+    }
+
+    fn users(&self) -> Result<Arc<dyn Users>> {
+        let users = self.tree.users.as_ref().and_then(std::sync::Weak::upgrade);
+        users.ok_or_else(|| Error::new(libc::ECANCELED, "the server is stopping"))
     }
 
     /// Returns the reply: a line, or nothing.
     fn execute(&self, words: &[&str], cancel: &Cancel) -> Result<String> {
         match &self.owner {
+            None if self.is_users => {
+                self.check_room_for_reply().and_then(|()| self.users()?.execute(words, self.readable))
+            }
             None => self.on_root(command::for_root(words)?),
             Some(object @ Object::Buffer(buffer)) => {
                 self.on_buffer(object, buffer, command::for_buffer(words)?, cancel)
@@ -141,7 +170,7 @@ impl Ctl {
             ShaderCommand::Name(name) => space.set_name(object, name)?,
             ShaderCommand::Specialize(constant, value) => shader.specialize(&constant, value)?,
             ShaderCommand::Subgroup(lanes) => shader.set_subgroup_size(lanes)?,
-            ShaderCommand::Compile => shader.compile()?,
+            ShaderCommand::Compile => shader.compile(cancel)?,
             ShaderCommand::Set { path, values } => shader.set_push_constant(path, values)?,
             ShaderCommand::UsePool(pool) => shader.use_pool(space.pool(pool)?)?,
             ShaderCommand::Run { entry, groups } => shader.job(entry, &Grid::Direct(groups))?.run(cancel)?,
@@ -157,11 +186,7 @@ impl Ctl {
     }
 
     fn check_room_for_reply(&self) -> Result<()> {
-        if self.replies.lock().unread.len() >= MAX_REPLY_BYTES {
-            let message = format!("this open file holds {MAX_REPLY_BYTES} bytes of replies; read them first");
-            return Err(Error::new(libc::ENOBUFS, message));
-        }
-        Ok(())
+        self.replies.lock().check_room()
     }
 
     fn create(&self, new: New) -> Result<u32> {
@@ -190,14 +215,16 @@ impl Ctl {
         let reply = outcome.clone().unwrap_or_else(|error| format!("error: {error}\n"));
         let mut replies = self.replies.lock();
         if replies.origin != Origin::ThisFile {
-            *replies = Replies { unread: VecDeque::new(), origin: Origin::ThisFile };
+            (replies.unread, replies.origin) = (VecDeque::new(), Origin::ThisFile);
         }
         // Only an error can be left out: commands with a reply made sure of room first.
-        if self.readable && (outcome.is_ok() || replies.unread.len() < MAX_REPLY_BYTES) {
+        if self.readable && (outcome.is_ok() || replies.check_room().is_ok()) {
             replies.unread.extend(reply.as_bytes());
         }
         drop(replies);
-        self.tree.set_last_reply(self.owner.as_ref(), reply);
+        if !self.is_users {
+            self.tree.set_last_reply(self.owner.as_ref(), reply);
+        }
     }
 }
 
@@ -205,16 +232,23 @@ impl File for Ctl {
     fn read(&self, _offset: u64, into: &mut [u8], _cancel: &Cancel) -> Result<usize> {
         let mut replies = self.replies.lock();
         if replies.origin == Origin::Undecided {
-            let unread = self.tree.last_reply(self.owner.as_ref()).into_bytes().into();
-            *replies = Replies { unread, origin: Origin::LastCommand };
+            let text = if self.is_users { self.users()?.listing() } else { self.tree.last_reply(self.owner.as_ref()) };
+            (replies.unread, replies.origin) = (text.into_bytes().into(), Origin::LastCommand);
         }
         let count = replies.unread.len().min(into.len());
         into.iter_mut().zip(replies.unread.drain(..count)).for_each(|(to, byte)| *to = byte);
+        if replies.unread.is_empty() && replies.charge.amount() > 0 {
+            replies.unread = VecDeque::new();
+            replies.charge.lower_to(0);
+        }
         Ok(count)
     }
 
     fn write(&self, _offset: u64, data: &[u8], cancel: &Cancel) -> Result<()> {
-        command::lines(data).try_for_each(|words| {
+        command::lines(data).enumerate().try_for_each(|(index, words)| {
+            if index > 0 && cancel.is_cancelled() {
+                return Err(Error::new(libc::ECANCELED, format!("the write was interrupted after {index} commands")));
+            }
             let outcome = words.and_then(|words| self.execute(&words, cancel));
             self.reply(&outcome);
             outcome.map(drop)

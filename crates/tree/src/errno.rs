@@ -1,12 +1,29 @@
 //! Where the engine's typed errors become an errno and a sentence.
 
 use gpufs_engine::{DeviceError, Error as Cause};
+use gpufs_quota::{Exceeded, Limit};
 
 use crate::{Error, text};
 
 impl From<Cause> for Error {
     fn from(cause: Cause) -> Self {
         Self::new(errno(&cause), text::sentence(&cause.to_string()))
+    }
+}
+
+impl From<Exceeded> for Error {
+    fn from(exceeded: Exceeded) -> Self {
+        Cause::from(exceeded).into()
+    }
+}
+
+fn past(limit: Limit) -> i32 {
+    match limit {
+        Limit::Files | Limit::Fids | Limit::Descriptors => libc::EMFILE,
+        Limit::Requests => libc::EAGAIN,
+        Limit::ShaderBytes => libc::EFBIG,
+        Limit::CompileTime | Limit::RunTime | Limit::GpuRunTime => libc::ETIMEDOUT,
+        _ => libc::EDQUOT,
     }
 }
 
@@ -21,10 +38,16 @@ fn errno(cause: &Cause) -> i32 {
         Cause::BadBinding { cause, .. } if matches!(**cause, Cause::Gone { .. }) => libc::ESTALE,
         Cause::NameTaken { .. } => libc::EEXIST,
         Cause::TooMany { .. } => libc::EDQUOT,
+        Cause::Exceeded(Exceeded { kind: limit, .. })
+        | Cause::CountPastLimit { limit, .. }
+        | Cause::SizePastLimit { limit, .. }
+        | Cause::Overdue { limit, .. }
+        | Cause::Device(DeviceError::PastLimit(limit, _)) => past(*limit),
+        Cause::UserDeleted => libc::EACCES,
         Cause::TooLarge { .. } => libc::EFBIG,
         Cause::PastFixedSize { .. } | Cause::PastSurface { .. } => libc::ENOSPC,
         Cause::InUse(_) | Cause::Pinned { .. } | Cause::ChangedDuringCompile => libc::EBUSY,
-        Cause::Interrupted | Cause::WaitInterrupted => libc::EINTR,
+        Cause::Interrupted | Cause::CompileInterrupted | Cause::WaitInterrupted => libc::EINTR,
         // Not EINTR: most runtimes retry that, and would start the stopped run again.
         Cause::Stopped | Cause::WaitStopped | Cause::Device(DeviceError::Cancelled) => libc::ECANCELED,
         Cause::PartlyPublished(_) => libc::ECANCELED,

@@ -1,5 +1,6 @@
 //! What a wire sees of a tree, local or remote. The meaning of every file is behind these traits.
 
+use std::any::Any;
 use std::sync::Arc;
 
 use gpufs_engine::{Cancel, Shared, Sharing};
@@ -71,7 +72,7 @@ pub trait Node: Send + Sync {
 }
 
 /// An open file, closed when dropped. Calls may overlap. A cancelled call fails with `EINTR`.
-pub trait File: Send + Sync {
+pub trait File: Any + Send + Sync {
     fn read(&self, offset: u64, into: &mut [u8], cancel: &Cancel) -> Result<usize>;
 
     /// Writes all of `data`, or fails.
@@ -82,4 +83,50 @@ pub trait File: Send + Sync {
     fn share(&self, _how: Sharing) -> Result<Option<Shared>> {
         Ok(None)
     }
+
+    /// Does the steps in order, up to the first that fails. Then, whatever came of them, takes the replies of this ctl
+    /// file. A server across a network does it all in one round trip.
+    fn converse(&self, steps: &[Step], cancel: &Cancel) -> Result<Vec<u8>> {
+        self.take_replies(Step::write_all(steps, cancel))
+    }
+
+    /// The second half of `converse`.
+    fn take_replies(&self, outcome: Result<()>) -> Result<Vec<u8>> {
+        let (mut replies, mut piece) = (Vec::new(), [0; 4096]);
+        // A failure is also queued as a reply, which must not be left for the next command.
+        loop {
+            match self.read(replies.len() as u64, &mut piece, &Cancel::new()) {
+                Ok(count @ 1..) => replies.extend(&piece[..count]),
+                end => return outcome.and(end).map(|_| replies),
+            }
+        }
+    }
+
+    /// Does steps that cannot block, in order, but may return first. Then a failure comes to light in each later `post`
+    /// or `converse` that has a step on this file; an empty write will do.
+    fn post(&self, steps: &[Step]) -> Result<()> {
+        Step::write_all(steps, &Cancel::new())
+    }
+}
+
+/// One of several writes, to files of one tree.
+#[derive(Clone, Copy)]
+pub struct Step<'a> {
+    pub file: &'a dyn File,
+    pub offset: u64,
+    pub data: &'a [u8],
+}
+
+impl Step<'_> {
+    pub fn write_all(steps: &[Step], cancel: &Cancel) -> Result<()> {
+        steps.iter().try_for_each(|step| step.file.write(step.offset, step.data, cancel))
+    }
+}
+
+/// What is behind the `users` file. It is above the tree, since it opens sockets.
+pub trait Users: Send + Sync {
+    fn listing(&self) -> String;
+
+    /// Gives the reply: a line, or nothing. Neither `words` nor the reply may reach a log or an error.
+    fn execute(&self, words: &[&str], reply_is_read: bool) -> Result<String>;
 }

@@ -3,8 +3,9 @@
 use std::fmt::Display;
 
 use gpufs_engine::{
-    Addresses, Buffer, BusStatus, KernargLayout, MAX_PACKETS, Object, Placement, Queue, Route, Shader, Space, limits,
+    Addresses, Buffer, BusStatus, KernargLayout, Object, Placement, Queue, Route, Shader, Space, limits,
 };
+use gpufs_quota::{Limit, Meter};
 use gpufs_spirv::{Binding, BindingKind, Block, EntryPoint, Interface, Layout, Member};
 
 use crate::Result;
@@ -39,18 +40,15 @@ pub fn root(tree: &Tree) -> String {
     if let Some(warning) = &device.warning {
         lines.add("warning", warning);
     }
-    lines.add("devices", tree.devices.join(" "));
+    lines.add("devices", tree.engine.devices().map(|info| &*info.name).collect::<Vec<_>>().join(" "));
     lines.add("user", tree.space.user());
     lines.add("max_buffer_bytes", device.max_buffer_bytes);
     lines.add("max_push_bytes", device.max_push_bytes);
-    lines.add("max_shader_bytes", limits::MAX_SHADER_BYTES);
-    lines.add("max_log_bytes", limits::MAX_LOG_BYTES);
+    meters(&tree.space).for_each(|meter| lines.add(format_args!("max_{}", meter.kind().name()), meter.limit()));
+    lines.add("max_type_depth", gpufs_spirv::MAX_TYPE_DEPTH);
     lines.add("max_reply_bytes", MAX_REPLY_BYTES);
     lines.add("max_image_bytes", MAX_IMAGE_BYTES);
-    lines.add("max_objects", limits::MAX_OBJECTS);
     lines.add("max_pools", limits::MAX_POOLS);
-    lines.add("max_queues", limits::MAX_QUEUES);
-    lines.add("max_queue_packets", MAX_PACKETS);
     lines.add("max_kernels", limits::MAX_KERNELS);
     lines.add("max_sets", limits::MAX_SETS);
     lines.add("max_bindings", limits::MAX_BINDINGS);
@@ -67,6 +65,15 @@ pub fn root(tree: &Tree) -> String {
     lines.add("pools", usage.pools);
     lines.add("running", usage.running);
     lines.0
+}
+
+/// The user's limits that can be set, but for a GPU's on a device that is none.
+fn meters(space: &Space) -> impl Iterator<Item = &Meter> {
+    Limit::ALL.iter().filter_map(|&limit| match limit {
+        Limit::GpuMemory => space.own_memory(),
+        Limit::GpuRunTime if !space.device().is_gpu => None,
+        _ => Some(space.account().meter(limit)),
+    })
 }
 
 pub fn desc(space: &Space) -> String {

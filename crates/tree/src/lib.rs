@@ -10,35 +10,64 @@ mod marker;
 mod node;
 mod open;
 mod queue;
-mod text;
+mod stats;
+pub mod text;
 mod tree;
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
-pub use files::{Error, File, Kind, Node, OpenMode, Result, Stat};
+pub use files::{Error, File, Kind, Node, OpenMode, Result, Stat, Step, Users};
 use gpufs_engine::Engine;
-pub use gpufs_engine::{Cancel, Shared, Sharing, User};
+pub use gpufs_engine::{Cancel, Shared, Sharing, User, Watch};
+use gpufs_quota::Account;
 use parking_lot::Mutex;
 use tree::Tree;
 
 /// The trees of all users and devices.
 pub struct Server {
-    engine: Engine,
+    engine: Arc<Engine>,
+    users: Option<Weak<dyn Users>>,
     /// By user and device name.
     trees: Mutex<HashMap<(User, String), Arc<Tree>>>,
 }
 
 impl Server {
     pub fn new(engine: Engine) -> Self {
-        Self { engine, trees: Mutex::default() }
+        Self { engine: Arc::new(engine), users: None, trees: Mutex::default() }
+    }
+
+    /// Gives its owner a `users` file.
+    pub fn with_users(self, users: Weak<dyn Users>) -> Self {
+        Self { users: Some(users), ..self }
+    }
+
+    pub fn engine(&self) -> &Engine {
+        &self.engine
     }
 
     /// The root of the user's tree for a device. An empty name, or `/`, means the default device.
     pub fn attach(&self, user: &User, device: &str) -> Result<Arc<dyn Node>> {
-        let space = self.engine.space(user, Some(device).filter(|name| !matches!(*name, "" | "/")))?;
-        let key = (user.clone(), space.device().name.clone());
-        let new_tree = || Arc::new(Tree::new(space, self.engine.devices().map(|info| info.name.clone()).collect()));
-        Ok(node::root(self.trees.lock().entry(key).or_insert_with(new_tree).clone()))
+        self.attach_as(&self.engine.account(user), device)
+    }
+
+    /// As `attach`. It fails if the user has been deleted, even if their name is in use again.
+    pub fn attach_as(&self, account: &Arc<Account>, device: &str) -> Result<Arc<dyn Node>> {
+        let mut trees = self.trees.lock();
+        let space = self.engine.space(account, Some(device).filter(|name| !matches!(*name, "" | "/")))?;
+        let key = (space.user().clone(), space.device().name.clone());
+        let tree = trees.get(&key).filter(|tree| Arc::ptr_eq(&tree.space, &space)).cloned().unwrap_or_else(|| {
+            Arc::new(Tree::new(space, self.engine.clone(), self.users.clone().filter(|_| account.is_owner())))
+        });
+        trees.insert(key, tree.clone());
+        Ok(node::root(tree))
+    }
+
+    /// Frees all that the user has. False if there is no such user.
+    pub fn delete_user(&self, user: &User) -> bool {
+        let existed = self.engine.delete_user(user);
+        let gone: Vec<_> = self.trees.lock().extract_if(|_, tree| tree.space.account().closed.is_cancelled()).collect();
+        drop(gone);
+        existed
     }
 }

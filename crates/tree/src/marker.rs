@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use gpufs_engine::{Buffer, Cancel, Shared, Sharing};
+use gpufs_quota::Account;
 
 use crate::open::Snapshot;
 use crate::{Error, File, Result, command};
@@ -12,8 +13,8 @@ struct Marker<T> {
     text: T,
 }
 
-pub fn open(buffer: Arc<Buffer>) -> impl File {
-    Marker { buffer: buffer.clone(), text: Snapshot::new(move || Ok(format!("{}\n", buffer.read_marker()?))) }
+pub fn open(account: &Account, buffer: Arc<Buffer>) -> impl File + use<> {
+    Marker { buffer: buffer.clone(), text: Snapshot::new(account, move || Ok(format!("{}\n", buffer.read_marker()?))) }
 }
 
 impl<T: File> File for Marker<T> {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use gpufs_engine::{Buffer, Contents, Object, Queue, Shader};
+use gpufs_quota::{Charge, Limit};
 
 use crate::ctl::Ctl;
 use crate::image::{self, ImageFile};
@@ -11,7 +12,7 @@ use crate::open::{Checked, Data, Snapshot};
 use crate::queue::Packets;
 use crate::text::quoted;
 use crate::tree::{Tree, serial};
-use crate::{Error, File, Kind, Node, OpenMode, Result, Stat, info};
+use crate::{Error, File, Kind, Node, OpenMode, Result, Stat, info, stats};
 
 /// A file's id is its owner's serial times this, plus one more than its place among the owner's files.
 const IDS_PER_OWNER: u64 = 16;
@@ -33,6 +34,7 @@ enum Role {
     Directory,
     Named,
     Ctl,
+    Users,
     Text(Text),
     Data(Arc<dyn Contents>),
     Marker(Arc<Buffer>),
@@ -45,6 +47,7 @@ enum Text {
     Info,
     Desc,
     Error,
+    Stats,
     Log(Arc<Shader>),
     Assembly(Arc<Shader>),
 }
@@ -62,6 +65,7 @@ fn files_of(tree: &Tree, owner: Option<&Object>) -> Vec<(&'static str, Role)> {
             ("error", Role::Text(Text::Error)),
             ("named", Role::Named),
             ("bus", Role::Data(tree.space.port().clone())),
+            ("stats", Role::Text(Text::Stats)),
         ]),
         Some(Object::Buffer(buffer)) => files.extend([
             ("buffer", Role::Data(buffer.clone())),
@@ -76,6 +80,7 @@ fn files_of(tree: &Tree, owner: Option<&Object>) -> Vec<(&'static str, Role)> {
             ("text", Role::Text(Text::Assembly(shader.clone()))),
         ]),
     }
+    files.extend((owner.is_none() && tree.users.is_some()).then_some(("users", Role::Users)));
     files
 }
 
@@ -128,23 +133,28 @@ impl Entry {
 
     fn open_file(&self, mode: OpenMode) -> Result<Box<dyn File>> {
         self.check_access(mode.write)?;
+        let account = self.tree.space.account();
+        let charge = account.charge(Limit::Files, 1)?;
         if mode.truncate {
             self.set_len(0)?;
         }
         let (tree, owner) = (self.tree.clone(), self.owner.clone());
         Ok(match self.role.clone() {
-            Role::Ctl => self.checked(mode, Ctl::new(tree, owner, mode.read)),
-            Role::Data(contents) => self.checked(mode, Data(contents)),
-            Role::Queue(queue) => self.checked(mode, Packets::new(tree, queue)),
-            Role::Marker(buffer) => self.checked(mode, marker::open(buffer)),
-            Role::Image(buffer) => self.checked(mode, ImageFile::new(tree, buffer)),
-            Role::Text(text) => self.checked(mode, Snapshot::new(move || text.render(&tree, owner.as_ref()))),
+            Role::Ctl => self.checked(mode, charge, Ctl::new(tree, owner, mode.read)),
+            Role::Users => self.checked(mode, charge, Ctl::for_users(tree, mode.read)),
+            Role::Data(contents) => self.checked(mode, charge, Data(contents)),
+            Role::Queue(queue) => self.checked(mode, charge, Packets::new(tree, queue)),
+            Role::Marker(buffer) => self.checked(mode, charge, marker::open(account, buffer)),
+            Role::Image(buffer) => self.checked(mode, charge, ImageFile::new(tree, buffer)),
+            Role::Text(text) => {
+                self.checked(mode, charge, Snapshot::new(account, move || text.render(&tree, owner.as_ref())))
+            }
             Role::Directory | Role::Named => unreachable!("check_access refuses directories"),
         })
     }
 
-    fn checked(&self, mode: OpenMode, file: impl File + 'static) -> Box<dyn File> {
-        Box::new(Checked { tree: self.tree.clone(), mode, file })
+    fn checked(&self, mode: OpenMode, _charge: Charge, file: impl File) -> Box<dyn File> {
+        Box::new(Checked { tree: self.tree.clone(), mode, file, _charge })
     }
 }
 
@@ -152,7 +162,8 @@ impl Text {
     fn render(&self, tree: &Tree, owner: Option<&Object>) -> Result<String> {
         match self {
             Self::Info => owner.map_or_else(|| Ok(info::root(tree)), |object| info::object(&tree.space, object)),
-            Self::Desc => Ok(info::desc(&tree.space)),
+            Self::Desc => tree.study().map(|_pass| info::desc(&tree.space)),
+            Self::Stats => tree.study().map(|_pass| stats::render(tree)),
             Self::Error => Ok(tree.last_error()),
             Self::Log(shader) => info::log(shader),
             Self::Assembly(shader) => Ok(shader.text()?),
@@ -165,7 +176,7 @@ impl Node for Entry {
         self.check_alive()?;
         let (kind, len) = match &self.role {
             Role::Directory | Role::Named => (Kind::Directory, 0),
-            Role::Ctl | Role::Queue(_) => (Kind::Stream, 0),
+            Role::Ctl | Role::Users | Role::Queue(_) => (Kind::Stream, 0),
             Role::Text(_) | Role::Marker(_) => (Kind::Text, 0),
             Role::Data(contents) => (Kind::Data, contents.size()?),
             Role::Image(buffer) => (Kind::Data, image::len(buffer)),
@@ -187,7 +198,7 @@ impl Node for Entry {
 
     fn list(&self) -> Result<Vec<Stat>> {
         self.check_alive()?;
-        let space = &self.tree.space;
+        let (space, _pass) = (&self.tree.space, self.owner.is_none().then(|| self.tree.study()).transpose()?);
         let entries: Vec<_> = match self.role {
             Role::Directory if self.owner.is_some() => self.files().collect(),
             Role::Directory => {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use gpufs_engine::{Cancel, Contents, Shared, Sharing};
+use gpufs_quota::{Account, Charge};
 use parking_lot::Mutex;
 
 use crate::tree::Tree;
@@ -13,6 +14,7 @@ pub struct Checked<F> {
     pub tree: Arc<Tree>,
     pub mode: OpenMode,
     pub file: F,
+    pub _charge: Charge,
 }
 
 impl<F: File> File for Checked<F> {
@@ -53,21 +55,25 @@ impl File for Data {
 /// Text that holds still while it is read in pieces. A read at offset 0 makes it anew.
 pub struct Snapshot<R> {
     render: R,
-    text: Mutex<Option<String>>,
+    text: Mutex<(Option<String>, Charge)>,
 }
 
 impl<R> Snapshot<R> {
-    pub fn new(render: R) -> Self {
-        Self { render, text: Mutex::default() }
+    pub fn new(account: &Account, render: R) -> Self {
+        Self { render, text: Mutex::new((None, account.no_overhead())) }
     }
 }
 
-impl<R: Fn() -> Result<String> + Send + Sync> File for Snapshot<R> {
+impl<R: Fn() -> Result<String> + Send + Sync + 'static> File for Snapshot<R> {
     fn read(&self, offset: u64, into: &mut [u8], _cancel: &Cancel) -> Result<usize> {
-        let mut held = self.text.lock();
-        let text = match &mut *held {
+        let (held, charge) = &mut *self.text.lock();
+        let text = match held {
             Some(text) if offset > 0 => text,
-            held => held.insert((self.render)()?),
+            held => {
+                let text = (self.render)()?;
+                Tree::hold(charge, text.len())?;
+                held.insert(text)
+            }
         };
         let rest = usize::try_from(offset).ok().and_then(|offset| text.as_bytes().get(offset..)).unwrap_or_default();
         let count = rest.len().min(into.len());

@@ -1,18 +1,23 @@
 //! One user's tree for one device: their objects, and what the files remember between opens.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
-use gpufs_engine::{Object, Space};
+use gpufs_engine::{Engine, Object, Space};
+use gpufs_quota::{Charge, Pass};
 use parking_lot::Mutex;
 
-use crate::Result;
 use crate::image::Arrivals;
+use crate::{Result, Users};
+
+/// What an open file may hold for nothing. So a user who has no memory left can still look and delete.
+const FREE_BYTES: usize = 4096;
 
 pub struct Tree {
     pub space: Arc<Space>,
-    /// The names of all the server's devices.
-    pub devices: Vec<String>,
+    pub engine: Arc<Engine>,
+    /// Only for the server's owner.
+    pub users: Option<Weak<dyn Users>>,
     pub images: Arrivals,
     last_error: Mutex<String>,
     /// The reply to the last command on each ctl file, unless it was empty, by `serial`.
@@ -25,10 +30,11 @@ pub fn serial(owner: Option<&Object>) -> u64 {
 }
 
 impl Tree {
-    pub fn new(space: Arc<Space>, devices: Vec<String>) -> Self {
+    pub fn new(space: Arc<Space>, engine: Arc<Engine>, users: Option<Weak<dyn Users>>) -> Self {
         Self {
             space,
-            devices,
+            engine,
+            users,
             images: Arrivals::default(),
             last_error: Mutex::default(),
             last_replies: Mutex::default(),
@@ -37,7 +43,27 @@ impl Tree {
 
     /// Passes a result on, and keeps its sentence for the `error` file if it is a failure.
     pub fn noted<T>(&self, result: Result<T>) -> Result<T> {
-        result.inspect_err(|error| *self.last_error.lock() = format!("{error}\n"))
+        result.inspect_err(|error| {
+            *self.last_error.lock() = format!("{error}\n");
+            match error.errno {
+                libc::EDQUOT | libc::EFBIG | libc::EMFILE | libc::ENOBUFS => {
+                    self.space.account().report("limit", &error.message)
+                }
+                libc::EIO | libc::ENOMEM => self.space.account().report("failure", &error.message),
+                _ => {}
+            }
+        })
+    }
+
+    /// Sets the charge for what an open file holds.
+    pub fn hold(charge: &mut Charge, bytes: usize) -> Result<()> {
+        Ok(charge.set(bytes.saturating_sub(FREE_BYTES) as u64)?)
+    }
+
+    /// For making a text or a listing that may be long.
+    pub fn study(&self) -> Result<Pass<'_>> {
+        let account = self.space.account();
+        Ok(account.studying.enter(&account.closed).ok_or(gpufs_engine::Error::UserDeleted)?)
     }
 
     pub fn last_error(&self) -> String {

@@ -3,8 +3,9 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use gpufs_device::{Cancel, Command, Compiled, Context, Memory, Region, Result, Submission};
-use gpufs_spirv::Specialization;
+use gpufs_device::{
+    Account, Cancel, Command, Compiled, Context, Error, Memory, Order, Region, Result, Submission, child,
+};
 
 use crate::driver::Adapter;
 use crate::gpu::Seat;
@@ -13,11 +14,14 @@ use crate::{shader, work};
 
 pub struct VulkanContext {
     pub seat: Arc<Seat>,
+    /// The device's.
+    name: String,
+    account: Arc<Account>,
 }
 
 impl VulkanContext {
-    pub fn new(adapter: Arc<Adapter>) -> Self {
-        Self { seat: Arc::new(Seat::new(adapter)) }
+    pub fn new(adapter: Arc<Adapter>, name: &str, account: Arc<Account>) -> Self {
+        Self { seat: Arc::new(Seat::new(adapter)), name: name.into(), account }
     }
 }
 
@@ -38,8 +42,16 @@ impl Context for VulkanContext {
         }
     }
 
-    fn compile(&self, spirv: &[u8], specialization: &Specialization) -> Result<Compiled> {
-        shader::compile(&self.seat, spirv, specialization)
+    fn build(&self, order: &Order) -> Result<Compiled> {
+        if let Some(lanes) = order.subgroup_size {
+            let cause = format!("this device cannot be asked for subgroups of {lanes}; the check device can");
+            return Err(Error::Refused(cause));
+        }
+        // Opening a GPU takes a child longer than most compiles, so the server's own user is spared that.
+        if !self.account.is_owner() {
+            child::rehearse(&self.account, &self.name, order)?;
+        }
+        shader::compile(&self.seat, &self.account, order)
     }
 
     fn submit(&self, batch: Vec<Command>, cancel: &Cancel) -> Result<Box<dyn Submission>> {

@@ -26,7 +26,7 @@ use std::{env, fs};
 
 use context::VulkanContext;
 use driver::Adapter;
-use gpufs_device::{Context, Device, Error, Info, Result};
+use gpufs_device::{Account, Context, Device, Error, Info, Result};
 pub use options::{Options, Shortcut};
 
 pub struct Vulkan {
@@ -67,8 +67,8 @@ impl Device for Vulkan {
         &self.info
     }
 
-    fn open(&self) -> Result<Arc<dyn Context>> {
-        Ok(Arc::new(VulkanContext::new(self.adapter.clone())))
+    fn open(&self, account: &Arc<Account>) -> Result<Arc<dyn Context>> {
+        Ok(Arc::new(VulkanContext::new(self.adapter.clone(), &self.info.name, account.clone())))
     }
 }
 

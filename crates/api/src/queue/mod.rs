@@ -4,20 +4,20 @@
 //! marker down. So that marker is minus the number of flights that have landed, which tells both when a wait is over
 //! and which kernarg memory and objects are free again.
 
+mod distant;
 mod ledger;
 mod raw;
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::time::Duration;
 
 use gpufs_aql::{Operation, Producer};
-use gpufs_client::{Cancel, File};
+use gpufs_client::Step;
 use gpufs_shm::{Event, WaitError, wait_until};
 use parking_lot::{Mutex, MutexGuard};
 
+use self::distant::Distant;
 use self::ledger::Ledger;
 pub use self::raw::{Packet, Ring};
 use crate::batch::Command;
@@ -41,14 +41,12 @@ pub struct Queue {
     unlocked: Event,
     kernargs: Buffer<u8>,
     countdown: Marker,
-    /// For a queue that is not mapped: how many flights are known to have landed.
-    seen: AtomicU64,
     flight_packets: usize,
 }
 
 enum Port {
     Mapped(Producer),
-    File(Box<dyn File>),
+    File(Distant),
 }
 
 /// Stands for a submitted batch, and all that came before it on its queue.
@@ -79,13 +77,12 @@ impl Queue {
         // Several flights fit in the ring, so that it need not run dry while the next one waits for room.
         let flight_packets = (packets as usize / 4).clamp(1, 4096);
         Ok(Self {
-            port: producer.map_or(Port::File(file), Port::Mapped),
+            port: producer.map_or_else(|| Port::File(Distant::new(file, packets)), Port::Mapped),
             object,
             ledger: Mutex::new(Ledger::new(kernargs.len(), packets as usize, flight_packets)),
             unlocked: Event::default(),
             countdown: kernargs.marker()?,
             kernargs,
-            seen: AtomicU64::new(0),
             flight_packets,
         })
     }
@@ -134,6 +131,9 @@ impl Queue {
 
     /// Stops the queue for good: it cancels what runs, drops what has not begun, and ends all waits for them.
     pub fn stop(&self) -> Result<()> {
+        if let Port::File(distant) = &self.port {
+            distant.note_stop();
+        }
         self.object.session.root().command(&format!("stop {}", self.id())).map(drop)
     }
 
@@ -143,11 +143,7 @@ impl Queue {
         self.object.session.check_alive()?;
         match &self.port {
             Port::Mapped(producer) => producer.publish(packets, None, gone).lift(),
-            Port::File(file) => {
-                // A 9P message must hold whole packets, and 64 KiB of them fit in any that our server agrees to.
-                let write = |part: &[Packet]| file.write(0, part.as_flattened(), &Cancel::new());
-                packets.chunks(1024).try_for_each(write).lift().map_err(Error::of_queue)
-            }
+            Port::File(distant) => distant.send_packets(packets),
         }
     }
 
@@ -201,33 +197,40 @@ impl Queue {
                 }
             }
         };
-        if !kernargs.is_empty() {
-            self.kernargs.write(place.offset, kernargs)?;
-        }
         let address = self.kernargs.bus_address().surface + place.offset as u64;
         encode(commands, address, self.countdown.address(), &mut ledger.packets);
-        self.submit_packets(&ledger.packets)?;
+        if let Port::File(distant) = &self.port {
+            let kernargs = Step { file: self.kernargs.file(), offset: place.offset as u64, data: kernargs };
+            distant.send_flight(kernargs, &ledger.packets)?;
+        } else {
+            if !kernargs.is_empty() {
+                self.kernargs.write(place.offset, kernargs)?;
+            }
+            self.submit_packets(&ledger.packets)?;
+        }
         ledger.record(place);
         Ok(())
     }
 
     #[inline]
     fn landed(&self) -> u64 {
-        self.countdown.mapped().map_or_else(|| self.seen.load(Acquire), |marker| marker.load().wrapping_neg() as u64)
+        match (&self.port, self.countdown.mapped()) {
+            (Port::File(distant), _) => distant.landed(),
+            (_, marker) => marker.map_or(0, |marker| marker.load().wrapping_neg() as u64),
+        }
     }
 
     #[inline]
     fn await_flights(&self, flights: u64, timeout: Option<Duration>) -> Result<()> {
         let condition = Condition::Below(1 - flights as i64);
-        if let (Port::Mapped(producer), Some(marker)) = (&self.port, self.countdown.mapped()) {
-            let ((comparison, value), gone) = (condition.parts(), &self.object.session.gone);
-            return producer.wait(marker, comparison, value, deadline(timeout), gone).map(drop).lift();
+        match (&self.port, self.countdown.mapped()) {
+            (Port::Mapped(producer), Some(marker)) => {
+                let ((comparison, value), gone) = (condition.parts(), &self.object.session.gone);
+                producer.wait(marker, comparison, value, deadline(timeout), gone).map(drop).lift()
+            }
+            (Port::Mapped(_), None) => self.countdown.wait(condition, timeout),
+            (Port::File(distant), _) => distant.await_flights(flights, &self.countdown, condition, timeout),
         }
-        if self.seen.load(Relaxed) < flights {
-            self.countdown.wait(condition, timeout)?;
-            self.seen.fetch_max(flights, Release);
-        }
-        Ok(())
     }
 }
 

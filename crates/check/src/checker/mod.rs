@@ -5,7 +5,7 @@ mod shadow;
 
 use gpufs_compiler::interp::{Code, Instruction, Interpreter, Mask, Observer, View, lanes};
 use gpufs_compiler::ir::{Kernel, Location, MemoryId, Op, Remark, Value};
-use gpufs_device::{Error, Result};
+use gpufs_device::{Charge, Error, Result};
 use gpufs_host::Arguments;
 use rustc_hash::FxHashMap;
 
@@ -18,6 +18,8 @@ use crate::order::{Class, Order};
 
 /// A run may use this fraction of the machine's memory to remember accesses.
 const SHARE_OF_MEMORY: u64 = 4;
+/// In instructions.
+const BETWEEN_PAUSES: u32 = 256;
 
 pub struct Checker {
     invocations: u32,
@@ -31,6 +33,9 @@ pub struct Checker {
     histories: Vec<History>,
     /// The bytes that the histories may still take.
     room: u64,
+    /// For what they have taken. If the user can have no more, there is no more room.
+    charge: Result<Charge>,
+    instructions: u32,
     order: Order,
     /// For each subgroup that is under way.
     doubts: Vec<Doubts>,
@@ -40,8 +45,12 @@ pub struct Checker {
     subgroup: usize,
 }
 
+fn whole_room() -> u64 {
+    gpufs_host::max_bytes() / SHARE_OF_MEMORY
+}
+
 impl Checker {
-    pub fn new(kernel: &Kernel, code: &Code, arguments: &Arguments) -> Self {
+    pub fn new(kernel: &Kernel, code: &Code, arguments: &Arguments, charge: Charge) -> Self {
         let subgroup_size = kernel.subgroup_size as usize;
         let subgroups = Interpreter::invocations_at_once(kernel).div_ceil(subgroup_size);
         let ((shadows, histories), (site_numbers, sites)) = (shadows(kernel, arguments), sites(code));
@@ -53,7 +62,9 @@ impl Checker {
             sites,
             shadows,
             histories,
-            room: gpufs_host::max_bytes() / SHARE_OF_MEMORY,
+            room: whole_room(),
+            charge: Ok(charge),
+            instructions: 0,
             order: Order::new(kernel.invocations(), kernel.subgroup_size),
             doubts: vec![Doubts::new(code, &kernel.values, subgroup_size); subgroups],
             findings: Findings::default(),
@@ -67,7 +78,21 @@ impl Checker {
         self.shadows.iter_mut().flat_map(|shadow| &mut shadow.written).for_each(|written| written.forget_shared());
     }
 
-    pub fn has_room(&self) -> Result<()> {
+    /// Brings the charge up to date, and lets the user's other runs have their turn.
+    fn pause(&mut self) {
+        if let Ok(charge) = &mut self.charge
+            && let Err(exceeded) = charge.set(whole_room() - self.room + self.order.bytes())
+        {
+            (self.room, self.charge) = (0, Err(exceeded.into()));
+        }
+        gpufs_host::turns::checkpoint();
+    }
+
+    pub fn has_room(&mut self) -> Result<()> {
+        self.pause();
+        if let Err(Error::PastLimit(limit, sentence)) = &self.charge {
+            return Err(Error::PastLimit(*limit, format!("checking this run needs more memory: {sentence}")));
+        }
         if self.room > self.order.bytes() {
             return Ok(());
         }
@@ -127,6 +152,10 @@ impl Checker {
 
 impl Observer for Checker {
     fn instruction(&mut self, position: usize, instruction: &Instruction, mut view: View) {
+        self.instructions = (self.instructions + 1) % BETWEEN_PAUSES;
+        if self.instructions == 0 {
+            self.pause();
+        }
         (self.position, self.subgroup) = (position, view.first_owner >> self.subgroup_size.ilog2());
         if position == 0 {
             (0..self.shadows.len()).for_each(|memory| self.forget_private(memory, &view));

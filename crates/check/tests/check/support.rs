@@ -45,8 +45,17 @@ impl Shader {
         let (spirv, constants) = (std::fs::read(folder.path().join("a.spv")).unwrap(), Specialization::new());
         let bindings =
             Module::parse(&spirv).unwrap().specialize(&constants).unwrap().interface().entries[0].bindings.len();
-        let context = Check::default().open().unwrap();
-        let kernel = context.compile_for_subgroup(&spirv, &constants, subgroup_size).unwrap().kernels.remove(0);
+        let context = Check::default().open(&gpufs_device::Account::private()).unwrap();
+        let kernel = context
+            .build(&gpufs_device::Order {
+                spirv: &spirv,
+                specialization: &constants,
+                subgroup_size: Some(subgroup_size),
+                cancel: &Cancel::new(),
+            })
+            .unwrap()
+            .kernels
+            .remove(0);
         Self { context, kernel, bindings }
     }
 

@@ -1,140 +1,101 @@
-//! One 9P connection, shared by any number of threads.
+//! One 9P connection, shared by any number of threads, each with any number of requests in flight.
 //!
-//! It has no thread of its own, until someone asks to hear of its end. One of the callers that wait reads the socket, and files the replies of the others. So
-//! a lone caller pays for no hand-off, and its reads land straight in its own buffer.
+//! It has no thread of its own, until someone asks to hear of its end. One of the callers that wait reads the socket,
+//! and files the replies of the others. So a lone caller pays for no hand-off, and its reads land straight in its own
+//! buffer.
 
-use std::collections::HashMap;
-use std::os::fd::{AsFd, OwnedFd};
-use std::sync::Arc;
+use std::os::fd::OwnedFd;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
 use std::{io, thread};
 
-use gpufs_ninep::{Dialect, Header, IO_HEADER, MAX_MSIZE, NO_TAG, Reply, Request, SHARINGS, Socket};
-use gpufs_tree::{Cancel, Error, Result, Shared, Sharing};
+use gpufs_ninep::{Dialect, Dir, Header, IO_HEADER, MAX_MSIZE, NO_TAG, Reply, Request, SHARINGS};
+use gpufs_tree::{Cancel, Error, Result, Shared, Sharing, Stat, Watch};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-/// A request's flush has the request's tag with this bit set.
-const FLUSH: u16 = 0x8000;
+use super::calls::{FLUSH, Flush, Numbers, Received, State, interrupted, unexpected};
+use super::wire::{PING, Wire};
+
+/// Replies that nobody waits for lie in the socket until somebody reads it, and it must not fill.
+const MAX_ORPHANS: usize = 64;
+/// No tree has so many files that their ids reach this bit.
+const EPOCH_SHIFT: u32 = 48;
 
 pub struct Link {
-    socket: Arc<Socket>,
+    wire: Arc<Wire>,
     msize: u32,
     /// Whether the server understands our private messages.
     private: bool,
+    takes_scripts: AtomicBool,
+    epoch: u16,
+    chains: AtomicU32,
     lost: Mutex<Option<Cancel>>,
-    sending: Mutex<()>,
     state: Mutex<State>,
     changed: Condvar,
     fids: Mutex<Numbers>,
 }
 
-#[derive(Default)]
-struct State {
-    calls: HashMap<u16, Call>,
-    tags: Numbers,
-    /// Whether a caller is reading the socket.
-    receiving: bool,
-    broken: Option<Error>,
+/// A request that has been sent. If this is dropped, so is its reply.
+pub struct Call<'a> {
+    link: &'a Arc<Link>,
+    tag: u16,
+    /// `None` once the server has said all that it will about the tag.
+    under_way: Option<(Arc<()>, Watch)>,
 }
 
-struct Call {
-    /// Tells this call from a later one with its tag.
-    identity: Arc<()>,
-    reply: Option<Received>,
-    flush: Flush,
-}
-
-#[derive(PartialEq)]
-enum Flush {
-    NotSent,
-    Sent,
-    Answered,
-}
-
-enum Received {
-    Message {
-        kind: u8,
-        body: Vec<u8>,
-        /// Closed with the message, unless they were asked for.
-        descriptors: Vec<OwnedFd>,
-    },
-    /// This many bytes of a read, which are already in the caller's buffer.
-    InPlace(usize),
-}
-
-/// Hands out small numbers, and takes them back.
-#[derive(Default)]
-struct Numbers {
-    next: u32,
-    free: Vec<u32>,
-}
-
-impl Numbers {
-    fn take(&mut self) -> u32 {
-        self.free.pop().unwrap_or_else(|| {
-            self.next += 1;
-            self.next - 1
-        })
-    }
-}
-
-impl Call {
-    /// After this the server will say no more about its tag.
-    fn is_over(&self) -> bool {
-        self.flush == Flush::Answered || self.flush == Flush::NotSent && self.reply.is_some()
-    }
-}
-
-pub fn unexpected() -> Error {
-    Error::new(libc::EPROTO, "the server sent an unexpected reply")
-}
-
-fn interrupted() -> Error {
-    Error::new(libc::EINTR, "interrupted")
-}
-
-fn no_room() -> Error {
-    Error::new(libc::EMFILE, "this process has too many open files to take the server's descriptors")
-}
+/// Where the data of the reads with these tags belongs.
+type Places<'a, 'b> = &'a mut [(u16, &'b mut [u8])];
 
 fn lost(error: io::Error) -> Error {
     Error::new(libc::ECONNRESET, format!("the connection to the server failed: {error}"))
 }
 
-fn receive_body(socket: &Socket, header: Header, descriptors: Vec<OwnedFd>) -> io::Result<Received> {
+fn receive_body(wire: &Wire, (header, descriptors): (Header, Vec<OwnedFd>)) -> io::Result<Received> {
     let mut body = vec![0; header.body_len()];
-    socket.receive(&mut body)?;
+    wire.receive(&mut body)?;
     Ok(Received::Message { kind: header.kind, body, descriptors })
 }
 
-impl Received {
-    /// `pick` takes what it needs from the reply that it expects.
-    fn interpret<T>(&self, pick: impl FnOnce(Reply) -> Option<T>) -> Result<T> {
-        let Self::Message { kind, body, .. } = self else { return Err(unexpected()) };
-        match Reply::decode(*kind, body)? {
-            Reply::Error { message, errno } => Err(Error::new(errno.map_or(libc::EIO, |errno| errno as i32), message)),
-            reply => pick(reply).ok_or_else(unexpected),
-        }
-    }
-}
-
 impl Link {
-    pub fn negotiate(socket: Socket) -> Result<Arc<Self>> {
+    pub fn negotiate(wire: Wire, epoch: u16) -> Result<Arc<Self>> {
         let offer = Request::Version { msize: MAX_MSIZE, version: Dialect::Private.version() };
-        let answer = socket.send(&offer.encode(NO_TAG)).and_then(|()| socket.receive_header(MAX_MSIZE));
-        let answer = answer.and_then(|header| receive_body(&socket, header, Vec::new()));
-        let (msize, dialect) = answer.map_err(lost)?.interpret(|reply| {
-            let Reply::Version { msize, version } = reply else { return None };
-            let dialect = Dialect::from_version(version).filter(|dialect| *dialect != Dialect::Linux)?;
-            (IO_HEADER + 1..=MAX_MSIZE).contains(&msize).then_some((msize, dialect))
-        })?;
-        let (socket, private) = (Arc::new(socket), dialect == Dialect::Private);
-        let (lost, sending, state, changed, fids) = Default::default();
-        Ok(Arc::new(Self { socket, msize, private, lost, sending, state, changed, fids }))
+        let answer = wire.send(&offer.encode(NO_TAG)).and_then(|()| wire.receive_header(MAX_MSIZE, false));
+        let (msize, dialect) =
+            answer.and_then(|start| receive_body(&wire, start)).map_err(lost)?.interpret(|reply| {
+                let Reply::Version { msize, version } = reply else { return None };
+                let dialect = Dialect::from_version(version).filter(|dialect| *dialect != Dialect::Linux)?;
+                (IO_HEADER + 1..=MAX_MSIZE).contains(&msize).then_some((msize, dialect))
+            })?;
+        let (wire, private) = (Arc::new(wire), dialect == Dialect::Private);
+        let (takes_scripts, chains, lost, state, changed, fids) = Default::default();
+        Ok(Arc::new(Self { wire, msize, private, takes_scripts, epoch, chains, lost, state, changed, fids }))
+    }
+
+    pub fn is_private(&self) -> bool {
+        self.private
+    }
+
+    pub fn takes_scripts(&self) -> bool {
+        self.takes_scripts.load(Relaxed)
+    }
+
+    pub fn allow_scripts(&self) {
+        self.takes_scripts.store(true, Relaxed);
+    }
+
+    /// Never 0.
+    pub fn new_chain(&self) -> u32 {
+        self.chains.fetch_add(2, Relaxed) + 1
     }
 
     /// The most data that one message carries.
     pub fn iounit(&self) -> usize {
         (self.msize - IO_HEADER) as usize
+    }
+
+    pub fn stat_of(&self, dir: &Dir) -> Stat {
+        let stat = dir.to_stat();
+        Stat { id: stat.id ^ u64::from(self.epoch) << EPOCH_SHIFT, ..stat }
     }
 
     pub fn take_fid(&self) -> u32 {
@@ -145,6 +106,18 @@ impl Link {
         self.fids.lock().free.push(fid);
     }
 
+    /// Sends a request. `cancel` flushes it.
+    pub fn start(self: &Arc<Self>, request: &Request, cancel: &Cancel) -> Result<Call<'_>> {
+        if cancel.is_cancelled() {
+            return Err(interrupted());
+        }
+        let identity = Arc::new(());
+        let tag = self.state.lock().begin(&identity)?;
+        self.send(tag, request).inspect_err(|_| _ = self.state.lock().end(tag))?;
+        let (link, known) = (self.clone(), Arc::downgrade(&identity));
+        Ok(Call { link: self, tag, under_way: Some((identity, cancel.watch(move || link.flush(tag, &known)))) })
+    }
+
     /// Sends a request, and gives its reply to `pick`, which returns `None` for one that it did not expect.
     pub fn call<T>(
         self: &Arc<Self>,
@@ -152,26 +125,19 @@ impl Link {
         cancel: &Cancel,
         pick: impl FnOnce(Reply) -> Option<T>,
     ) -> Result<T> {
-        self.exchange(request, &mut [], cancel)?.interpret(pick)
+        self.start(request, cancel)?.finish(pick)
     }
 
-    /// `into` is at most `iounit` long.
-    pub fn read(self: &Arc<Self>, fid: u32, offset: u64, into: &mut [u8], cancel: &Cancel) -> Result<usize> {
-        match self.exchange(&Request::Read { fid, offset, count: into.len() as u32 }, into, cancel)? {
-            Received::InPlace(count) => Ok(count),
-            received => received.interpret(|reply| {
-                let Reply::Read { data } = reply else { return None };
-                into.get_mut(..data.0.len())?.copy_from_slice(data.0);
-                Some(data.0.len())
-            }),
-        }
+    /// Sends a request that has no reply.
+    pub fn post(&self, request: &Request) -> Result<()> {
+        self.send(NO_TAG, request)
     }
 
     pub fn share(self: &Arc<Self>, fid: u32, how: Sharing) -> Result<Option<Shared>> {
         let Some(purpose) = SHARINGS.iter().position(|known| *known == how).filter(|_| self.private) else {
             return Ok(None);
         };
-        let received = self.exchange(&Request::Share { fid, purpose: purpose as u8 }, &mut [], &Cancel::new())?;
+        let received = self.start(&Request::Share { fid, purpose: purpose as u8 }, &Cancel::new())?.receive(&mut [])?;
         let (count, shared) = received.interpret(|reply| {
             let Reply::Share { count, offset, len, allocation_bytes } = reply else { return None };
             Some((usize::from(count), Shared { descriptors: Vec::new(), offset, len, allocation_bytes }))
@@ -182,22 +148,28 @@ impl Link {
             }
             Received::Message { descriptors, .. } if descriptors.len() < count => {
                 // A relay between two sockets drops them, and so does the kernel when this process has no room.
-                self.socket.as_fd().try_clone_to_owned().map(|_| None).map_err(|_| no_room())
+                let no_room = "this process has too many open files to take the server's descriptors";
+                self.wire.has_room_for_descriptors().then_some(None).ok_or_else(|| Error::new(libc::EMFILE, no_room))
             }
             _ => Err(unexpected()),
         }
     }
 
-    /// A token that is cancelled when the connection ends.
-    pub fn lost(&self) -> Result<Cancel> {
+    /// A token that is cancelled when the connection ends, or the server stops answering while somebody waits on it.
+    pub fn lost(self: &Arc<Self>) -> Result<Cancel> {
         let mut known = self.lost.lock();
         if let Some(lost) = &*known {
             return Ok(lost.clone());
         }
-        let (socket, lost) = (self.socket.clone(), Cancel::new());
+        let (link, wire, lost) = (Arc::downgrade(self), self.wire.clone(), Cancel::new());
         let token = lost.clone();
         let watch = move || {
-            socket.await_hang_up();
+            while !wire.await_hang_up() {
+                if let Some(link) = link.upgrade().filter(|_| token.is_watched()) {
+                    // If this times out, it hangs up.
+                    let _ = link.call(&PING, &Cancel::new(), |_| Some(()));
+                }
+            }
             token.cancel();
         };
         let started = thread::Builder::new().name("gpufs-link".into()).spawn(watch);
@@ -205,56 +177,29 @@ impl Link {
         Ok(known.insert(lost).clone())
     }
 
-    fn exchange(self: &Arc<Self>, request: &Request, into: &mut [u8], cancel: &Cancel) -> Result<Received> {
-        if cancel.is_cancelled() {
-            return Err(interrupted());
-        }
-        let identity = Arc::new(());
-        let tag = self.begin(identity.clone())?;
-        let sent = self.send(tag, request);
-        let link = self.clone();
-        let _watch = sent.is_ok().then(|| cancel.watch(move || link.flush(tag, &identity)));
-
-        let mut state = self.state.lock();
-        let waited = sent.and_then(|()| self.wait(&mut state, tag, into));
-        let reply = state.calls.remove(&tag).and_then(|call| call.reply);
-        state.tags.free.push(tag.into());
-        drop(state);
-        waited.and(reply.ok_or_else(interrupted))
-    }
-
-    fn begin(&self, identity: Arc<()>) -> Result<u16> {
-        let mut state = self.state.lock();
-        if state.calls.len() >= usize::from(NO_TAG - FLUSH) {
-            return Err(Error::new(libc::EAGAIN, "too many requests are under way"));
-        }
-        let tag = state.tags.take() as u16;
-        state.calls.insert(tag, Call { identity, reply: None, flush: Flush::NotSent });
-        Ok(tag)
-    }
-
-    /// Fails only for a request that is too long. A failure of the socket shows when it is next read.
     fn send(&self, tag: u16, request: &Request) -> Result<()> {
         let frame = request.encode(tag);
         if frame.size() > self.msize as usize {
             return Err(Error::new(libc::ENAMETOOLONG, "the request is too long for the server"));
         }
-        let _sending = self.sending.lock();
-        if self.socket.send(&frame).is_err() {
-            self.socket.hang_up();
-        }
-        Ok(())
+        self.wire.send(&frame).map_err(|error| self.break_off(&mut self.state.lock(), lost(error)))
     }
 
-    fn flush(&self, tag: u16, identity: &Arc<()>) {
+    /// Gives the first cause.
+    fn break_off(&self, state: &mut State, cause: Error) -> Error {
+        self.wire.hang_up();
+        state.broken.get_or_insert(cause).clone()
+    }
+
+    fn flush(&self, tag: u16, identity: &Weak<()>) {
         match self.state.lock().calls.get_mut(&tag) {
-            Some(call) if Arc::ptr_eq(&call.identity, identity) && !call.is_over() => call.flush = Flush::Sent,
+            Some(call) if call.identity.ptr_eq(identity) && !call.is_over() => call.flush = Flush::Sent,
             _ => return,
         }
         let _ = self.send(tag | FLUSH, &Request::Flush { old_tag: tag });
     }
 
-    fn wait(&self, state: &mut MutexGuard<State>, tag: u16, into: &mut [u8]) -> Result<()> {
+    fn wait(&self, state: &mut MutexGuard<State>, tag: u16, places: Places) -> Result<()> {
         while !state.calls[&tag].is_over() {
             if let Some(error) = &state.broken {
                 return Err(error.clone());
@@ -264,28 +209,28 @@ impl Link {
                 continue;
             }
             state.receiving = true;
-            let received = MutexGuard::unlocked(state, || self.receive(tag, into));
+            let received = MutexGuard::unlocked(state, || self.receive(places));
             state.receiving = false;
             if let Err(error) = received.map_err(lost).and_then(|(tag, reply)| state.file(tag, reply)) {
-                state.broken = Some(error);
-                self.socket.hang_up();
+                self.break_off(state, error);
             }
             self.changed.notify_all();
         }
         Ok(())
     }
 
-    /// The next reply and its tag. Data that answers the read with `own_tag` goes to `into`.
-    fn receive(&self, own_tag: u16, into: &mut [u8]) -> io::Result<(u16, Received)> {
-        let (header, descriptors) = self.socket.receive_header_with(self.msize)?;
+    /// The next reply and its tag.
+    fn receive(&self, places: Places) -> io::Result<(u16, Received)> {
+        let (header, descriptors) = self.wire.receive_header(self.msize, true)?;
         let mut count = [0; size_of::<u32>()];
-        match header.body_len().checked_sub(count.len()).and_then(|len| into.get_mut(..len)) {
-            Some(data) if header.tag == own_tag && header.kind == Reply::READ => {
-                self.socket.receive(&mut count)?;
-                self.socket.receive(data)?;
+        let place = places.iter_mut().find(|(tag, _)| *tag == header.tag && header.kind == Reply::READ);
+        match place.zip(header.body_len().checked_sub(count.len())).and_then(|((_, into), len)| into.get_mut(..len)) {
+            Some(data) => {
+                self.wire.receive(&mut count)?;
+                self.wire.receive(data)?;
                 Ok((header.tag, Received::InPlace(data.len())))
             }
-            _ => Ok((header.tag, receive_body(&self.socket, header, descriptors)?)),
+            None => Ok((header.tag, receive_body(&self.wire, (header, descriptors))?)),
         }
     }
 }
@@ -294,19 +239,59 @@ impl Drop for Link {
     /// The thread that watches the socket holds it open, until this wakes it.
     fn drop(&mut self) {
         if self.lost.get_mut().is_some() {
-            self.socket.hang_up();
+            self.wire.hang_up();
         }
     }
 }
 
-impl State {
-    fn file(&mut self, tag: u16, reply: Received) -> Result<()> {
-        let call = self.calls.get_mut(&(tag & !FLUSH)).ok_or_else(unexpected)?;
-        if tag & FLUSH == 0 {
-            call.reply = Some(reply);
-        } else {
-            call.flush = Flush::Answered;
+impl Call<'_> {
+    pub fn tag(&self) -> u16 {
+        self.tag
+    }
+
+    /// Gives the reply to `pick`, which returns `None` for one that it did not expect.
+    pub fn finish<T>(mut self, pick: impl FnOnce(Reply) -> Option<T>) -> Result<T> {
+        self.receive(&mut [])?.interpret(pick)
+    }
+
+    pub fn finish_read(self, into: &mut [u8]) -> Result<usize> {
+        let tag = self.tag;
+        self.finish_first_read(&mut [(tag, into)])
+    }
+
+    /// Its place is the first. The others get their data too, if that comes sooner.
+    pub fn finish_first_read(mut self, places: Places) -> Result<usize> {
+        match self.receive(places)? {
+            Received::InPlace(count) => Ok(count),
+            received => received.interpret(|reply| {
+                let Reply::Read { data } = reply else { return None };
+                places[0].1.get_mut(..data.0.len())?.copy_from_slice(data.0);
+                Some(data.0.len())
+            }),
         }
-        Ok(())
+    }
+
+    fn receive(&mut self, places: Places) -> Result<Received> {
+        let mut state = self.link.state.lock();
+        let waited = self.link.wait(&mut state, self.tag, places);
+        let reply = state.end(self.tag);
+        drop(state);
+        self.under_way = None;
+        waited.and(reply.ok_or_else(interrupted))
+    }
+}
+
+impl Drop for Call<'_> {
+    fn drop(&mut self) {
+        let Some((identity, watch)) = self.under_way.take() else { return };
+        drop(watch);
+        let mut state = self.link.state.lock();
+        if state.orphans >= MAX_ORPHANS || state.broken.is_some() || state.calls[&self.tag].is_over() {
+            let _ = self.link.wait(&mut state, self.tag, &mut []);
+            state.end(self.tag);
+        } else {
+            state.orphans += 1;
+        }
+        drop(identity);
     }
 }

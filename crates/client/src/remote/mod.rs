@@ -1,33 +1,65 @@
 //! A server's tree, behind the same traits as a local one.
 
+mod calls;
+mod file;
 mod link;
+mod redial;
+mod wire;
 
 use std::io::{self, ErrorKind};
-use std::net::TcpStream;
-use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 
-use gpufs_ninep::{Dir, NO_FID, Payload, Reply, Request, Socket, open_mode};
-use gpufs_tree::{Cancel, Error, File, Node, OpenMode, Result, Shared, Sharing, Stat};
+use gpufs_ninep::{Dir, NO_FID, Payload, Qid, Reply, Request, SCRIPTS, open_mode};
+use gpufs_tree::{Cancel, Error, File, Node, OpenMode, Result, Stat};
 
-use self::link::{Link, unexpected};
+use self::file::OpenFid;
+use self::link::Link;
+pub use self::redial::Redial;
+use self::wire::Wire;
 use crate::Address;
 
 /// Bytes of a directory asked for at a time.
 const LISTING_STEP: usize = 64 << 10;
 
-pub fn attach(address: &Address, device: &str) -> Result<Arc<dyn Node>> {
-    let link = dial(address).map_err(describe_dial_error).and_then(Link::negotiate);
-    let link = link.map_err(|error| Error::new(error.errno, format!("cannot connect to {address}: {error}")))?;
-    let root = Fid::create(&link, |fid| Request::Attach { fid, afid: NO_FID, user: "none", name: device, uid: None })?;
-    Ok(Arc::new(root))
+/// All that it takes to reach a tree.
+#[derive(Clone)]
+pub struct Target {
+    pub address: Address,
+    /// `DEVICE` or `DEVICE:TOKEN`.
+    pub name: String,
+    /// For a name that has none. A server that takes no tokens is not offered it.
+    pub token: Option<String>,
 }
 
-fn dial(address: &Address) -> io::Result<Socket> {
-    match address {
-        Address::Unix(path) => Ok(UnixStream::connect(path)?.into()),
-        Address::Tcp { host, port } => TcpStream::connect((host.as_str(), *port))?.try_into(),
+impl Target {
+    /// `epoch` goes into the ids of its files.
+    pub fn attach(&self, epoch: u16) -> Result<Arc<dyn Node>> {
+        let link = Wire::dial(&self.address).map_err(describe_dial_error).and_then(|wire| Link::negotiate(wire, epoch));
+        let link =
+            link.map_err(|error| Error::new(error.errno, format!("cannot connect to {}: {error}", self.address)))?;
+        let (device, token) = match self.name.split_once(':') {
+            Some((device, token)) => (device, Some(token)),
+            None => (&*self.name, self.token.as_deref()),
+        };
+        let auth =
+            token.filter(|_| link.is_private()).map(|token| authenticate(&link, device, token)).transpose()?.flatten();
+        let (afid, name) = auth.as_ref().map_or((NO_FID, &*self.name), |auth| (auth.number, device));
+        let (root, qid) = Fid::create(&link, |fid| Request::Attach { fid, afid, user: "none", name, uid: None })?;
+        if link.is_private() && qid.version == SCRIPTS {
+            link.allow_scripts();
+        }
+        Ok(Arc::new(root))
     }
+}
+
+/// A fid that holds the token, unless the server wants none. An attach name would show in a mount table.
+fn authenticate(link: &Arc<Link>, name: &str, token: &str) -> Result<Option<Fid>> {
+    let auth = match Fid::create(link, |afid| Request::Auth { afid, user: "none", name, uid: None }) {
+        Err(error) if error.errno == libc::ENOENT => return Ok(None),
+        outcome => outcome?.0,
+    };
+    auth.call(&Request::Write { fid: auth.number, offset: 0, data: Payload(token.as_bytes()) })?;
+    Ok(Some(auth))
 }
 
 fn describe_dial_error(error: io::Error) -> Error {
@@ -38,24 +70,28 @@ fn describe_dial_error(error: io::Error) -> Error {
     Error::new(error.raw_os_error().unwrap_or(libc::EIO), message)
 }
 
-/// A node on the server. Dropping it waits until the server has let go too.
+/// A node on the server.
 struct Fid {
     link: Arc<Link>,
     number: u32,
+    /// If so, dropping it waits until the server has let go too, since that may delete objects.
+    is_open: bool,
 }
 
-struct OpenFid(Fid);
+fn qid_of(reply: Reply) -> Option<Qid> {
+    match reply {
+        Reply::Attach { qid } | Reply::Auth { qid } | Reply::Open { qid, .. } => Some(qid),
+        Reply::Walk { mut qids } => Some(qids.pop().unwrap_or_default()),
+        _ => None,
+    }
+}
 
 impl Fid {
-    /// `request` is an attach, or a walk of at most one name, which has no partial success.
-    fn create<'a>(link: &Arc<Link>, request: impl FnOnce(u32) -> Request<'a>) -> Result<Self> {
+    /// `request` is an attach, an auth, or a walk of at most one name, which has no partial success.
+    fn create<'a>(link: &Arc<Link>, request: impl FnOnce(u32) -> Request<'a>) -> Result<(Self, Qid)> {
         let number = link.take_fid();
-        link.call(&request(number), &Cancel::new(), |_| Some(())).inspect_err(|_| link.return_fid(number))?;
-        Ok(Self { link: link.clone(), number })
-    }
-
-    fn walk_names(&self, names: Vec<&str>) -> Result<Self> {
-        Self::create(&self.link, |new_fid| Request::Walk { fid: self.number, new_fid, names })
+        let qid = link.call(&request(number), &Cancel::new(), qid_of).inspect_err(|_| link.return_fid(number))?;
+        Ok((Self { link: link.clone(), number, is_open: false }, qid))
     }
 
     fn call(&self, request: &Request) -> Result<()> {
@@ -63,16 +99,28 @@ impl Fid {
     }
 
     fn open_copy(&self, mode: u8) -> Result<OpenFid> {
-        let copy = self.walk_names(Vec::new())?;
-        copy.call(&Request::Open { fid: copy.number, mode })?;
-        Ok(OpenFid(copy))
+        let (link, cancel) = (&self.link, &Cancel::new());
+        let mut fid = Self { link: link.clone(), number: link.take_fid(), is_open: false };
+        let open = Request::Open { fid: fid.number, mode };
+        let walking =
+            link.start(&Request::Walk { fid: self.number, new_fid: fid.number, names: Vec::new() }, cancel)?;
+        // Our server answers in order, so it need not be waited for in between.
+        let opening = link.takes_scripts().then(|| link.start(&open, cancel)).transpose()?;
+        walking.finish(qid_of)?;
+        let qid = opening.map_or_else(|| link.start(&open, cancel), Ok)?.finish(qid_of)?;
+        fid.is_open = true;
+        Ok(OpenFid { fid, takes_posts: link.takes_scripts() && qid.version == SCRIPTS })
     }
 }
 
 impl Drop for Fid {
     fn drop(&mut self) {
         // Even a clunk that fails frees its fid.
-        let _ = self.call(&Request::Clunk { fid: self.number });
+        if let Ok(clunk) = self.link.start(&Request::Clunk { fid: self.number }, &Cancel::new())
+            && (self.is_open || !self.link.takes_scripts())
+        {
+            let _ = clunk.finish(|_| Some(()));
+        }
         self.link.return_fid(self.number);
     }
 }
@@ -80,13 +128,15 @@ impl Drop for Fid {
 impl Node for Fid {
     fn stat(&self) -> Result<Stat> {
         self.link.call(&Request::Stat { fid: self.number }, &Cancel::new(), |reply| match reply {
-            Reply::Stat { dir, .. } => Some(dir.to_stat()),
+            Reply::Stat { dir, .. } => Some(self.link.stat_of(&dir)),
             _ => None,
         })
     }
 
     fn walk(&self, name: &str) -> Result<Arc<dyn Node>> {
-        Ok(Arc::new(self.walk_names(vec![name])?))
+        Ok(Arc::new(
+            Self::create(&self.link, |new_fid| Request::Walk { fid: self.number, new_fid, names: vec![name] })?.0,
+        ))
     }
 
     fn list(&self) -> Result<Vec<Stat>> {
@@ -101,7 +151,7 @@ impl Node for Fid {
                 return Ok(entries);
             }
             for dir in Dir::decode_all(&bytes[..count]) {
-                entries.push(dir?.to_stat());
+                entries.push(self.link.stat_of(&dir?));
             }
             offset += count as u64;
         }
@@ -123,48 +173,5 @@ impl Node for Fid {
 
     fn lost(&self) -> Result<Cancel> {
         self.link.lost()
-    }
-}
-
-impl OpenFid {
-    fn read_once(&self, offset: u64, into: &mut [u8], cancel: &Cancel) -> Result<usize> {
-        let len = into.len().min(self.0.link.iounit());
-        self.0.link.read(self.0.number, offset, &mut into[..len], cancel)
-    }
-}
-
-impl File for OpenFid {
-    fn read(&self, offset: u64, into: &mut [u8], cancel: &Cancel) -> Result<usize> {
-        let mut filled = 0;
-        for piece in into.chunks_mut(self.0.link.iounit()) {
-            let count = self.read_once(offset.saturating_add(filled as u64), piece, cancel)?;
-            filled += count;
-            if count < piece.len() {
-                break;
-            }
-        }
-        Ok(filled)
-    }
-
-    fn share(&self, how: Sharing) -> Result<Option<Shared>> {
-        self.0.link.share(self.0.number, how)
-    }
-
-    fn write(&self, mut offset: u64, mut data: &[u8], cancel: &Cancel) -> Result<()> {
-        let Fid { link, number } = &self.0;
-        loop {
-            let piece = &data[..data.len().min(link.iounit())];
-            let request = Request::Write { fid: *number, offset, data: Payload(piece) };
-            let count = link.call(&request, cancel, |reply| match reply {
-                Reply::Write { count } => Some(count as usize).filter(|&count| count <= piece.len()),
-                _ => None,
-            })?;
-            (offset, data) = (offset.saturating_add(count as u64), &data[count..]);
-            match (data.is_empty(), count) {
-                (true, _) => return Ok(()),
-                (false, 0) => return Err(unexpected()),
-                (false, _) => {}
-            }
-        }
     }
 }

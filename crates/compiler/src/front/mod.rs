@@ -53,7 +53,7 @@ pub enum Error {
     Recursion(String),
     #[error("the shader is too large once its calls are inlined: the limit is {MAX_OPERATIONS} operations")]
     TooLarge,
-    #[error("the shader's branches, loops and calls nest more than {MAX_NESTING} deep")]
+    #[error("the shader's branches, loops and calls nest more than {MAX_NESTING} deep, which is the limit max_nesting")]
     TooDeep,
 }
 

@@ -85,6 +85,9 @@ pub enum Type {
 }
 
 impl Type {
+    /// In the order of their discriminants.
+    pub const ALL: [Type; 8] = [Type::Bool, Type::I8, Type::I16, Type::I32, Type::I64, Type::F16, Type::F32, Type::F64];
+
     pub fn bits(self) -> u32 {
         match self {
             Type::Bool => 1,

@@ -56,6 +56,16 @@ impl Space {
 }
 
 impl Kernel {
+    /// About how much memory it takes up.
+    pub fn bytes(&self) -> usize {
+        let tables = self.memories.iter().map(|memory| match &memory.space {
+            Space::Constant(bytes) => bytes.len(),
+            _ => size_of_val(memory),
+        });
+        // A statement's lists and its value take about as much as it does.
+        2 * size(&self.body) * size_of::<Stmt>() + tables.sum::<usize>()
+    }
+
     pub fn has_barriers(&self) -> bool {
         self.body.iter().any(Stmt::has_barrier)
     }

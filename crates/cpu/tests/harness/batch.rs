@@ -38,7 +38,7 @@ pub fn failures(shaders: &[(u64, String)]) -> Result<Vec<(usize, Failure)>> {
 type Runner = (String, Arc<dyn Context>);
 
 fn runner(device: &dyn Device) -> Result<Runner> {
-    Ok((format!("{} ({})", device.info().name, device.info().backend), device.open()?))
+    Ok((format!("{} ({})", device.info().name, device.info().backend), device.open(&gpufs_device::Account::private())?))
 }
 
 /// Prints each run's name as it starts.

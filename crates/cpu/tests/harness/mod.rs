@@ -42,7 +42,7 @@ pub fn check(file: &Path) -> Result<()> {
     let mut reference = None;
     let mut run = |name: &str, spirv: &[u8], device: &dyn Device| {
         println!("{name}");
-        let buffers = job::run(&case, spirv, &*device.open()?)?;
+        let buffers = job::run(&case, spirv, &*device.open(&gpufs_device::Account::private())?)?;
         keep_buffers(file, name, &buffers)?;
         judge::judge(&case, &buffers, reference.get_or_insert_with(|| buffers.clone()))
     };

@@ -98,7 +98,7 @@ fn module(ty: Type, functions: &[Function], points: &[Vec<Point>]) -> Result<Vec
 }
 
 fn run(ty: Type, device: &dyn Device, spirv: &[u8], operands: &[u8], [points, rows]: [usize; 2]) -> Result<Vec<f64>> {
-    let (context, size) = (device.open()?, ty.bits() as usize / 8);
+    let (context, size) = (device.open(&gpufs_device::Account::private())?, ty.bits() as usize / 8);
     let mut results = vec![0; points * rows * WIDTH * size];
     let buffer = |len: usize| context.allocate(len as u64).map(|memory| Range { memory, offset: 0, len: len as u64 });
     let (input, output) = (buffer(operands.len())?, buffer(results.len())?);

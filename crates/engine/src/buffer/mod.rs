@@ -25,7 +25,7 @@ use crate::{Addresses, User};
 
 pub struct Buffer {
     pub(crate) header: Header,
-    port: Arc<Port>,
+    pub(crate) port: Arc<Port>,
     /// `None` once deleted. Reads and writes share the lock.
     state: RwLock<Option<Backing>>,
     image: Mutex<Option<Shape>>,
@@ -67,7 +67,7 @@ pub enum BusStatus {
 
 impl Backing {
     pub fn own(port: &Port, size: Option<u64>, placement: Placement) -> Result<Self> {
-        Ok(Self::Own(Own::new(port.allocate(size.unwrap_or(0), placement)?, size.is_some())))
+        Own::new(port, size, placement).map(Self::Own)
     }
 
     pub fn window(port: &Arc<Port>, size: u64, addresses: Addresses) -> Result<Self> {

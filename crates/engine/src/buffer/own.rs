@@ -2,10 +2,13 @@
 
 use std::sync::{Arc, OnceLock};
 
+use gpufs_device::{Memory, Region};
+use gpufs_quota::{Account, Charge};
 use gpufs_shm::Marker;
 
 use super::{Buffer, BusStatus, Placement, Span};
 use crate::error::{Error, Result, check_count, check_size};
+use crate::footprint::{self, Footprint};
 use crate::limits::{MAX_GUESTS, MAX_NAME_BYTES};
 use crate::port::Port;
 use crate::storage::{Shared, Sharing, Storage};
@@ -14,6 +17,7 @@ use crate::{Addresses, User};
 
 /// How much is copied at a time when a `host` buffer changes its size.
 const COPY_BYTES: usize = 1 << 20;
+const MARKER_PAGE_BYTES: usize = 4096;
 
 pub(crate) struct Own {
     /// Off the bus, only runs clone its memory, so that is in use exactly when it is shared.
@@ -21,14 +25,28 @@ pub(crate) struct Own {
     pub fixed: bool,
     pub surface: Option<Arc<Surface>>,
     /// Made when first needed, since it takes a descriptor.
-    marker: OnceLock<Arc<Marker>>,
+    marker: OnceLock<(Arc<Marker>, Vec<Charge>)>,
     /// What the marker holds until it is made.
     resting_value: i64,
+    account: Arc<Account>,
+    /// `None` only while it is dropped.
+    footprint: Option<Footprint>,
+    guest_list: Charge,
 }
 
 impl Own {
-    pub fn new(storage: Storage, fixed: bool) -> Self {
-        Self { storage, fixed, surface: None, marker: OnceLock::new(), resting_value: 0 }
+    pub fn new(port: &Port, size: Option<u64>, placement: Placement) -> Result<Self> {
+        let (storage, footprint) = port.allocate(size.unwrap_or(0), placement)?;
+        Ok(Self {
+            storage,
+            fixed: size.is_some(),
+            surface: None,
+            marker: OnceLock::new(),
+            resting_value: 0,
+            account: port.account.clone(),
+            footprint: Some(footprint),
+            guest_list: port.account.no_overhead(),
+        })
     }
 
     pub fn bus_status(&self) -> BusStatus {
@@ -38,16 +56,17 @@ impl Own {
     }
 
     pub fn read_marker(&self) -> i64 {
-        self.marker.get().map_or(self.resting_value, |marker| marker.load())
+        self.marker.get().map_or(self.resting_value, |(marker, _)| marker.load())
     }
 
     pub fn marker(&self) -> Result<&Arc<Marker>> {
-        if let Some(marker) = self.marker.get() {
+        if let Some((marker, _)) = self.marker.get() {
             return Ok(marker);
         }
+        let charges = footprint::of_region(&self.account, MARKER_PAGE_BYTES, 1)?;
         let marker = Marker::create().map_err(|cause| Error::System { what: "make a marker", cause })?;
         marker.store(self.resting_value);
-        Ok(self.marker.get_or_init(|| Arc::new(marker)))
+        Ok(&self.marker.get_or_init(|| (Arc::new(marker), charges)).0)
     }
 
     pub fn make_resident(&mut self, port: &Arc<Port>, guests: &[User]) -> Result<Addresses> {
@@ -55,6 +74,7 @@ impl Own {
         for guest in guests {
             check_size("a user's name", guest.0.len() as u64, MAX_NAME_BYTES as u64)?;
         }
+        let guest_list = self.account.overhead(guests.len() * 2 * MAX_NAME_BYTES)?;
         let surface = match self.surface.clone() {
             Some(surface) => surface,
             None => {
@@ -63,7 +83,7 @@ impl Own {
             }
         };
         surface.set_guests(guests);
-        self.fixed = true;
+        (self.fixed, self.guest_list) = (true, guest_list);
         Ok(self.surface.insert(surface).addresses)
     }
 
@@ -72,7 +92,15 @@ impl Own {
         if let Some(surface) = self.surface.take() {
             surface.end("evicted");
             self.resting_value = surface.marker.load();
-            self.marker.take();
+            self.release_marker();
+            self.guest_list.lower_to(0);
+        }
+    }
+
+    /// Windows and waits may still hold it.
+    fn release_marker(&mut self) {
+        if let Some((marker, charges)) = self.marker.take() {
+            self.account.linger(Arc::<Marker>::downgrade(&marker), charges);
         }
     }
 
@@ -95,17 +123,18 @@ impl Own {
             return Err(Error::Pinned { id, reason: "once it may have been mapped" });
         }
         let memory = Arc::get_mut(&mut self.storage.memory).ok_or(Error::InUse(id))?;
-        if self.storage.region.is_none() {
-            return Ok(memory.resize(size)?);
+        if let (None, Some(footprint)) = (&self.storage.region, &mut self.footprint) {
+            let outcome = footprint.set(port, size.max(memory.len())).and_then(|()| Ok(memory.resize(size)?));
+            return footprint.set(port, memory.len()).and(outcome);
         }
-        let (storage, kept) = (port.allocate(size, Placement::Host)?, size.min(memory.len()));
+        let ((storage, footprint), kept) = (port.allocate(size, Placement::Host)?, size.min(memory.len()));
         let mut bytes = vec![0; COPY_BYTES];
         for offset in (0..kept).step_by(COPY_BYTES) {
             let piece = &mut bytes[..COPY_BYTES.min((kept - offset) as usize)];
             memory.read(offset, piece)?;
             storage.memory.write(offset, piece)?;
         }
-        self.storage = storage;
+        (self.storage, self.footprint) = (storage, Some(footprint));
         Ok(())
     }
 }
@@ -114,8 +143,15 @@ impl Drop for Own {
     fn drop(&mut self) {
         match (&self.surface, self.marker.get()) {
             (Some(surface), _) => surface.end("deleted"),
-            (None, Some(marker)) => marker.close("the marker's buffer was deleted"),
+            (None, Some((marker, _))) => marker.close("the marker's buffer was deleted"),
             (None, None) => {}
+        }
+        self.release_marker();
+        // A run keeps the memory until it ends, and so does the charge.
+        let charges = self.footprint.take().map(Footprint::into_charges).unwrap_or_default();
+        match &self.storage.region {
+            Some(region) => self.account.linger(Arc::<Region>::downgrade(region), charges),
+            None => self.account.linger(Arc::<dyn Memory>::downgrade(&self.storage.memory), charges),
         }
     }
 }

@@ -13,18 +13,23 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::thread;
 
-use gpufs_aql::{MAX_PACKETS, Producer, RawPacket, Ring};
+use gpufs_aql::{MAX_PACKETS, PACKET_BYTES, Producer, RawPacket, Ring};
 use gpufs_device::Cancel;
+use gpufs_quota::Limit;
 use gpufs_shm::WaitError;
 use parking_lot::{Condvar, Mutex};
 
 use crate::activity::SETTLE_TIMEOUT;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, check_limit};
 use crate::kernel::Kernels;
 use crate::object::Header;
-use crate::{Port, Shared};
+use crate::{Port, Shared, footprint};
 
 pub const DEFAULT_QUEUE_PACKETS: u32 = 1024;
+/// The ring, the thread's stacks, and those that it runs kernels on.
+const MAPPINGS: u64 = 8;
+/// What a queue takes besides its packets.
+const OVERHEAD_BYTES: usize = 64 << 10;
 
 pub struct Queue {
     pub(crate) header: Header,
@@ -63,11 +68,16 @@ impl Queue {
         if !packets.is_power_of_two() || packets > MAX_PACKETS {
             return Err(Error::BadQueueSize(packets));
         }
+        check_limit("packets in a queue", packets.into(), port.account.meter(Limit::QueuePackets))?;
+        let charges = footprint::of_region(&port.account, OVERHEAD_BYTES + packets as usize * PACKET_BYTES, MAPPINGS)?;
         let system = |what| move |cause| Error::System { what, cause };
         let ring = Arc::new(Ring::create(packets, header.serial).map_err(system("make a queue's ring"))?);
         let (control, producer) = (Arc::new(Control::default()), Arc::new(Producer::local(ring.clone())));
         let (id, theirs) = (header.id, control.clone());
-        let run = move || processor::run(id, ring, port, kernels, &theirs);
+        let run = move || {
+            processor::run(id, ring, port, kernels, &theirs);
+            drop(charges);
+        };
         thread::Builder::new().name("gpufs-queue".into()).spawn(run).map_err(system("start a queue's thread"))?;
         Ok(Self { header, control, producer: Mutex::new(Some(producer)) })
     }

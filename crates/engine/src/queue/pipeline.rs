@@ -10,6 +10,8 @@ use gpufs_shm::Marker;
 
 use super::Control;
 use super::translate::Footprint;
+use crate::Port;
+use crate::clock::Timer;
 use crate::error::{Error, Result};
 use crate::kernel::Kernel;
 
@@ -49,6 +51,7 @@ struct Batch {
 
 pub struct Pipeline<'a> {
     context: Arc<dyn Context>,
+    pub timer: Timer,
     control: &'a Control,
     batch_limit: usize,
     open: Batch,
@@ -74,10 +77,11 @@ impl Drop for Run {
 }
 
 impl<'a> Pipeline<'a> {
-    pub fn new(context: Arc<dyn Context>, control: &'a Control) -> Self {
+    pub fn new(port: &Port, control: &'a Control) -> Self {
+        let (context, timer) = (port.context.clone(), port.clock.timer(&control.cancel));
         let (batch_limit, open, commands, in_flight, spare) =
             (context.batch_limit(), Batch::default(), Vec::new(), VecDeque::new(), Vec::new());
-        Self { context, control, batch_limit, open, commands, in_flight, spare }
+        Self { context, timer, control, batch_limit, open, commands, in_flight, spare }
     }
 
     /// Whether a packet that has not completed may write any of these bus addresses.
@@ -136,7 +140,8 @@ impl<'a> Pipeline<'a> {
         let staged = self.open.footprint.staged;
         self.complete_down_to(if staged { 0 } else { MAX_IN_FLIGHT - 1 })?;
         if !self.commands.is_empty() {
-            match self.context.submit(std::mem::take(&mut self.commands), &self.control.cancel) {
+            let commands = std::mem::take(&mut self.commands);
+            match self.timer.time(commands.len(), || self.context.submit(commands, &self.control.cancel)) {
                 Ok(submission) => self.open.submission = Some(submission),
                 Err(cause) => return self.complete_down_to(0).and(Err(self.open.failure(cause))),
             }
@@ -157,9 +162,10 @@ impl<'a> Pipeline<'a> {
     pub fn complete_oldest(&mut self) -> Result<bool, Failure> {
         let Some(batch) = self.in_flight.front_mut() else { return Ok(false) };
         if let Some(submission) = batch.submission.take() {
-            let times = submission.wait();
+            let times = self.timer.time(batch.runs.len(), || submission.wait());
             batch.runs.iter().flatten().for_each(|run| run.kernel.shader.collect_log(&*run.kernel.code));
             let times = times.map_err(|cause| batch.failure(cause))?;
+            self.timer.count(&times);
             for (run, time) in batch.runs.drain(..).zip(times) {
                 run.inspect(|run| run.kernel.shader.record_run(time));
             }
@@ -201,8 +207,7 @@ impl<'a> Pipeline<'a> {
 }
 
 impl Batch {
-    fn failure(&self, cause: gpufs_device::Error) -> Failure {
-        let cause = if matches!(cause, gpufs_device::Error::Cancelled) { Error::Stopped } else { cause.into() };
+    fn failure(&self, cause: Error) -> Failure {
         Failure { packets: self.packets.clone(), cause }
     }
 }

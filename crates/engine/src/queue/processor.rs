@@ -52,7 +52,7 @@ pub fn run(id: u32, ring: Arc<Ring>, port: Arc<Port>, kernels: Arc<Kernels>, con
     let mut processor = Processor {
         control,
         ring: gpufs_aql::Processor::new(ring),
-        pipeline: Pipeline::new(port.context.clone(), control),
+        pipeline: Pipeline::new(&port, control),
         translator: Translator::new(Reach::new(port, kernels)),
         current: None,
         signals: Vec::new(),
@@ -79,7 +79,10 @@ impl Processor<'_> {
                 (first, last) if first == last => format!("packet {first}: {cause}"),
                 (first, last) => format!("packets {first} to {last}: {cause}"),
             },
-            (Stop::Ring(Fault::Cancelled), _) => "a shader that it ran was stopped".into(),
+            (Stop::Ring(Fault::Cancelled), _) => match self.pipeline.timer.stopped() {
+                Error::Stopped => "a shader that it ran was stopped".into(),
+                overdue => overdue.to_string(),
+            },
             (Stop::Ring(fault), _) => fault.to_string(),
         }
     }

@@ -158,8 +158,8 @@ fn the_server_closes_what_it_is_sent_and_shares_only_in_its_own_dialect() {
             Request::Share { fid: 1, purpose: 0 },
         ];
         let counts = requests.map(|request| {
-            socket.send_with(&request.encode(1), &copies(&unasked, 3)).unwrap();
-            let (header, descriptors) = socket.receive_header_with(8192).unwrap();
+            socket.send_with(&request.encode(1), &copies(&unasked, 3), &mut |_| Ok(())).unwrap();
+            let (header, descriptors) = socket.receive_header_with(8192, &mut |_| Ok(())).unwrap();
             socket.receive(&mut vec![0; header.body_len()]).unwrap();
             descriptors.len()
         });
@@ -184,7 +184,7 @@ fn a_client_closes_what_a_confused_server_sends() {
                 _ => Reply::Attach { qid: Qid::default() },
             };
             // More than the client has room for.
-            socket.send_with(&reply.encode(header.tag), &copies(&unasked, 20)).unwrap();
+            socket.send_with(&reply.encode(header.tag), &copies(&unasked, 20), &mut |_| Ok(())).unwrap();
             if matches!(reply, Reply::Share { .. }) {
                 return;
             }

@@ -10,18 +10,27 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::{io, thread};
 
+use gpufs_quota::{Account, Charge, Limit};
 use gpufs_tree::{Cancel, Error, Result};
 use nix::errno::Errno;
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
 use parking_lot::Mutex;
 
-use super::Export;
+use super::identity::Identity;
 use super::replies::Replies;
-use super::session::{Session, Terms, Transfer};
-use crate::{Payload, Peer, Reply, Socket};
+use super::session::{Session, Terms};
+use super::transfer::Buffer;
+use crate::{Reply, Socket};
 
-/// More threads than this end when they have nothing to do.
-const MAX_FREE_THREADS: usize = 4;
+/// A connection keeps this many: one for a transfer, and one to read meanwhile. Its user pays extra for any more.
+const BASIC_THREADS: usize = 2;
+/// Such a further thread ends when it has had nothing to do for this long.
+const LINGER_MS: u8 = 200;
+/// A thread's stack and its stack for signals, each with a guard, and the same for the kernels that it runs.
+const THREAD_MAPPINGS: u64 = 6;
+/// What a connection's user pays for it: its socket and its `epoll`, and the threads that it keeps.
+pub const COST: [(Limit, u64); 2] =
+    [(Limit::Descriptors, 2), (Limit::Mappings, BASIC_THREADS as u64 * THREAD_MAPPINGS)];
 
 struct Connection {
     socket: Arc<Socket>,
@@ -31,34 +40,16 @@ struct Connection {
     replies: Arc<Replies>,
     /// Threads that are not in a transfer. Never 0 while the connection lasts.
     free_threads: AtomicUsize,
+    basic_threads: AtomicUsize,
 }
 
-/// A thread's room for messages. It only grows, so that no request pays for zeroing it.
-#[derive(Default)]
-struct Buffer(Vec<u8>);
-
-impl Buffer {
-    fn first(&mut self, len: usize) -> &mut [u8] {
-        if self.0.len() < len {
-            self.0 = vec![0; len];
-        }
-        &mut self.0[..len]
-    }
-}
-
-/// What a thread does after its turn as the reader.
-enum Next {
-    Wait,
-    Retire,
-}
-
-pub fn start(socket: Socket, peer: Peer, export: Arc<dyn Export>) -> io::Result<()> {
-    let socket = Arc::new(socket);
+pub fn start(socket: Arc<Socket>, identity: Identity) -> io::Result<()> {
     let readable = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
     readable.add(&*socket, wake_one())?;
     let replies = Arc::new(Replies::new(socket.clone()));
-    let session = Mutex::new(Some(Session::new(export, peer, replies.clone())));
-    Arc::new(Connection { socket, readable, session, replies, free_threads: AtomicUsize::new(1) }).spawn()
+    let session = Mutex::new(Some(Session::new(identity, replies.clone())));
+    let (free_threads, basic_threads) = (1.into(), 1.into());
+    Arc::new(Connection { socket, readable, session, replies, free_threads, basic_threads }).spawn(None)
 }
 
 fn wake_one() -> EpollEvent {
@@ -70,55 +61,60 @@ fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err(Error::new(libc::EIO, "internal error in the server")))
 }
 
-fn perform<'a>(transfer: Transfer, cancel: &Cancel, outgoing: &'a mut Buffer) -> Result<Reply<'a>> {
-    match transfer {
-        Transfer::Read { file, offset, count } => {
-            let into = outgoing.first(count);
-            let count = file.read(offset, into, cancel)?;
-            Ok(Reply::Read { data: Payload(&into[..count]) })
-        }
-        Transfer::Write { file, offset, data } => {
-            file.write(offset, data, cancel).map(|()| Reply::Write { count: data.len() as u32 })
-        }
-    }
-}
-
 impl Connection {
-    fn spawn(self: &Arc<Self>) -> io::Result<()> {
+    fn spawn(self: &Arc<Self>, surcharge: Option<[Charge; 2]>) -> io::Result<()> {
         let connection = self.clone();
-        thread::Builder::new().name("9p".into()).spawn(move || connection.work()).map(drop)
+        let work = move || {
+            connection.work(surcharge.is_some());
+            drop(surcharge);
+        };
+        thread::Builder::new().name("9p".into()).spawn(work).map(drop)
     }
 
-    fn work(self: Arc<Self>) {
+    fn work(self: Arc<Self>, is_extra: bool) {
         let (mut incoming, mut outgoing) = (Buffer::default(), Buffer::default());
+        let patience = if is_extra { LINGER_MS.into() } else { EpollTimeout::NONE };
         loop {
-            if self.readable.wait(&mut [EpollEvent::empty()], EpollTimeout::NONE) == Err(Errno::EINTR) {
-                continue;
-            }
-            match self.take_turn(&mut incoming, &mut outgoing) {
-                Ok(Next::Wait) => {}
-                Ok(Next::Retire) => return,
-                Err(_) => return self.end(),
+            match self.readable.wait(&mut [EpollEvent::empty()], patience) {
+                Ok(0) if self.take_spare_thread() => return,
+                Ok(0) | Err(Errno::EINTR) => {}
+                _ if self.take_turn(&mut incoming, &mut outgoing).is_err() => return self.end(),
+                _ => {}
             }
         }
+    }
+
+    /// Counts one thread as no longer free, unless it is the last.
+    fn take_spare_thread(&self) -> bool {
+        self.free_threads.fetch_update(SeqCst, SeqCst, |free| (free > 1).then(|| free - 1)).is_ok()
     }
 
     /// Reads and answers requests until one of them is a transfer, and then does that.
-    fn take_turn(self: &Arc<Self>, incoming: &mut Buffer, outgoing: &mut Buffer) -> io::Result<Next> {
+    fn take_turn(self: &Arc<Self>, incoming: &mut Buffer, outgoing: &mut Buffer) -> io::Result<()> {
         let mut reader = self.session.lock();
         loop {
             let session = reader.as_mut().ok_or(io::ErrorKind::NotConnected)?;
-            let header = self.socket.receive_header(session.terms().msize)?;
-            let body = incoming.first(header.body_len());
-            self.socket.receive(body)?;
             let terms = session.terms();
-            match guarded(|| session.handle(header, body)?.map(|job| Ok((job, self.admit(header.tag)?))).transpose()) {
+            let mut failed = |cause: &io::Error| {
+                if !matches!(cause.kind(), io::ErrorKind::UnexpectedEof | io::ErrorKind::ConnectionReset) {
+                    session.note_failure(cause);
+                }
+            };
+            let header = self.socket.receive_header(terms.msize).inspect_err(&mut failed)?;
+            let body = incoming.first(header.body_len());
+            self.socket.receive(body).inspect_err(failed)?;
+            let handle = || {
+                let transfer = session.handle(header, body)?.zip(session.account());
+                transfer.map(|(transfer, account)| Ok((transfer, self.admit(header.tag, account)?))).transpose()
+            };
+            match guarded(handle) {
                 Ok(None) => {}
                 Ok(Some((transfer, cancel))) => {
                     drop(reader);
                     self.wake_next_reader()?;
-                    let outcome = guarded(|| perform(transfer, &cancel, outgoing));
-                    return Ok(self.conclude(header.tag, terms, &outcome));
+                    let outcome = guarded(|| transfer.perform(&cancel, outgoing));
+                    self.conclude(header.tag, terms, &outcome);
+                    return Ok(());
                 }
                 Err(error) => self.replies.send(&terms.error(header.tag, &error)),
             }
@@ -126,26 +122,37 @@ impl Connection {
     }
 
     /// Records a transfer, and makes sure that another thread can read during it.
-    fn admit(self: &Arc<Self>, tag: u16) -> Result<Cancel> {
+    fn admit(self: &Arc<Self>, tag: u16, account: &Account) -> Result<Cancel> {
         let cancel = self.replies.begin(tag)?;
-        if self.free_threads.fetch_update(SeqCst, SeqCst, |free| (free > 1).then(|| free - 1)).is_err()
-            && let Err(error) = self.spawn()
-        {
-            self.replies.abandon(tag);
-            return Err(Error::new(libc::EAGAIN, format!("the server cannot start a thread: {error}")));
+        if !self.take_spare_thread() {
+            self.add_thread(account).inspect_err(|_| self.replies.abandon(tag))?;
         }
         Ok(cancel)
     }
 
-    fn conclude(&self, tag: u16, terms: Terms, outcome: &Result<Reply>) -> Next {
+    /// Only the reader calls this.
+    fn add_thread(self: &Arc<Self>, account: &Account) -> Result<()> {
+        let is_basic = self.basic_threads.load(SeqCst) < BASIC_THREADS;
+        let surcharge = match is_basic {
+            true => None,
+            false => Some([
+                account.charge(Limit::Requests, 1)?,
+                account.meter(Limit::Mappings).overhead().with(THREAD_MAPPINGS)?,
+            ]),
+        };
+        let failed = |error| Error::new(libc::EAGAIN, format!("the server cannot start a thread: {error}"));
+        self.spawn(surcharge).map_err(failed)?;
+        self.basic_threads.fetch_add(is_basic.into(), SeqCst);
+        Ok(())
+    }
+
+    fn conclude(&self, tag: u16, terms: Terms, outcome: &Result<Reply>) {
         // Counted before the reply, or a quick client's next request would start a thread for nothing.
-        let stays =
-            self.free_threads.fetch_update(SeqCst, SeqCst, |free| (free < MAX_FREE_THREADS).then_some(free + 1));
+        self.free_threads.fetch_add(1, SeqCst);
         match outcome {
             Ok(reply) => self.replies.finish(tag, &reply.encode(tag)),
             Err(error) => self.replies.finish(tag, &terms.error(tag, error)),
         }
-        if stays.is_ok() { Next::Wait } else { Next::Retire }
     }
 
     fn wake_next_reader(&self) -> io::Result<()> {

@@ -2,15 +2,25 @@
 
 use std::sync::Arc;
 
+use gpufs_quota::{Account, Charge, Limit};
 use gpufs_tree::{Error, File, Kind, Node, OpenMode, Result, Stat};
 
 use crate::stat::{linux_entry, plan9_entry};
+
+/// Chains of posts that have failed on one fid, and whose ends are still to come.
+const MAX_FAILURES: usize = 64;
+/// A listing of so many entries costs its user nothing.
+const FREE_ENTRIES: usize = 32;
 
 pub struct Fid {
     pub node: Arc<dyn Node>,
     /// The directories above it, from the root down.
     ancestors: Vec<Arc<dyn Node>>,
     open: Option<Open>,
+    /// Of posts, by chain.
+    failures: Vec<(u32, Error)>,
+    account: Arc<Account>,
+    _charge: Charge,
 }
 
 enum Open {
@@ -19,11 +29,20 @@ enum Open {
 }
 
 /// A directory as it was when it was last read from its start.
-#[derive(Default)]
 struct Listing {
     entries: Vec<Stat>,
     /// How many entries, and how many bytes, 9P2000 reads have taken.
     taken: (usize, u64),
+    charge: Charge,
+}
+
+impl Listing {
+    fn fill(&mut self, entries: Vec<Stat>) -> Result<()> {
+        let bytes = entries.iter().skip(FREE_ENTRIES).map(|stat| (2 * size_of::<Stat>() + stat.name.len()) as u64);
+        self.charge.set(bytes.sum())?;
+        (self.entries, self.taken) = (entries, (0, 0));
+        Ok(())
+    }
 }
 
 fn not_open(purpose: &str) -> Error {
@@ -31,8 +50,9 @@ fn not_open(purpose: &str) -> Error {
 }
 
 impl Fid {
-    pub fn root(node: Arc<dyn Node>) -> Self {
-        Self { node, ancestors: Vec::new(), open: None }
+    pub fn root(node: Arc<dyn Node>, account: &Arc<Account>) -> Result<Self> {
+        let (_charge, account) = (account.charge(Limit::Fids, 1)?, account.clone());
+        Ok(Self { node, ancestors: Vec::new(), open: None, failures: Vec::new(), account, _charge })
     }
 
     pub fn is_open(&self) -> bool {
@@ -40,8 +60,28 @@ impl Fid {
     }
 
     /// The same place, not open.
-    pub fn duplicate(&self) -> Self {
-        Self { node: self.node.clone(), ancestors: self.ancestors.clone(), open: None }
+    pub fn duplicate(&self) -> Result<Self> {
+        Ok(Self { ancestors: self.ancestors.clone(), ..Self::root(self.node.clone(), &self.account)? })
+    }
+
+    /// What an earlier post of that chain failed with.
+    pub fn check_chain(&self, chain: u32) -> Result<()> {
+        self.failures.iter().find(|(known, _)| *known == chain).map_or(Ok(()), |(_, error)| Err(error.clone()))
+    }
+
+    /// As `check_chain`, and forgets it unless the chain is 0.
+    pub fn end_chain(&mut self, chain: u32) -> Result<()> {
+        let outcome = self.check_chain(chain);
+        self.failures.retain(|(known, _)| *known != chain || chain == 0);
+        outcome
+    }
+
+    /// With no room left, every chain on this fid fails from now on.
+    pub fn fail_chain(&mut self, chain: u32, error: Error) {
+        let chain = if self.failures.len() < MAX_FAILURES { chain } else { 0 };
+        if self.check_chain(chain).is_ok() {
+            self.failures.push((chain, error));
+        }
     }
 
     pub fn walk(&mut self, name: &str) -> Result<Stat> {
@@ -66,7 +106,9 @@ impl Fid {
         let stat = self.node.stat()?;
         self.open = Some(match stat.kind {
             Kind::Directory if mode.write || mode.truncate => return Err(Error::new(libc::EISDIR, "is a directory")),
-            Kind::Directory => Open::Directory(Listing::default()),
+            Kind::Directory => {
+                Open::Directory(Listing { entries: Vec::new(), taken: (0, 0), charge: self.account.no_overhead() })
+            }
             _ => Open::File { file: self.node.open(mode)?.into(), mode },
         });
         Ok(stat)
@@ -101,7 +143,7 @@ impl Fid {
     pub fn read_directory(&mut self, offset: u64, count: usize) -> Result<Vec<u8>> {
         let Some(Open::Directory(listing)) = &mut self.open else { return Err(not_open("listing")) };
         if offset == 0 {
-            *listing = Listing { entries: self.node.list()?, taken: (0, 0) };
+            listing.fill(self.node.list()?)?;
         } else if offset != listing.taken.1 {
             return Err(Error::new(libc::EINVAL, "a directory must be read in order"));
         }
@@ -116,7 +158,7 @@ impl Fid {
         if offset == 0 || listing.entries.is_empty() {
             let dot = Stat { name: ".".into(), ..self.node.stat()? };
             let dot_dot = Stat { name: "..".into(), ..self.ancestors.last().unwrap_or(&self.node).stat()? };
-            listing.entries = [dot, dot_dot].into_iter().chain(self.node.list()?).collect();
+            listing.fill([dot, dot_dot].into_iter().chain(self.node.list()?).collect())?;
         }
         let rest = listing.entries.iter().enumerate().skip(usize::try_from(offset).unwrap_or(usize::MAX));
         Ok(pack(rest.map(|(index, stat)| linux_entry(stat, index as u64 + 1)), count)?.1)

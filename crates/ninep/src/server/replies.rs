@@ -46,17 +46,15 @@ impl Replies {
         send(&self.socket.lock(), frame);
     }
 
-    /// As `send`. If this fails, the request is still unanswered.
-    pub fn send_with(&self, frame: &Frame, descriptors: &[OwnedFd]) -> Result<()> {
+    /// As `send`, with `without` if the kernel takes no more descriptors. Clients that leave theirs unread can bring
+    /// that about, and the others then get by with reads and writes.
+    pub fn send_with(&self, frame: &Frame, descriptors: &[OwnedFd], without: &Frame) {
         let socket = self.socket.lock();
-        match socket.send_with(frame, descriptors).map_err(|error| error.raw_os_error()) {
+        match socket.send_with(frame, descriptors, &mut |_| Ok(())).map_err(|error| error.raw_os_error()) {
             Ok(()) => {}
-            Err(Some(libc::ETOOMANYREFS)) => {
-                return Err(Error::new(libc::ETOOMANYREFS, "too many descriptors are on their way to clients"));
-            }
+            Err(Some(libc::ETOOMANYREFS)) => send(&socket, without),
             Err(_) => socket.hang_up(),
         }
-        Ok(())
     }
 
     /// Puts a request in flight, until `finish` or `abandon`.

@@ -3,15 +3,17 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use gpufs_tree::{Error, File, OpenMode, Result, Shared};
+use gpufs_quota::Account;
+use gpufs_tree::{Error, Kind, OpenMode, Result, Shared};
 
-use super::Export;
 use super::fid::Fid;
+use super::identity::Identity;
 use super::replies::Replies;
+use super::transfer::{Script, Transfer};
 use crate::message::changes_names;
 use crate::{
-    Attributes, DecodeError, Dialect, Dir, Frame, Header, IO_HEADER, MAX_MSIZE, NO_FID, Payload, Peer, Qid, Reply,
-    Request, SHARINGS, open_mode,
+    Attributes, DecodeError, Dialect, Dir, Frame, Header, IO_HEADER, MAX_MSIZE, NO_FID, Origin, Payload, Qid, Reply,
+    Request, SCRIPTS, SHARINGS, ScriptStep, open_mode,
 };
 
 /// A mount keeps a fid for each file that its kernel remembers.
@@ -57,18 +59,12 @@ impl Terms {
     }
 }
 
-/// A request that may block.
-pub enum Transfer<'a> {
-    Read { file: Arc<dyn File>, offset: u64, count: usize },
-    Write { file: Arc<dyn File>, offset: u64, data: &'a [u8] },
-}
-
 pub struct Session {
-    export: Arc<dyn Export>,
-    peer: Peer,
     replies: Arc<Replies>,
     terms: Terms,
     fids: HashMap<u32, Fid>,
+    /// After the fids, so that the connection counts until all that it held has gone.
+    identity: Identity,
 }
 
 fn fixed_names() -> Error {
@@ -86,12 +82,20 @@ fn mode(access: u8, truncate: bool) -> OpenMode {
 }
 
 impl Session {
-    pub fn new(export: Arc<dyn Export>, peer: Peer, replies: Arc<Replies>) -> Self {
-        Self { export, peer, replies, terms: Terms::NONE, fids: HashMap::new() }
+    pub fn new(identity: Identity, replies: Arc<Replies>) -> Self {
+        Self { identity, replies, terms: Terms::NONE, fids: HashMap::new() }
     }
 
     pub fn terms(&self) -> Terms {
         self.terms
+    }
+
+    pub fn account(&self) -> Option<&Arc<Account>> {
+        self.identity.account()
+    }
+
+    pub fn note_failure(&mut self, cause: &std::io::Error) {
+        self.identity.note_failure(cause);
     }
 
     /// Answers a request, unless it is a transfer or it fails: the caller answers those.
@@ -107,6 +111,17 @@ impl Session {
             }
             _ if terms.dialect.is_none() => return Err(Error::new(libc::EPROTO, "no version has been agreed")),
             Request::Flush { old_tag } => self.replies.flush(tag, old_tag)?,
+            Request::Write { fid, data, .. } if self.identity.is_auth(fid) => {
+                self.identity.add_to_token(data.0)?;
+                self.send(tag, &Reply::Write { count: data.0.len() as u32 });
+            }
+            Request::Read { fid, .. } if self.identity.is_auth(fid) => {
+                self.send(tag, &Reply::Read { data: Payload(&[]) })
+            }
+            Request::Clunk { fid } if self.identity.is_auth(fid) => {
+                self.identity.end_auth();
+                self.send(tag, &Reply::Clunk);
+            }
             Request::Read { fid, offset, count } if self.fid(fid)?.is_open_directory() => {
                 let entries = self.fid(fid)?.read_directory(offset, terms.readable(count))?;
                 self.send(tag, &Reply::Read { data: Payload(&entries) });
@@ -134,10 +149,29 @@ impl Session {
                 let qid = self.attach(fid, afid, name)?;
                 self.send(tag, &Reply::Attach { qid });
             }
-            Request::Share { fid, purpose } if terms.dialect() == Dialect::Private => self.share(tag, fid, purpose)?,
-            Request::Share { .. } => return Err(DecodeError::UnknownType(header.kind).into()),
-            // 9P2000.L clients go on after this errno, and no other.
-            Request::Auth { .. } => return Err(Error::new(libc::ENOENT, "authentication not required")),
+            Request::Auth { afid, name, .. } => {
+                self.check_unused(afid)?;
+                let qid = self.identity.begin_auth(afid, name, terms.dialect())?;
+                self.send(tag, &Reply::Auth { qid });
+            }
+            Request::Share { .. } | Request::Post { .. } | Request::Converse { .. }
+                if terms.dialect() != Dialect::Private =>
+            {
+                return Err(DecodeError::UnknownType(header.kind).into());
+            }
+            Request::Share { fid, purpose } => self.share(tag, fid, purpose)?,
+            Request::Post { fid, chain, steps, data } => {
+                let script = self.fid(fid)?.check_chain(chain).and_then(|()| self.script(&steps, data.0));
+                if let Err(error) = script.and_then(|script| script.run_at_once()) {
+                    self.fid(fid)?.fail_chain(chain, error);
+                }
+            }
+            Request::Converse { fid, chain, count, steps, data } => {
+                self.fid(fid)?.end_chain(chain)?;
+                let (script, count) = (self.script(&steps, data.0)?, terms.readable(count));
+                let replies = (count > 0).then(|| self.fid(fid)?.reader()).transpose()?;
+                return Ok(Some(Transfer::Converse { script, replies, count }));
+            }
             request => {
                 let reply = self.on_fid(request).map_err(|error| terms.dialect().path_error(error))?;
                 self.send(tag, &reply);
@@ -154,7 +188,8 @@ impl Session {
             Request::Open { mode, .. } if mode & open_mode::REMOVE_ON_CLOSE != 0 => return Err(fixed_names()),
             Request::Open { fid, mode: bits } => {
                 let stat = self.fid(fid)?.open(mode(bits, bits & open_mode::TRUNCATE != 0))?;
-                Reply::Open { qid: Qid::from(&stat), iounit }
+                let takes_posts = self.terms.dialect() == Dialect::Private && stat.kind == Kind::Data;
+                Reply::Open { qid: Qid { version: if takes_posts { SCRIPTS } else { 0 }, ..Qid::from(&stat) }, iounit }
             }
             Request::LinuxOpen { fid, flags } => {
                 let stat = self.fid(fid)?.open(mode(flags as u8, flags & LINUX_TRUNCATE != 0))?;
@@ -163,7 +198,7 @@ impl Session {
             Request::Clunk { fid } => self.fids.remove(&fid).map(|_| Reply::Clunk).ok_or_else(|| unknown_fid(fid))?,
             Request::Remove { fid } => return Err(self.fids.remove(&fid).map_or(unknown_fid(fid), |_| fixed_names())),
             Request::GetAttr { fid, .. } => {
-                let uid = if let Peer::Uid(uid) = self.peer { uid } else { 0 };
+                let uid = if let Origin::Uid(uid) = self.identity.origin() { uid } else { 0 };
                 Reply::GetAttr { attributes: Attributes::new(&self.fid(fid)?.node.stat()?, uid, iounit) }
             }
             Request::WriteStat { fid, dir, .. } => {
@@ -192,7 +227,7 @@ impl Session {
     }
 
     fn check_unused(&self, fid: u32) -> Result<()> {
-        if fid == NO_FID || self.fids.contains_key(&fid) {
+        if fid == NO_FID || self.fids.contains_key(&fid) || self.identity.is_auth(fid) {
             return Err(Error::new(libc::EBADF, format!("fid {fid} is in use")));
         }
         if self.fids.len() >= MAX_FIDS {
@@ -209,19 +244,30 @@ impl Session {
         self.replies.cancel_all();
         self.replies.drain();
         self.fids.clear();
+        self.identity.end_auth();
         self.terms = Terms { dialect: Dialect::from_version(version), msize: msize.min(MAX_MSIZE) };
         Ok(Reply::Version { msize: self.terms.msize, version: self.terms.dialect.map_or("unknown", Dialect::version) })
     }
 
     fn attach(&mut self, fid: u32, afid: u32, name: &str) -> Result<Qid> {
-        if afid != NO_FID {
+        if afid != NO_FID && !self.identity.is_auth(afid) {
             return Err(unknown_fid(afid));
         }
         self.check_unused(fid)?;
-        let root = self.export.attach(self.peer, name)?;
-        let qid = Qid::from(&root.stat()?);
-        self.fids.insert(fid, Fid::root(root));
+        let dialect = self.terms.dialect();
+        let (root, account) = self.identity.attach(name, afid != NO_FID)?;
+        let qid = Qid { version: if dialect == Dialect::Private { SCRIPTS } else { 0 }, ..Qid::from(&root.stat()?) };
+        self.fids.insert(fid, Fid::root(root, &account)?);
         Ok(qid)
+    }
+
+    fn script<'a>(&mut self, steps: &[ScriptStep], mut data: &'a [u8]) -> Result<Script<'a>> {
+        let write = |&ScriptStep { fid, offset, len }| {
+            let fid = self.fid(fid)?;
+            fid.check_chain(0)?;
+            Ok((fid.writer()?, offset, data.split_off(..len as usize).ok_or(DecodeError::Short)?))
+        };
+        steps.iter().map(write).collect::<Result<_>>().map(Script)
     }
 
     /// A walk that fails after its first name succeeds with fewer qids, and makes no fid.
@@ -233,7 +279,7 @@ impl Session {
         if new_fid != fid || self.fid(fid)?.is_open() {
             self.check_unused(new_fid)?;
         }
-        let mut place = self.fid(fid)?.duplicate();
+        let mut place = self.fid(fid)?.duplicate()?;
         let mut qids = Vec::new();
         for name in names {
             match place.walk(name) {
@@ -249,13 +295,15 @@ impl Session {
     fn share(&mut self, tag: u16, fid: u32, purpose: u8) -> Result<()> {
         let file = self.fid(fid)?.file()?;
         // Only a unix socket knows its peer's uid, and only it carries descriptors.
-        let shared = match (SHARINGS.get(usize::from(purpose)), self.peer) {
-            (Some(how), Peer::Uid(_)) => file.share(*how)?,
+        let shared = match (SHARINGS.get(usize::from(purpose)), self.identity.origin()) {
+            (Some(how), Origin::Uid(_)) => file.share(*how)?,
             _ => None,
         };
         let Shared { descriptors, offset, len, allocation_bytes } = shared.unwrap_or_default();
         let reply = Reply::Share { count: descriptors.len() as u8, offset, len, allocation_bytes };
-        self.replies.send_with(&reply.encode(tag), &descriptors)
+        let none = Reply::Share { count: 0, offset: 0, len: 0, allocation_bytes: 0 };
+        self.replies.send_with(&reply.encode(tag), &descriptors, &none.encode(tag));
+        Ok(())
     }
 
     /// Modes, owners and times are accepted and ignored: `>` and `cp` set them along with the length.

@@ -5,7 +5,6 @@ use std::sync::{Arc, Barrier, LazyLock};
 use std::time::{Duration, Instant};
 
 use gpufs_device::{Command, Compiled, Context, Device, Info, Memory, Submission};
-use gpufs_spirv::Specialization;
 use gpufs_tree::{Cancel, Result};
 use libc::{EBUSY, ECANCELED, EINTR, EIO};
 
@@ -128,7 +127,7 @@ fn autofree_ends_runs() {
     let run = Blocked::spinning(&sh, "r main");
     drop(ctl);
     fails(run.outcome(), ECANCELED, "the run was stopped");
-    assert_eq!(sh.ls(""), "ctl info desc error named bus");
+    assert_eq!(sh.ls(""), "ctl info desc error named bus stats");
 }
 
 #[test]
@@ -201,8 +200,8 @@ impl Device for Hooked<Arc<dyn Device>> {
         self.0.info()
     }
 
-    fn open(&self) -> gpufs_device::Result<Arc<dyn Context>> {
-        Ok(Arc::new(Hooked(self.0.open()?, self.1.clone())))
+    fn open(&self, account: &Arc<gpufs_device::Account>) -> gpufs_device::Result<Arc<dyn Context>> {
+        Ok(Arc::new(Hooked(self.0.open(account)?, self.1.clone())))
     }
 }
 
@@ -219,9 +218,9 @@ impl Context for Hooked<Arc<dyn Context>> {
         self.0.reach(foreign)
     }
 
-    fn compile(&self, spirv: &[u8], specialization: &Specialization) -> gpufs_device::Result<Compiled> {
+    fn build(&self, order: &gpufs_device::Order) -> gpufs_device::Result<Compiled> {
         self.1();
-        self.0.compile(spirv, specialization)
+        self.0.build(order)
     }
 
     fn submit(&self, batch: Vec<Command>, cancel: &Cancel) -> gpufs_device::Result<Box<dyn Submission>> {

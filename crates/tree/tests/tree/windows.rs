@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use gpufs_device::{Cancel, Command, Compiled, Context, Device, Info, Memory, Region, Result, Submission};
 use gpufs_engine::Engine;
-use gpufs_spirv::Specialization;
 use gpufs_tree::{Server, Sharing};
 use libc::{EINVAL, ENOSPC, ESTALE};
 
@@ -19,8 +18,8 @@ impl Device for Island<Arc<dyn Device>> {
         &self.1
     }
 
-    fn open(&self) -> Result<Arc<dyn Context>> {
-        Ok(Arc::new(Island(self.0.open()?, self.1.clone())))
+    fn open(&self, account: &Arc<gpufs_device::Account>) -> Result<Arc<dyn Context>> {
+        Ok(Arc::new(Island(self.0.open(account)?, self.1.clone())))
     }
 }
 
@@ -37,8 +36,8 @@ impl Context for Island<Arc<dyn Context>> {
         Ok(None)
     }
 
-    fn compile(&self, spirv: &[u8], specialization: &Specialization) -> Result<Compiled> {
-        self.0.compile(spirv, specialization)
+    fn build(&self, order: &gpufs_device::Order) -> Result<Compiled> {
+        self.0.build(order)
     }
 
     fn submit(&self, batch: Vec<Command>, cancel: &Cancel) -> Result<Box<dyn Submission>> {

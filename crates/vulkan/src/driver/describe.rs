@@ -13,11 +13,13 @@ impl Adapter {
             warning: None,
             max_buffer_bytes: self.max_buffer_bytes,
             max_push_bytes: self.limits.max_push_constants_size.into(),
+            is_gpu: !self.is_software(),
+            own_memory_bytes: (!self.unified).then(|| self.memory_bytes()),
             properties: self.properties().map(|(key, value)| (key.to_owned(), value)).into(),
         }
     }
 
-    fn properties(&self) -> [(&'static str, String); 18] {
+    fn properties(&self) -> [(&'static str, String); 19] {
         let limits = &self.limits;
         let driver = [self.v12.driver_name_as_c_str(), self.v12.driver_info_as_c_str()];
         let driver = driver.map(|text| text.unwrap_or_default().to_string_lossy()).join(" ");
@@ -38,6 +40,7 @@ impl Adapter {
             ("max_workgroup_size", triple(limits.max_compute_work_group_size)),
             ("max_workgroup_invocations", limits.max_compute_work_group_invocations.to_string()),
             ("max_workgroup_bytes", limits.max_compute_shared_memory_size.to_string()),
+            ("max_nesting", gpufs_compiler::front::MAX_NESTING.to_string()),
             ("stray_reads", choice(self.features.robustness2.robust_buffer_access2 == vk::TRUE, "zero", "any")),
             ("transfers", choice(self.unified, "mapped", "staged")),
             ("host_buffers", choice(self.import_alignment.is_some(), "imported", "staged")),

@@ -4,6 +4,7 @@ mod builder;
 mod counts;
 mod extract;
 mod guard;
+mod leftovers;
 mod needs;
 mod pipeline;
 mod words;
@@ -13,8 +14,8 @@ use std::time::Instant;
 
 use ash::vk;
 use gpufs_compiler::{front, ir};
-use gpufs_device::{Compiled, Error, Kernel, Result, unwind};
-use gpufs_spirv::{BindingKind, EntryPoint, Module, Program, Specialization};
+use gpufs_device::{Account, Charge, Compiled, Error, Kernel, Order, Result, unwind};
+use gpufs_spirv::{BindingKind, EntryPoint, Module, Program};
 pub use needs::capability_names;
 use parking_lot::Mutex;
 pub use pipeline::{Pipeline, Pipelines};
@@ -28,7 +29,8 @@ fn refused(cause: impl ToString) -> Error {
     Error::Refused(cause.to_string())
 }
 
-pub fn compile(seat: &Seat, spirv: &[u8], specialization: &Specialization) -> Result<Compiled> {
+pub fn compile(seat: &Seat, account: &Account, order: &Order) -> Result<Compiled> {
+    let Order { spirv, specialization, .. } = order;
     unwind::on_deep_stack(|| {
         let program = Module::parse(spirv).and_then(|module| module.specialize(specialization)).map_err(refused)?;
         let words = Words::parse(spirv);
@@ -36,7 +38,7 @@ pub fn compile(seat: &Seat, spirv: &[u8], specialization: &Specialization) -> Re
         for (index, entry) in program.interface().entries.iter().enumerate() {
             let gpu = seat.gpu()?;
             let start = Instant::now();
-            let kernel = VulkanKernel::new(&seat.adapter, &words, &program, index)?;
+            let kernel = VulkanKernel::new(&seat.adapter, account, &words, &program, index)?;
             kernel.whole.pipeline(&gpu)?;
             let (name, milliseconds) = (entry.name.escape_debug(), start.elapsed().as_secs_f64() * 1e3);
             compiled.log.push(format!("compiled {name} for vulkan in {milliseconds:.1} ms"));
@@ -52,6 +54,7 @@ pub struct VulkanKernel {
     whole: Variant,
     /// Made when a grid first ends inside a workgroup.
     guarded: OnceLock<Variant>,
+    _charge: Charge,
 }
 
 /// A module, and its pipeline. It keeps the module so that it outlives a lost device.
@@ -75,13 +78,23 @@ impl Variant {
 }
 
 impl VulkanKernel {
-    fn new(adapter: &Adapter, words: &Words, program: &Program, index: usize) -> Result<VulkanKernel> {
+    fn new(
+        adapter: &Adapter,
+        account: &Account,
+        words: &Words,
+        program: &Program,
+        index: usize,
+    ) -> Result<VulkanKernel> {
         let subgroup_size = adapter.v11.subgroup_size.clamp(1, 64).next_power_of_two();
         let lowered = front::lower(program, index, subgroup_size).map_err(refused)?;
         let entry = program.interface().entries[index].clone();
         let mut module = extract::entry_point(words, program, index)?;
         needs::substitute(adapter, &mut module);
         needs::check(adapter, &module, &entry, &lowered)?;
+        leftovers::hide(adapter, account, &mut module)?;
+        let code = module.assemble();
+        // What the driver keeps is not known. It inlines, as the front end does.
+        let _charge = account.overhead(size_of_val(&*code) + lowered.bytes())?;
         let slots = entry.bindings.iter().map(|binding| Slot {
             kind: descriptor_type(binding.kind),
             writes: binding.writable,
@@ -90,9 +103,10 @@ impl VulkanKernel {
         let push_bytes = entry.push.as_ref().map_or(0, |block| block.size().next_multiple_of(4).max(4) as u32);
         Ok(VulkanKernel {
             has_barriers: ir::contains(&lowered.body, &|stmt| matches!(stmt, ir::Stmt::Barrier)),
-            whole: Variant::new(Recipe { code: module.assemble(), slots: slots.collect(), push_bytes }),
+            whole: Variant::new(Recipe { code, slots: slots.collect(), push_bytes }),
             guarded: OnceLock::new(),
             entry,
+            _charge,
         })
     }
 

@@ -43,7 +43,7 @@ fn memory_that_runs_out_is_an_error_and_comes_back() {
     let mut small = adapter(Vec::new());
     small.memory.memory_heaps.iter_mut().for_each(|heap| heap.size = 24 << 20);
     let ann = Rig::on(small);
-    let bob = Rig(VulkanContext::new(ann.0.seat.adapter.clone()));
+    let bob = Rig(VulkanContext::new(ann.0.seat.adapter.clone(), "vulkan", gpufs_device::Account::private()));
     let (hog, mut kept) = (ann.0.allocate(16 << 20).unwrap(), bob.holding(&[5]));
     assert!(matches!(bob.0.allocate(12 << 20), Err(Error::OutOfMemory(0xc0_0000))));
     assert!(matches!(bob.0.allocate(bob.adapter().max_buffer_bytes + 1), Err(Error::OutOfMemory(_))));
@@ -56,7 +56,7 @@ fn memory_that_runs_out_is_an_error_and_comes_back() {
 #[test]
 fn a_lost_device_is_opened_again_with_its_shaders_and_host_buffers() {
     let ann = Rig::new();
-    let bob = Rig(VulkanContext::new(ann.0.seat.adapter.clone()));
+    let bob = Rig(VulkanContext::new(ann.0.seat.adapter.clone(), "vulkan", gpufs_device::Account::private()));
     let (add, mut doomed, bystander) = (ann.kernel(ADD), ann.holding(&[1; 4]), bob.holding(&[2]));
     let host = ann.0.import(Arc::new(Region::create(1 << 16).unwrap()), 16).unwrap().unwrap();
     ann.run([dispatch(&add, &[&host], &[3], ONE)]).unwrap();

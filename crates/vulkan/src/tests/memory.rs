@@ -47,7 +47,7 @@ fn a_transfer_over_many_stages_and_threads_keeps_its_order() {
 #[test]
 fn a_small_transfer_takes_the_copy_engine_only_while_some_user_computes() {
     let ann = Rig::new();
-    let bob = Rig(VulkanContext::new(ann.0.seat.adapter.clone()));
+    let bob = Rig(VulkanContext::new(ann.0.seat.adapter.clone(), "vulkan", gpufs_device::Account::private()));
     // lavapipe has no copy engine, so a lane that gets no work stands in.
     let gpu = ann.0.seat.gpu().unwrap();
     let engine = Arc::new(Lane::new(&gpu.device, ann.adapter().compute));

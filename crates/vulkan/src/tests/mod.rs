@@ -32,7 +32,7 @@ struct Rig(VulkanContext);
 
 impl Rig {
     fn on(adapter: Adapter) -> Rig {
-        Rig(VulkanContext::new(Arc::new(adapter)))
+        Rig(VulkanContext::new(Arc::new(adapter), "vulkan", gpufs_device::Account::private()))
     }
 
     fn new() -> Rig {

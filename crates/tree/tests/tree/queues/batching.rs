@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use gpufs_aql::{Condition, Operation, Packet};
 use gpufs_device::{Cancel, Command, Compiled, Context, Device, Info, Memory, Region, Result, Submission};
-use gpufs_spirv::Specialization;
 use parking_lot::Mutex;
 
 use super::rig::{Buffer, Kernel, ONE, Queue, TALLY, nothing};
@@ -23,8 +22,12 @@ impl Device for Batching<Arc<dyn Device>> {
         self.inner.info()
     }
 
-    fn open(&self) -> Result<Arc<dyn Context>> {
-        Ok(Arc::new(Batching { inner: self.inner.open()?, imports: self.imports, lengths: self.lengths.clone() }))
+    fn open(&self, account: &Arc<gpufs_device::Account>) -> Result<Arc<dyn Context>> {
+        Ok(Arc::new(Batching {
+            inner: self.inner.open(account)?,
+            imports: self.imports,
+            lengths: self.lengths.clone(),
+        }))
     }
 }
 
@@ -41,8 +44,8 @@ impl Context for Batching<Arc<dyn Context>> {
         self.inner.reach(foreign)
     }
 
-    fn compile(&self, spirv: &[u8], specialization: &Specialization) -> Result<Compiled> {
-        self.inner.compile(spirv, specialization)
+    fn build(&self, order: &gpufs_device::Order) -> Result<Compiled> {
+        self.inner.build(order)
     }
 
     fn submit(&self, batch: Vec<Command>, cancel: &Cancel) -> Result<Box<dyn Submission>> {

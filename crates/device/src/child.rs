@@ -1,0 +1,200 @@
+//! Compiling in another process, whose crash, hunger or slowness costs one error.
+//!
+//! The child is the `gpufs` command. Its standard input is a socket, on which each message is a length and that many
+//! bytes. Each question gets one answer, whose first byte says how it went.
+
+use std::fs::File;
+use std::io::{self, ErrorKind, Read, Write};
+use std::net::Shutdown;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::{CommandExt, ExitStatusExt, parent_id};
+use std::process::{self, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use gpufs_quota::{Account, Limit};
+use gpufs_spirv::Specialization;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
+
+use crate::unwind::COMPILER_STACK_BYTES;
+use crate::{Cancel, Error, Order, Result, Watch};
+
+/// The hidden subcommand. Its arguments are the task and the limit on its memory.
+pub const COMMAND: &str = "compile-for-server";
+
+const DONE: u8 = 0;
+const REFUSED: u8 = 1;
+const FAILED: u8 = 2;
+/// Far more than any kernel's code.
+const MAX_ANSWER_BYTES: u64 = 1 << 30;
+/// What Rust, LLVM, C++ and the C library say when they get no memory.
+const HUNGER: [&str; 6] = [
+    "memory allocation of",
+    "out of memory",
+    "out of host memory",
+    "bad_alloc",
+    "Allocation failed",
+    "Cannot allocate",
+];
+
+/// It is killed when this is dropped.
+pub struct Child<'a> {
+    account: &'a Account,
+    process: process::Child,
+    socket: UnixStream,
+    deadline: Option<Instant>,
+    cancel: Cancel,
+    _watch: Watch,
+}
+
+impl<'a> Child<'a> {
+    /// Starts one and gives it the order, unless this server compiles by itself.
+    pub fn start(account: &'a Account, task: &[&std::ffi::OsStr], order: &Order) -> Result<Option<Self>> {
+        let Some(program) = account.sharing().and_then(|sharing| sharing.compiler.as_ref()) else { return Ok(None) };
+        let failed = |cause: io::Error| Error::Failed(format!("cannot start the compiler: {cause}"));
+        let (socket, theirs) = UnixStream::pair().map_err(failed)?;
+        let alarm = socket.try_clone().map_err(failed)?;
+        let mut command = Command::new(program);
+        command
+            .arg0("gpufs")
+            .args([COMMAND, &account.meter(Limit::CompileMemory).limit().to_string(), "--"])
+            .args(task);
+        // In a group of its own, Ctrl-C on the server does not look like a crash.
+        command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::piped()).process_group(0);
+        let process = command.env_remove("GPUFS_TOKEN").spawn().map_err(failed)?;
+        drop(command);
+        let mut child = Self {
+            account,
+            process,
+            socket,
+            deadline: Instant::now().checked_add(Duration::from_millis(account.meter(Limit::CompileTime).limit())),
+            cancel: order.cancel.clone(),
+            _watch: order.cancel.watch(move || _ = alarm.shutdown(Shutdown::Both)),
+        };
+        let constants = order.specialization.iter().flat_map(|(&id, &bits)| [id.into(), bits]);
+        let numbers = [order.subgroup_size.map_or(0, u64::from)].into_iter().chain(constants);
+        let numbers: Vec<u8> = numbers.flat_map(u64::to_le_bytes).collect();
+        let sent = child.set_timeouts().and_then(|()| send(&child.socket, &numbers));
+        sent.and_then(|()| send(&child.socket, order.spirv)).map_err(|cause| child.autopsy(&cause))?;
+        Ok(Some(child))
+    }
+
+    pub fn ask(&mut self, question: &[u8]) -> Result<Vec<u8>> {
+        let answer =
+            self.set_timeouts().and_then(|()| send(&self.socket, question)).and_then(|()| receive(&self.socket));
+        let answer = answer.map_err(|cause| self.autopsy(&cause))?;
+        let (&outcome, rest) = answer.split_first().unwrap_or((&FAILED, &[]));
+        let text = || String::from_utf8_lossy(rest).into_owned();
+        match outcome {
+            DONE => Ok(rest.to_vec()),
+            _ if is_hunger(&text()) => Err(self.past(Limit::CompileMemory, "needs more memory")),
+            REFUSED => Err(Error::Refused(text())),
+            _ => Err(Error::Failed(text())),
+        }
+    }
+
+    fn set_timeouts(&self) -> io::Result<()> {
+        let left = self.deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+        if left.is_some_and(|left| left.is_zero()) {
+            return Err(ErrorKind::WouldBlock.into());
+        }
+        self.socket.set_read_timeout(left).and_then(|()| self.socket.set_write_timeout(left))
+    }
+
+    fn past(&self, limit: Limit, problem: &str) -> Error {
+        let (name, value) = (limit.name(), self.account.meter(limit).refuse());
+        Error::PastLimit(limit, format!("compiling the shader {problem} than the limit max_{name}, which is {value}"))
+    }
+
+    /// Why the child gave no answer.
+    fn autopsy(&mut self, cause: &io::Error) -> Error {
+        // One that has closed its socket is dying already, and keeps its own signal.
+        _ = self.process.kill();
+        let status = self.process.wait();
+        let mut said = Vec::new();
+        _ = self.process.stderr.take().map(|pipe| pipe.take(64 << 10).read_to_end(&mut said));
+        let said = String::from_utf8_lossy(&said);
+        if self.cancel.is_cancelled() {
+            return Error::Cancelled;
+        } else if cause.kind() == ErrorKind::WouldBlock {
+            return self.past(Limit::CompileTime, "takes longer");
+        } else if is_hunger(&said) {
+            return self.past(Limit::CompileMemory, "needs more memory");
+        }
+        let how = match status.map(|status| (status.signal().map(nix::sys::signal::Signal::try_from), status)) {
+            Ok((Some(Ok(signal)), _)) => format!("it was ended by {signal}"),
+            Ok((_, status)) => format!("it ended with {status}"),
+            Err(cause) => cause.to_string(),
+        };
+        let first_words = said.lines().find(|line| !line.trim().is_empty()).map(|line| format!(": {line:.200}"));
+        Error::Failed(format!("the compiler crashed on this shader; {how}{}", first_words.unwrap_or_default()))
+    }
+}
+
+impl Drop for Child<'_> {
+    fn drop(&mut self) {
+        _ = self.process.kill();
+        _ = self.process.wait();
+    }
+}
+
+/// Has a child try what this process is about to do: compile for a device whose results cannot leave their process.
+pub fn rehearse(account: &Account, device: &str, order: &Order) -> Result<()> {
+    Child::start(account, &[device.as_ref()], order)?.map_or(Ok(()), |mut child| child.ask(&[]).map(drop))
+}
+
+/// The child's side. Call it with all that does not depend on the shader set up: `max_bytes` is on top of that.
+pub fn serve<A>(max_bytes: u64, begin: impl FnOnce(Vec<u8>, Specialization, Option<u32>) -> A) -> io::Result<()>
+where
+    A: FnMut(&[u8]) -> Result<Vec<u8>>,
+{
+    let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    end_with_server(&socket)?;
+    confine(max_bytes)?;
+    let numbers: Vec<_> = receive(&socket)?.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word)).collect();
+    let (&lanes, constants) = numbers.split_first().ok_or(ErrorKind::InvalidData)?;
+    let specialization = constants.as_chunks().0.iter().map(|&[id, bits]| (id as u32, bits)).collect();
+    let mut answer = begin(receive(&socket)?, specialization, (lanes > 0).then_some(lanes as u32));
+    loop {
+        let (outcome, bytes) = match answer(&receive(&socket)?) {
+            Ok(bytes) => (DONE, bytes),
+            Err(Error::Refused(cause)) => (REFUSED, cause.into_bytes()),
+            Err(cause) => (FAILED, cause.to_string().into_bytes()),
+        };
+        send(&socket, &[&[outcome], &bytes[..]].concat())?;
+    }
+}
+
+fn end_with_server(socket: &UnixStream) -> io::Result<()> {
+    // The thread that started this process waits for it, so it ends first only with the whole server.
+    nix::sys::prctl::set_pdeathsig(nix::sys::signal::Signal::SIGKILL)?;
+    let server = getsockopt(socket, PeerCredentials)?.pid();
+    if server as u32 == parent_id() { Ok(()) } else { Err(io::Error::other("the server has ended")) }
+}
+
+fn confine(max_bytes: u64) -> io::Result<()> {
+    setrlimit(Resource::RLIMIT_CORE, 0, 0)?;
+    // If the machine runs short, the kernel should take this process and not the server.
+    _ = File::create("/proc/self/oom_score_adj").and_then(|mut file| file.write_all(b"1000"));
+    let status = std::fs::read_to_string("/proc/self/status")?;
+    let kib = status.lines().find_map(|line| line.strip_prefix("VmData:")?.split_whitespace().next()?.parse().ok());
+    let limit = (kib.unwrap_or(0u64) << 10) + COMPILER_STACK_BYTES as u64 + max_bytes;
+    let (soft, hard) = getrlimit(Resource::RLIMIT_DATA)?;
+    Ok(setrlimit(Resource::RLIMIT_DATA, limit.min(soft), hard)?)
+}
+
+fn is_hunger(text: &str) -> bool {
+    HUNGER.iter().any(|words| text.contains(words))
+}
+
+fn send(mut socket: &UnixStream, bytes: &[u8]) -> io::Result<()> {
+    socket.write_all(&(bytes.len() as u64).to_le_bytes()).and_then(|()| socket.write_all(bytes))
+}
+
+fn receive(mut socket: &UnixStream) -> io::Result<Vec<u8>> {
+    let mut len = [0; 8];
+    socket.read_exact(&mut len)?;
+    let mut bytes = vec![0; u64::from_le_bytes(len).min(MAX_ANSWER_BYTES) as usize];
+    socket.read_exact(&mut bytes).map(|()| bytes)
+}

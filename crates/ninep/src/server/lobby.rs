@@ -1,0 +1,74 @@
+//! Connections that have not attached, and so are on nobody's account.
+//!
+//! They may wait as long as they like, as a virtual machine's does from its start until it mounts. But when there are too
+//! many, the oldest from wherever most of them come is hung up on. So a flood displaces only itself.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use crate::{Origin, Socket};
+
+pub struct Lobby {
+    size: usize,
+    /// The oldest first.
+    waiting: Mutex<HashMap<Origin, VecDeque<Arc<Socket>>>>,
+}
+
+/// Leaves the lobby when it is dropped.
+pub struct Place {
+    lobby: Arc<Lobby>,
+    origin: Origin,
+    socket: Arc<Socket>,
+}
+
+impl Lobby {
+    pub fn new(size: usize) -> Arc<Self> {
+        Arc::new(Self { size, waiting: Mutex::default() })
+    }
+
+    pub fn enter(self: &Arc<Self>, origin: Origin, socket: &Arc<Socket>) -> Place {
+        let mut waiting = self.waiting.lock();
+        if waiting.values().map(VecDeque::len).sum::<usize>() >= self.size {
+            let longest = waiting.values_mut().max_by_key(|line| line.len());
+            longest.and_then(VecDeque::pop_front).inspect(|oldest| oldest.hang_up());
+        }
+        waiting.entry(origin).or_default().push_back(socket.clone());
+        Place { lobby: self.clone(), origin, socket: socket.clone() }
+    }
+}
+
+impl Drop for Place {
+    fn drop(&mut self) {
+        let mut waiting = self.lobby.waiting.lock();
+        if let Some(line) = waiting.get_mut(&self.origin) {
+            line.retain(|socket| !Arc::ptr_eq(socket, &self.socket));
+            if line.is_empty() {
+                waiting.remove(&self.origin);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::net::UnixStream;
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn a_flood_displaces_only_itself() {
+        let lobby = Lobby::new(4);
+        let enter = |uid| {
+            let (ours, theirs) = UnixStream::pair().unwrap();
+            (lobby.enter(Origin::Uid(uid), &Arc::new(ours.into())), Socket::from(theirs))
+        };
+        let callers = [1, 2, 2, 2, 2, 2, 3].map(enter);
+        let hung_up = callers.each_ref().map(|(_, socket)| socket.await_hang_up(Duration::ZERO));
+        assert_eq!(hung_up, [false, true, true, true, false, false, false]);
+        drop(callers);
+        assert!(lobby.waiting.lock().is_empty());
+    }
+}

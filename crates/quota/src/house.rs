@@ -1,0 +1,59 @@
+//! What holds for all the users of a server.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use crate::meter::Stock;
+use crate::{Limit, Machine, Settings};
+
+/// By default a server is one program's own, and trusts its users with all that the machine has.
+#[derive(Default)]
+pub struct House {
+    pub(crate) sharing: Option<Sharing>,
+    stocks: Vec<(Limit, Arc<Stock>)>,
+    /// Each GPU's memory, by the device's name.
+    gpus: Mutex<HashMap<String, Arc<Stock>>>,
+}
+
+/// For a server whose users do not trust each other.
+pub struct Sharing {
+    /// The user who runs it.
+    pub owner: String,
+    /// For users who have none of their own.
+    pub settings: Settings,
+    /// The `gpufs` command, to compile in. With none, the server compiles by itself.
+    pub compiler: Option<PathBuf>,
+    pub report: Box<dyn Fn(Event) + Send + Sync>,
+}
+
+/// Something that whoever runs the server may want to know.
+pub struct Event<'a> {
+    pub kind: &'static str,
+    pub user: &'a str,
+    pub message: &'a str,
+}
+
+impl House {
+    pub fn shared(sharing: Sharing, machine: Machine) -> Self {
+        let Machine { memory_bytes, descriptors, mappings } = machine;
+        let totals = [(Limit::Memory, memory_bytes), (Limit::Descriptors, descriptors), (Limit::Mappings, mappings)];
+        let stocks = totals.map(|(limit, total)| (limit, for_users(total))).into();
+        Self { sharing: Some(sharing), stocks, gpus: Mutex::default() }
+    }
+
+    pub(crate) fn stock(&self, limit: Limit) -> Option<Arc<Stock>> {
+        self.stocks.iter().find(|(known, _)| *known == limit).map(|(_, stock)| stock.clone())
+    }
+
+    pub(crate) fn gpu_stock(&self, device: &str, bytes: u64) -> Option<Arc<Stock>> {
+        self.sharing.as_ref().map(|_| self.gpus.lock().entry(device.into()).or_insert_with(|| for_users(bytes)).clone())
+    }
+}
+
+/// The server keeps an eighth for itself, and for what is not counted.
+fn for_users(total: u64) -> Arc<Stock> {
+    Stock::new(total - total / 8)
+}

@@ -1,0 +1,37 @@
+"""What only a real GPU shows. scripts/test.sh hides GPUs, so run this file by itself."""
+
+import struct
+import time
+
+import pytest
+from harness import NUMBERS, SQUARES, load, until
+from nine import Nine, Refused
+
+
+@pytest.fixture
+def user(gpufs):
+    if not gpufs("devices").startswith(b"vulkan"):
+        pytest.skip("it needs a GPU")
+    gpufs.serve("--device=vulkan")
+
+    def add(name, limits=""):
+        gpufs("ctl", "users", f"add {name} socket={gpufs.folder / name} {limits}")
+        return Nine(gpufs.folder / name)
+
+    return add
+
+
+def test_a_hung_shader_times_out_and_others_run_meanwhile(user, spirv):
+    ann, bob = user("ann", "gpu_run_ms=300"), user("bob")
+    # About ten seconds, so that the GPU is free again afterwards.
+    load(ann.write, spirv["toil"], struct.pack("<2I", 1 << 30, 0))
+    with pytest.raises(Refused, match="limit max_gpu_run_ms"):
+        ann.ctl("1/ctl", "r main")
+    load(bob.write, spirv["square"], NUMBERS)
+    start = time.monotonic()
+    bob.ctl("1/ctl", "r main")
+    print(f"beside a hung shader, a small run took {(time.monotonic() - start) * 1e3:.1f} ms")
+    assert bob.read("0/buffer") == SQUARES
+    assert ann.read("0/buffer", count=4) != bytes(4)
+    until(lambda: ann.read("0/buffer", count=4) == bytes(4))
+    ann.ctl("1/ctl", "r main")
