@@ -88,7 +88,7 @@ pub fn choose_entry(names: &[&str], wanted: Option<&str>) -> Result<usize> {
     match (wanted, names) {
         (_, []) => Err(Error::refused("the shader has no compute entry point")),
         (None, [_]) => Ok(0),
-        (None, _) => position("main").ok_or_else(|| Error::SeveralEntries(list)),
+        (None, _) => position("main").ok_or(Error::SeveralEntries(list)),
         (Some(wanted), _) => position(wanted)
             .ok_or_else(|| Error::NoSuchEntry(format!("the shader has no entry point {wanted:?} (it has: {list})"))),
     }
