@@ -16,9 +16,7 @@ from ._native import address_of
 from ._signature import Parameter, Slot
 from ._storage import Storage, locate
 
-_NUMBERS = frozenset({int, float, bool, np.float32, np.float64, np.int32, np.int64, np.uint32, np.uint64})
-# Uniform blocks are read in units of this.
-_BLOCK_ALIGNMENT = 16
+PLAIN_NUMBERS = frozenset({int, float, bool, np.float32, np.float64, np.int32, np.int64, np.uint32, np.uint64})
 
 
 class Argument:
@@ -34,7 +32,7 @@ class Argument:
         if isinstance(array, Buffer):
             self.storage, self.offset = array._storage, array._offset
         else:
-            self.storage, self.offset = (array.dtype.kind not in "mM" and locate(address_of(array))) or (None, 0)
+            self.storage, self.offset = locate(address_of(array)) or (None, 0)
             if self.storage is None and not parameter.slot.is_storage:
                 array = _converted(parameter, array)
         self.parameter, self.array, self.fit = parameter, array, parameter.fit(array.dtype, array.shape)
@@ -55,12 +53,19 @@ class Argument:
             return None
         return (storage.memory(), self.offset, fit.size) if storage.device is device else None
 
+    def has_shaders_layout(self) -> bool:
+        """Whether its bytes, in C order, are all of its slot's."""
+        return self.fit.pairs is None and not self.parameter.parent and not self.parameter.offset
+
     def numpy(self) -> NDArray[Any]:
         return self.array.numpy() if isinstance(self.array, Buffer) else self.array
 
     def overlaps(self, other: "Argument") -> bool:
+        if self.storage is not None and other.storage is not None:
+            # A window is mapped apart from its buffer, but has its marker.
+            return self.storage.address.marker == other.storage.address.marker
         if self.storage is not None or other.storage is not None:
-            return self.storage is other.storage
+            return False
         return np.may_share_memory(self.array, other.array)
 
 
@@ -84,10 +89,10 @@ def _converted(parameter: Parameter, value: Any) -> NDArray[Any]:
 
 def constants(slot: Slot, parts: list[tuple[Parameter, int]], values: list[Any]) -> bytearray:
     """The bytes of the push constants or of a uniform block."""
-    block = bytearray(slot.size if slot.index is None else slot.size + -slot.size % _BLOCK_ALIGNMENT)
+    block = bytearray(slot.padded_size)
     for parameter, position in parts:
         value = values[position]
-        if parameter.store and type(value) in _NUMBERS:
+        if parameter.store and type(value) in PLAIN_NUMBERS:
             try:
                 parameter.store(block, parameter.offset, value)
                 continue
@@ -119,7 +124,7 @@ class Copied(NamedTuple):
 def copy_in(lane: Lane, slot: Slot, arguments: list[Argument], everyone: list[Argument]) -> Copied:
     first = arguments[0]
     needs_care = slot.is_writable and any(_needs_care(argument, everyone) for argument in arguments)
-    if not needs_care and _is_whole(first):
+    if not needs_care and first.storage is None and first.has_shaders_layout():
         span = lane.take(first.fit.size)
         span[0].write(span[1], np.ascontiguousarray(first.array))
         return Copied(arguments, span, None)
@@ -129,11 +134,6 @@ def copy_in(lane: Lane, slot: Slot, arguments: list[Argument], everyone: list[Ar
     span = lane.take(sent.size)
     span[0].write(span[1], sent)
     return Copied(arguments, span, sent)
-
-
-def _is_whole(argument: Argument) -> bool:
-    parameter = argument.parameter
-    return argument.fit.pairs is None and not parameter.parent and not parameter.offset and argument.storage is None
 
 
 def _needs_care(argument: Argument, everyone: list[Argument]) -> bool:

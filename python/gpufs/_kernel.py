@@ -6,18 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from . import _arguments
 from ._buffer import Buffer
-from ._device import Device, choice, resolve
+from ._device import Device, choice
 from ._errors import Error, TimedOutError, of_run
 from ._grid import Counts
 from ._program import Call
+from ._repeat import Recipe, Repeat, outline, repeat
 from ._signature import flattened
 from ._source import Source
 
 # A worker gets the same kernel with every task, and must compile it only once.
 _unpickled: dict[str, Source] = {}
 _MAX_UNPICKLED = 256
+_MAX_RECIPES = 64
 
 
 class Kernel:
@@ -38,6 +39,7 @@ class Kernel:
     ):
         self._source = Source(source, entry, defines or {}, include)
         self._device = device
+        self._recipes: dict[tuple[Any, ...], Recipe] = {}
 
     def __call__(
         self,
@@ -54,35 +56,52 @@ class Kernel:
         Without `invocations` or `groups`, which count along x, y and z, one invocation runs for each element of the
         largest array. Ctrl-C cancels the run, as does the passing of `timeout` seconds.
         """
-        call = self._call(arrays, named)
-        device = choice.forced or resolve(self._device or call.home())
-        link = device._link()
-        code, grid = call.program.code(link), call.grid(device, groups, invocations)
-        lane = link.take_lane()
+        call = self._call(arrays, named, groups, invocations, None)
+        lane = call.link.take_lane()
         try:
-            bindings, push = call.bind(device, lane, False)
-            try:
-                lane.queue.run(code, bindings, push, grid, timeout)
-            except BaseException as error:
-                # A queue that has stopped is of no more use, and a GPU may still be writing the scratch memory.
-                stopped, lane = lane, None  # type: ignore[assignment]
-                if isinstance(error, TimedOutError):
-                    stopped.queue.stop()
-                    raise TimedOutError(f"{self._name()} was stopped after {timeout} s") from None
-                if type(error) is Error:
-                    raise of_run(error, [code.log()], hide_queue=True) from None
-                raise
-            if call.copies:
-                _arguments.copy_out(call.copies)
-        finally:
-            if lane is not None:
-                lane.recycle()
-                link.idle.append(lane)
+            bindings, push, grid = call.bind(lane)
+        except Error:
+            lane.give_back()
+            raise
+        # After a failure the lane is dropped: its queue has stopped, and a GPU may still be writing its memory.
+        try:
+            lane.queue.run(call.code, bindings, push, grid, timeout)
+        except TimedOutError:
+            lane.queue.stop()
+            raise TimedOutError(f"{self._name()} was stopped after {timeout} s") from None
+        except Error as error:
+            raise of_run(error, (code.log() for code in [call.code]), hide_queue=True) from None
+        if call.copies:
+            call.copy_out()
+        lane.give_back()
 
-    def _call(self, arrays: tuple[Any, ...], named: dict[str, Any]) -> Call:
+    def _call(
+        self,
+        arrays: tuple[Any, ...],
+        named: dict[str, Any],
+        groups: Any,
+        invocations: Any,
+        queues_device: Device | None,
+    ) -> Call | Repeat:
         if dict in map(type, named.values()):
             named = flattened(named)
-        return Call(self._source.program(named), arrays, named)
+        values, program = [*arrays, *named.values(), groups], self._source.program(named)
+        forms, places = outline(values)
+        counts = invocations, None if places[-1] else groups
+        key = (program, queues_device, choice.default, choice.forced, choice.subgroup_size, counts, *named, *forms)
+        try:
+            recipe = self._recipes.get(key)
+        except TypeError:
+            # The counts are a list or an array.
+            key, recipe = (), None
+        if recipe and (again := repeat(recipe, values, places)):
+            return again
+        call = Call(program, arrays, named, (groups, invocations), queues_device or self._device, bool(queues_device))
+        if key and Recipe.suits(call):
+            if len(self._recipes) >= _MAX_RECIPES:
+                self._recipes.clear()
+            self._recipes[key] = Recipe(call)
+        return call
 
     def dtype(self, name: str, /, **constants: Any) -> np.dtype[Any]:
         """The dtype of an element of that buffer, padding and all, with which it needs no rearranging."""
@@ -117,5 +136,5 @@ def _revive(source: Source, device: Device | str | None) -> Kernel:
     if len(_unpickled) >= _MAX_UNPICKLED and source.digest not in _unpickled:
         _unpickled.clear()
     kernel = Kernel.__new__(Kernel)
-    kernel._source, kernel._device = _unpickled.setdefault(source.digest, source), device
+    kernel._source, kernel._device, kernel._recipes = _unpickled.setdefault(source.digest, source), device, {}
     return kernel

@@ -24,7 +24,7 @@ class Link:
 
     def allocate(self, size: int, host: bool) -> _native.Memory:
         # An empty buffer would have no address to tell it by.
-        memory = self.connection.allocate(max(size, 4), host)
+        memory = self.connection.allocate(size or 4, host)
         make_room_for_descriptors()
         return memory
 
@@ -64,13 +64,14 @@ class Lane:
         self._taken += 1
         return self._large[index][0]
 
-    def recycle(self) -> None:
-        """All commands have completed, so their memory can be used again."""
+    def give_back(self) -> None:
+        """All commands have completed, so another call can use it."""
         self._filled = 0
         if self._taken:
             self._taken = 0
             while sum(size for _, size in self._large) > _KEPT_BYTES:
                 self._large.pop()
+        self.link.idle.append(self)
 
     def let_go(self) -> None:
         """Leaves large memory to the commands that use it."""

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import _arguments, _grid, _native
 from ._arguments import Argument, Copied
-from ._device import Device, choice
+from ._device import Device, as_given, choice, resolve
 from ._errors import ArgumentError
 from ._link import Lane, Link, Span
 from ._signature import Signature
@@ -43,29 +43,33 @@ class Program:
 
 
 class Call:
-    """Making one checks the arrays, and needs no device."""
+    """Making one checks the arrays, chooses the device and compiles for it."""
 
-    __slots__ = ("arguments", "copies", "plan", "program", "values")
-
-    def __init__(self, program: Program, arrays: tuple[Any, ...], named: dict[str, Any]):
-        self.program = program
+    def __init__(
+        self,
+        program: Program,
+        arrays: tuple[Any, ...],
+        named: dict[str, Any],
+        counts: tuple[Any, Any],
+        device: Device | str | None,
+        is_queued: bool,
+    ):
+        self.program, self.is_queued = program, is_queued
         self.plan = program.signature.plan(len(arrays), named)
-        self.values = values = [*arrays, *named.values()]
-        self.arguments: list[Argument] = []
+        self.values = [*arrays, *named.values()]
+        self.arguments = [Argument(each, self.values[at]) for _, parts in self.plan.storage for each, at in parts]
         self.copies: list[Copied] = []
-        for _, parts in self.plan.storage:
-            for parameter, position in parts:
-                self.arguments.append(Argument(parameter, values[position]))
+        homes = (argument.storage.device for argument in self.arguments if argument.storage is not None)
+        self.device = as_given(device) if is_queued else resolve(device or next(homes, None))
+        self.link = self.device._link()
+        self.code = program.code(self.link)
+        self.grid = self._grid(*counts)
+        if self.plan.sides:
+            self._add_sides()
 
-    def home(self) -> Device | None:
-        """The device of the first array that lies in a buffer."""
-        for argument in self.arguments:
-            if argument.storage is not None:
-                return argument.storage.device
-        return None
-
-    def bind(self, device: Device, lane: Lane, is_queued: bool) -> tuple[list[Span], bytes | bytearray]:
-        """The bindings and the push constants."""
+    def bind(self, lane: Lane) -> tuple[list[Span], bytes | bytearray, "_Grid"]:
+        """The bindings, the push constants and the grid."""
+        device = self.device
         spans: list[Any] = [None] * self.program.signature.binding_count
         start = 0
         for slot, parts in self.plan.storage:
@@ -73,7 +77,7 @@ class Call:
             span = self.arguments[start].in_place(device, lane.link.alignment)
             if span is None:
                 own = self.arguments[start:end]
-                for argument in own if is_queued else ():
+                for argument in own if self.is_queued else ():
                     # A copy would miss what earlier commands write, and later ones would miss what this one does.
                     if slot.is_writable or argument.storage is not None:
                         raise _arguments.refuse_on_queue(argument, device)
@@ -82,8 +86,6 @@ class Call:
                     self.copies.append(copied)
                 span = copied.span
             spans[slot.index or 0], start = span, end
-        if self.plan.sides:
-            self._add_sides()
         push: bytes | bytearray = b""
         for slot, parts in self.plan.constant:
             if slot.index is None:
@@ -95,7 +97,10 @@ class Call:
                 span = lane.take(len(block))
                 span[0].write(span[1], block)
             spans[slot.index] = span
-        return spans, push
+        return spans, push, self.grid
+
+    def copy_out(self) -> None:
+        _arguments.copy_out(self.copies)
 
     def _add_sides(self) -> None:
         shape = _grid.leading_shape(self.arguments)
@@ -104,11 +109,11 @@ class Call:
             raise ArgumentError(f"{names} must be given, since the arrays do not have one shape of two dimensions")
         self.values += [shape[axis] for _, axis in self.plan.sides]
 
-    def grid(self, device: Device, groups: Any, invocations: Any) -> "_Grid":
+    def _grid(self, groups: Any, invocations: Any) -> "_Grid":
         if groups is not None:
             if invocations is not None:
                 raise ArgumentError("give either groups or invocations, not both")
-            return _grid.indirect(groups, device) or (*_grid.counts("groups", groups), True)
+            return _grid.indirect(groups, self.device) or (*_grid.counts("groups", groups), True)
         size = self.program.module["workgroup_size"]
         if invocations is None:
             x, y, z = _grid.covering(_grid.leading_shape(self.arguments), size, self.arguments)

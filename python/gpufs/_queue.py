@@ -43,14 +43,13 @@ class Queue:
 
         `groups` may be a buffer of three uint32, which is read when the command starts.
         """
-        lane, call = self._usable_lane(), kernel._call(arrays, named)
-        code, grid = call.program.code(lane.link), call.grid(self.device, groups, invocations)
+        lane, call = self._usable_lane(), kernel._call(arrays, named, groups, invocations, self.device)
         with self._scratch:
-            bindings, push = call.bind(self.device, lane, True)
+            bindings, push, grid = call.bind(lane)
             lane.let_go()
-        self._codes.add(code)
+        self._codes.add(call.code)
         try:
-            lane.queue.dispatch(code, bindings, push, grid)
+            lane.queue.dispatch(call.code, bindings, push, grid)
         except Error as error:
             raise self._explained(error) from None
 

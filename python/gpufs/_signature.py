@@ -34,6 +34,11 @@ class Slot:
     size: int
     whole: "Parameter" = field(init=False)
 
+    @property
+    def padded_size(self) -> int:
+        """A uniform block is read 16 bytes at a time."""
+        return self.size if self.index is None else self.size + -self.size % 16
+
 
 class Parameter:
     """A slot's contents, or a member of them."""
@@ -49,7 +54,8 @@ class Parameter:
             offset, ty = offset + ty.members[0].offset, ty.members[0].type
         self.offset, self.type = offset, ty
         self.members = [Parameter(slot, name, offset + at, member, self) for name, at, member in ty.members]
-        self.store = struct.Struct("<" + _CODES[ty.scalar.str[1:]]).pack_into if ty.scalar is not None else None
+        self.format = "" if ty.scalar is None else _CODES[ty.scalar.str[1:]]
+        self.store = struct.Struct("<" + self.format).pack_into if self.format else None
         self._fits: dict[tuple[np.dtype[Any], tuple[int, ...]], Fit] = {}
 
     def fit(self, dtype: np.dtype[Any], shape: tuple[int, ...]) -> Fit:

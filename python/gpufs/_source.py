@@ -44,22 +44,24 @@ class Source:
     def _load_first(self, macros: list[str], folders: Sequence[str | os.PathLike[str]]) -> tuple[Program, list[str]]:
         """Overrides with no default get a stand-in, just to learn what the shader takes."""
         required: list[str] = []
-        stand_ins = ["64", "1"]
+        stand_in = "1"
         while True:
-            settings = [(name, stand_ins[-1]) for name in required]
+            settings = [(name, stand_in) for name in required]
             try:
                 return Program(_native.load(self._bytes, self.path, self._entry, macros, folders, settings)), required
             except MissingOverride as missing:
                 required.append(missing.args[0])
             except ShaderError:
-                if not required or not stand_ins.pop() or not stand_ins:
+                # A size such as `TILE / 4` must not come out as 0.
+                if not required or stand_in != "1":
                     raise
+                stand_in = "16"
 
     def program(self, named: dict[str, Any]) -> Program:
         constants = self.first.signature.constants
         if not self._required and constants.isdisjoint(named):
             return self.first
-        settings = tuple(sorted((name, _text(name, value)) for name, value in named.items() if name in constants))
+        settings = tuple(sorted([(name, _text(name, named[name])) for name in constants.intersection(named)]))
         program = self.programs.get(settings)
         if program is None:
             try:
@@ -100,7 +102,7 @@ def _macro(name: str, value: object) -> str:
 
 
 def _text(name: str, value: object) -> str:
-    if isinstance(value, bool | np.bool_ | int | np.integer):
+    if isinstance(value, (int, np.integer, np.bool_)):
         return str(int(value))
     if isinstance(value, float | np.floating):
         return repr(float(value))

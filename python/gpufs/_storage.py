@@ -66,8 +66,8 @@ class Storage:
         if link is not self._link:
             try:
                 self._adopt(link, link.connection.window(self.address))
-            except Error as error:
-                raise _gone(error) if "may reach" in str(error) else error from None
+            except GoneError as error:
+                raise _gone(error) from None
             make_room_for_descriptors()
         if self._cuda is not None:
             self._cuda.synchronize()

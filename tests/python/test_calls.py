@@ -185,6 +185,32 @@ def test_a_shader_with_barriers_gets_whole_workgroups_and_a_reduction_is_not_gue
         kernel([1] * 5, sums)
 
 
+def test_a_call_like_an_earlier_one_is_as_careful():
+    declarations = """layout(push_constant) uniform P { int gain; };
+        layout(binding = 0) buffer Y { int y[]; }; layout(binding = 1) buffer X { int x[]; };"""
+    kernel, chooser = glsl(declarations, "y[i] = gain * x[i] + 1;"), np.random.default_rng(3)
+    buffers = [gpufs.zeros(8, np.int32, device=name).numpy() for name in ("cpu", "cpu", "check")]
+    arrays = [np.zeros(8, np.int32), np.zeros(8, np.int32), *buffers]
+    for gain in range(300):
+        one, other = chooser.choice(len(arrays), 2, replace=gain % 2 == 0)
+        y, x = (arrays[at][start : start + 4] for at, start in zip((one, other), chooser.choice(3, 2), strict=True))
+        if np.may_share_memory(x, y) and one >= 2:
+            continue
+        x[:] = chooser.integers(0, 99, 4)
+        expected = gain * x + 1
+        kernel(y, x, gain=gain)
+        np.testing.assert_array_equal(y, expected)
+    y, x = arrays[0][:4], arrays[1][:4]
+    with pytest.raises(gpufs.ArgumentError, match="takes integers from"):
+        kernel(y, x, gain=1 << 31)
+    y.flags.writeable = False
+    for _ in range(2):
+        with pytest.raises(gpufs.ArgumentError, match="the shader wrote to y"):
+            kernel(y, x, gain=-1)
+        with pytest.raises(gpufs.ArgumentError, match="not in a gpufs buffer"):
+            gpufs.Queue().run(kernel, x, buffers[0][:4], gain=1)
+
+
 def test_threads_share_a_kernel():
     def work(y, a):
         for _ in range(200):

@@ -145,14 +145,14 @@ def large_checksums():
     return sums.map_blocks(checksum, chunks=(1, 1), meta=np.empty((0, 0), np.uint32))
 
 
-def test_an_array_far_larger_than_the_workers_and_one_compile_each(client, numpys_checksums):
-    processes = client.run(os.getpid)
-    assert large_checksums().compute()[:, 0].tolist() == numpys_checksums
+def test_an_array_four_times_a_workers_limit_and_one_compile_each(client, numpys_checksums):
+    processes, part = client.run(os.getpid), len(numpys_checksums) // WORKERS
+    assert large_checksums()[:part].compute()[:, 0].tolist() == numpys_checksums[:part]
     assert client.run(os.getpid) == processes
     assert list(client.run(lambda: gpufs.Device().info("shaders")).values()) == ["1"] * WORKERS
 
 
-def test_a_worker_is_killed_halfway(client, numpys_checksums):
+def test_four_times_all_their_limits_and_a_worker_is_killed_halfway(client, numpys_checksums):
     victim, *_ = client.run(os.getpid).values()
     checksums = large_checksums().persist()
     futures = client.futures_of(checksums)

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use gpufs_api::{BusAddress, Device, ErrorKind, Options};
 use pyo3::prelude::*;
 
-use crate::error::{ShaderError, detached, exception};
+use crate::error::{GoneError, ShaderError, detached, exception};
 use crate::memory::{Address, Memory};
 use crate::owned::Owned;
 use crate::queue::Queue;
@@ -48,7 +48,11 @@ impl Connection {
     }
 
     fn window(&self, py: Python, address: Address) -> PyResult<Memory> {
-        detached(py, || self.0.window(BusAddress::new(address.0, address.1, address.2))).map(Memory::from)
+        let window = py.detach(|| self.0.window(BusAddress::new(address.0, address.1, address.2)));
+        window.map(Memory::from).map_err(|error| match error.kind() {
+            ErrorKind::NotFound => GoneError::new_err(error.to_string()),
+            _ => exception(error),
+        })
     }
 
     fn queue(&self, py: Python) -> PyResult<Queue> {

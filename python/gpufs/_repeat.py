@@ -1,0 +1,136 @@
+"""A short way for a call that differs from an earlier one only in its numbers, and in where its arrays lie.
+
+It judges nothing itself. Whatever is unusual about a call sends that the long way, by `Call`, which has the messages.
+"""
+
+import struct
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ._arguments import PLAIN_NUMBERS
+from ._buffer import Buffer
+from ._link import GPU_ALIGNMENT, Lane, Span
+from ._native import address_of
+from ._program import Call
+from ._signature import Parameter, Slot
+from ._storage import locate
+
+if TYPE_CHECKING:
+    from ._native import _Grid
+
+
+def outline(values: list[Any]) -> tuple[list[Any], list[Any]]:
+    """All about each value that decides how it is passed; and its buffer and offset, if it lies in one."""
+    forms: list[Any] = []
+    places: list[Any] = []
+    for value in values:
+        kind, place = type(value), None
+        if kind is Buffer:
+            place = value._storage, value._offset
+            forms.append((value.dtype, value.shape, value._storage.device, value._offset % GPU_ALIGNMENT))
+        elif kind is np.ndarray:
+            place, flags = locate(address_of(value)), value.flags
+            where = place and (place[0].device, place[1] % GPU_ALIGNMENT)
+            forms.append((value.dtype, value.shape, where, flags.c_contiguous, flags.writeable))
+        else:
+            forms.append(kind)
+        places.append(place)
+    return forms, places
+
+
+class Recipe:
+    """What a call worked out. It holds on to none of that call's arrays."""
+
+    def __init__(self, call: Call):
+        self.link, self.code = call.link, call.code
+        self.binding_count = call.program.signature.binding_count
+        # The position of an indirect dispatch's counts, or else the grid.
+        self.grid: int | _Grid = -1 if len(call.grid) == 3 else call.grid
+        self.sides = call.values[len(call.values) - len(call.plan.sides) :]
+        self.arrays = [
+            (slot.index or 0, at, argument.fit.size, slot.is_writable)
+            for (slot, [(_, at)]), argument in zip(call.plan.storage, call.arguments, strict=True)
+        ]
+        self.blocks = [(slot.index, *_packer(slot, parts)) for slot, parts in call.plan.constant]
+
+    @staticmethod
+    def suits(call: Call) -> bool:
+        if any(len(parts) != 1 for _, parts in call.plan.storage):
+            return False
+        for _, parts in call.plan.constant:
+            if not all(parameter.store and type(call.values[at]) in PLAIN_NUMBERS for parameter, at in parts):
+                return False
+        for argument, (_, [(_, at)]) in zip(call.arguments, call.plan.storage, strict=True):
+            value = call.values[at]
+            if type(value) is not Buffer and not (type(value) is np.ndarray and value.flags.c_contiguous):
+                return False
+            if argument.storage is not None and argument.in_place(call.device, call.link.alignment) is None:
+                return False
+            is_frozen = argument.parameter.slot.is_writable and type(value) is np.ndarray and not value.flags.writeable
+            is_lost = call.is_queued and argument.parameter.slot.is_writable and argument.storage is None
+            if not argument.has_shaders_layout() or is_frozen or is_lost:
+                return False
+        return True
+
+
+def _packer(slot: Slot, parts: list[tuple[Parameter, int]]) -> tuple[Any, list[int]]:
+    layout, end, ordered = "<", 0, sorted(parts, key=lambda part: part[0].offset)
+    for parameter, _ in ordered:
+        layout += f"{parameter.offset - end}x{parameter.format}"
+        end = parameter.offset + parameter.type.size
+    return struct.Struct(f"{layout}{slot.padded_size - end}x").pack, [position for _, position in ordered]
+
+
+class Repeat:
+    """Stands in for a `Call`."""
+
+    __slots__ = ("blocks", "code", "copies", "link", "places", "recipe", "values")
+
+    def __init__(self, recipe: Recipe, values: list[Any], places: list[Any], blocks: list[tuple[int | None, bytes]]):
+        self.recipe, self.link, self.code = recipe, recipe.link, recipe.code
+        self.values, self.places, self.blocks = values, places, blocks
+        self.copies: list[tuple[Span, Any]] = []
+
+    def bind(self, lane: Lane) -> tuple[list[Span], bytes | bytearray, "_Grid"]:
+        recipe, push = self.recipe, b""
+        spans: list[Any] = [None] * recipe.binding_count
+        for index, position, size, is_writable in recipe.arrays:
+            if place := self.places[position]:
+                spans[index] = place[0].memory(), place[1], size
+            else:
+                spans[index] = span = lane.take(size)
+                span[0].write(span[1], self.values[position])
+                if is_writable:
+                    self.copies.append((span, self.values[position]))
+        for slot, block in self.blocks:
+            if slot is None:
+                push = block
+            else:
+                spans[slot] = span = lane.take(len(block))
+                span[0].write(span[1], block)
+        if isinstance(recipe.grid, int):
+            storage, offset = self.places[recipe.grid]
+            return spans, push, (storage.memory(), offset, 12)
+        return spans, push, recipe.grid
+
+    def copy_out(self) -> None:
+        for (memory, offset, _), array in self.copies:
+            memory.read(offset, array)
+
+
+def repeat(recipe: Recipe, values: list[Any], places: list[Any]) -> Repeat | None:
+    """`values` end with `groups`."""
+    if recipe.link.is_inherited or not recipe.link.connection.is_alive():
+        return None
+    for _, written, _, is_writable in recipe.arrays:
+        if is_writable and places[written] is None:
+            for _, other, _, _ in recipe.arrays:
+                if other != written and places[other] is None and np.may_share_memory(values[written], values[other]):
+                    return None
+    numbers = values[:-1] + recipe.sides if recipe.sides else values
+    try:
+        blocks = [(index, pack(*map(numbers.__getitem__, positions))) for index, pack, positions in recipe.blocks]
+    except (struct.error, OverflowError):
+        return None
+    return Repeat(recipe, values, places, blocks)
