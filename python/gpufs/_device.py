@@ -9,8 +9,8 @@ from . import _native
 from ._errors import ArgumentError, Error, GoneError
 from ._link import Link
 
-# A name, `connect` and `threads`.
-_Key = tuple[str, str | bool, int]
+# A name, `connect`, `threads` and `token`.
+_Key = tuple[str, str | bool, int, str | None]
 
 _lock = threading.RLock()
 _devices: dict[_Key, "Device"] = {}
@@ -21,7 +21,7 @@ class Device:
 
     This process serves it, unless `connect` or the variable GPUFS has a server's address. `connect=True` is the server
     at the default socket, which is started if need be, and `connect=False` ignores GPUFS. `threads` is for `cpu` in
-    this process. The same arguments give the same object.
+    this process. `token` is by default the variable GPUFS_TOKEN. The same arguments give the same object.
     """
 
     name: str
@@ -31,14 +31,19 @@ class Device:
     _server: str | bool
 
     def __new__(
-        cls, name: str = "", *, connect: str | os.PathLike[str] | bool | None = None, threads: int | None = None
+        cls,
+        name: str = "",
+        *,
+        connect: str | os.PathLike[str] | bool | None = None,
+        threads: int | None = None,
+        token: str | None = None,
     ) -> Self:
         if not isinstance(name, str):
             raise ArgumentError(f"a device is a Device or a name such as 'cpu', not {name!r}")
         if threads is not None and (not isinstance(threads, int) or not 0 < threads < 1 << 16):
             raise ArgumentError(f"threads must be a positive integer, not {threads!r}")
         server = _server_for(connect)
-        key = (name, server, threads or 0 if server is False else 0)
+        key = (name, server, threads or 0, None) if server is False else (name, server, 0, token)
         with _lock:
             if key not in _devices:
                 self = super().__new__(cls)
@@ -63,9 +68,9 @@ class Device:
             return self._connect() if self._current is link or self._current is None else self._current
 
     def _connect(self) -> Link:
-        _, server, threads = self._key
+        _, server, threads, token = self._key
         if server is not False:
-            connection = _native.Connection(self.name, None if server is True else server, True, 0)
+            connection = _native.Connection(self.name, None if server is True else server, True, 0, token)
         else:
             connection = self._parents_server() or self._own_server(threads)
         self._current = Link(connection)
@@ -74,22 +79,22 @@ class Device:
     def _parents_server(self) -> _native.Connection | None:
         """After a fork, the buffers that came along lie there."""
         try:
-            return _native.Connection("", self._server, False, 0) if isinstance(self._server, str) else None
+            return _native.Connection("", self._server, False, 0, None) if isinstance(self._server, str) else None
         except Error:
             return None
 
     def _own_server(self, threads: int) -> _native.Connection:
         try:
             self._server = _native.serve(self.name, threads)
-            connection = _native.Connection("", self._server, False, 0)
+            connection = _native.Connection("", self._server, False, 0, None)
         except (OSError, GoneError):
             self._server = False
-            return _native.Connection(self.name, None, False, threads)
-        _devices[connection.name(), self._server, 0] = self
+            return _native.Connection(self.name, None, False, threads, None)
+        _devices[connection.name(), self._server, 0, None] = self
         return connection
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _reopen, self._key
+        return _reopen, self._key[:3]
 
     def __repr__(self) -> str:
         server = self._key[1]

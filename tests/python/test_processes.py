@@ -103,6 +103,21 @@ def test_the_variable_names_the_server_and_true_starts_one(servers, tmp_path):
     assert (runtime / "gpufs.sock").exists()
 
 
+def test_a_token_lets_in_and_is_never_shown(servers):
+    token = "0123456789abcdef" * 2
+    (tokens := servers.folder / "tokens").write_text(f"ada {token}\n")
+    tokens.chmod(0o600)
+    _, address = servers.serve("--listen", "127.0.0.1:0", "--tokens", tokens, "--device", "cpu")
+    y = gpufs.zeros(1, device=gpufs.Device(connect=address, token=token))
+    assert y.device.info("user") == "ada"
+    assert token.encode() not in pickle.dumps([y, y.device, repr(y.device)])
+    with pytest.raises(gpufs.Error, match="token"):
+        gpufs.Device(connect=address, token="wrong")
+    script = "import gpufs, pickle, sys; pickle.loads(bytes.fromhex(sys.argv[1]))[0] = 5; pickle.dumps(gpufs.zeros(1))"
+    python(script, pickle.dumps(y).hex(), env={**os.environ, "GPUFS_TOKEN": token})
+    assert y[0] == 5
+
+
 def test_a_process_that_serves_itself_leaves_no_file(tmp_path):
     script = "import gpufs, os, pickle; pickle.dumps(gpufs.zeros(1)); os._exit(0)"
     (deep := tmp_path / ("long" * 30)).mkdir()

@@ -18,12 +18,20 @@ pub struct Connection(Owned<Device>);
 impl Connection {
     /// With no `server` the device is in this process, unless `shared` asks for the one that is started on demand.
     #[new]
-    fn new(py: Python, device: &str, server: Option<&str>, shared: bool, threads: usize) -> PyResult<Self> {
+    fn new(
+        py: Python,
+        device: &str,
+        server: Option<&str>,
+        shared: bool,
+        threads: usize,
+        token: Option<&str>,
+    ) -> PyResult<Self> {
         let options = match server {
-            Some(address) => Options::from_env().connect(address),
+            Some(address) => Options::new().connect(address),
             None if shared => Options::shared(),
             None => Options::new(),
         };
+        let options = token.into_iter().fold(options, Options::token);
         detached(py, || options.device(device).threads(threads).open()).map(|device| Self(device.into()))
     }
 
