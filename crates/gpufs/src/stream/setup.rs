@@ -22,9 +22,12 @@ use crate::run::is_standard;
 /// The work of one thread.
 pub type Stage = Box<dyn FnOnce(&Control) -> Flow + Send>;
 
+/// A stage that is still to be given a ring to read.
+type Reader = Box<dyn FnOnce(Inlet, &Control) -> Flow + Send>;
+
 enum Source {
     Pipe(pipe::Input),
-    Surface(Surface),
+    Surface(Box<Surface>),
     Ring(Place, (BusAddress, FrameFormat)),
 }
 
@@ -64,7 +67,7 @@ impl Stream {
         let mut stages = Vec::new();
         let sink = self.sink(device, &source, &output)?;
         let mut feed = |next: Next, video: &Video| match next {
-            Next::Outlet(outlet) => Ok::<_, Failure>(outlet),
+            Next::Outlet(outlet) => Ok::<_, Failure>(*outlet),
             Next::Reader(reader) => {
                 let (outlet, inlet) = link::private(device, &video.for_ring(self.slots))?;
                 stages.push(Box::new(move |control: &Control| reader(inlet, control)) as Stage);
@@ -135,7 +138,7 @@ impl Stream {
             }
             End::Bus { surface, credit } => {
                 let video = self.video(None)?;
-                (Source::Surface(Surface::open(device, surface, credit.as_ref(), &video)?), video)
+                (Source::Surface(Surface::open(device, surface, credit.as_ref(), &video)?.into()), video)
             }
         })
     }
@@ -167,7 +170,9 @@ impl Stream {
             }
             End::Ring(name) => {
                 let video = Video { tags: video.tags.clone().filter(|_| !self.raw), ..video.clone() };
-                Next::Outlet(Outlet::offer(device, &name.to_string(), &video.for_ring(self.slots), &self.guests)?)
+                Next::Outlet(
+                    Outlet::offer(device, &name.to_string(), &video.for_ring(self.slots), &self.guests)?.into(),
+                )
             }
             End::Bus { surface, credit } => {
                 let surface = Surface::open(device, surface, credit.as_ref(), video)?;
@@ -190,9 +195,8 @@ impl Stream {
 /// What takes a stage's frames.
 enum Next {
     /// Another process's ring.
-    Outlet(Outlet),
-    /// A stage that is still to be given a ring to read.
-    Reader(Box<dyn FnOnce(Inlet, &Control) -> Flow + Send>),
+    Outlet(Box<Outlet>),
+    Reader(Reader),
 }
 
 /// If the input's writer dies, the output is not finished either, so that the news goes down the chain.
