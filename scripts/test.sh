@@ -70,6 +70,7 @@ mapfile -t shell_sources < <(sources -name '*.sh' -o -path ./.ci/run)
 mapfile -t python_sources < <(sources -name '*.py' -not -path '*/tests/*')
 
 step cargo fmt --all --check
+step rustfmt --check --edition 2024 fuzz/fuzz_targets/*.rs
 step shellcheck "${shell_sources[@]}"
 step .venv/bin/python -m ruff check
 step .venv/bin/python -m ruff format --check
