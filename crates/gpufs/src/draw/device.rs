@@ -87,11 +87,13 @@ impl Device {
         let tree = match to.parse::<Address>() {
             _ if Path::new(to).is_dir() => Tree::Folder(to.into()),
             Ok(Address::Unix(path)) if !path.exists() => return Err(anyhow!("there is no such folder or socket")),
-            // The client's advice on a refusal is about starting a gpufs server.
-            address => Tree::Server(Client::connect(&address?, "").map_err(|error| match error.errno {
-                libc::ECONNREFUSED => anyhow!("no server is listening there"),
-                _ => error.into(),
-            })?),
+            // It is no gpufs server: it must not see our token, and advice on starting one is no help.
+            address => {
+                Tree::Server(Client::connect_with(&address?, "", Some("")).map_err(|error| match error.errno {
+                    libc::ECONNREFUSED => anyhow!("no server is listening there"),
+                    _ => error.into(),
+                })?)
+            }
         };
         let folder = FOLDERS.into_iter().find(|folder| tree.has(&format!("{folder}new")));
         let folder = folder.context("it holds no new, draw/new or dev/draw/new")?;
