@@ -165,6 +165,7 @@ class DrawServer:
             case 100:  # Tversion
                 return struct.pack("<I", min(fid, self.msize)) + string("9P2000")
             case 104:  # Tattach
+                assert b"secret" not in body
                 fids[fid] = ""
                 return qid("")
             case 110:  # Twalk

@@ -176,6 +176,7 @@ def test_a_device_paints_each_marker_pixel_exact(tree, device, way):
 
 @pytest.mark.parametrize("device", [600], indirect=True)
 def test_it_follows_a_window_and_sends_only_what_changed(tree, device):
+    tree.env["GPUFS_TOKEN"] = "secret"
     device.add_window("window.3.0", (20, 30, 70, 190))
     picture = new_picture(tree, "k8", 100, 100, 8)
     draw = tree.spawn(tree.binary, "draw", 0, "--to", device.address, "--iounit=576", "--at=-2,0")
