@@ -51,7 +51,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("output")
     parser.add_argument("--stars", type=int, default=4096, help="in each galaxy")
-    parser.add_argument("--steps", type=int, default=360)
+    parser.add_argument("--steps", type=int, default=240)
     parser.add_argument("--device")
     args = parser.parse_args()
     gpufs.use(args.device)

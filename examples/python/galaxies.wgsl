@@ -41,5 +41,5 @@ fn expose(@builtin(global_invocation_id) id: vec3u) {
 fn develop(@builtin(global_invocation_id) id: vec3u) {
     let stars = vec2f(f32(atomicLoad(&film[id.x][0])), f32(atomicLoad(&film[id.x][1])));
     let light = stars.x * vec3f(1.0, 0.5, 0.2) + stars.y * vec3f(0.2, 0.5, 1.0);
-    pixels[id.x] = pack4x8unorm(vec4f(sqrt(1.0 - exp(-0.08 * light)), 1.0));
+    pixels[id.x] = pack4x8unorm(vec4f(sqrt(1.0 - exp(-0.25 * light)), 1.0));
 }
