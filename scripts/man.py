@@ -101,6 +101,8 @@ def body(path: Path, section_level: int) -> Iterator[str]:
                 yield f".SH {escape(title.upper())}" if len(marks) == section_level else f".SS {escape(title)}"
         elif included := INCLUDE.fullmatch(first):
             yield from body(path.parent / included[1], 1)
+        elif first.startswith("<!--"):
+            after_heading = not paragraph
         elif first.startswith("```"):
             yield from [*paragraph, ".EX", *(literal(escape(line.expandtabs())) for line in lines[1:-1]), ".EE"]
         elif first.startswith("|"):
