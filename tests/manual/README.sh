@@ -1,0 +1,16 @@
+# shellcheck shell=bash
+fresh
+block 'cargo run' 1280x720 352x198
+python - <<END
+import numpy as np
+from PIL import Image
+drawn, shown = (np.asarray(Image.open(path), int) for path in ["mandelbrot.png", "$ROOT/docs/mandelbrot.png"])
+# At the set's edge, a pixel depends on how the processor rounds.
+assert drawn.shape == shown.shape and abs(drawn - shown).mean() < 3
+END
+
+block 'gpufs mount'
+
+# The installs are tried by the commands of that page, and CI runs this very test by that script.
+grep -qxF "$(text 'pip install')" "$ROOT/docs/install.md"
+grep -qxF "$(text 'scripts/test.sh')" "$ROOT/.ci/run"

@@ -1,0 +1,3 @@
+# shellcheck shell=bash
+fresh_mount
+block 'n q'
