@@ -9,7 +9,7 @@ parts=("${@:2}")
 ((${#parts[@]})) || parts=(link beside objects)
 PATH=$built:$PATH
 cd "$(mktemp -d)"
-trap 'jobs -p | xargs -r kill; wait; rm -r "$PWD"' EXIT
+trap 'jobs -p | xargs -r kill 2>/dev/null || true; wait; rm -r "$PWD"' EXIT
 export GPUFS=$PWD/socket
 
 cc -O2 -I"$root/include" "$root/bench/sharing.c" -o sharing -L"$built" -lgpufs -Wl,-rpath,"$built"

@@ -22,12 +22,12 @@ def user(gpufs):
 
 
 def test_a_hung_shader_times_out_and_others_run_meanwhile(user, spirv):
-    ann, bob = user("ann", "gpu_run_ms=300"), user("bob")
-    # About ten seconds, so that the GPU is free again afterwards.
-    load(ann.write, spirv["toil"], struct.pack("<2I", 1 << 30, 0))
+    ann, bob = user("ann", "gpu_run_ms=100"), user("bob")
+    load(bob.write, spirv["square"], NUMBERS)
+    # About a second. Much more would wake the driver's watchdog.
+    load(ann.write, spirv["toil"], struct.pack("<2I", 1 << 27, 0))
     with pytest.raises(Refused, match="limit max_gpu_run_ms"):
         ann.ctl("1/ctl", "r main")
-    load(bob.write, spirv["square"], NUMBERS)
     start = time.monotonic()
     bob.ctl("1/ctl", "r main")
     print(f"beside a hung shader, a small run took {(time.monotonic() - start) * 1e3:.1f} ms")

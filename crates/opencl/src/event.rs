@@ -83,8 +83,8 @@ pub extern "C" fn get_event_profiling_info(
     value: Pointer,
     size: Out<usize>,
 ) -> Code {
-    const QUEUED_TO_START: std::ops::RangeInclusive<u32> = 0x1280..=0x1282;
-    let record = find(of).filter(|_| QUEUED_TO_START.contains(&name));
+    // All times are the original's: on NVIDIA's driver a barrier may seem to end before the command that it follows.
+    let record = find(of);
     let original = record.as_ref().and_then(|record| record.original.as_ref());
     driver::get_event_profiling_info(original.map_or(of, |original| original.handle), name, room, value, size)
 }

@@ -13,6 +13,7 @@ mod meter;
 pub use account::Account;
 pub use gate::{Gate, Pass};
 pub use house::{Event, House, Sharing};
-pub use limit::{Limit, Settings, UNLIMITED};
+use limit::UNLIMITED;
+pub use limit::{Limit, Settings};
 pub use machine::Machine;
 pub use meter::{Charge, Exceeded, Meter};

@@ -217,6 +217,15 @@ impl<'a> Generator<'a> {
         self.w.meet(done, &edges)
     }
 
+    /// A loop from 0 by `step`, up to `end`, which is a positive multiple of that.
+    fn count_up(&mut self, ty: Ty, step: u32, end: u32, write: impl FnOnce(&mut Self, Reg)) {
+        let header = self.w.open_loop(vec![ty.zero()]);
+        write(self, header.phis[0]);
+        let next = self.w.binary("add nuw", header.phis[0], ty.constant(step.into()));
+        let again = self.w.icmp("ne", next, ty.constant(end.into()));
+        self.w.repeat_while(&header, vec![next], again);
+    }
+
     /// Calls `make` for each part of the gang.
     fn each_part<T>(&mut self, mut make: impl FnMut(&mut Self, usize) -> T) -> Vec<T> {
         (0..self.gang.parts as usize).map(|part| make(self, part)).collect()

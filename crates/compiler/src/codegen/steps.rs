@@ -81,11 +81,9 @@ impl Generator<'_> {
 
     fn sweep(&mut self, first: [Reg; 3], end: Reg) {
         let (band, body) = (self.band(), &self.kernel.body);
-        let header = self.w.open_loop(vec![Ty::I32.zero()]);
-        let first_gang = self.w.scale(header.phis[0], band.into());
-        self.along_x(first, end, |this| this.gangs_from(first_gang, band, &mut |this| this.list(body)));
-        let next = self.w.add(header.phis[0], Ty::I32.constant(1));
-        let again = self.w.icmp("ne", next, Ty::I32.constant((self.gang.count() / band).into()));
-        self.w.repeat_while(&header, vec![next], again);
+        self.count_up(Ty::I32, 1, self.gang.count() / band, |this, index| {
+            let first_gang = this.w.scale(index, band.into());
+            this.along_x(first, end, |this| this.gangs_from(first_gang, band, &mut |this| this.list(body)));
+        });
     }
 }

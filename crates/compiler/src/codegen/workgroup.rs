@@ -63,12 +63,10 @@ impl<'a> Generator<'a> {
         if count == 1 {
             return self.in_gang(first, write);
         }
-        let header = self.w.open_loop(vec![Ty::I32.zero()]);
-        let index = self.w.add(first, header.phis[0]);
-        self.in_gang(index, write);
-        let next = self.w.binary("add nuw", header.phis[0], Ty::I32.constant(1));
-        let again = self.w.icmp("ne", next, Ty::I32.constant(count.into()));
-        self.w.repeat_while(&header, vec![next], again);
+        self.count_up(Ty::I32, 1, count, |this, offset| {
+            let index = this.w.add(first, offset);
+            this.in_gang(index, write);
+        });
     }
 
     fn in_gang(&mut self, index: Reg, write: &mut impl FnMut(&mut Self)) {

@@ -152,14 +152,12 @@ impl Generator<'_> {
     fn for_all_lanes(&mut self, write: &mut impl FnMut(&mut Self, Reg)) {
         let width = self.gang.width();
         let at_once = width.min(UNROLL);
-        let header = self.w.open_loop(vec![Ty::I64.zero()]);
-        for lane in 0..at_once {
-            let lane = self.w.add(header.phis[0], Ty::I64.constant(lane.into()));
-            write(self, lane);
-        }
-        let next = self.w.add(header.phis[0], Ty::I64.constant(at_once.into()));
-        let again = self.w.icmp("ne", next, Ty::I64.constant(width.into()));
-        self.w.repeat_while(&header, vec![next], again);
+        self.count_up(Ty::I64, at_once, width, |this, first| {
+            for lane in 0..at_once {
+                let lane = this.w.add(first, Ty::I64.constant(lane.into()));
+                write(this, lane);
+            }
+        });
     }
 
     pub(super) fn load_atomically(&mut self, ty: Ty, from: Reg) -> Reg {
