@@ -1,5 +1,6 @@
 """Each limit, on a server whose memory and time are capped. The user at the limit is refused, and another is not."""
 
+import contextlib
 import os
 import re
 import signal
@@ -105,10 +106,14 @@ def test_memory(server, device):
         lambda ann, _: ann.write(f"{ann.ctl('ctl', 'n s')}/shader", b"x", MIB),
         lambda ann, _: ann.ctl("ctl", "n b\n" * 1000),
         lambda ann, _: ann.ctl("ctl", "n q 131072"),
+        lambda ann, _: ann.ctl("ctl", "n p 64\n" * 1000),
+        lambda ann, _: ann.write(
+            f"{ann.ctl('ctl', 'n b')}/image", b"%11s %11d %11d %11d %11d " % (b"k8", 0, 0, 8192, 8192)
+        ),
         lambda ann, _: ann.get(ann.open("desc", 0), count=1),
         lambda ann, _: ann.put(ann.open("ctl"), b"lookup x\n" * 20_000),
     ],
-    ids=["modules", "objects", "rings", "texts", "replies"],
+    ids=["modules", "objects", "rings", "pools", "images", "texts", "replies"],
 )
 def test_memory_covers_more_than_buffers(server, hoard):
     ann = server.user("memory=1M")
@@ -128,6 +133,53 @@ def test_memory_that_a_run_holds_stays_charged(server):
     with refused("memory_bytes"):
         ann.ctl("ctl", "d 0\nn b 6M")
     assert ann.ctl("ctl", "stop 1\nn b 6M") == "0"
+
+
+def test_a_vast_info_is_refused_before_it_is_made(server, tmp_path):
+    def members(kind):
+        return "".join(f"{kind} m{number};" for number in range(300))
+
+    nest = "".join(f"struct S{depth + 1} {{ S{depth} {'x' * 200}; }};" for depth in range(40))
+    source = f"struct A {{ {members('uint')} }}; struct S0 {{ {members('A')} }}; {nest}"
+    source += "layout(binding = 1) buffer C { uint first; S40 deep; }; void main() { v[0] = first; }"
+    ann = server.user("memory=1M")
+    ann.write(f"{ann.ctl('ctl', 'n s')}/shader", compile_glsl(source, tmp_path))
+    with refused("memory_bytes"):
+        ann.read("0/info")
+    assert int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{server.process.pid}/status").read_text())[0]) < 400 << 10
+
+
+def test_dead_windows_cost_their_holder_and_not_the_buffers_owner(server):
+    ann = server.user("descriptors=4")
+    server.owner.ctl("users", f"add bob socket={server.path}2 descriptors=10")
+    bob, rounds = Nine(f"{server.path}2"), []
+
+    def give_and_delete(count):
+        bob.ctl("ctl", "n x 4 " + ann.ctl(f"{ann.ctl('ctl', 'n b 4')}/ctl", "resident bob"))
+        rounds.append(ann.ctl("ctl", "d 0"))
+
+    with pytest.raises(Refused, match="max_descriptors is 10"):
+        fill(give_and_delete)
+    assert len(rounds) == 10
+
+
+def test_a_deleted_users_memory_comes_back_while_a_window_remembers_them(server):
+    ann = server.user()
+    most = int(ann.info()["max_memory_bytes"])
+    load(ann.write, server.spirv["spin"], bytes(4))
+    ann.ctl("0/ctl", f"size {most - MIB}")
+    server.owner.ctl("users", f"add bob socket={server.path}2")
+    bob = Nine(f"{server.path}2")
+    bob.ctl("ctl", "n x 4 " + ann.ctl(f"{ann.ctl('ctl', 'n b 4')}/ctl", "resident bob"))
+    ann.start(ann.open("1/ctl"), b"r main")
+    until(lambda: server.stat("running") == 1)
+    server.owner.ctl("users", "del ann")
+
+    def gets_it():
+        with contextlib.suppress(Refused):
+            return bob.ctl("ctl", f"n b {most // 2}")
+
+    until(gets_it)
 
 
 def test_memory_covers_checking(server):

@@ -5,13 +5,14 @@ import os
 import selectors
 import signal
 import socket
+import struct
 import subprocess
 import threading
 import time
 
 import pytest
 from harness import NUMBERS, PATIENCE, SQUARES, load, sh, until
-from nine import Nine, dial
+from nine import READ, Nine, dial
 
 
 class Relay(threading.Thread):
@@ -131,8 +132,19 @@ def test_a_cut_link_gives_errors_on_both_sides_and_frees_everything(gpufs, c, tw
         step(chain)
     chain.stdin.write(b"\n")
     assert 'gpufs_objects{user="none",device="cpu"} 4' in owner.read("stats").decode()
+    # This client is alive, but reads nothing for longer than the other takes to be given up.
+    slow = Nine(gpufs.serve("--device=cpu", "--no-auth", "--listen=127.0.0.1:0")[1])
+    fid = slow.open(f"{slow.ctl('ctl', 'n b 1M')}/buffer")
+    for _ in range(16):
+        slow.send(READ, struct.pack("<IQI", fid, 0, 1 << 20))
+    # And this one's link is cut with a reply on its way.
+    waiter = gpufs.spawn(*there, gpufs.binary, "ctl", "--connect=192.0.2.1:564", "0", "wait", "9", "2000")
+    until(lambda: 'gpufs_connections{user="none"} 2' in owner.read("stats").decode())
+    time.sleep(1)
     sh(f"{' '.join(there)} ip link set wire down", gpufs.folder)
     assert chain.wait(PATIENCE) == 0
     empty = ['gpufs_objects{user="none",device="cpu"} 0', 'gpufs_memory_bytes{user="none"} 0']
     until(lambda: {*empty, 'gpufs_connections{user="none"} 0'} <= set(owner.read("stats").decode().splitlines()))
     assert any(b"event=disconnect user=none" in line and b"error=" in line for line in server.stderr)
+    assert waiter.wait(PATIENCE) == 1
+    assert [len(slow.receive()) for _ in range(16)] == [4 + (1 << 20)] * 16

@@ -6,11 +6,12 @@ import os
 import re
 import signal
 import socket
+import struct
 import subprocess
 
 import pytest
 from harness import NUMBERS, PATIENCE, ROOT, SQUARES, is_mounted, load, sh, until
-from nine import Nine, Refused, dial
+from nine import ATTACH, NO_FID, Nine, Refused, dial, string
 from prometheus_client.parser import text_string_to_metric_families
 
 ANN, BOB = "ann-0123456789abcdef", "Ym9iLWJvYi1ib2I=:+/="
@@ -233,6 +234,15 @@ def test_neither_strangers_nor_an_unread_log_hold_the_server_up(gpufs):
     assert Nine(tcp, token=ANN).info()["user"] == "ann"
     server.terminate()
     assert server.wait(PATIENCE) == 0
+
+
+def test_wrong_tokens_end_with_their_connection(gpufs):
+    _, tcp = serve(gpufs, "--log=off")
+    guesser = Nine(tcp, token=ANN)
+    for _ in range(1000):
+        guesser.send(ATTACH, struct.pack("<II", 9, NO_FID) + string("") + string(":wrong"))
+    guesser.close()
+    until(lambda: samples(Nine(gpufs.socket))["gpufs_connections", "ann"] == 0)
 
 
 def test_a_killed_server_is_replaced_and_tells_systemd(gpufs, spirv):

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use gpufs_compiler::interp::Interpreter;
+use gpufs_compiler::interp::{Instruction, Interpreter, Mask, Observer, View};
 use gpufs_compiler::ir;
 use gpufs_compiler::launch::Launch;
 use gpufs_device::Charge;
@@ -52,9 +52,8 @@ impl Program {
                 let mut interpreter = Interpreter::new(&kernel.0);
                 let groups = chunks.flat_map(|chunk| chunk.positions(launch.groups));
                 for group in groups.take_while(|_| cancel.load(Ordering::Relaxed) == 0) {
-                    checkpoint();
                     // SAFETY: the caller's promise.
-                    unsafe { interpreter.run(launch, group) };
+                    unsafe { interpreter.run_observed(launch, group, &mut TakingTurns) };
                 }
             }
             Program::Native(native) => {
@@ -66,4 +65,15 @@ impl Program {
             }
         }
     }
+}
+
+/// Lets the user's other runs have their turn, in the middle of a workgroup too.
+struct TakingTurns;
+
+impl Observer for TakingTurns {
+    fn instruction(&mut self, _: usize, _: &Instruction, _: View) {
+        checkpoint();
+    }
+
+    fn barrier(&mut self, _: usize, _: impl Iterator<Item = (u32, Mask)>) {}
 }

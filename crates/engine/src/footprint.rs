@@ -1,5 +1,7 @@
 //! What buffers and other shared memory cost their user.
 
+use std::sync::Arc;
+
 use gpufs_quota::{Account, Charge, Limit};
 
 use crate::error::Result;
@@ -7,6 +9,7 @@ use crate::{Placement, Port};
 
 /// From this size on, a device may give a buffer a mapping of its own, and a GPU's driver a descriptor.
 const LARGE_BYTES: u64 = 128 << 10;
+const MARKER_PAGE_BYTES: usize = 4096;
 
 pub(crate) struct Footprint {
     memory: Charge,
@@ -35,6 +38,13 @@ impl Footprint {
     pub fn into_charges(self) -> Vec<Charge> {
         vec![self.memory, self.mappings, self.descriptors]
     }
+}
+
+/// Shared by a buffer and its owner's windows on it, since each keeps its marker open. Others' windows have their own.
+pub(crate) type MarkerCharges = Arc<Vec<Charge>>;
+
+pub(crate) fn of_marker(account: &Account) -> Result<MarkerCharges> {
+    of_region(account, MARKER_PAGE_BYTES, 1).map(Arc::new)
 }
 
 /// For a marker or a ring, with `mappings` in all.

@@ -82,7 +82,11 @@ pub struct Engine {
     bus: Arc<Bus>,
     house: Arc<House>,
     users: Mutex<BTreeMap<User, Tenancy>>,
+    departed: Arc<Departed>,
 }
+
+/// Deleted users' accounts, which others' windows may keep alive.
+type Departed = Mutex<Vec<Weak<Account>>>;
 
 struct Tenancy {
     account: Arc<Account>,
@@ -93,14 +97,14 @@ struct Tenancy {
 impl Engine {
     /// For one program's own use. The first device is the default.
     pub fn new(devices: Vec<Arc<dyn Device>>) -> Self {
-        Self { devices, bus: Arc::default(), house: Arc::default(), users: Mutex::default() }
+        Self { devices, bus: Arc::default(), house: Arc::default(), users: Mutex::default(), departed: Arc::default() }
     }
 
     /// For users who are held to limits.
     pub fn shared(devices: Vec<Arc<dyn Device>>, house: House) -> Result<Self> {
         let engine = Self { house: Arc::new(house), ..Self::new(devices) };
-        let bus = Arc::downgrade(&engine.bus);
-        let started = thread::Builder::new().name("gpufs-patrol".into()).spawn(move || patrol(&bus));
+        let (bus, departed) = (Arc::downgrade(&engine.bus), engine.departed.clone());
+        let started = thread::Builder::new().name("gpufs-patrol".into()).spawn(move || patrol(&bus, &departed));
         started.map(|_| engine).map_err(|cause| Error::System { what: "start a thread", cause })
     }
 
@@ -147,6 +151,7 @@ impl Engine {
         self.bus.forget(user);
         drop(users);
         account.closed.cancel();
+        self.departed.lock().push(Arc::downgrade(&account));
         for space in spaces.values() {
             let objects = space.objects();
             objects.iter().for_each(|object| space.delete(object));
@@ -156,10 +161,11 @@ impl Engine {
     }
 }
 
-/// Ends the runs that pass their users' limits, for as long as the engine lives.
-fn patrol(bus: &Weak<Bus>) {
+/// Ends the runs that pass their users' limits and frees the charges of ended ones, for as long as the engine lives.
+fn patrol(bus: &Weak<Bus>, departed: &Departed) {
     let [seldom, often] = PATROLS;
     while let Some(spaces) = bus.upgrade().map(|bus| bus.spaces(|_| true)) {
+        departed.lock().retain(|account| account.upgrade().inspect(|account| account.collect()).is_some());
         let look = |space: Arc<Space>| {
             space.account().collect();
             space.port().clock.patrol()

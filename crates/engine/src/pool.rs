@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use gpufs_device::{Range, Resident};
-use gpufs_quota::Charge;
+use gpufs_quota::{Account, Charge};
 use gpufs_spirv::{Binding, MAX_ARRAY_BUFFERS};
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
@@ -22,6 +22,7 @@ pub struct Pool {
     total: Arc<AtomicU64>,
     /// `None` once deleted.
     sets: Mutex<Option<Vec<Set>>>,
+    _charge: Charge,
 }
 
 #[derive(Default)]
@@ -45,9 +46,10 @@ pub struct SetStatus {
 }
 
 impl Pool {
-    pub(crate) fn new(id: u32, sets: u32, total: Arc<AtomicU64>) -> Result<Self> {
+    pub(crate) fn new(id: u32, sets: u32, total: Arc<AtomicU64>, account: &Account) -> Result<Self> {
         check_count("sets in a pool", sets.into(), MAX_SETS.into())?;
-        Ok(Self { id, total, sets: Mutex::new(Some((0..sets).map(|_| Set::default()).collect())) })
+        let _charge = account.overhead(size_of::<Self>() + sets as usize * size_of::<Set>())?;
+        Ok(Self { id, total, sets: Mutex::new(Some((0..sets).map(|_| Set::default()).collect())), _charge })
     }
 
     pub fn id(&self) -> u32 {

@@ -8,7 +8,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, OnceLock};
 
 use gpufs_device::{Cancel, Compiled, Order};
-use gpufs_quota::{Account, Charge};
+use gpufs_quota::{Account, Charge, Limit};
 use gpufs_spirv::{Interface, Layout, Member, Module, Scalar, SpecConstant, Specialization, text};
 
 use crate::Port;
@@ -135,7 +135,8 @@ impl Source {
         if self.bytes.is_empty() {
             return Ok(String::new());
         }
-        self.study(account, || Ok(text::disassemble(&self.binary()?, Default::default())?))
+        let room = account.meter(Limit::Memory).room() as usize;
+        self.study(account, || Ok(text::disassemble_within(&self.binary()?, Default::default(), room)?))
     }
 
     fn binary(&self) -> Result<Cow<'_, [u8]>> {

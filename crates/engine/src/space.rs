@@ -176,7 +176,7 @@ impl Space {
         let mut tables = self.tables.lock();
         check_open(self.account())?;
         check_count("pools", tables.pools.len() as u64 + 1, MAX_POOLS as u64)?;
-        let pool = Arc::new(Pool::new(tables.pools.next(), sets, self.total_bindings.clone())?);
+        let pool = Arc::new(Pool::new(tables.pools.next(), sets, self.total_bindings.clone(), self.account())?);
         tables.pools.insert(pool.clone());
         Ok(pool)
     }

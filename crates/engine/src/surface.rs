@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, OnceLock, Weak};
 
 use gpufs_device::{Cancel, Memory};
+use gpufs_quota::Charge;
 use gpufs_shm::Marker;
 use parking_lot::{MappedRwLockReadGuard, RwLock, RwLockReadGuard};
 
@@ -20,6 +21,7 @@ pub(crate) struct Surface {
     pub len: u64,
     pub owner: Arc<Port>,
     pub marker: Arc<Marker>,
+    pub marker_charges: Weak<Vec<Charge>>,
     /// What became of the buffer, such as `evicted`.
     ending: OnceLock<&'static str>,
     /// `None` after the ending. It is held across reads and writes, so that none lands later.
@@ -43,10 +45,16 @@ impl Live {
 }
 
 impl Surface {
-    pub fn new(addresses: Addresses, owner: Arc<Port>, storage: Storage, marker: Arc<Marker>) -> Self {
+    pub fn new(
+        addresses: Addresses,
+        owner: Arc<Port>,
+        storage: Storage,
+        marker: Arc<Marker>,
+        marker_charges: Weak<Vec<Charge>>,
+    ) -> Self {
         let (len, grants) = (storage.memory.len(), HashMap::from([(owner.user.clone(), Cancel::new())]));
         let live = RwLock::new(Some(Live { storage, grants, views: Vec::new() }));
-        Self { addresses, len, owner, marker, ending: OnceLock::new(), live }
+        Self { addresses, len, owner, marker, marker_charges, ending: OnceLock::new(), live }
     }
 
     /// The length of what starts at one of its two addresses.

@@ -4,6 +4,7 @@ use std::io::{self, ErrorKind, IoSlice};
 use std::net::TcpStream;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use nix::errno::Errno;
@@ -16,13 +17,17 @@ use crate::{Frame, Header, MAX_MSIZE, rights};
 /// Nothing is read ahead, so what the kernel reports as readable is all that there is.
 ///
 /// One thread at a time may send, and one may receive.
-pub struct Socket(OwnedFd);
+pub struct Socket {
+    fd: OwnedFd,
+    /// Once this side has hung up, with any failure that made it.
+    ending: OnceLock<Option<ErrorKind>>,
+}
 
 impl From<UnixStream> for Socket {
     fn from(stream: UnixStream) -> Self {
         // Only speed depends on this: a whole message then fits without waiting for the reader.
         let _ = setsockopt(&stream, sockopt::SndBuf, &(MAX_MSIZE as usize));
-        Self(stream.into())
+        OwnedFd::from(stream).into()
     }
 }
 
@@ -31,20 +36,19 @@ impl TryFrom<TcpStream> for Socket {
 
     fn try_from(stream: TcpStream) -> io::Result<Self> {
         stream.set_nodelay(true)?;
-        // A peer that vanishes is noticed after fifteen seconds, whether or not there is anything to send.
+        // A peer that vanishes is noticed after fifteen seconds, if there is nothing to send.
         setsockopt(&stream, sockopt::KeepAlive, &true)?;
         setsockopt(&stream, sockopt::TcpKeepIdle, &5)?;
         setsockopt(&stream, sockopt::TcpKeepInterval, &2)?;
         setsockopt(&stream, sockopt::TcpKeepCount, &5)?;
-        setsockopt(&stream, sockopt::TcpUserTimeout, &15_000)?;
-        Ok(Self(stream.into()))
+        Ok(OwnedFd::from(stream).into())
     }
 }
 
 /// A vsock.
 impl From<OwnedFd> for Socket {
     fn from(fd: OwnedFd) -> Self {
-        Self(fd)
+        Self { fd, ending: OnceLock::new() }
     }
 }
 
@@ -54,7 +58,7 @@ pub type Patience<'a> = &'a mut dyn FnMut(u32) -> io::Result<()>;
 
 impl AsFd for Socket {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
+        self.fd.as_fd()
     }
 }
 
@@ -84,8 +88,8 @@ fn persist<T>(patience: Patience, mut call: impl FnMut() -> io::Result<T>) -> io
 impl Socket {
     pub fn set_tick(&self, tick: Duration) -> io::Result<()> {
         let tick = TimeVal::new(tick.as_secs() as _, tick.subsec_micros().into());
-        setsockopt(&self.0, sockopt::ReceiveTimeout, &tick)?;
-        Ok(setsockopt(&self.0, sockopt::SendTimeout, &tick)?)
+        setsockopt(&self.fd, sockopt::ReceiveTimeout, &tick)?;
+        Ok(setsockopt(&self.fd, sockopt::SendTimeout, &tick)?)
     }
 
     pub fn send(&self, frame: &Frame) -> io::Result<()> {
@@ -100,7 +104,7 @@ impl Socket {
         let mut rest = &mut slices[..];
         while !rest.is_empty() {
             let send =
-                || Ok(sendmsg::<()>(self.0.as_raw_fd(), rest, control.as_slice(), MsgFlags::MSG_NOSIGNAL, None)?);
+                || Ok(sendmsg::<()>(self.fd.as_raw_fd(), rest, control.as_slice(), MsgFlags::MSG_NOSIGNAL, None)?);
             let count = persist(patience, send)?;
             IoSlice::advance_slices(&mut rest, count);
             control = None;
@@ -130,7 +134,7 @@ impl Socket {
 
     pub fn receive_with(&self, mut into: &mut [u8], patience: Patience) -> io::Result<()> {
         while !into.is_empty() {
-            match persist(patience, || Ok(recv(self.0.as_raw_fd(), into, MsgFlags::empty())?))? {
+            match persist(patience, || Ok(recv(self.fd.as_raw_fd(), into, MsgFlags::empty())?))? {
                 0 => return Err(io::Error::new(ErrorKind::UnexpectedEof, "the other end hung up")),
                 count => into = &mut into[count..],
             }
@@ -142,7 +146,7 @@ impl Socket {
     pub fn unsent(&self) -> Option<usize> {
         let mut count: libc::c_int = 0;
         // SAFETY: the request writes one integer.
-        (unsafe { libc::ioctl(self.0.as_raw_fd(), libc::TIOCOUTQ, &raw mut count) } == 0).then_some(count as usize)
+        (unsafe { libc::ioctl(self.fd.as_raw_fd(), libc::TIOCOUTQ, &raw mut count) } == 0).then_some(count as usize)
     }
 
     /// Whether either end hangs up within that time. Messages do not end the wait.
@@ -153,7 +157,19 @@ impl Socket {
 
     /// Wakes every thread that is blocked on the socket, at either end.
     pub fn hang_up(&self) {
+        self.ending.get_or_init(|| None);
         // This fails only if the connection has already ended.
-        let _ = shutdown(self.0.as_raw_fd(), Shutdown::Both);
+        let _ = shutdown(self.fd.as_raw_fd(), Shutdown::Both);
+    }
+
+    /// Hangs up, and keeps the reason for `check_open`.
+    pub(crate) fn fail(&self, reason: ErrorKind) {
+        self.ending.get_or_init(|| Some(reason));
+        self.hang_up();
+    }
+
+    /// Messages that came before a hang-up can still be received, so a reader has to ask.
+    pub(crate) fn check_open(&self) -> io::Result<()> {
+        self.ending.get().map_or(Ok(()), |reason| Err(reason.unwrap_or(ErrorKind::UnexpectedEof).into()))
     }
 }

@@ -34,9 +34,10 @@ pub struct Account {
 impl Account {
     pub fn new(name: &str, house: Arc<House>) -> Arc<Self> {
         let places = if house.sharing.is_some() { AT_ONCE } else { usize::MAX };
+        let is_owner = house.is_owned_by(name);
         let account = Self {
             name: name.into(),
-            meters: Limit::ALL.iter().map(|&limit| Meter::new(limit, house.stock(limit))).collect(),
+            meters: Limit::ALL.iter().map(|&limit| Meter::new(limit, house.stock(limit), is_owner)).collect(),
             house,
             gpus: Mutex::default(),
             settings: Mutex::default(),
@@ -64,7 +65,7 @@ impl Account {
 
     /// Whether the server runs as this user, who then has nothing to gain from harming it.
     pub fn is_owner(&self) -> bool {
-        self.sharing().is_none_or(|sharing| sharing.owner == self.name)
+        self.house.is_owned_by(&self.name)
     }
 
     pub fn meter(&self, limit: Limit) -> &Arc<Meter> {
@@ -92,7 +93,7 @@ impl Account {
         if let Some((_, meter)) = gpus.iter().find(|(known, _)| known == device) {
             return meter.clone();
         }
-        let meter = Meter::new(Limit::GpuMemory, self.house.gpu_stock(device, bytes));
+        let meter = Meter::new(Limit::GpuMemory, self.house.gpu_stock(device, bytes), self.is_owner());
         self.apply(&settings, &meter);
         gpus.push((device.into(), meter.clone()));
         meter

@@ -44,6 +44,10 @@ impl House {
         Self { sharing: Some(sharing), stocks, gpus: Mutex::default() }
     }
 
+    pub(crate) fn is_owned_by(&self, user: &str) -> bool {
+        self.sharing.as_ref().is_none_or(|sharing| sharing.owner == user)
+    }
+
     pub(crate) fn stock(&self, limit: Limit) -> Option<Arc<Stock>> {
         self.stocks.iter().find(|(known, _)| *known == limit).map(|(_, stock)| stock.clone())
     }

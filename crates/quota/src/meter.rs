@@ -35,6 +35,12 @@ impl Stock {
         };
         self.used.fetch_update(Relaxed, Relaxed, allowed).is_ok()
     }
+
+    /// For overheads that do not count. They may have half of the server's own part, and its owner's more still.
+    fn spare(&self, amount: u64, is_owners: bool) -> bool {
+        let fits = |used: &u64| is_owners || *used <= self.total + self.total / 14;
+        self.used.fetch_update(Relaxed, Relaxed, |used| used.checked_add(amount).filter(fits)).is_ok()
+    }
 }
 
 #[derive(Debug)]
@@ -46,6 +52,7 @@ pub struct Meter {
     overheads: AtomicU64,
     refusals: AtomicU64,
     stock: Option<Arc<Stock>>,
+    is_owners: bool,
 }
 
 /// An amount on a meter, until it is dropped.
@@ -80,8 +87,9 @@ impl fmt::Display for Exceeded {
 impl std::error::Error for Exceeded {}
 
 impl Meter {
-    pub(crate) fn new(kind: Limit, stock: Option<Arc<Stock>>) -> Arc<Self> {
-        Arc::new(Self { kind, limit: UNLIMITED.into(), used: 0.into(), overheads: 0.into(), refusals: 0.into(), stock })
+    pub(crate) fn new(kind: Limit, stock: Option<Arc<Stock>>, is_owners: bool) -> Arc<Self> {
+        let [limit, used, overheads, refusals] = [UNLIMITED, 0, 0, 0].map(AtomicU64::new);
+        Arc::new(Self { kind, limit, used, overheads, refusals, stock, is_owners })
     }
 
     pub(crate) fn set_limit(&self, chosen: Option<u64>, is_shared: bool) {
@@ -99,6 +107,11 @@ impl Meter {
 
     pub fn used(&self) -> u64 {
         self.used.load(Relaxed)
+    }
+
+    /// The most that one more charge could be.
+    pub fn room(&self) -> u64 {
+        (self.limit() + self.kind.grace()).saturating_sub(self.used())
     }
 
     pub fn refusals(&self) -> u64 {
@@ -134,8 +147,11 @@ impl Meter {
         let within = |used: u64| used.checked_add(amount).filter(|&sum| sum <= limit + grace);
         let used = self.used.fetch_update(Relaxed, Relaxed, within).map_err(|used| exceeded(used, false))?;
         let is_forgiven = is_overhead && self.overheads.load(Relaxed) + amount <= self.kind.grace();
-        let held = if is_forgiven { 0 } else { (used + amount).saturating_sub(grace) };
-        if self.stock.as_ref().is_some_and(|stock| !stock.take(amount, held, limit)) {
+        let gives = |stock: &Stock| match is_forgiven {
+            true => stock.spare(amount, self.is_owners),
+            false => stock.take(amount, (used + amount).saturating_sub(grace), limit),
+        };
+        if !self.stock.as_deref().is_none_or(gives) {
             self.used.fetch_sub(amount, Relaxed);
             return Err(exceeded(used, true));
         }
@@ -187,7 +203,7 @@ mod tests {
     use super::*;
 
     fn meter(stock: &Arc<Stock>, limit: Option<u64>) -> Arc<Meter> {
-        let meter = Meter::new(Limit::Memory, Some(stock.clone()));
+        let meter = Meter::new(Limit::Memory, Some(stock.clone()), false);
         meter.set_limit(limit, true);
         meter
     }
@@ -217,5 +233,14 @@ mod tests {
         assert_eq!(held.each_ref().map(Charge::amount), [750, 200, 40, 10, 5000]);
         drop(held);
         assert_eq!(stock.used.load(Relaxed), 0);
+    }
+
+    #[test]
+    fn with_nothing_left_a_user_can_still_connect_and_the_owner_always() {
+        let stock = Stock::new(1400);
+        let _all = meter(&stock, Some(1400)).charge(1400).unwrap();
+        let _some = meter(&stock, None).overhead().with(100).unwrap();
+        assert!(meter(&stock, None).overhead().with(1).is_err());
+        assert!(Meter::new(Limit::Memory, Some(stock), true).overhead().with(1).is_ok());
     }
 }

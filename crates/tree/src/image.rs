@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use gpufs_engine::{Buffer, Cancel, Contents};
 use gpufs_image::{Decoder, HEADER_BYTES, Image, Shape};
+use gpufs_quota::Charge;
 use parking_lot::Mutex;
 
 use crate::tree::Tree;
@@ -86,6 +87,7 @@ struct Arrival {
     early: BTreeMap<u64, Vec<u8>>,
     /// Its share of `Arrivals::pixel_bytes`.
     charged: u64,
+    memory: Charge,
     /// Once it is in the buffer, or refused.
     outcome: Option<Result<()>>,
 }
@@ -140,7 +142,8 @@ impl Drop for ImageFile {
 impl Arrival {
     fn new(tree: Arc<Tree>) -> Self {
         let decoder = Decoder::new(MAX_IMAGE_BYTES.min(tree.space.device().max_buffer_bytes));
-        Self { tree, decoder, next: 0, early: BTreeMap::new(), charged: 0, outcome: None }
+        let memory = tree.space.account().no_overhead();
+        Self { tree, decoder, next: 0, early: BTreeMap::new(), charged: 0, memory, outcome: None }
     }
 
     fn take(&mut self, offset: u64, data: &[u8], buffer: &Buffer) -> Result<()> {
@@ -191,6 +194,7 @@ impl Arrival {
         if status.fixed {
             check_fit(shape, status.size, libc::ENOSPC)?;
         }
+        self.memory.set(shape.bytes())?;
         if !charge(&self.tree.images.pixel_bytes, shape.bytes(), MAX_IMAGE_BYTES) {
             let message = format!("the images that are being written would pass {MAX_IMAGE_BYTES} bytes together");
             return Err(Error::new(libc::EDQUOT, message));
@@ -208,6 +212,7 @@ impl Arrival {
         let early = std::mem::take(&mut self.early).values().map(|piece| piece.len() as u64 + PIECE_OVERHEAD).sum();
         self.tree.images.early_bytes.fetch_sub(early, Relaxed);
         self.tree.images.pixel_bytes.fetch_sub(std::mem::take(&mut self.charged), Relaxed);
+        self.memory.lower_to(0);
         (self.decoder, self.outcome) = (Decoder::new(0), Some(outcome));
     }
 }

@@ -5,22 +5,29 @@ use std::fmt::Display;
 use gpufs_engine::{
     Addresses, Buffer, BusStatus, KernargLayout, Object, Placement, Queue, Route, Shader, Space, limits,
 };
-use gpufs_quota::{Limit, Meter};
+use gpufs_quota::{Account, Limit, Meter};
 use gpufs_spirv::{Binding, BindingKind, Block, EntryPoint, Interface, Layout, Member};
 
-use crate::Result;
 use crate::ctl::MAX_REPLY_BYTES;
 use crate::image::MAX_IMAGE_BYTES;
 use crate::text::{line, word};
-use crate::tree::Tree;
+use crate::tree::{Tree, study};
+use crate::{Error, Result};
+
+/// Each member's line repeats its whole path, so a small module can have a vast text.
+const MAX_INFO_BYTES: u64 = 64 << 20;
 
 #[derive(Default)]
-struct Lines(String);
+struct Lines {
+    text: String,
+    /// No member is added to a longer text.
+    room: usize,
+}
 
 impl Lines {
     fn add(&mut self, key: impl Display, value: impl Display) {
-        self.0 += &line(&format!("{key} {value}"));
-        self.0.push('\n');
+        self.text += &line(&format!("{key} {value}"));
+        self.text.push('\n');
     }
 
     fn flag(&mut self, key: &str, value: bool) {
@@ -64,7 +71,7 @@ pub fn root(tree: &Tree) -> String {
     lines.add("queues", usage.queues);
     lines.add("pools", usage.pools);
     lines.add("running", usage.running);
-    lines.0
+    lines.text
 }
 
 /// The user's limits that can be set, but for a GPU's on a device that is none.
@@ -91,7 +98,7 @@ pub fn desc(space: &Space) -> String {
             }
         }
     }
-    lines.0
+    lines.text
 }
 
 pub fn log(shader: &Shader) -> Result<String> {
@@ -107,10 +114,10 @@ pub fn object(space: &Space, object: &Object) -> Result<String> {
     }
     match object {
         Object::Buffer(buffer) => add_buffer(&mut lines, buffer)?,
-        Object::Shader(shader) => add_shader(&mut lines, shader)?,
+        Object::Shader(shader) => add_shader(&mut lines, space.account(), shader)?,
         Object::Queue(queue) => add_queue(&mut lines, queue)?,
     }
-    Ok(lines.0)
+    Ok(lines.text)
 }
 
 fn add_buffer(lines: &mut Lines, buffer: &Buffer) -> Result<()> {
@@ -163,7 +170,7 @@ fn add_queue(lines: &mut Lines, queue: &Queue) -> Result<()> {
     Ok(())
 }
 
-fn add_shader(lines: &mut Lines, shader: &Shader) -> Result<()> {
+fn add_shader(lines: &mut Lines, account: &Account, shader: &Shader) -> Result<()> {
     let status = shader.status()?;
     lines.add("size", status.size);
     lines.flag("compiled", status.compiled);
@@ -174,7 +181,13 @@ fn add_shader(lines: &mut Lines, shader: &Shader) -> Result<()> {
     lines.add("total_ns", status.timings.total.as_nanos());
     // A module that is missing or broken has no interface to show; `c` says what is wrong with it.
     if let Ok(interface) = shader.interface() {
+        let _pass = study(account)?;
+        lines.room = account.meter(Limit::Memory).room().min(MAX_INFO_BYTES) as usize;
         add_interface(lines, &interface);
+        if lines.text.len() > lines.room {
+            drop(account.overhead(lines.text.len())?);
+            return Err(Error::new(libc::EFBIG, format!("the shader's info would pass {} bytes", lines.room)));
+        }
     }
     Ok(())
 }
@@ -239,6 +252,9 @@ fn add_members(lines: &mut Lines, prefix: &str, base: u64, members: &[Member]) {
 
 /// One line for the value, then lines for its parts where the type does not place them.
 fn add_member(lines: &mut Lines, path: &str, offset: u64, layout: &Layout) {
+    if lines.text.len() > lines.room {
+        return;
+    }
     let spacing = match layout {
         Layout::Struct(members) => return add_members(lines, &format!("{path}."), offset, members),
         Layout::Scalar(_) | Layout::Vector { .. } => String::new(),

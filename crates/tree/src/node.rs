@@ -11,7 +11,7 @@ use crate::marker;
 use crate::open::{Checked, Data, Snapshot};
 use crate::queue::Packets;
 use crate::text::quoted;
-use crate::tree::{Tree, serial};
+use crate::tree::{Tree, serial, study};
 use crate::{Error, File, Kind, Node, OpenMode, Result, Stat, info, stats};
 
 /// A file's id is its owner's serial times this, plus one more than its place among the owner's files.
@@ -162,8 +162,8 @@ impl Text {
     fn render(&self, tree: &Tree, owner: Option<&Object>) -> Result<String> {
         match self {
             Self::Info => owner.map_or_else(|| Ok(info::root(tree)), |object| info::object(&tree.space, object)),
-            Self::Desc => tree.study().map(|_pass| info::desc(&tree.space)),
-            Self::Stats => tree.study().map(|_pass| stats::render(tree)),
+            Self::Desc => study(tree.space.account()).map(|_pass| info::desc(&tree.space)),
+            Self::Stats => study(tree.space.account()).map(|_pass| stats::render(tree)),
             Self::Error => Ok(tree.last_error()),
             Self::Log(shader) => info::log(shader),
             Self::Assembly(shader) => Ok(shader.text()?),
@@ -198,7 +198,8 @@ impl Node for Entry {
 
     fn list(&self) -> Result<Vec<Stat>> {
         self.check_alive()?;
-        let (space, _pass) = (&self.tree.space, self.owner.is_none().then(|| self.tree.study()).transpose()?);
+        let (space, _pass) =
+            (&self.tree.space, self.owner.is_none().then(|| study(self.tree.space.account())).transpose()?);
         let entries: Vec<_> = match self.role {
             Role::Directory if self.owner.is_some() => self.files().collect(),
             Role::Directory => {

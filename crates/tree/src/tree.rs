@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
 use gpufs_engine::{Engine, Object, Space};
-use gpufs_quota::{Charge, Pass};
+use gpufs_quota::{Account, Charge, Pass};
 use parking_lot::Mutex;
 
 use crate::image::Arrivals;
@@ -60,12 +60,6 @@ impl Tree {
         Ok(charge.set(bytes.saturating_sub(FREE_BYTES) as u64)?)
     }
 
-    /// For making a text or a listing that may be long.
-    pub fn study(&self) -> Result<Pass<'_>> {
-        let account = self.space.account();
-        Ok(account.studying.enter(&account.closed).ok_or(gpufs_engine::Error::UserDeleted)?)
-    }
-
     pub fn last_error(&self) -> String {
         self.last_error.lock().clone()
     }
@@ -87,4 +81,9 @@ impl Tree {
         self.space.delete(object);
         self.last_replies.lock().remove(&object.serial());
     }
+}
+
+/// For making a text or a listing that may be long.
+pub fn study(account: &Account) -> Result<Pass<'_>> {
+    Ok(account.studying.enter(&account.closed).ok_or(gpufs_engine::Error::UserDeleted)?)
 }

@@ -8,7 +8,7 @@ use gpufs_shm::Marker;
 
 use super::{Buffer, BusStatus, Placement, Span};
 use crate::error::{Error, Result, check_count, check_size};
-use crate::footprint::{self, Footprint};
+use crate::footprint::{self, Footprint, MarkerCharges};
 use crate::limits::{MAX_GUESTS, MAX_NAME_BYTES};
 use crate::port::Port;
 use crate::storage::{Shared, Sharing, Storage};
@@ -17,7 +17,6 @@ use crate::{Addresses, User};
 
 /// How much is copied at a time when a `host` buffer changes its size.
 const COPY_BYTES: usize = 1 << 20;
-const MARKER_PAGE_BYTES: usize = 4096;
 
 pub(crate) struct Own {
     /// Off the bus, only runs clone its memory, so that is in use exactly when it is shared.
@@ -25,7 +24,7 @@ pub(crate) struct Own {
     pub fixed: bool,
     pub surface: Option<Arc<Surface>>,
     /// Made when first needed, since it takes a descriptor.
-    marker: OnceLock<(Arc<Marker>, Vec<Charge>)>,
+    marker: OnceLock<(Arc<Marker>, MarkerCharges)>,
     /// What the marker holds until it is made.
     resting_value: i64,
     account: Arc<Account>,
@@ -63,7 +62,7 @@ impl Own {
         if let Some((marker, _)) = self.marker.get() {
             return Ok(marker);
         }
-        let charges = footprint::of_region(&self.account, MARKER_PAGE_BYTES, 1)?;
+        let charges = footprint::of_marker(&self.account)?;
         let marker = Marker::create().map_err(|cause| Error::System { what: "make a marker", cause })?;
         marker.store(self.resting_value);
         Ok(&self.marker.get_or_init(|| (Arc::new(marker), charges)).0)
@@ -79,7 +78,8 @@ impl Own {
             Some(surface) => surface,
             None => {
                 let (storage, marker) = (self.storage.clone(), self.marker()?.clone());
-                port.bus.insert(storage.memory.len(), |at| Surface::new(at, port.clone(), storage, marker))?
+                let charges = self.marker.get().map(|(_, charges)| Arc::downgrade(charges)).unwrap_or_default();
+                port.bus.insert(storage.memory.len(), |at| Surface::new(at, port.clone(), storage, marker, charges))?
             }
         };
         surface.set_guests(guests);
@@ -92,15 +92,8 @@ impl Own {
         if let Some(surface) = self.surface.take() {
             surface.end("evicted");
             self.resting_value = surface.marker.load();
-            self.release_marker();
+            self.marker.take();
             self.guest_list.lower_to(0);
-        }
-    }
-
-    /// Windows and waits may still hold it.
-    fn release_marker(&mut self) {
-        if let Some((marker, charges)) = self.marker.take() {
-            self.account.linger(Arc::<Marker>::downgrade(&marker), charges);
         }
     }
 
@@ -146,7 +139,6 @@ impl Drop for Own {
             (None, Some((marker, _))) => marker.close("the marker's buffer was deleted"),
             (None, None) => {}
         }
-        self.release_marker();
         // A run keeps the memory until it ends, and so does the charge.
         let charges = self.footprint.take().map(Footprint::into_charges).unwrap_or_default();
         match &self.storage.region {

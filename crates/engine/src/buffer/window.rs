@@ -6,6 +6,7 @@ use gpufs_device::{Cancel, Memory};
 use parking_lot::MappedRwLockReadGuard;
 
 use crate::error::{Error, Result, check_alignment};
+use crate::footprint::{self, MarkerCharges};
 use crate::pool::BINDING_ALIGNMENT;
 use crate::port::{Port, Route};
 use crate::storage::Storage;
@@ -19,6 +20,7 @@ pub(crate) struct Window {
     pub host: bool,
     pub grant: Cancel,
     route: Route,
+    _charges: MarkerCharges,
 }
 
 pub struct WindowStatus {
@@ -40,7 +42,9 @@ impl Window {
         let grant = surface.grant(&port.user).ok_or(Error::NoAddress(addresses.surface))?;
         let host = surface.storage()?.region.is_some();
         let (_, route) = surface.view(port)?;
-        Ok(Self { surface, offset, len, host, grant, route })
+        let owners = surface.marker_charges.upgrade().filter(|_| Arc::ptr_eq(&surface.owner.account, &port.account));
+        let _charges = owners.map_or_else(|| footprint::of_marker(&port.account), Ok)?;
+        Ok(Self { surface, offset, len, host, grant, route, _charges })
     }
 
     pub fn status(&self) -> WindowStatus {

@@ -24,7 +24,7 @@ use crate::{Reply, Socket};
 
 /// A connection keeps this many: one for a transfer, and one to read meanwhile. Its user pays extra for any more.
 const BASIC_THREADS: usize = 2;
-/// Such a further thread ends when it has had nothing to do for this long.
+/// Such a further thread ends when it has had nothing to do for this long, and any other frees its large buffers.
 const LINGER_MS: u8 = 200;
 /// A thread's stack and its stack for signals, each with a guard, and the same for the kernels that it runs.
 const THREAD_MAPPINGS: u64 = 6;
@@ -73,11 +73,13 @@ impl Connection {
 
     fn work(self: Arc<Self>, is_extra: bool) {
         let (mut incoming, mut outgoing) = (Buffer::default(), Buffer::default());
-        let patience = if is_extra { LINGER_MS.into() } else { EpollTimeout::NONE };
         loop {
+            let holds_much = incoming.is_large() || outgoing.is_large();
+            let patience = if is_extra || holds_much { LINGER_MS.into() } else { EpollTimeout::NONE };
             match self.readable.wait(&mut [EpollEvent::empty()], patience) {
-                Ok(0) if self.take_spare_thread() => return,
-                Ok(0) | Err(Errno::EINTR) => {}
+                Ok(0) if is_extra && self.take_spare_thread() => return,
+                Ok(0) => (incoming, outgoing) = Default::default(),
+                Err(Errno::EINTR) => {}
                 _ if self.take_turn(&mut incoming, &mut outgoing).is_err() => return self.end(),
                 _ => {}
             }
@@ -96,11 +98,15 @@ impl Connection {
             let session = reader.as_mut().ok_or(io::ErrorKind::NotConnected)?;
             let terms = session.terms();
             let mut failed = |cause: &io::Error| {
-                if !matches!(cause.kind(), io::ErrorKind::UnexpectedEof | io::ErrorKind::ConnectionReset) {
+                use io::ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
+                let earlier = self.socket.check_open().err();
+                let cause = earlier.as_ref().unwrap_or(cause);
+                if !matches!(cause.kind(), UnexpectedEof | ConnectionReset | BrokenPipe) {
                     session.note_failure(cause);
                 }
             };
-            let header = self.socket.receive_header(terms.msize).inspect_err(&mut failed)?;
+            let header = self.socket.check_open().and_then(|()| self.socket.receive_header(terms.msize));
+            let header = header.inspect_err(&mut failed)?;
             let body = incoming.first(header.body_len());
             self.socket.receive(body).inspect_err(failed)?;
             let handle = || {

@@ -1,7 +1,6 @@
 //! Whose a connection is. Its first attach decides that, for good.
 
 use std::sync::Arc;
-use std::thread;
 use std::time::Duration;
 
 use gpufs_quota::{Account, Charge, Limit};
@@ -85,7 +84,7 @@ impl Identity {
         let written = self.auth.as_ref().filter(|_| uses_auth).map(|(_, token)| token.trim_ascii());
         let (device, token) =
             name.split_once(':').map_or((name, written), |(device, token)| (device, Some(token.as_bytes())));
-        let account = self.caller.identify(token).inspect_err(|_| thread::sleep(PENALTY))?;
+        let account = self.caller.identify(token).inspect_err(|_| _ = self.socket.await_hang_up(PENALTY))?;
         match self.account() {
             Some(known) if Arc::ptr_eq(known, &account) => {}
             Some(_) => return Err(Error::new(libc::EACCES, "a connection is one user's; make another")),

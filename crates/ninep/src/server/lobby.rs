@@ -10,16 +10,19 @@ use parking_lot::Mutex;
 
 use crate::{Origin, Socket};
 
+/// A number for the listener, since guests with sockets of their own may share a uid; and the origin.
+type Source = (usize, Origin);
+
 pub struct Lobby {
     size: usize,
     /// The oldest first.
-    waiting: Mutex<HashMap<Origin, VecDeque<Arc<Socket>>>>,
+    waiting: Mutex<HashMap<Source, VecDeque<Arc<Socket>>>>,
 }
 
 /// Leaves the lobby when it is dropped.
 pub struct Place {
     lobby: Arc<Lobby>,
-    origin: Origin,
+    source: Source,
     socket: Arc<Socket>,
 }
 
@@ -28,24 +31,24 @@ impl Lobby {
         Arc::new(Self { size, waiting: Mutex::default() })
     }
 
-    pub fn enter(self: &Arc<Self>, origin: Origin, socket: &Arc<Socket>) -> Place {
+    pub fn enter(self: &Arc<Self>, source: Source, socket: &Arc<Socket>) -> Place {
         let mut waiting = self.waiting.lock();
         if waiting.values().map(VecDeque::len).sum::<usize>() >= self.size {
             let longest = waiting.values_mut().max_by_key(|line| line.len());
             longest.and_then(VecDeque::pop_front).inspect(|oldest| oldest.hang_up());
         }
-        waiting.entry(origin).or_default().push_back(socket.clone());
-        Place { lobby: self.clone(), origin, socket: socket.clone() }
+        waiting.entry(source).or_default().push_back(socket.clone());
+        Place { lobby: self.clone(), source, socket: socket.clone() }
     }
 }
 
 impl Drop for Place {
     fn drop(&mut self) {
         let mut waiting = self.lobby.waiting.lock();
-        if let Some(line) = waiting.get_mut(&self.origin) {
+        if let Some(line) = waiting.get_mut(&self.source) {
             line.retain(|socket| !Arc::ptr_eq(socket, &self.socket));
             if line.is_empty() {
-                waiting.remove(&self.origin);
+                waiting.remove(&self.source);
             }
         }
     }
@@ -63,7 +66,7 @@ mod tests {
         let lobby = Lobby::new(4);
         let enter = |uid| {
             let (ours, theirs) = UnixStream::pair().unwrap();
-            (lobby.enter(Origin::Uid(uid), &Arc::new(ours.into())), Socket::from(theirs))
+            (lobby.enter((0, Origin::Uid(uid)), &Arc::new(ours.into())), Socket::from(theirs))
         };
         let callers = [1, 2, 2, 2, 2, 2, 3].map(enter);
         let hung_up = callers.each_ref().map(|(_, socket)| socket.await_hang_up(Duration::ZERO));

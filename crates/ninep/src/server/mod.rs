@@ -7,11 +7,12 @@ mod connection;
 mod fid;
 mod identity;
 mod lobby;
+mod lookout;
 mod replies;
 mod session;
 mod transfer;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 use std::{io, thread};
 
@@ -20,7 +21,8 @@ use gpufs_tree::{Node, Result};
 
 use self::identity::Identity;
 use self::lobby::Lobby;
-use crate::{Listener, Peer, Socket};
+use self::lookout::Lookout;
+use crate::{Listener, Origin, Peer, Socket};
 
 /// What is behind a listener.
 pub trait Export: Send + Sync {
@@ -48,19 +50,23 @@ pub enum TokenUse {
 }
 
 /// What all listeners share.
-#[derive(Clone)]
-pub struct Server(Arc<Lobby>);
+pub struct Server {
+    lobby: Arc<Lobby>,
+    /// Only for TCP.
+    lookout: OnceLock<Lookout>,
+}
 
 impl Server {
     /// It keeps that many connections that have not attached.
     pub fn new(strangers: usize) -> Self {
-        Self(Lobby::new(strangers))
+        Self { lobby: Lobby::new(strangers), lookout: OnceLock::new() }
     }
 
     /// Serves every client of `listener`, each on threads of its own, until it is closed.
     pub fn serve(&self, listener: &Listener, export: &dyn Export) {
         while !listener.is_closed() {
-            let started = listener.accept().and_then(|(socket, peer)| self.start(socket, peer, export));
+            let accepted = self.prepare(listener).and_then(|()| listener.accept());
+            let started = accepted.and_then(|(socket, peer)| self.start(socket, peer, export));
             if started.is_err_and(|error| error.kind() != io::ErrorKind::ConnectionAborted) {
                 // Descriptors or threads have run out, and will come back as other clients leave.
                 thread::sleep(Duration::from_millis(20));
@@ -68,11 +74,21 @@ impl Server {
         }
     }
 
+    fn prepare(&self, listener: &Listener) -> io::Result<()> {
+        if self.lookout.get().is_none() && listener.tcp_address().is_some() {
+            let _ = self.lookout.set(Lookout::start()?);
+        }
+        Ok(())
+    }
+
     /// Serves one client, on threads of its own.
     pub fn start(&self, socket: Socket, peer: Peer, export: &dyn Export) -> io::Result<()> {
         let Some(caller) = export.greet(peer) else { return Ok(()) };
         let socket = Arc::new(socket);
-        let place = self.0.enter(peer.origin, &socket);
+        if let (Some(lookout), Origin::Ip(_)) = (self.lookout.get(), peer.origin) {
+            lookout.add(&socket);
+        }
+        let place = self.lobby.enter((std::ptr::from_ref(export).addr(), peer.origin), &socket);
         connection::start(socket.clone(), Identity::new(peer.origin, socket, caller, place))
     }
 }

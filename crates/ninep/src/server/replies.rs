@@ -31,8 +31,8 @@ struct Unanswered {
 
 /// The reader finds out about a failure when it sees the hang-up.
 fn send(socket: &Socket, frame: &Frame) {
-    if socket.send(frame).is_err() {
-        socket.hang_up();
+    if let Err(cause) = socket.send(frame) {
+        socket.fail(cause.kind());
     }
 }
 

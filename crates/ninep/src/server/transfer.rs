@@ -26,6 +26,10 @@ impl Buffer {
         }
         &mut self.0[..len]
     }
+
+    pub fn is_large(&self) -> bool {
+        self.0.len() > 64 << 10
+    }
 }
 
 impl Script<'_> {

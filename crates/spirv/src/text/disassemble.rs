@@ -24,14 +24,19 @@ pub struct DisassemblyOptions {
 
 /// Takes either byte order. The module need not be valid, so long as each instruction fits the grammar.
 pub fn disassemble(module: &[u8], options: DisassemblyOptions) -> Result<String> {
-    let instructions = binary::instructions(module)?;
+    disassemble_within(module, options, MAX_TEXT_BYTES)
+}
+
+/// As `disassemble`, for a caller that has room for only so much text.
+pub fn disassemble_within(module: &[u8], options: DisassemblyOptions, max_bytes: usize) -> Result<String> {
+    let (instructions, max_bytes) = (binary::instructions(module)?, max_bytes.min(MAX_TEXT_BYTES));
     let names = if options.raw_ids { Names::default() } else { friendly_names(&instructions)? };
     let mut text = if options.no_header { String::new() } else { header(binary::header(module)?) };
     let mut context = Context::default();
     for inst in &instructions {
         write_line(&mut text, &decode(inst, &mut context)?, &names, if options.no_indent { 0 } else { INDENT });
-        if text.len() > MAX_TEXT_BYTES {
-            return Err(Error::TooLarge(format!("its text may have {} MiB", MAX_TEXT_BYTES >> 20)));
+        if text.len() > max_bytes {
+            return Err(Error::TooLarge(format!("its text may have {} MiB", max_bytes >> 20)));
         }
     }
     Ok(text)

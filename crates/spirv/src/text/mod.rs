@@ -16,7 +16,7 @@ mod version;
 use std::borrow::Cow;
 
 pub use self::assemble::{Assembled, AssemblyOptions, assemble};
-pub use self::disassemble::{DisassemblyOptions, disassemble};
+pub use self::disassemble::{DisassemblyOptions, disassemble, disassemble_within};
 pub use self::error::SyntaxError;
 pub use self::version::Version;
 use crate::binary::is_binary;

@@ -39,9 +39,11 @@ fn zero(module: &mut Words) {
     let mut variables = module.declarations.iter().filter(|inst| is_workgroup_variable(inst));
     let mut blocks_are_zero = variables.any(|variable| blocks.contains(&pointee(variable)) && variable.word(3) != 0);
     for mut inst in std::mem::take(&mut module.declarations) {
+        // The module's own initializer may be undefined.
         if is_workgroup_variable(&inst)
-            && inst.word(3) == 0
-            && !(blocks.contains(&pointee(&inst)) && std::mem::replace(&mut blocks_are_zero, true))
+            && (inst.word(3) != 0
+                || !blocks.contains(&pointee(&inst))
+                || !std::mem::replace(&mut blocks_are_zero, true))
         {
             let null = module.fresh();
             module.declarations.push(Inst::new(Op::ConstantNull, &[pointee(&inst), null]));
