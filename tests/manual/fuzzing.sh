@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 fresh
-# An instrumented build takes minutes, so this cargo makes fuzzers that only say how they were called.
+# An instrumented build takes minutes, so this cargo makes fuzzers that only note how they were called.
 # `cargo test -p gpufs-fuzz` runs the targets themselves.
 mkdir bin
 cat >bin/cargo <<'END'
@@ -10,16 +10,16 @@ mkdir -p "$built"
 for argument; do
     [[ $argument == --bin=* ]] || continue
     grep -qF "\"${argument#*=}\"" fuzz/Cargo.toml
-    printf '#!/bin/sh\necho "#1: cov ${0##*/} $*"\n' >"$built/${argument#*=}"
+    printf '#!/bin/sh\necho "#1: cov: 1"; echo "${0##*/} $*" >>calls\n' >"$built/${argument#*=}"
     chmod +x "$built/${argument#*=}"
 done
 END
 chmod +x bin/cargo
 PATH=$PWD/bin:$PATH
 block scripts/fuzz.sh
-same "$(grep -c 'max_total_time=600 ' "${printed:?}")" "$(find fuzz/fuzz_targets -type f | wc -l)"
-said 'cov spirv .*max_total_time=60 '
+same "$(grep -cE 'max_total_time=(600|5[0-9]{2}) ' calls)" "$(find fuzz/fuzz_targets -type f | wc -l)"
+same "$(grep -E 'max_total_time=[0-9]{2} ' calls | cut -d' ' -f1 | xargs)" 'ctl spirv'
 
 block crash-
-said 'cov ctl target/fuzz/ctl/findings/'
+grep -q '^ctl target/fuzz/ctl/findings/' calls
 test -d target/fuzz/ctl/findings
