@@ -84,6 +84,9 @@ def try_way(way: str, checkout: Path, work: Path, env: dict[str, str]) -> None:
     if way in ("wheel", "pip"):
         venv.create(work, symlinks=True)
         script += f'pip() {{ {shlex.quote(sys.executable)} -m pip --python "$WORK/bin/python" "$@" --no-compile; }}\n'
+    if way == "cargo":
+        # cargo looks for no changes in what it got by git, and would take our crates from an older build.
+        script += "cargo clean --release --workspace\n"
     if way == "deb":
         script += OVERLAY if os.geteuid() == 0 else UNPACK
     script += commands(WAYS[way]) + 'cd "$WORK"\n' + HIDE_LLVM * (way == "wheel")
