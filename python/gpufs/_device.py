@@ -49,7 +49,7 @@ class Device:
                 self = super().__new__(cls)
                 self._key, self._server, self.name = key, server, name
                 self.name = self._connect().connection.name()
-                _devices[key] = _devices.setdefault((self.name, *key[1:]), self)
+                _devices[key] = _devices.setdefault((self.name, key[1], key[2], key[3]), self)
                 if warning := self.info("warning"):
                     warnings.warn(f"gpufs device {self.name}: {warning}", RuntimeWarning, stacklevel=2)
             device = _devices[key]
