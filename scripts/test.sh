@@ -97,4 +97,6 @@ done
 
 # `cargo test` has just built it. To build it alone would choose other features, and compile much of it again.
 export GPUFS_BIN=${CARGO_TARGET_DIR:-target}/debug/gpufs
-step .venv/bin/python -m pytest
+# Many tests mostly wait, so several files run at once. The soak test would starve them.
+step .venv/bin/python -m pytest --numprocesses 3 --dist loadfile --ignore tests/test_soak.py
+step .venv/bin/python -m pytest tests/test_soak.py

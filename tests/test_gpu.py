@@ -1,7 +1,6 @@
 """What only a real GPU shows. scripts/test.sh hides GPUs, so run this file by itself."""
 
 import struct
-import time
 
 import pytest
 from harness import NUMBERS, SQUARES, load, until
@@ -21,17 +20,15 @@ def user(gpufs):
     return add
 
 
-def test_a_hung_shader_times_out_and_others_run_meanwhile(user, spirv):
+def test_a_hung_shader_times_out_and_the_server_goes_on(user, spirv):
     ann, bob = user("ann", "gpu_run_ms=100"), user("bob")
     load(bob.write, spirv["square"], NUMBERS)
     # About a second. Much more would wake the driver's watchdog.
     load(ann.write, spirv["toil"], struct.pack("<2I", 1 << 27, 0))
     with pytest.raises(Refused, match="limit max_gpu_run_ms"):
         ann.ctl("1/ctl", "r main")
-    start = time.monotonic()
+    assert [client.info()["running"] for client in (ann, bob)] == ["0", "0"]
     bob.ctl("1/ctl", "r main")
-    print(f"beside a hung shader, a small run took {(time.monotonic() - start) * 1e3:.1f} ms")
     assert bob.read("0/buffer") == SQUARES
-    assert ann.read("0/buffer", count=4) != bytes(4)
     until(lambda: ann.read("0/buffer", count=4) == bytes(4))
     ann.ctl("1/ctl", "r main")

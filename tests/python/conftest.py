@@ -21,8 +21,9 @@ def lay_out_package() -> Path:
     links = {path.name: path for path in (ROOT / "python/gpufs").iterdir() if path.is_file()}
     for name, target in (links | {"_native.abi3.so": built / "libgpufs_python.so"}).items():
         if (package / name).resolve() != target.resolve():
-            (package / name).unlink(missing_ok=True)
-            (package / name).symlink_to(target)
+            # Other processes of the test run may be doing the same.
+            (link := package.parent / f"link{os.getpid()}").symlink_to(target)
+            link.replace(package / name)
     return package.parent
 
 
