@@ -1,10 +1,8 @@
 //! Each FUSE request as calls on the tree.
 
-use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, SystemTime};
 
 use fuser::{
@@ -16,6 +14,7 @@ use gpufs_tree::{File, Kind, Node, OpenMode, Stat};
 use nix::unistd::{getegid, geteuid};
 use parking_lot::Mutex;
 
+use crate::handles::Handles;
 use crate::inodes::{Inode, Inodes};
 use crate::open::{OpenFile, UNKNOWN_SIZE};
 use crate::passthrough::Passthrough;
@@ -38,31 +37,6 @@ pub struct TreeFilesystem {
     /// the objects that `autofree` is deleting.
     closing: Mutex<()>,
     owner: Owner,
-}
-
-struct Handles<T> {
-    next: AtomicU64,
-    open: Mutex<HashMap<FileHandle, Arc<T>>>,
-}
-
-impl<T> Handles<T> {
-    fn new() -> Self {
-        Self { next: AtomicU64::new(0), open: Mutex::default() }
-    }
-
-    fn insert(&self, item: T) -> FileHandle {
-        let handle = FileHandle(self.next.fetch_add(1, Ordering::Relaxed));
-        self.open.lock().insert(handle, Arc::new(item));
-        handle
-    }
-
-    fn get(&self, handle: FileHandle) -> Result<Arc<T>, Errno> {
-        self.open.lock().get(&handle).cloned().ok_or(Errno::EBADF)
-    }
-
-    fn remove(&self, handle: FileHandle) -> Option<Arc<T>> {
-        self.open.lock().remove(&handle)
-    }
 }
 
 fn errno(error: gpufs_tree::Error) -> Errno {

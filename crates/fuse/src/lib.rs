@@ -3,6 +3,7 @@
 //! The kernel is told to cache nothing: names, sizes and contents all change behind its back.
 
 mod filesystem;
+mod handles;
 mod inodes;
 mod mount;
 mod open;

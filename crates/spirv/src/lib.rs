@@ -9,6 +9,7 @@ mod interface;
 mod module;
 mod program;
 mod reflect;
+mod scalar;
 pub mod text;
 mod types;
 mod value;
