@@ -29,18 +29,28 @@ home=$(realpath -m "${CARGO_TARGET_DIR:-target}/fuzz")
 [[ fuzz/Cargo.lock -nt Cargo.lock ]] || cp Cargo.lock fuzz/
 RUSTFLAGS=$flags cargo build --release --manifest-path fuzz/Cargo.toml --target "$host" --target-dir "$home" "${@/#/--bin=}"
 
+# libFuzzer stops at a finding, so it is started again. Its -fork would spend minutes on running slow seeds over and over.
+search() {
+    local name=$1 work=$2 end=$((SECONDS + seconds)) left
+    while ((left = end - SECONDS, left > 0)); do
+        GPUFS_FUZZ_SEEDS=$work/seeds TMPDIR=$work/tmp "$home/$host/release/$name" \
+            -max_total_time="$left" -timeout=200 -rss_limit_mb=3000 -max_len=16384 -entropic_scale_per_exec_time=1 \
+            -print_final_stats=1 -artifact_prefix="$work/findings/" "$work/corpus" "$work/seeds" 2>&1 | tee "$work/last" &&
+            return
+        # What fails before the search begins would fail again.
+        grep -q INITED "$work/last" || return
+    done
+}
+
 status=0
 for name; do
     work=$home/$name
     rm -rf "$work/seeds" "$work/tmp"
     mkdir -p "$work"/{corpus,findings,tmp}
     echo "== $name, for $seconds s; its log is $work/log"
-    # With -fork it goes on after a finding. Its status is that of its last child, so the findings decide instead.
-    GPUFS_FUZZ_SEEDS=$work/seeds TMPDIR=$work/tmp "$home/$host/release/$name" \
-        -fork=1 -ignore_crashes=1 -max_total_time="$seconds" -timeout=200 -rss_limit_mb=3000 -max_len=16384 \
-        -entropic_scale_per_exec_time=1 -artifact_prefix="$work/findings/" "$work/corpus" "$work/seeds" \
-        >"$work/log" 2>&1 || true
-    grep '^#[0-9]*: cov' "$work/log" | tail -1 || { tail "$work/log"; status=1; }
+    search "$name" "$work" >"$work/log" || { tail "$work/log"; status=1; }
+    awk '/^stat::number_of_executed_units/ { runs += $2 } $3 == "cov:" { edges = $4 }
+        END { print runs + 0, "executions,", edges + 0, "edges" }' "$work/log"
     if find "$work/findings" -type f -not -name 'slow-unit-*' | grep .; then
         status=1
     fi
