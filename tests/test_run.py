@@ -204,7 +204,8 @@ def test_ctrl_c_and_timeouts_end_the_run_on_the_server(gpufs, run):
     gpufs.serve()
     (gpufs.folder / "forever.wgsl").write_text(FOREVER)
     line = f"forever.wgsl --connect {gpufs.socket} -o n=out.bin"
-    job = gpufs.spawn(gpufs.binary, "run", *line.split())
+    # A test run that is a shell's background job would pass on its deafness to the signal.
+    job = gpufs.spawn("env", "--default-signal=INT", gpufs.binary, "run", *line.split())
     until(lambda: b"shaders 1" in gpufs("read", "info") and b"running 1" in gpufs("read", "0/info"))
     job.send_signal(signal.SIGINT)
     assert job.wait(PATIENCE) == -signal.SIGINT

@@ -7,8 +7,10 @@ await gpufs ls
 # A container is a bind mount and a variable.
 docker() {
     same "$1 $2 $4 $6" 'run -v -e IMAGE'
-    mkdir "root${3#*:}" -p
-    mount --bind "${3%:*}" "root${3#*:}"
+    local outside inside options
+    IFS=: read -r outside inside options <<<"$3"
+    mkdir "root$inside" -p
+    mount --bind -o "$options" "$outside" "root$inside"
     env "${5/=/=$PWD/root}" gpufs read info
 }
 rehearse 'docker run'
