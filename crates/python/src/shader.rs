@@ -48,6 +48,7 @@ pub fn load<'py>(
     let options = Options {
         path: &path,
         name: &path.display().to_string(),
+        language: None,
         entry,
         defines: &defines,
         includes: &includes,

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use gpufs_spirv::Language;
 use gpufs_spirv::text::{assemble_shader, is_assembly};
-use gpufs_spirv::{Language, Module};
 
 use crate::error::{Error, Result};
 use crate::{Declared, Options, Register, glsl, hlsl, text, wgsl};
@@ -37,36 +37,35 @@ pub struct Compiled {
 pub fn compile(bytes: Vec<u8>, options: &Options) -> Result<Compiled> {
     let Options { path, name, .. } = *options;
     let extension = path.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
-    if gpufs_spirv::is_binary(&bytes) || bytes.is_empty() || extension == "spv" && !is_assembly(&bytes) {
+    let is_named_binary = extension == "spv" && options.language.is_none() && !is_assembly(&bytes);
+    if gpufs_spirv::is_binary(&bytes) || bytes.is_empty() || is_named_binary {
         refuse_preprocessing(options, "SPIR-V")?;
         return Ok(Compiled { spirv: bytes, ..Compiled::default() });
     }
     let text = text::decode(&bytes)
         .ok_or_else(|| Error::refused(format!("{name}: it is neither SPIR-V nor text in UTF-8 or UTF-16")))?;
     let source = Source { path, name, text };
-    match language(&extension, &source.text) {
+    let language = options.language.or_else(|| language(&extension, &source.text)).ok_or_else(|| {
+        Error::refused(format!(
+            "{name}: it is not SPIR-V, nor a compute shader that can be recognised; \
+             give its language, or end its name in .wgsl, .comp, .hlsl, .slang or .spvasm"
+        ))
+    })?;
+    match language {
         Language::Wgsl => refuse_preprocessing(options, "WGSL").and_then(|()| wgsl::compile(&source, options)),
         Language::Glsl => glsl::compile(&source, options),
-        Language::Hlsl => hlsl::compile(&source, options),
+        Language::Hlsl | Language::Slang => hlsl::compile(&source, options),
         Language::Assembly => refuse_preprocessing(options, "SPIR-V").and_then(|()| assemble(&source)),
-        Language::Unknown => Err(Error::refused(format!(
-            "{name}: it is not SPIR-V, nor a compute shader that can be recognised; end its name in .wgsl, .comp, .hlsl or .spvasm"
-        ))),
     }
 }
 
-fn language(extension: &str, text: &str) -> Language {
-    match extension {
-        "wgsl" => Language::Wgsl,
-        "comp" | "glsl" => Language::Glsl,
-        "hlsl" => Language::Hlsl,
-        "spvasm" => Language::Assembly,
-        _ if is_assembly(text.as_bytes()) => Language::Assembly,
-        _ => match Module::parse(text::without_comments(text).as_bytes()) {
-            Err(gpufs_spirv::Error::Text(language)) => language,
-            _ => Language::Unknown,
-        },
-    }
+/// `.comp` names a stage, and people give it to compute shaders in any language.
+fn language(extension: &str, text: &str) -> Option<Language> {
+    let by_contents = || match is_assembly(text.as_bytes()) {
+        true => Some(Language::Assembly),
+        false => Language::guess(&text::without_comments(text)),
+    };
+    extension.parse().ok().or_else(by_contents).or((extension == "comp").then_some(Language::Glsl))
 }
 
 fn assemble(source: &Source) -> Result<Compiled> {

@@ -3,16 +3,18 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use gpufs_spirv::Scalar;
+use gpufs_spirv::{Language, Scalar};
 use tempfile::TempDir;
 
 use crate::error::{Error, Result};
 
 pub struct Options<'a> {
-    /// The shader's file, which need not exist. Its ending tells the language, and includes are looked for beside it.
+    /// The shader's file, which need not exist. Includes are looked for beside it.
     pub path: &'a Path,
     /// What messages call it.
     pub name: &'a str,
+    /// By default what the file's ending or its contents say. A SPIR-V binary is always taken as one.
+    pub language: Option<Language>,
     /// By default the only one, or `main`.
     pub entry: Option<&'a str>,
     /// `NAME=VALUE` each.

@@ -2,7 +2,8 @@
 
 use spirv::Op;
 
-use crate::error::{Error, Language, Result};
+use crate::error::{Error, Result};
+use crate::language::{Language, leading_text};
 
 pub type Id = u32;
 
@@ -107,7 +108,7 @@ fn byte_order(bytes: &[u8]) -> Result<fn([u8; 4]) -> u32> {
     } else if spirv::MAGIC_NUMBER.to_be_bytes().starts_with(start) {
         Ok(u32::from_be_bytes)
     } else {
-        Err(Language::guess(bytes).map_or(Error::NotSpirv, Error::Text))
+        Err(leading_text(bytes).map_or(Error::NotSpirv, |text| Error::Text(Language::guess(&text))))
     }
 }
 

@@ -2,6 +2,7 @@
 
 use spirv::Op;
 
+use crate::language::Language;
 use crate::text::SyntaxError;
 
 pub(crate) type Result<T> = std::result::Result<T, Error>;
@@ -12,8 +13,8 @@ pub enum Error {
     Empty,
     #[error("the shader is not SPIR-V: it does not start with the magic number 0x07230203")]
     NotSpirv,
-    #[error("the shader is not a SPIR-V binary: it looks like {0}")]
-    Text(Language),
+    #[error("the shader is not a SPIR-V binary: it looks like {}", .0.map_or("text", Language::advice))]
+    Text(Option<Language>),
     #[error("the module is SPIR-V {0}.{1}, and only 1.0 to 1.6 are supported")]
     Version(u8, u8),
     /// Says where.
@@ -40,45 +41,5 @@ impl Error {
 
     pub fn unsupported(op: Op) -> Self {
         Error::Unsupported(format!("Op{op:?}"))
-    }
-}
-
-/// What a file of text seems to hold.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Language {
-    Assembly,
-    Glsl,
-    Hlsl,
-    Wgsl,
-    Unknown,
-}
-
-impl Language {
-    /// `None` if the bytes are not text.
-    pub(crate) fn guess(bytes: &[u8]) -> Option<Self> {
-        let text = String::from_utf8_lossy(&bytes[..bytes.len().min(1 << 16)]);
-        if text.chars().any(|c| c.is_control() && !c.is_whitespace()) {
-            return None;
-        }
-        let signs = [
-            ("OpCapability", Language::Assembly),
-            ("#version", Language::Glsl),
-            ("@compute", Language::Wgsl),
-            ("numthreads", Language::Hlsl),
-            ("local_size_", Language::Glsl),
-        ];
-        Some(signs.into_iter().find(|(sign, _)| text.contains(sign)).map_or(Language::Unknown, |found| found.1))
-    }
-}
-
-impl std::fmt::Display for Language {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str(match self {
-            Language::Assembly => "SPIR-V assembly text; assemble it with `gpufs asm`",
-            Language::Glsl => "GLSL source; compile it with `glslangValidator -V`, or use `gpufs run`",
-            Language::Hlsl => "HLSL source; compile it with `dxc -spirv`, or use `gpufs run`",
-            Language::Wgsl => "WGSL source; compile it with `naga`, or use `gpufs run`",
-            Language::Unknown => "text",
-        })
     }
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::builder::{OsStringValueParser, TypedValueParser};
-use gpufs_source::Setting;
+use gpufs_source::{Language, Setting};
 
 use crate::connection::Connection;
 
@@ -32,7 +32,7 @@ Exit status:
 #[derive(clap::Args)]
 #[command(after_help = DETAILS, group = clap::ArgGroup::new("references").multiple(true))]
 pub struct Run {
-    /// SPIR-V (binary or assembly), WGSL, GLSL or HLSL; - is standard input
+    /// SPIR-V (binary or assembly), WGSL, GLSL, HLSL or Slang; - is standard input
     pub(super) shader: PathBuf,
 
     /// Workgroups to run [default: 1, or enough to cover a picture]
@@ -87,15 +87,19 @@ pub struct Run {
 
 #[derive(clap::Args)]
 pub struct Compiling {
+    /// wgsl, glsl, hlsl, slang or spvasm [default: what the shader's name or contents say]
+    #[arg(long, value_name = "NAME", help_heading = "Compiling")]
+    pub(super) language: Option<Language>,
+
     /// The entry point [default: the only one, or main]
     #[arg(short, long, value_name = "NAME", help_heading = "Compiling")]
     pub(super) entry: Option<String>,
 
-    /// Define a macro (GLSL and HLSL)
+    /// Define a macro (GLSL, HLSL and Slang)
     #[arg(short = 'D', long = "define", value_name = "NAME[=VALUE]", value_parser = define, help_heading = "Compiling")]
     pub(super) defines: Vec<String>,
 
-    /// Look for #include files in this folder too (GLSL and HLSL)
+    /// Look for #include files in this folder too (GLSL, HLSL and Slang)
     #[arg(short = 'I', long = "include", value_name = "DIR", help_heading = "Compiling")]
     pub(super) includes: Vec<PathBuf>,
 }

@@ -57,6 +57,7 @@ impl Shader {
         let options = Options {
             path,
             name: &name,
+            language: args.language,
             entry: args.entry.as_deref(),
             defines: &args.defines,
             includes: &args.includes,

@@ -247,6 +247,7 @@ fn compile(device: &Device, text: String) -> Result<Kernel> {
     let options = gpufs_source::Options {
         path: Path::new("conversion.wgsl"),
         name: "the conversion of pixels",
+        language: None,
         entry: None,
         defines: &[],
         includes: &[],

@@ -60,7 +60,7 @@ fn the_language_is_recognised_without_an_extension() {
         assert_eq!(printed(Folder::new().pipe("- -p n:4", template.replace("VALUE", "7u").as_bytes())), "7");
     }
     let folder = Folder::new().with("notes", "hello").with("empty.comp", "").with("noise", [0, 0, 0, 1, 2]);
-    folder.ends("notes", REFUSED, &["notes", ".wgsl, .comp, .hlsl or .spvasm"]);
+    folder.ends("notes", REFUSED, &["notes", ".wgsl, .comp, .hlsl, .slang or .spvasm"]);
     folder.ends("empty.comp", REFUSED, &["empty.comp: the shader is empty"]);
     folder.ends("noise", REFUSED, &["neither SPIR-V nor text"]);
     folder.ends("absent.wgsl", OTHER, &["cannot read absent.wgsl: No such file"]);

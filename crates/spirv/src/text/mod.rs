@@ -20,12 +20,14 @@ pub use self::disassemble::{DisassemblyOptions, disassemble, disassemble_within}
 pub use self::error::SyntaxError;
 pub use self::version::Version;
 use crate::binary::is_binary;
-use crate::error::{Language, Result};
+use crate::error::Result;
+use crate::language::{Language, leading_text};
 
 /// A shader's binary: `shader` itself, unless that is assembly text, which must then define every id that it uses.
 pub fn to_binary(shader: &[u8]) -> Result<Cow<'_, [u8]>> {
     // Text with a slip in its first word is better told where that is.
-    if is_assembly(shader) || !is_binary(shader) && Language::guess(shader) == Some(Language::Assembly) {
+    let guess = || Language::guess(&leading_text(shader)?);
+    if is_assembly(shader) || !is_binary(shader) && guess() == Some(Language::Assembly) {
         return Ok(assemble_shader(shader)?.into());
     }
     Ok(shader.into())
