@@ -1,7 +1,7 @@
 //! `asm` and `dis`: between SPIR-V's binary and its text.
 
 use std::io::{self, IsTerminal};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use gpufs_spirv::text::{self, AssemblyOptions, DisassemblyOptions, Version};
@@ -79,7 +79,7 @@ impl Asm {
         if let Some(undefined) = assembled.undefined {
             note(undefined.report(&name));
         }
-        save(output, &assembled.binary)
+        self.files.save(&assembled.binary)
     }
 }
 
@@ -89,16 +89,17 @@ impl Dis {
     }
 
     fn try_run(&self) -> Result<()> {
-        let Files { file, output } = &self.files;
+        let file = &self.files.file;
         let options = DisassemblyOptions { raw_ids: self.raw_id, no_header: self.no_header, no_indent: self.no_indent };
         let text = text::disassemble(&files::read(file)?, options);
-        save(output, text.map_err(|error| Failure::other(error).about(input_name(file)))?.as_bytes())
+        self.files.save(text.map_err(|error| Failure::other(error).about(input_name(file)))?.as_bytes())
     }
 }
 
-fn save(path: &Path, bytes: &[u8]) -> Result<()> {
-    if is_standard(path) {
-        return files::to_stdout(|out| out.write_all(bytes));
+impl Files {
+    fn save(&self, bytes: &[u8]) -> Result<()> {
+        let destination = Destination::check_for_text(&self.output)?;
+        destination.spare(&self.file, "the input")?;
+        destination.stage(bytes)?.commit()
     }
-    Destination::check(path)?.stage(bytes)?.commit()
 }

@@ -7,6 +7,7 @@ mod connection;
 mod devices;
 mod draw;
 mod files;
+mod foreign;
 mod list_devices;
 mod missing;
 mod mount;

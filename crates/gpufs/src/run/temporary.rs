@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 use std::{fs, io, thread};
 
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::emulate_default_handler;
 
@@ -19,7 +19,7 @@ static SIGNAL: LazyLock<Arc<AtomicUsize>> = LazyLock::new(Arc::default);
 
 static LEFT: AtomicBool = AtomicBool::new(false);
 
-/// For a command that has no temporary file left, and now handles the signals itself.
+/// For a command that has no temporary file left, and from here on handles the signals itself.
 pub fn leave_signals() {
     obey_signal();
     LEFT.store(true, SeqCst);
@@ -27,10 +27,20 @@ pub fn leave_signals() {
 
 /// Makes a file or a folder with `create`, to be removed if a signal comes before its destructor does.
 pub fn make<T: AsRef<Path>>(create: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+    let mut paths = watched_paths()?;
+    create().inspect(|made| paths.push(made.as_ref().into()))
+}
+
+/// A signal that comes during `work` ends the process only after it. It must not call [`make`].
+pub fn uninterrupted<T>(work: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+    let _paths = watched_paths()?;
+    work()
+}
+
+fn watched_paths() -> io::Result<MutexGuard<'static, Vec<PathBuf>>> {
     static WATCHING: LazyLock<io::Result<()>> = LazyLock::new(watch);
     WATCHING.as_ref().map_err(|error| io::Error::other(format!("cannot watch for signals: {error}")))?;
-    let mut paths = PATHS.lock().unwrap_or_else(PoisonError::into_inner);
-    create().inspect(|made| paths.push(made.as_ref().into()))
+    Ok(PATHS.lock().unwrap_or_else(PoisonError::into_inner))
 }
 
 /// If a signal has come, ends the process by it. What fails after one, such as a compiler that got it too, is no news.
@@ -44,6 +54,8 @@ pub fn obey_signal() {
 }
 
 fn watch() -> io::Result<()> {
+    // Caught, this makes a write past `ulimit -f` fail as on a full disk. Ignored, it would be so in children too.
+    signal_hook::flag::register(SIGXFSZ, Arc::default())?;
     let wanted = Vec::from_iter([SIGINT, SIGTERM, SIGHUP].into_iter().filter(|&signal| !is_ignored(signal)));
     // A signal's actions run in the order in which they were registered, so the thread finds its number.
     for &signal in &wanted {

@@ -1,7 +1,8 @@
 //! The command line of `gpufs stream`.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::num::NonZeroUsize;
+use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use clap::builder::{OsStringValueParser, TypedValueParser};
@@ -14,7 +15,7 @@ use crate::place::{Place, sides};
 use crate::run::args::{self as run, Compiling, Input};
 
 const DETAILS: &str = "\
-FROM and TO are - (standard input or output), a file, ring:NAME, or bus:BUFFER[+CREDIT].
+FROM and TO are - (standard input or output), a file, raw:FILE, ring:NAME, or bus:BUFFER[+CREDIT].
 A BUFFER is a name or SIZE,0xSURFACE,0xMARKER. Y4M input needs no flags; raw frames need --size and --format.
 
 The shader's first array is the frame that comes in, and its second the one that goes out. An array of vec4 holds
@@ -130,19 +131,32 @@ pub struct Stream {
 /// Where frames come from, or go.
 #[derive(Clone, Debug, PartialEq)]
 pub enum End {
-    File(PathBuf),
+    /// `is_raw` says that it holds raw frames, whatever its name or its first bytes say.
+    File {
+        path: PathBuf,
+        is_raw: bool,
+    },
     Ring(Place),
-    Bus { surface: Place, credit: Option<Place> },
+    Bus {
+        surface: Place,
+        credit: Option<Place>,
+    },
 }
 
 fn end(text: OsString) -> Result<End, String> {
+    if let Some(path) = text.as_bytes().strip_prefix(b"raw:") {
+        return Ok(End::File { path: OsStr::from_bytes(path).into(), is_raw: true });
+    }
     Ok(match text.to_str().and_then(|text| text.split_once(':')) {
         Some(("ring", place)) => End::Ring(place.parse()?),
         Some(("bus", places)) => match places.split_once('+') {
             Some((surface, credit)) => End::Bus { surface: surface.parse()?, credit: Some(credit.parse()?) },
             None => End::Bus { surface: places.parse()?, credit: None },
         },
-        _ => End::File(text.into()),
+        Some((format @ ("npy" | "csv" | "tsv" | "png"), _)) => {
+            return Err(format!("frames are raw or Y4M, not {format}"));
+        }
+        _ => End::File { path: text.into(), is_raw: false },
     })
 }
 

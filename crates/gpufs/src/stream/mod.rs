@@ -79,10 +79,10 @@ impl Stream {
             Some(_) => _ = shared.interrupted.set(Instant::now()),
             None => abandon("interrupted"),
         });
-        let stages = self.stages(design)?;
+        let (stages, file) = self.stages(design)?;
         control.started.get_or_init(Instant::now);
         let (done, outcomes) = mpsc::channel();
-        Ok(thread::scope(|scope| {
+        let mut halts = thread::scope(|scope| {
             let spawn = |stage: Stage| {
                 let done = done.clone();
                 scope.spawn(move || done.send(stage(control)));
@@ -90,7 +90,11 @@ impl Stream {
             stages.into_iter().for_each(spawn);
             drop(done);
             self.supervise(&outcomes, control)
-        }))
+        });
+        let is_cut_short = control.interrupted.get().is_some() || !halts.is_empty();
+        let closed = file.map(|file| file.close(control.frames() == 0 && is_cut_short));
+        halts.extend(closed.and_then(Result::err).map(Halt::from));
+        Ok(halts)
     }
 
     fn supervise(&self, outcomes: &mpsc::Receiver<Flow>, control: &Control) -> Vec<Halt> {

@@ -4,6 +4,7 @@
 
 use std::io::{self, IsTerminal};
 use std::path::Path;
+use std::sync::Arc;
 
 use gpufs_api::{BusAddress, Device, FrameFormat, Options};
 
@@ -17,6 +18,7 @@ use super::surface::Surface;
 use super::video::{DEFAULT_RATE, Video};
 use crate::place::Place;
 use crate::run::failure::{Failure, Kind, Result, counted};
+use crate::run::files::Destination;
 use crate::run::is_standard;
 
 /// The work of one thread.
@@ -34,7 +36,7 @@ enum Source {
 impl Stream {
     /// Finds what is wrong with the flags alone.
     pub(super) fn check(&self) -> Result<()> {
-        let is_stdio = |end: &End| matches!(end, End::File(path) if is_standard(path));
+        let is_stdio = |end: &End| matches!(end, End::File { path, .. } if is_standard(path));
         let files = self.bound.iter().map(|input| &input.path).chain(&self.shader);
         Err(Failure::usage(match (&self.input, &self.output) {
             (input, _) if files.filter(|path| is_standard(path)).count() + usize::from(is_stdio(input)) > 1 => {
@@ -45,13 +47,27 @@ impl Stream {
             }
             (_, End::Ring(Place::Address(_))) => "the output makes its ring, so it takes a name, not an address",
             (End::Ring(from), End::Ring(to)) if from == to => "the input and the output are the same ring",
-            (_, End::File(_) | End::Bus { .. }) if !self.guests.is_empty() => "--share needs -o ring:NAME",
+            (_, End::File { .. } | End::Bus { .. }) if !self.guests.is_empty() => "--share needs -o ring:NAME",
             (_, End::Ring(_) | End::Bus { .. }) if self.y4m => "--y4m is for pipes and files",
+            (_, End::File { is_raw: true, .. }) if self.y4m => "--y4m and -o raw:FILE contradict each other",
+            (_, End::File { path, is_raw: false }) => return pipe::check_output_name(path),
             _ => return Ok(()),
         }))
     }
 
-    pub(super) fn stages(&self, design: Option<Design>) -> Flow<Vec<Stage>> {
+    /// Where a file or a pipe of frames will go. It is none of the files that are read.
+    fn destination(&self, path: &Path) -> Result<Destination> {
+        let destination = Destination::check(path)?;
+        if let End::File { path, .. } = &self.input {
+            destination.spare(path, "the input")?;
+        }
+        self.shader.iter().try_for_each(|shader| destination.spare(shader, "the shader"))?;
+        self.bound.iter().try_for_each(|bound| destination.spare(&bound.path, "a file of --bind"))?;
+        Ok(destination)
+    }
+
+    /// With the file or the pipe that they write, which is to be closed when they have all stopped.
+    pub(super) fn stages(&self, design: Option<Design>) -> Flow<(Vec<Stage>, Option<Arc<pipe::Output>>)> {
         let device = &self.device()?;
         let (source, input) = self.source(device)?;
         let mut output = input.in_format(self.out_format.as_ref().unwrap_or(&input.pixels));
@@ -65,7 +81,7 @@ impl Stream {
 
         // From the last stage back to the first.
         let mut stages = Vec::new();
-        let sink = self.sink(device, &source, &output)?;
+        let (sink, file) = self.sink(device, &output)?;
         let mut feed = |next: Next, video: &Video| match next {
             Next::Outlet(outlet) => Ok::<_, Failure>(*outlet),
             Next::Reader(reader) => {
@@ -104,11 +120,11 @@ impl Stream {
             }
         };
         stages.push(first);
-        Ok(stages)
+        Ok((stages, file))
     }
 
     fn device(&self) -> Result<Device> {
-        let is_private = matches!((&self.input, &self.output), (End::File(_), End::File(_)));
+        let is_private = matches!((&self.input, &self.output), (End::File { .. }, End::File { .. }));
         let options = match self.remote.address().map_err(Failure::usage)? {
             Some(address) => Options::new().connect(&address.to_string()),
             None if is_private => Options::new().threads(self.threads.map_or(0, Into::into)),
@@ -123,8 +139,9 @@ impl Stream {
 
     fn source(&self, device: &Device) -> Flow<(Source, Video)> {
         Ok(match &self.input {
-            End::File(path) => {
-                let (pipe, said) = pipe::Input::open(path)?;
+            End::File { path, is_raw } => {
+                let raw_bytes = self.video(None).map_or(0, |video| video.frame_bytes());
+                let (pipe, said) = pipe::Input::open(path, *is_raw, raw_bytes)?;
                 if pipe.is_empty() && (self.size.is_none() || self.format.is_none()) {
                     return Err(Failure::other("the input is empty").into());
                 }
@@ -154,18 +171,18 @@ impl Stream {
                 said
             }
             (None, Some(size), Some(pixels)) => Video { pixels, size, stride: 0, rate: DEFAULT_RATE, tags: None },
-            _ => return Err(Failure::usage("the input is not Y4M, so it needs --size WxH and --format NAME")),
+            _ => return Err(Failure::usage(format!("the input is {}", pipe::NEEDS_FLAGS))),
         };
         Video { rate: self.rate.unwrap_or(video.rate), ..video }.checked()
     }
 
-    fn sink(&self, device: &Device, source: &Source, video: &Video) -> Result<Next> {
-        Ok(match &self.output {
-            End::File(path) => {
-                if matches!(source, Source::Pipe(input) if !is_standard(path) && input.is_at(path)) {
-                    return Err(Failure::usage(format!("{} is the input, and would be lost", path.display())));
-                }
-                let (output, video) = (pipe::Output::create(path, self.header(path, video)?)?, video.clone());
+    fn sink(&self, device: &Device, video: &Video) -> Result<(Next, Option<Arc<pipe::Output>>)> {
+        let mut file = None;
+        let next = match &self.output {
+            End::File { path, is_raw } => {
+                let header = if self.raw || *is_raw { None } else { self.header(path, video)? };
+                let (output, video) = (pipe::Output::create(self.destination(path)?, header)?, video.clone());
+                let output = file.insert(Arc::new(output)).clone();
                 Next::Reader(Box::new(move |mut inlet, control| output.deliver(&video, &mut inlet, control)))
             }
             End::Ring(name) => {
@@ -178,17 +195,18 @@ impl Stream {
                 let surface = Surface::open(device, surface, credit.as_ref(), video)?;
                 Next::Reader(Box::new(move |mut inlet, control| surface.deliver(&mut inlet, control)))
             }
-        })
+        };
+        Ok((next, file))
     }
 
     /// The output's Y4M header, unless it is to be raw.
     fn header(&self, path: &Path, video: &Video) -> Result<Option<String>> {
         let is_named_y4m = path.extension().map(|extension| extension.eq_ignore_ascii_case("y4m"));
-        if !self.raw && (self.y4m || is_named_y4m == Some(true)) {
+        if self.y4m || is_named_y4m == Some(true) {
             let cannot = || Failure::usage(format!("Y4M cannot hold {}; add --out-format yuv444p", video.pixels));
             return video.y4m_header().map(Some).ok_or_else(cannot);
         }
-        Ok(video.y4m_header().filter(|_| !self.raw && is_named_y4m.is_none() && video.tags.is_some()))
+        Ok(video.y4m_header().filter(|_| is_named_y4m.is_none() && video.tags.is_some()))
     }
 }
 

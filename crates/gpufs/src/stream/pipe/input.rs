@@ -1,14 +1,14 @@
 //! Reading frames.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, IsTerminal};
 use std::os::fd::{AsFd, AsRawFd};
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use nix::poll::PollFlags;
 
-use super::{Descriptor, is_passing};
+use super::{Descriptor, foreign_name, is_passing};
+use crate::foreign;
 use crate::run::failure::Failure;
 use crate::run::files::failure;
 use crate::run::is_standard;
@@ -16,6 +16,7 @@ use crate::stream::control::{Control, Flow, Halt};
 use crate::stream::link::Outlet;
 use crate::stream::video::{Video, Y4M_MAGIC};
 
+pub const NEEDS_FLAGS: &str = "not Y4M, so it needs --size WxH and --format NAME";
 /// Of a Y4M header, or of a frame's.
 const MAX_LINE_BYTES: usize = 768;
 
@@ -30,8 +31,8 @@ pub struct Input {
 type Look<'a> = &'a dyn Fn(bool) -> Flow;
 
 impl Input {
-    /// With what its Y4M header says, if it has one.
-    pub fn open(path: &Path) -> Flow<(Self, Option<Video>)> {
+    /// With what its Y4M header says, if it has one. A raw frame would have `raw_bytes`, or 0 if no flags say.
+    pub fn open(path: &Path, is_raw: bool, raw_bytes: usize) -> Flow<(Self, Option<Video>)> {
         let from = match is_standard(path) {
             true if io::stdin().is_terminal() => {
                 return Err(Failure::usage("standard input is a terminal; pipe frames in, or add -i FROM").into());
@@ -48,8 +49,12 @@ impl Input {
             let Some(byte) = input.byte(&|_| Ok(()))? else { break };
             start.push(byte);
         }
-        if start != Y4M_MAGIC {
-            return Ok((Self { ahead: start, ..input }, None));
+        if is_raw || start != Y4M_MAGIC {
+            input.ahead = start;
+            if !is_raw {
+                input.refuse_foreign(path, raw_bytes)?;
+            }
+            return Ok((input, None));
         }
         let header = input.line(&|_| Ok(()))?.ok_or_else(|| input.fault("its Y4M header does not end"))?;
         let video = Video::from_y4m(header.trim_ascii_end()).map_err(|failure| failure.about(&input.from.name))?;
@@ -60,11 +65,34 @@ impl Input {
         !self.is_y4m && self.ahead.is_empty()
     }
 
-    /// Whether writing to `path` would destroy this input.
-    pub fn is_at(&self, path: &Path) -> bool {
-        let identity = |file: fs::Metadata| file.is_file().then(|| (file.dev(), file.ino()));
-        let own = self.from.file.metadata().ok().and_then(identity);
-        own.is_some() && own == fs::metadata(path).ok().and_then(identity)
+    fn refuse_foreign(&mut self, path: &Path, raw_bytes: usize) -> Flow {
+        let found = match foreign_name(path) {
+            Some(kind) => format!("is named as {kind}"),
+            None => match foreign::by_contents(self.first_bytes(raw_bytes)?) {
+                Some(kind) => format!("starts as {kind} does"),
+                None => return Ok(()),
+            },
+        };
+        let (name, path) = (&self.from.name, path.display());
+        let flags = if raw_bytes == 0 { format!(" (it is {NEEDS_FLAGS})") } else { String::new() };
+        Err(Halt::Failed(Failure::usage(format!(
+            "{name} {found}, and frames are read only raw or as Y4M
+  to have ffmpeg decode it: ffmpeg -i {path} -f yuv4mpegpipe - | gpufs stream ...
+  to read it as raw frames all the same: -i raw:{path}{flags}"
+        ))))
+    }
+
+    /// As many as a signature needs. But a live source of small frames is not kept waiting for a second frame.
+    fn first_bytes(&mut self, raw_bytes: usize) -> Flow<&[u8]> {
+        let mut start = std::mem::take(&mut self.ahead);
+        while start.len() < foreign::SIGNATURE_BYTES
+            && (start.len() < raw_bytes || self.from.is_ready(PollFlags::POLLIN))
+            && let Some(byte) = self.byte(&|_| Ok(()))?
+        {
+            start.push(byte);
+        }
+        self.ahead = start;
+        Ok(&self.ahead)
     }
 
     pub fn capture(&mut self, video: &Video, limit: u64, outlet: &Outlet, control: &Control) -> Flow {

@@ -1,52 +1,60 @@
 //! Writing frames.
 
-use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd};
 use std::path::Path;
+use std::sync::OnceLock;
 
 use gpufs_api::{Buffer, Shared};
 use nix::poll::{PollFd, PollFlags, poll};
 
 use super::{Descriptor, is_passing};
 use crate::run::failure::Result;
-use crate::run::files::failure;
-use crate::run::is_standard;
+use crate::run::files::{Destination, Recording, failure};
 use crate::stream::control::{Control, Flow, Halt};
 use crate::stream::link::Inlet;
 use crate::stream::video::Video;
 
 pub struct Output {
     to: Descriptor,
+    recording: Recording,
+    /// If a write has failed, where the last whole frame ends.
+    whole_bytes: OnceLock<u64>,
     /// The Y4M header, unless frames are raw.
     header: Option<String>,
 }
 
 impl Output {
-    pub fn create(path: &Path, header: Option<String>) -> Result<Self> {
-        let to = match is_standard(path) {
-            true => Descriptor::new(
-                io::stdout().as_fd().try_clone_to_owned().map(File::from),
-                "write",
-                "standard output".into(),
-            ),
-            false => Descriptor::new(File::create(path), "write", path.display().to_string()),
-        }?;
-        Ok(Self { to, header })
+    pub fn create(destination: Destination, header: Option<String>) -> Result<Self> {
+        let recording = Recording::start(destination)?;
+        let to = Descriptor::new(recording.file().try_clone(), "write", recording.name())?;
+        Ok(Self { to, recording, header, whole_bytes: OnceLock::new() })
     }
 
     pub fn deliver(&self, video: &Video, inlet: &mut Inlet, control: &Control) -> Flow {
         let (len, mut spare) = (video.frame_bytes(), Vec::new());
-        self.write(self.header.as_deref().unwrap_or_default().as_bytes())?;
+        let header = self.header.as_deref().unwrap_or_default();
+        self.write(header.as_bytes()).inspect_err(|_| _ = self.whole_bytes.set(0))?;
+        let mut written = header.len() as u64;
         while let Some(frame) = inlet.next(control, || self.check_reader())? {
-            if self.header.is_some() {
-                self.write(b"FRAME\n")?;
-            }
-            self.write_slot(inlet.reader.buffer(), frame.offset, len, &mut spare)?;
+            let line = if self.header.is_some() { &b"FRAME\n"[..] } else { b"" };
+            self.write(line)
+                .and_then(|()| self.write_slot(inlet.reader.buffer(), frame.offset, len, &mut spare))
+                .inspect_err(|_| _ = self.whole_bytes.set(written))?;
+            written += (line.len() + len) as u64;
             control.delivered(&frame);
             inlet.reader.release()?;
         }
         Ok(())
+    }
+
+    /// `came_to_nothing` says that the stream failed before its first frame, which is no reason to lose an old file.
+    pub fn close(&self, came_to_nothing: bool) -> Result<()> {
+        match self.whole_bytes.get() {
+            Some(&len) => self.recording.give_up(len),
+            None if came_to_nothing => self.recording.give_up(0),
+            None => self.recording.finish(),
+        }
     }
 
     fn write_slot(&self, slots: &Buffer<u8>, offset: usize, len: usize, spare: &mut Vec<u8>) -> Flow {
