@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use gpufs_quota::Limit;
 
-use super::{PUSH_CONSTANTS, Shader, State};
+use super::{Shader, State, push};
 use crate::contents::{Contents, available};
 use crate::error::{Error, Result, check_size};
 
@@ -33,38 +33,29 @@ impl Bytes {
     fn get<'a>(&self, state: &'a State) -> &'a [u8] {
         match self.part {
             Part::Module => state.source.bytes(),
-            Part::Push => &state.push,
+            Part::Push => state.push.bytes(),
         }
     }
 
-    /// Gives the bytes a new length, to be edited.
-    fn resized<'a>(&self, state: &'a mut State, len: u64) -> Result<&'a mut [u8]> {
-        let meter = self.shader.port.account.meter(Limit::ShaderBytes);
-        let more = (len as usize).saturating_sub(self.get(state).len());
+    /// Makes a change that leaves the bytes with that length.
+    fn edit(&self, state: &mut State, len: u64, change: impl Fn(&mut Vec<u8>)) -> Result<()> {
+        let (meter, module_bytes) = (self.shader.port.account.meter(Limit::ShaderBytes), state.source.bytes().len());
         match self.part {
-            Part::Module if len > meter.limit() && more > 0 => {
-                return Err(Error::SizePastLimit {
-                    what: "a shader",
-                    wanted: len,
-                    limit: meter.kind(),
-                    value: meter.refuse(),
-                });
+            Part::Module if len > meter.limit().max(module_bytes as u64) => {
+                let (limit, value) = (meter.kind(), meter.refuse());
+                return Err(Error::SizePastLimit { what: "a shader", wanted: len, limit, value });
             }
-            Part::Module => {}
-            Part::Push => check_size(PUSH_CONSTANTS, len, self.shader.port.device.max_push_bytes)?,
+            Part::Module => {
+                state.charge_with(len as usize, state.push.footprint(state.push.bytes().len()))?;
+                change(state.edit_source("the shader file").bytes_mut());
+            }
+            Part::Push => {
+                check_size(push::NAME, len, self.shader.port.device.max_push_bytes)?;
+                state.charge_with(module_bytes, state.push.footprint(len as usize))?;
+                state.push.edit(change);
+            }
         }
-        state.recharge(more)?;
-        let less = self.get(state).len().saturating_sub(len as usize);
-        state.charge.lower_to(state.charge.amount() - less as u64);
-        let bytes = match self.part {
-            Part::Module => state.edit_source("the shader file").bytes_mut(),
-            Part::Push => &mut state.push,
-        };
-        bytes.resize(len as usize, 0);
-        if less > 0 {
-            bytes.shrink_to_fit();
-        }
-        Ok(bytes)
+        Ok(())
     }
 }
 
@@ -86,8 +77,12 @@ impl Contents for Bytes {
     fn write(&self, offset: u64, data: &[u8]) -> Result<()> {
         let mut state = self.shader.state()?;
         if !data.is_empty() {
-            let len = offset.saturating_add(data.len() as u64).max(self.get(&state).len() as u64);
-            self.resized(&mut state, len)?[offset as usize..][..data.len()].copy_from_slice(data);
+            let end = offset.saturating_add(data.len() as u64);
+            let len = end.max(self.get(&state).len() as u64);
+            self.edit(&mut state, len, |bytes| {
+                bytes.resize(bytes.len().max(end as usize), 0);
+                bytes[offset as usize..end as usize].copy_from_slice(data);
+            })?;
         }
         Ok(())
     }
@@ -95,7 +90,10 @@ impl Contents for Bytes {
     fn truncate(&self, len: u64) -> Result<()> {
         let mut state = self.shader.state()?;
         if len != self.get(&state).len() as u64 {
-            self.resized(&mut state, len)?;
+            self.edit(&mut state, len, |bytes| {
+                bytes.resize(len as usize, 0);
+                bytes.shrink_to_fit();
+            })?;
         }
         Ok(())
     }

@@ -1,26 +1,25 @@
 //! Shaders: a module, what it compiled to, and the pool and push constants for its next run.
 
 mod bytes;
+mod push;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use gpufs_device::{Cancel, Dispatch, Kernel};
 use gpufs_quota::Charge;
-use gpufs_spirv::{Block, Interface};
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
+use self::push::Push;
 use crate::Port;
 use crate::activity::Activity;
-use crate::error::{Error, Result, check_size};
+use crate::error::{Error, Result};
 use crate::job::{Grid, Job};
 use crate::limits::MAX_VALUE_BYTES;
 use crate::log::Log;
 use crate::object::Header;
 use crate::pool::Pool;
 use crate::source::{Constant, Reflection, Source};
-
-const PUSH_CONSTANTS: &str = "the push constants";
 
 pub struct Shader {
     pub(crate) header: Header,
@@ -35,7 +34,7 @@ struct State {
     source: Arc<Source>,
     code: Code,
     pool: Option<Arc<Pool>>,
-    push: Vec<u8>,
+    push: Push,
     log: Log,
     timings: Timings,
     /// For the module, the values of its constants, and `push`.
@@ -88,8 +87,11 @@ impl Code {
 impl State {
     /// Charges for what it holds, and for `more` that it is about to.
     fn recharge(&mut self, more: usize) -> Result<()> {
-        let held = self.source.bytes().len() + self.source.value_count() * MAX_VALUE_BYTES + self.push.len();
-        Ok(self.charge.set((held + more) as u64)?)
+        self.charge_with(self.source.bytes().len() + more, self.push.footprint(self.push.bytes().len()))
+    }
+
+    fn charge_with(&mut self, module_bytes: usize, push_bytes: usize) -> Result<()> {
+        Ok(self.charge.set((module_bytes + self.source.value_count() * MAX_VALUE_BYTES + push_bytes) as u64)?)
     }
 
     fn edit_source(&mut self, what: &'static str) -> &mut Source {
@@ -155,14 +157,10 @@ impl Shader {
     /// Sets the push constant at `path`, such as `light.pos[1]`.
     pub fn set_push_constant(&self, path: &str, values: &[&str]) -> Result<()> {
         let interface = self.interface()?;
-        let block = push_block(&interface, path).ok_or(Error::NoPushConstants)?;
-        check_size(PUSH_CONSTANTS, block.size(), self.port.device.max_push_bytes)?;
         let mut state = self.state()?;
-        let mut push = state.push.clone();
-        block.set(path, values, &mut push).map_err(Error::BadPushConstant)?;
-        check_size(PUSH_CONSTANTS, push.len() as u64, self.port.device.max_push_bytes)?;
-        let more = push.len().saturating_sub(state.push.len());
-        state.recharge(more)?;
+        let push = state.push.clone().with_value(&interface, path, values, self.port.device.max_push_bytes)?;
+        let module_bytes = state.source.bytes().len();
+        state.charge_with(module_bytes, push.footprint(push.bytes().len()))?;
         state.push = push;
         Ok(())
     }
@@ -203,7 +201,7 @@ impl Shader {
             (Some(pool), _) => pool.resolve(&found.bindings)?,
         };
         let bus = state.pool.as_ref().filter(|_| kernel.uses_bus()).map_or_else(Vec::new, |pool| pool.residents());
-        let dispatch = Dispatch { kernel, bindings, bus, push: state.push.clone(), groups: grid.resolve()? };
+        let dispatch = Dispatch { kernel, bindings, bus, push: state.push.for_entry(entry), groups: grid.resolve()? };
         Ok(Job { shader: self, dispatch })
     }
 
@@ -243,10 +241,4 @@ impl Shader {
     fn source(&self) -> Result<Arc<Source>> {
         Ok(self.state()?.source.clone())
     }
-}
-
-/// Entry points may have different blocks. Takes the first that has `path`, else the first.
-fn push_block<'a>(interface: &'a Interface, path: &str) -> Option<&'a Block> {
-    let blocks = || interface.entries.iter().filter_map(|entry| entry.push.as_ref());
-    blocks().find(|block| block.find(path).is_ok()).or_else(|| blocks().next())
 }
