@@ -1,5 +1,6 @@
 """image(6) files and draw(3) messages, against bytes worked out from the manuals and against a device that paints."""
 
+import os
 import signal
 import subprocess
 
@@ -176,6 +177,7 @@ def test_a_device_paints_each_marker_pixel_exact(tree, device, way):
 
 @pytest.mark.parametrize("device", [600], indirect=True)
 def test_it_follows_a_window_and_sends_only_what_changed(tree, device):
+    tree("ctl", "users", "set", os.geteuid(), "token=secret")
     tree.env["GPUFS_TOKEN"] = "secret"
     device.add_window("window.3.0", (20, 30, 70, 190))
     picture = new_picture(tree, "k8", 100, 100, 8)

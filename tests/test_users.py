@@ -76,9 +76,10 @@ def test_our_client_keeps_its_token_out_of_the_attach_name(gpufs):
     assert [f'iov_base="{ANN}"' in line for line in trace.read_text().splitlines() if ANN in line] == [True]
 
 
-def test_a_server_with_no_tokens_ignores_the_variable_and_no_auth_admits_both(gpufs):
+def test_a_server_with_no_tokens_refuses_one_and_no_auth_admits_both(gpufs):
     plain, _ = gpufs.serve("--device=cpu")
-    assert f"user {OWNER}\n" in as_user(gpufs, ANN, "read", "info")
+    with pytest.raises(AssertionError, match="knows no tokens"):
+        as_user(gpufs, ANN, "read", "info")
     said(plain)
     _, tcp = serve(gpufs, "--no-auth")
     assert [Nine(tcp, name).info()["user"] for name in ("", f":{ANN}")] == ["none", "ann"]

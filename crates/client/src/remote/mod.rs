@@ -27,7 +27,7 @@ pub struct Target {
     pub address: Address,
     /// `DEVICE` or `DEVICE:TOKEN`.
     pub name: String,
-    /// For a name that has none. A server that takes no tokens is not offered it.
+    /// For a name that has none. A server that does not accept it is not used: it would show another user's tree.
     pub token: Option<String>,
 }
 
@@ -41,8 +41,9 @@ impl Target {
             Some((device, token)) => (device, Some(token)),
             None => (&*self.name, self.token.as_deref()),
         };
-        let auth =
-            token.filter(|_| link.is_private()).map(|token| authenticate(&link, device, token)).transpose()?.flatten();
+        // Any 9P server can be given a token as part of the name.
+        let by_auth = token.filter(|_| link.is_private() || device == self.name);
+        let auth = by_auth.map(|token| authenticate(&link, device, token)).transpose()?;
         let (afid, name) = auth.as_ref().map_or((NO_FID, &*self.name), |auth| (auth.number, device));
         let (root, qid) = Fid::create(&link, |fid| Request::Attach { fid, afid, user: "none", name, uid: None })?;
         if link.is_private() && qid.version == SCRIPTS {
@@ -52,14 +53,17 @@ impl Target {
     }
 }
 
-/// A fid that holds the token, unless the server wants none. An attach name would show in a mount table.
-fn authenticate(link: &Arc<Link>, name: &str, token: &str) -> Result<Option<Fid>> {
-    let auth = match Fid::create(link, |afid| Request::Auth { afid, user: "none", name, uid: None }) {
-        Err(error) if error.errno == libc::ENOENT => return Ok(None),
-        outcome => outcome?.0,
-    };
+/// A fid that holds the token. An attach name would show in a mount table.
+fn authenticate(link: &Arc<Link>, name: &str, token: &str) -> Result<Fid> {
+    let unchecked =
+        || Error::new(libc::EACCES, "this server takes no token; to come in without one, unset GPUFS_TOKEN");
+    if !link.is_private() {
+        return Err(unchecked());
+    }
+    let (auth, _) = Fid::create(link, |afid| Request::Auth { afid, user: "none", name, uid: None })
+        .map_err(|error| if error.errno == libc::ENOENT { unchecked() } else { error })?;
     auth.call(&Request::Write { fid: auth.number, offset: 0, data: Payload(token.as_bytes()) })?;
-    Ok(Some(auth))
+    Ok(auth)
 }
 
 fn describe_dial_error(error: io::Error) -> Error {

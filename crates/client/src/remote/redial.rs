@@ -44,7 +44,10 @@ impl Redial {
         }
         if Arc::ptr_eq(broken, &state.root) {
             let epoch = state.epoch.wrapping_add(1);
-            let root = self.target.attach(epoch).map_err(|error| Error::new(libc::ECONNRESET, error.message));
+            let root = self.target.attach(epoch).map_err(|error| match error.errno {
+                libc::EACCES => error,
+                _ => Error { errno: libc::ECONNRESET, ..error },
+            });
             let root = root.inspect_err(|error| state.failure = Some((Instant::now(), error.clone())))?;
             *state = State { root, epoch, failure: None };
         }

@@ -82,7 +82,7 @@ impl Export for Door {
 
 impl Caller for Door {
     fn token_use(&self) -> TokenUse {
-        TokenUse::Optional
+        TokenUse::None
     }
 
     fn identify(&mut self, _: Option<&[u8]>) -> Result<Arc<Account>> {

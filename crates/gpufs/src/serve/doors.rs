@@ -88,9 +88,9 @@ impl Visitor {
             (None, Some(account)) => Ok(account.clone()),
             (None, None) => (self.usual_user().map(|user| roster.server.engine().account(&user)))
                 .ok_or("this server needs a token: set GPUFS_TOKEN, or attach with DEVICE:TOKEN"),
-            (Some(_), _) if matches!(self.token_use(), TokenUse::None) && !roster.has_tokens() => {
-                Err("this server takes no tokens; attach with a device's name alone")
-            }
+            (Some(_), _) if self.token_use() == TokenUse::None && !roster.has_tokens() => Err(
+                "the token is not valid here, as this server knows no tokens; to come in without one, unset GPUFS_TOKEN",
+            ),
             (Some(token), _) => (roster.holder_of(token))
                 .filter(|holder| user.as_ref().is_none_or(|user| Arc::ptr_eq(user, holder)))
                 .ok_or("the token is not valid here"),
@@ -102,7 +102,6 @@ impl Caller for Visitor {
     fn token_use(&self) -> TokenUse {
         match (&self.entrance.user, self.usual_user()) {
             (None, None) => TokenUse::Required,
-            (None, Some(_)) if self.entrance.roster.has_tokens() => TokenUse::Optional,
             _ => TokenUse::None,
         }
     }

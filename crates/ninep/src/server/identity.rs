@@ -54,11 +54,7 @@ impl Identity {
 
     /// Other clients ask out of habit, and would go on with a protocol of their own. So they are refused if they can be.
     pub fn begin_auth(&mut self, fid: u32, name: &str, dialect: Dialect) -> Result<Qid> {
-        let is_wanted = match self.caller.token_use() {
-            TokenUse::Required => true,
-            TokenUse::Optional => dialect == Dialect::Private,
-            TokenUse::None => false,
-        };
+        let is_wanted = dialect == Dialect::Private || self.caller.token_use() == TokenUse::Required;
         if !is_wanted || name.contains(':') {
             // 9P2000.L clients go on after this errno, and no other.
             return Err(Error::new(libc::ENOENT, "authentication not required"));
@@ -84,7 +80,13 @@ impl Identity {
         let written = self.auth.as_ref().filter(|_| uses_auth).map(|(_, token)| token.trim_ascii());
         let (device, token) =
             name.split_once(':').map_or((name, written), |(device, token)| (device, Some(token.as_bytes())));
-        let account = self.caller.identify(token).inspect_err(|_| _ = self.socket.await_hang_up(PENALTY))?;
+        let account = match written {
+            Some(written) if token != Some(written) => {
+                Err(Error::new(libc::EACCES, "the attach name and the auth fid hold different tokens"))
+            }
+            _ => self.caller.identify(token),
+        };
+        let account = account.inspect_err(|_| _ = self.socket.await_hang_up(PENALTY))?;
         match self.account() {
             Some(known) if Arc::ptr_eq(known, &account) => {}
             Some(_) => return Err(Error::new(libc::EACCES, "a connection is one user's; make another")),

@@ -42,10 +42,10 @@ pub trait Caller: Send {
     fn note_failure(&mut self, cause: &io::Error);
 }
 
-#[derive(Clone, Copy)]
+/// What a client needs to get in. A token that it gives without need goes to `Caller::identify` all the same.
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum TokenUse {
     None,
-    Optional,
     Required,
 }
 
