@@ -139,7 +139,8 @@ impl Fid {
         }
     }
 
-    /// 9P2000: the offset counts bytes, and is 0 or where the last read ended.
+    /// 9P2000: the offset counts bytes, and is 0 or where the last read ended. A read that no entry fits in gets none:
+    /// Linux goes on asking for whatever room is left in its buffer, and would fail the listing on an error.
     pub fn read_directory(&mut self, offset: u64, count: usize) -> Result<Vec<u8>> {
         let Some(Open::Directory(listing)) = &mut self.open else { return Err(not_open("listing")) };
         if offset == 0 {
@@ -147,7 +148,7 @@ impl Fid {
         } else if offset != listing.taken.1 {
             return Err(Error::new(libc::EINVAL, "a directory must be read in order"));
         }
-        let (entries, bytes) = pack(listing.entries.iter().skip(listing.taken.0).map(plan9_entry), count)?;
+        let (entries, bytes) = pack(listing.entries.iter().skip(listing.taken.0).map(plan9_entry), count);
         listing.taken = (listing.taken.0 + entries, offset + bytes.len() as u64);
         Ok(bytes)
     }
@@ -161,22 +162,25 @@ impl Fid {
             listing.fill([dot, dot_dot].into_iter().chain(self.node.list()?).collect())?;
         }
         let rest = listing.entries.iter().enumerate().skip(usize::try_from(offset).unwrap_or(usize::MAX));
-        Ok(pack(rest.map(|(index, stat)| linux_entry(stat, index as u64 + 1)), count)?.1)
+        match pack(rest.clone().map(|(index, stat)| linux_entry(stat, index as u64 + 1)), count) {
+            // Here an empty reply always means the end.
+            (0, _) if count > 0 && rest.len() > 0 => {
+                Err(Error::new(libc::EINVAL, "the read is too small for a directory entry"))
+            }
+            (_, bytes) => Ok(bytes),
+        }
     }
 }
 
 /// As many whole entries as fit in `count` bytes, and their number.
-fn pack(entries: impl Iterator<Item = Vec<u8>>, count: usize) -> Result<(usize, Vec<u8>)> {
+fn pack(entries: impl Iterator<Item = Vec<u8>>, count: usize) -> (usize, Vec<u8>) {
     let (mut packed, mut bytes) = (0, Vec::new());
     for entry in entries {
         if bytes.len() + entry.len() > count {
-            if packed == 0 && count > 0 {
-                return Err(Error::new(libc::EINVAL, "the read is too small for a directory entry"));
-            }
             break;
         }
         bytes.extend(entry);
         packed += 1;
     }
-    Ok((packed, bytes))
+    (packed, bytes)
 }
