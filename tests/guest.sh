@@ -12,7 +12,7 @@ ip link set eth0 up
 
 expect() { [ "$1" = "$2" ] || { echo "expected '$2', got '$1'" && exit 1; }; }
 
-# The paper's session: session NAME USER
+# The paper's session: session NAME USER OBJECTS
 session() (
     set -e
     cd "/$1"
@@ -40,6 +40,15 @@ session() (
     expect "$id" 2
     cp /bin/busybox 2/buffer
     cmp /bin/busybox 2/buffer
+    # Cut by awk's buffer and by the kernel's messages.
+    seq "$3" | awk '{ print "n b" }' >ctl
+    expect "$(echo [0-9]* | wc -w)" $(($3 + 3))
+    seq 10 $(($3 + 2)) | awk '{ print "d", $1 }' >ctl
+    expect "$(echo [0-9]*)" "0 1 2 3 4 5 6 7 8 9"
+    # A long script's last line, which has no newline, is run before the next read.
+    { yes 'spec 9 0' | head -n 40 && printf 'compile\nrun main'; } >/script
+    cat /script >1/ctl
+    expect "$(od -An -tu4 0/buffer | xargs)" "16 81 256 625"
     echo "works: $1"
 )
 
@@ -47,13 +56,13 @@ await() { until [ -e "$1" ]; do sleep 0.1; done; }
 
 mkdir /9P2000 /9P2000.L /fuse /vsock
 mount -t 9p -o trans=tcp,port=564,version=9p2000 10.0.2.100 /9P2000
-session 9P2000 vm
+session 9P2000 vm 10000
 mount -t 9p -o trans=tcp,port=565,version=9p2000.L,aname=cpu:ann-0123456789abcdef 10.0.2.100 /9P2000.L
-session 9P2000.L ann
+session 9P2000.L ann 2000
 
 GPUFS_TOKEN=bob-0123456789abcdef gpufs mount /fuse --connect 10.0.2.100:566 &
 await /fuse/ctl
-session fuse bob
+session fuse bob 1000
 
 # Here the guest is both ends.
 gpufs serve --device check --listen 'vsock!any!564' --listen /ready.sock --tokens /tokens &
@@ -61,5 +70,5 @@ await /ready.sock
 gpufs ls --connect 'vsock!1!564' 2>&1 | grep -q 'needs a token' &&
     GPUFS_TOKEN=ann-0123456789abcdef gpufs mount /vsock --connect 'vsock!1!564' &
 await /vsock/ctl
-session vsock ann
+session vsock ann 10
 poweroff -f

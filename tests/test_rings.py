@@ -238,6 +238,8 @@ def test_a_readers_address_is_checked(served):
         until(lambda: "a" in names(served))
         served("write", "named/a/buffer", stdin=served("read", "named/a/buffer")[:1024] + request)
         assert words in finish(writer, status=1)[1]
+        # The server hears a moment later that the writer has gone, and the next round must not find this ring.
+        until(lambda: "a" not in names(served))
 
 
 def plain_buffer(gpufs, name, size):

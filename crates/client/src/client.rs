@@ -76,17 +76,23 @@ impl Client {
 
     /// Replaces a file's contents.
     pub fn write(&self, path: &str, data: &[u8]) -> Result<()> {
-        self.open(path, OpenMode { read: false, write: true, truncate: true })?.write(0, data, &Cancel::new())
+        let file = self.open(path, OpenMode { read: false, write: true, truncate: true })?;
+        file.write(0, data, &Cancel::new()).and_then(|()| file.finish(&Cancel::new()))
     }
 
     pub fn ctl(&self, path: &str) -> Result<Ctl> {
         let node = self.walk(path)?;
         // Commands written to any other file would replace the user's data.
-        if node.stat()?.kind != Kind::Stream {
+        if !is_ctl(&node.stat()?) {
             return Err(Error::new(libc::EINVAL, "not a ctl file"));
         }
         Ok(Ctl { file: node.open(OpenMode { read: true, write: true, truncate: false })? })
     }
+}
+
+/// Whether a file takes commands. The only other stream is a queue's, which takes packets.
+pub fn is_ctl(stat: &Stat) -> bool {
+    stat.kind == Kind::Stream && stat.name != "queue"
 }
 
 fn target(address: &Address, device: &str, token: Option<&str>) -> Target {

@@ -7,6 +7,6 @@ mod pending;
 mod remote;
 
 pub use address::{Address, AddressError};
-pub use client::{Client, Ctl};
+pub use client::{Client, Ctl, is_ctl};
 pub use gpufs_tree::{Cancel, Error, File, Kind, Node, OpenMode, Result, Shared, Sharing, Stat, Step};
 pub use pending::Pending;

@@ -8,17 +8,19 @@ use std::time::{Duration, SystemTime};
 use fuser::{
     BsdFileFlags, Errno, FileAttr, FileHandle, FileType, Filesystem, FopenFlags, Generation, INodeNo, InitFlags,
     KernelConfig, LockOwner, OpenAccMode, OpenFlags, Owner, RenameFlags, ReplyAttr, ReplyData, ReplyDirectory,
-    ReplyEmpty, ReplyEntry, ReplyOpen, ReplyWrite, Request, RequestId, TimeOrNow, WriteFlags,
+    ReplyEmpty, ReplyEntry, ReplyOpen, ReplyWrite, Request, RequestId, TimeOrNow, Version, WriteFlags,
 };
 use gpufs_tree::{File, Kind, Node, OpenMode, Stat};
 use nix::unistd::{getegid, geteuid};
 use parking_lot::Mutex;
 
 use crate::handles::Handles;
-use crate::inodes::{Inode, Inodes};
+use crate::inodes::{Inode, Inodes, Role};
 use crate::open::{OpenFile, UNKNOWN_SIZE};
 use crate::passthrough::Passthrough;
+use crate::replies::Replies;
 use crate::transfers::{Read, Transfers, Write};
+use crate::writer::Sender;
 
 /// How long the kernel may trust a name or a size.
 const TTL: Duration = Duration::ZERO;
@@ -26,13 +28,19 @@ const TTL: Duration = Duration::ZERO;
 /// `cat` and `cp` size their reads by this. It is the most that the kernel sends at once, by default.
 const DATA_BLOCK: u32 = 1 << 20;
 
+/// That of Linux 6.16. Before it, a `close` that is to be reported first waits for any write to the same open file, and
+/// no signal ends that wait. So a child that had inherited a ctl file could not exit during a run.
+const CLOSE_NEVER_WAITS: Version = Version(7, 44);
+
 pub struct TreeFilesystem {
     inodes: Mutex<Inodes>,
     files: Handles<OpenFile>,
     /// Each open directory, as it was when it was last read from its start.
     listings: Handles<Mutex<Vec<Stat>>>,
     transfers: Arc<Transfers>,
+    replies: Arc<Replies>,
     passthrough: Passthrough,
+    close_waits_for_writes: bool,
     /// Held while a file closes. `close` does not wait for that, so the requests that follow it do: they must not see
     /// the objects that `autofree` is deleting.
     closing: Mutex<()>,
@@ -54,7 +62,9 @@ impl TreeFilesystem {
             files: Handles::new(),
             listings: Handles::new(),
             transfers,
+            replies: Arc::default(),
             passthrough: Passthrough::default(),
+            close_waits_for_writes: true,
             closing: Mutex::default(),
             owner: Owner { uid: geteuid().as_raw(), gid: getegid().as_raw() },
         }
@@ -114,9 +124,12 @@ impl TreeFilesystem {
         Ok(FileAttr { ino, ..self.attributes(&stat) })
     }
 
-    fn reply_attributes(&self, number: INodeNo, new_len: Option<u64>, reply: ReplyAttr) {
+    fn reply_attributes(&self, request: &Request, number: INodeNo, new_len: Option<u64>, reply: ReplyAttr) {
         let stat = self.inode(number).and_then(|Inode { node, .. }| {
-            new_len.map_or(Ok(()), |len| node.truncate(len)).and_then(|()| node.stat()).map_err(errno)
+            new_len
+                .map_or(Ok(()), |len| self.replies.noted(request.pid(), node.truncate(len)))
+                .and_then(|()| node.stat())
+                .map_err(errno)
         });
         match stat {
             Ok(stat) => reply.attr(&TTL, &self.attributes(&stat)),
@@ -124,14 +137,14 @@ impl TreeFilesystem {
         }
     }
 
-    fn open_file(&self, number: INodeNo, flags: OpenFlags) -> Result<(Box<dyn File>, Inode), Errno> {
+    fn open_file(&self, thread: u32, number: INodeNo, flags: OpenFlags) -> Result<(Box<dyn File>, Inode), Errno> {
         let inode = self.inode(number)?;
         let mode = OpenMode {
             read: flags.acc_mode() != OpenAccMode::O_WRONLY,
             write: flags.acc_mode() != OpenAccMode::O_RDONLY,
             truncate: flags.0 & libc::O_TRUNC != 0,
         };
-        Ok((inode.node.open(mode).map_err(errno)?, inode))
+        Ok((self.replies.noted(thread, inode.node.open(mode)).map_err(errno)?, inode))
     }
 
     fn list(&self, number: INodeNo, handle: FileHandle, offset: u64, reply: &mut ReplyDirectory) -> Result<(), Errno> {
@@ -158,6 +171,7 @@ impl Filesystem for TreeFilesystem {
         let wanted = InitFlags::FUSE_ATOMIC_O_TRUNC | InitFlags::FUSE_PARALLEL_DIROPS;
         let _ = config.add_capabilities(wanted & config.capabilities());
         Passthrough::request(config);
+        self.close_waits_for_writes = config.kernel_abi() < CLOSE_NEVER_WAITS;
         Ok(())
     }
 
@@ -180,14 +194,14 @@ impl Filesystem for TreeFilesystem {
         }
     }
 
-    fn getattr(&self, _: &Request, number: INodeNo, _: Option<FileHandle>, reply: ReplyAttr) {
-        self.reply_attributes(number, None, reply);
+    fn getattr(&self, request: &Request, number: INodeNo, _: Option<FileHandle>, reply: ReplyAttr) {
+        self.reply_attributes(request, number, None, reply);
     }
 
     /// Modes, owners and times are accepted and ignored, so that `cp -p` works.
     fn setattr(
         &self,
-        _: &Request,
+        request: &Request,
         number: INodeNo,
         _mode: Option<u32>,
         _uid: Option<u32>,
@@ -204,17 +218,22 @@ impl Filesystem for TreeFilesystem {
         _kill_suid_gid: bool,
         reply: ReplyAttr,
     ) {
-        self.reply_attributes(number, size, reply);
+        self.reply_attributes(request, number, size, reply);
     }
 
-    fn open(&self, _: &Request, number: INodeNo, flags: OpenFlags, _kill_suid_gid: bool, reply: ReplyOpen) {
-        let (file, inode) = match self.open_file(number, flags) {
+    fn open(&self, request: &Request, number: INodeNo, flags: OpenFlags, _kill_suid_gid: bool, reply: ReplyOpen) {
+        let (file, inode) = match self.open_file(request.pid(), number, flags) {
             Ok(opened) => opened,
             Err(errno) => return reply.error(errno),
         };
         let backing = (inode.kind == Kind::Data).then(|| self.passthrough.backing(number, &*file, &reply)).flatten();
-        let handle = self.files.insert(OpenFile::new(file, inode, backing.clone()));
-        let flags = FopenFlags::FOPEN_DIRECT_IO | FopenFlags::FOPEN_NOFLUSH;
+        let wants_closes = flags.acc_mode() != OpenAccMode::O_RDONLY
+            && inode.role != Role::Other
+            && !(inode.role.may_block() && self.close_waits_for_writes);
+        let mut flags = FopenFlags::FOPEN_DIRECT_IO;
+        flags.set(FopenFlags::FOPEN_NOFLUSH, !wants_closes);
+        let handle =
+            self.files.insert(OpenFile::new(file, inode, request.pid(), self.replies.clone(), backing.clone()));
         match backing {
             Some(backing) => reply.opened_passthrough(handle, flags, &backing),
             None => reply.opened(handle, flags),
@@ -234,6 +253,7 @@ impl Filesystem for TreeFilesystem {
     ) {
         // Only a read that comes straight from a process has an owner.
         let cache = lock_owner.is_none().then_some(number);
+        self.transfers.retries.note_read(handle, request.pid());
         match self.file(handle) {
             Ok(file) => self.transfers.read(request, Read { file, offset, len: size as usize, cache }, reply),
             Err(errno) => reply.error(errno),
@@ -249,13 +269,25 @@ impl Filesystem for TreeFilesystem {
         data: &[u8],
         _: WriteFlags,
         flags: OpenFlags,
-        _: Option<LockOwner>,
+        process: Option<LockOwner>,
         reply: ReplyWrite,
     ) {
-        let append = flags.0 & libc::O_APPEND != 0;
+        let (append, sender) = (flags.0 & libc::O_APPEND != 0, Sender { thread: request.pid(), process });
         match self.file(handle) {
-            Ok(file) => self.transfers.write(request, Write { file, offset, append }, data, reply),
+            Ok(file) => self.transfers.write(request, Write { handle, sender, file, offset, append }, data, reply),
             Err(errno) => reply.error(errno),
+        }
+    }
+
+    fn flush(&self, request: &Request, _: INodeNo, handle: FileHandle, process: LockOwner, reply: ReplyEmpty) {
+        let closer = Sender { thread: request.pid(), process: Some(process) };
+        let ended = self.file(handle).ok().filter(|file| file.role() != Role::Other && file.is_ended_by(closer));
+        match ended {
+            Some(file) => {
+                self.transfers.retries.forget(handle);
+                self.transfers.finish(request, file, reply);
+            }
+            None => reply.ok(),
         }
     }
 
@@ -270,7 +302,10 @@ impl Filesystem for TreeFilesystem {
         reply: ReplyEmpty,
     ) {
         let closing = self.closing.lock();
-        drop(self.files.remove(handle));
+        self.transfers.retries.forget(handle);
+        if let Some(file) = self.files.remove(handle).filter(|file| file.awaits_finish()) {
+            self.transfers.finish_late(file);
+        }
         drop(closing);
         reply.ok();
     }

@@ -15,14 +15,46 @@ struct Link {
     id: u64,
 }
 
+/// The files that need more than their kind says.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Ctl {
+        /// An object's takes commands that block for any time.
+        of_object: bool,
+    },
+    Queue,
+    Marker,
+    Image,
+    Error,
+    Other,
+}
+
+impl Role {
+    fn of(parent: INodeNo, stat: &Stat) -> Self {
+        match (stat.kind, &*stat.name) {
+            (Kind::Stream, "queue") => Self::Queue,
+            (Kind::Stream, _) => Self::Ctl { of_object: parent != INodeNo::ROOT },
+            (Kind::Text, "marker") => Self::Marker,
+            (Kind::Text, "error") => Self::Error,
+            (Kind::Data, "image") => Self::Image,
+            _ => Self::Other,
+        }
+    }
+
+    pub fn may_block(self) -> bool {
+        matches!(self, Self::Ctl { of_object: true } | Self::Queue)
+    }
+}
+
 #[derive(Clone)]
 pub struct Inode {
     pub node: Arc<dyn Node>,
     pub kind: Kind,
+    pub role: Role,
     /// The tree's id of the directory above.
     pub parent_id: Option<u64>,
     /// The tree's id, which is what `stat` shows. The root's is not known in advance.
-    id: Option<u64>,
+    pub id: Option<u64>,
 }
 
 struct Entry {
@@ -40,7 +72,7 @@ pub struct Inodes {
 impl Inodes {
     pub fn new(root: Arc<dyn Node>) -> Self {
         let id = root.stat().ok().map(|stat| stat.id);
-        let inode = Inode { node: root, kind: Kind::Directory, parent_id: None, id };
+        let inode = Inode { node: root, kind: Kind::Directory, role: Role::Other, parent_id: None, id };
         let entries = HashMap::from([(INodeNo::ROOT, Entry { inode, link: None, lookups: 1 })]);
         Self { entries, numbers: HashMap::new(), last: INodeNo::ROOT }
     }
@@ -61,7 +93,8 @@ impl Inodes {
             self.last
         });
         let parent_id = self.entries.get(&parent).and_then(|parent| parent.inode.id);
-        let inode = Inode { node: node.clone(), kind: stat.kind, parent_id, id: Some(stat.id) };
+        let inode =
+            Inode { node: node.clone(), kind: stat.kind, role: Role::of(parent, stat), parent_id, id: Some(stat.id) };
         self.entries.entry(number).or_insert(Entry { inode, link, lookups: 0 }).lookups += 1;
         number
     }

@@ -8,7 +8,11 @@ mod inodes;
 mod mount;
 mod open;
 mod passthrough;
+mod process;
+mod replies;
+mod retries;
 mod signal;
 mod transfers;
+mod writer;
 
 pub use mount::{Mount, MountError};

@@ -5,14 +5,27 @@
 
 use std::fs;
 
-/// Signals that are ignored unless caught, and those of profilers.
-const PASSING: [i32; 6] = [libc::SIGCHLD, libc::SIGWINCH, libc::SIGURG, libc::SIGCONT, libc::SIGPROF, libc::SIGVTALRM];
+/// Signals that are ignored unless caught, those of profilers, and those that only suspend a process.
+const PASSING: [i32; 10] = [
+    libc::SIGCHLD,
+    libc::SIGWINCH,
+    libc::SIGURG,
+    libc::SIGCONT,
+    libc::SIGPROF,
+    libc::SIGVTALRM,
+    libc::SIGTSTP,
+    libc::SIGSTOP,
+    libc::SIGTTIN,
+    libc::SIGTTOU,
+];
 
-/// Whether the thread is known to have signals waiting, and none that asks it to stop.
+/// Whether the thread is known to have no signal waiting that asks it to end. It may have none at all, as when another
+/// thread has taken a Ctrl-Z, or a debugger attaches.
 pub fn only_passing(thread: u32) -> bool {
-    let waiting = fs::read_to_string(format!("/proc/{thread}/status")).ok().and_then(|status| waiting(&status));
+    let waiting = fs::read(format!("/proc/{thread}/status")).ok();
+    let waiting = waiting.and_then(|status| self::waiting(&String::from_utf8_lossy(&status)));
     let passing = PASSING.iter().fold(0, |set, signal| set | 1 << (signal - 1));
-    waiting.is_some_and(|waiting| waiting != 0 && waiting & !passing == 0)
+    waiting.is_some_and(|waiting| waiting & !passing == 0)
 }
 
 fn waiting(status: &str) -> Option<u64> {

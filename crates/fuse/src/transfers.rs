@@ -1,4 +1,4 @@
-//! Reads and writes, which may block and can be interrupted.
+//! Reads, writes and closes, which may block and can be interrupted.
 //!
 //! A transfer runs on the session thread that received it, which costs no hand-off, unless that is the last free one.
 //! Then it gets a thread of its own. So however many runs are blocked, the next request is heard.
@@ -11,17 +11,21 @@ use std::sync::{Arc, OnceLock};
 use std::thread;
 use std::time::Duration;
 
-use fuser::{Errno, INodeNo, Notifier, ReplyData, ReplyWrite, Request, RequestId};
-use gpufs_tree::Cancel;
+use fuser::{Errno, FileHandle, INodeNo, Notifier, ReplyData, ReplyEmpty, ReplyWrite, Request, RequestId};
+use gpufs_tree::{Cancel, Kind};
 use parking_lot::{Condvar, Mutex};
 
 use crate::open::OpenFile;
+use crate::retries::{Attempt, Retries};
 use crate::signal;
+use crate::writer::Sender;
 
 pub const SESSION_THREADS: usize = 4;
 
 /// How often to look for a further signal. The kernel reports only the first.
 const SIGNAL_POLL: Duration = Duration::from_millis(10);
+
+const LATE_LINE_POLL: Duration = Duration::from_millis(1);
 
 /// How long an unmount waits for cancelled runs.
 const STOP_PATIENCE: Duration = Duration::from_secs(1);
@@ -40,6 +44,9 @@ pub struct Transfers {
     /// Files with pages in the kernel's cache, which a private mapping may be showing.
     cached: Mutex<HashSet<INodeNo>>,
     notifier: OnceLock<Notifier>,
+    pub retries: Retries,
+    /// Last lines that are being run after their files were closed.
+    late_lines: AtomicUsize,
 }
 
 #[derive(Clone)]
@@ -57,6 +64,8 @@ pub struct Read {
 }
 
 pub struct Write {
+    pub handle: FileHandle,
+    pub sender: Sender,
     pub file: Arc<OpenFile>,
     pub offset: u64,
     pub append: bool,
@@ -76,21 +85,33 @@ impl Drop for Ticket {
     }
 }
 
+impl Ticket {
+    /// What a script does after a `close` comes after all that it wrote. It can still look, and `stop` an endless run.
+    fn await_late_lines(&self, file: &OpenFile) {
+        let is_affected = file.kind() == Kind::Data || file.role().may_block();
+        while is_affected && self.transfers.late_lines.load(SeqCst) > 0 && !self.cancel.is_cancelled() {
+            thread::sleep(LATE_LINE_POLL);
+        }
+    }
+}
+
 impl Transfers {
     pub fn notify_with(&self, notifier: Notifier) {
         self.notifier.get_or_init(|| notifier);
     }
 
     pub fn read(self: &Arc<Self>, request: &Request, read: Read, reply: ReplyData) {
+        let thread = request.pid();
         self.start(request, &[], move |ticket, _| {
+            ticket.await_late_lines(&read.file);
             READ_BUFFER.with_borrow_mut(|buffer| {
                 buffer.resize(buffer.len().max(read.len), 0);
                 let into = &mut buffer[..read.len];
                 let outcome = match read.cache {
-                    None => read.file.read(read.offset, into, &ticket.cancel),
+                    None => read.file.read(thread, read.offset, into, &ticket.cancel),
                     Some(inode) => {
                         ticket.transfers.cached.lock().insert(inode);
-                        read.file.read_for_cache(read.offset, into, &ticket.cancel)
+                        read.file.read_for_cache(thread, read.offset, into, &ticket.cancel)
                     }
                 };
                 // The file must close when it is released, which may be as soon as the reply is out.
@@ -105,14 +126,49 @@ impl Transfers {
 
     pub fn write(self: &Arc<Self>, request: &Request, write: Write, data: &[u8], reply: ReplyWrite) {
         self.start(request, data, move |ticket, data| {
-            let outcome = write.file.write(write.offset, write.append, data, &ticket.cancel);
-            drop(write.file);
-            ticket.transfers.drop_cached_pages();
-            match outcome {
-                Ok(()) => reply.written(data.len() as u32),
-                Err(error) => reply.error(ticket.transfers.errno(error.errno)),
+            let (Write { handle, sender, file, offset, append }, transfers) = (write, &ticket.transfers);
+            ticket.await_late_lines(&file);
+            let attempt = Attempt { file: handle, kind: file.kind(), thread: sender.thread, data };
+            let failure = transfers.retries.refusal(attempt).or_else(|| {
+                let error = file.write(sender, offset, append, data, &ticket.cancel).err()?;
+                Some(transfers.retries.note(attempt, error.errno, ticket.cancel.is_cancelled()))
+            });
+            drop(file);
+            transfers.drop_cached_pages();
+            match failure {
+                None => reply.written(data.len() as u32),
+                Some(errno) => reply.error(transfers.errno(errno)),
             }
         });
+    }
+
+    pub fn finish(self: &Arc<Self>, request: &Request, file: Arc<OpenFile>, reply: ReplyEmpty) {
+        let thread = request.pid();
+        self.start(request, &[], move |ticket, _| {
+            let outcome = file.finish(thread, &ticket.cancel);
+            drop(file);
+            ticket.transfers.drop_cached_pages();
+            match outcome.map_err(|error| error.errno) {
+                Ok(()) => reply.ok(),
+                // Programs take a `close` that was interrupted for one that has worked.
+                Err(libc::EINTR) => reply.error(Errno::ECANCELED),
+                Err(errno) => reply.error(Errno::from_i32(errno)),
+            }
+        });
+    }
+
+    /// For a file that the kernel has released with no word of its `close`. Nobody waits for this.
+    pub fn finish_late(self: &Arc<Self>, file: Arc<OpenFile>) {
+        self.late_lines.fetch_add(1, SeqCst);
+        let transfers = self.clone();
+        let work = move || {
+            let _ = catch_unwind(AssertUnwindSafe(|| file.finish_late(&transfers.stopping)));
+            transfers.drop_cached_pages();
+            transfers.late_lines.fetch_sub(1, SeqCst);
+        };
+        if thread::Builder::new().name("fuse-transfer".into()).spawn(work).is_err() {
+            self.late_lines.fetch_sub(1, SeqCst);
+        }
     }
 
     /// A reply that is dropped, by a panic or for want of a thread, tells the kernel `EIO`.

@@ -98,10 +98,7 @@ impl Shell {
                 self.held.insert(path.into(), file);
                 outcome
             }
-            "x" => {
-                self.held.remove(path);
-                Ok(())
-            }
+            "x" => self.held.remove(path).map_or(Ok(()), |file| file.finish(&cancel)),
             "t" => self.client.walk(path)?.truncate(number),
             "l" => self.client.list(path).map(|entries| entries.iter().for_each(|entry| check_text(&entry.name))),
             _ => {
@@ -123,6 +120,8 @@ impl Shell {
         };
         if path.ends_with("ctl") {
             let outcome = file.write(offset, data, cancel);
+            // A read may run a line that was held, and that too must be cancelled in time.
+            file.read(0, &mut [], cancel)?;
             let replies = String::from_utf8(file.take_replies(Ok(()))?).unwrap();
             check_text(&replies);
             self.addresses.extend(addresses_in(&replies));

@@ -5,7 +5,7 @@
 use std::io::{self, BufRead, Read as _, Write as _};
 
 use anyhow::{Context, Result};
-use gpufs_client::{Cancel, Client, Kind, Node, OpenMode, Stat};
+use gpufs_client::{Cancel, Client, Kind, Node, OpenMode, Stat, is_ctl};
 
 use crate::connection::Remote;
 
@@ -131,7 +131,7 @@ impl Write {
 
 fn write(client: &Client, path: &str) -> Result<()> {
     let node = client.walk(path)?;
-    if node.stat()?.kind != Kind::Stream {
+    if !is_ctl(&node.stat()?) {
         return copy_in(&*node);
     }
     let ctl = client.ctl(path)?;
@@ -143,26 +143,26 @@ fn write(client: &Client, path: &str) -> Result<()> {
 }
 
 fn copy_in(node: &dyn Node) -> Result<()> {
-    let next_chunk = |chunk: &mut Vec<u8>| {
+    let mut input = io::stdin().lock();
+    // Says whether the input has ended.
+    let mut next_chunk = |chunk: &mut Vec<u8>| {
         chunk.clear();
-        io::stdin().take(CHUNK as u64).read_to_end(chunk).context("cannot read standard input")
+        let count = input.by_ref().take(CHUNK as u64).read_to_end(chunk);
+        count.and_then(|count| Ok(count < CHUNK || input.fill_buf()?.is_empty())).context("cannot read standard input")
     };
     // The old contents stay until there is input to replace them, for the input may be this file, through a filter.
-    let is_data = node.stat()?.kind == Kind::Data;
-    let (mut chunk, mut offset) = (Vec::with_capacity(CHUNK), 0);
-    next_chunk(&mut chunk)?;
-    let file = node.open(OpenMode { read: false, write: true, truncate: !is_data })?;
-    loop {
-        file.write(offset, &chunk, &Cancel::new())?;
+    let (mut chunk, mut offset, cancel) = (Vec::with_capacity(CHUNK), 0, Cancel::new());
+    let mut is_last = next_chunk(&mut chunk)?;
+    let file = node.open(OpenMode { read: false, write: true, truncate: false })?;
+    while !is_last {
+        file.write(offset, &chunk, &cancel)?;
         offset += chunk.len() as u64;
-        if chunk.len() < CHUNK || next_chunk(&mut chunk)? == 0 {
-            break;
-        }
+        is_last = next_chunk(&mut chunk)?;
     }
-    if is_data {
-        node.truncate(offset)?;
-    }
-    Ok(())
+    // Before the last write, since whoever sees that one may answer in the same file, or delete it.
+    node.truncate(offset + chunk.len() as u64)?;
+    file.write(offset, &chunk, &cancel)?;
+    Ok(file.finish(&cancel)?)
 }
 
 impl Ctl {

@@ -1,5 +1,6 @@
 //! The messages of both protocols, whose type numbers do not clash. Those of 9P2000.L alone are below 100, and
-//! those of our private dialect are from 200.
+//! those of our private dialect are from 200. Its `Finish`, `Abandon` and `LastReply` are the methods of `File` that
+//! have those names, and a list of one text or none stands for an `Option`.
 
 use gpufs_tree::Sharing;
 
@@ -71,6 +72,9 @@ messages! {
         200 Share { fid: u32, purpose: u8 },
         202 Post { fid: u32, chain: u32, steps: Vec<ScriptStep>, data: Payload<'a> },
         204 Converse { fid: u32, chain: u32, count: u32, steps: Vec<ScriptStep>, data: Payload<'a> },
+        206 Finish { fid: u32 },
+        208 Abandon { fid: u32 },
+        210 LastReply { fid: u32 },
     }
 }
 
@@ -97,6 +101,9 @@ messages! {
         125 Stat { len: u16, dir: Dir<'a> },
         127 WriteStat,
         201 Share { count: u8, offset: u64, len: u64, allocation_bytes: u64 },
+        207 Finish,
+        209 Abandon,
+        211 LastReply { text: Vec<&'a str> },
     }
 }
 

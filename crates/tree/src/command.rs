@@ -5,6 +5,7 @@ use std::time::Duration;
 use gpufs_engine::{Addresses, Condition, Constant, DEFAULT_QUEUE_PACKETS, Placement, Span, User};
 use gpufs_image::Shape;
 
+use crate::lines::is_line_end;
 use crate::text::quoted;
 use crate::{Error, Result};
 
@@ -123,7 +124,21 @@ pub fn lines(data: &[u8]) -> impl Iterator<Item = Result<Vec<&str>>> {
         Ok(line) => Ok(line.trim_start_matches('\u{feff}').split_ascii_whitespace().collect::<Vec<_>>()),
         Err(_) => Err(Error::new(libc::EINVAL, problem)),
     };
-    data.split(|byte| matches!(byte, b'\n' | b'\r')).map(words).filter(|words| !matches!(words.as_deref(), Ok([])))
+    data.split(is_line_end).map(words).filter(|words| !matches!(words.as_deref(), Ok([])))
+}
+
+/// Whether a write is one `r` command, and nothing else.
+pub fn is_run(data: &[u8]) -> bool {
+    let mut lines = lines(data);
+    lines.next().is_some_and(|words| words.is_ok_and(|words| short_form(words[0]) == "r")) && lines.next().is_none()
+}
+
+fn short_form(verb: &str) -> &str {
+    match verb {
+        "compile" => "c",
+        "run" => "r",
+        _ => verb,
+    }
 }
 
 pub fn for_root(words: &[&str]) -> Result<RootCommand> {
@@ -225,12 +240,14 @@ fn wait<'a>(condition: Condition, words: &[&str]) -> Parsed<BufferCommand<'a>> {
 fn shader_command<'a>(words: &'a [&'a str]) -> Parsed<ShaderCommand<'a>> {
     use ShaderCommand as C;
     Ok(match *words {
-        ["r", entry, buffer, ref offset @ ..] if buffer.starts_with('@') && offset.len() <= 1 => C::RunIndirect {
-            entry,
-            buffer: number("BUFFER", &buffer[1..])?,
-            offset: offset.first().map_or(Ok(0), |offset| size("OFFSET", offset))?,
-        },
-        ["r", entry, ref counts @ ..] if counts.len() <= 3 => {
+        ["r" | "run", entry, buffer, ref offset @ ..] if buffer.starts_with('@') && offset.len() <= 1 => {
+            C::RunIndirect {
+                entry,
+                buffer: number("BUFFER", &buffer[1..])?,
+                offset: offset.first().map_or(Ok(0), |offset| size("OFFSET", offset))?,
+            }
+        }
+        ["r" | "run", entry, ref counts @ ..] if counts.len() <= 3 => {
             let count = |axis: usize, what| counts.get(axis).map_or(Ok(1), |count| number(what, count));
             C::Run { entry, groups: [count(0, "X")?, count(1, "Y")?, count(2, "Z")?] }
         }
@@ -241,7 +258,7 @@ fn shader_command<'a>(words: &'a [&'a str]) -> Parsed<ShaderCommand<'a>> {
         ["spec", name, value] => C::Specialize(Constant::Name(name.into()), value),
         ["kernel", entry] => C::Kernel(entry),
         ["subgroup", lanes] => C::Subgroup(number("LANES", lanes)?),
-        ["c"] => C::Compile,
+        ["c" | "compile"] => C::Compile,
         ["b", pool] => C::UsePool(number("POOL", pool)?),
         ["name", name] => C::Name(name),
         _ => return Err(Fault::Shape),
@@ -309,5 +326,5 @@ impl Grammar {
 }
 
 fn shared_words(form: &str, words: &[&str]) -> usize {
-    form.split(' ').zip(words).take_while(|(expected, word)| expected == *word).count()
+    form.split(' ').zip(words).take_while(|(expected, word)| *expected == short_form(word)).count()
 }

@@ -8,6 +8,7 @@ use gpufs_quota::Charge;
 use parking_lot::Mutex;
 
 use crate::command::{self, BufferCommand, New, RootCommand, ShaderCommand};
+use crate::lines::Lines;
 use crate::tree::Tree;
 use crate::{Error, File, Result, Users, image};
 
@@ -22,6 +23,7 @@ pub struct Ctl {
     is_users: bool,
     /// A file that cannot be read queues no replies.
     readable: bool,
+    lines: Lines,
     /// Not held while a command runs.
     replies: Mutex<Replies>,
     /// What dies with this file; `None` until `autofree`.
@@ -31,6 +33,7 @@ pub struct Ctl {
 struct Replies {
     unread: VecDeque<u8>,
     origin: Origin,
+    last: Option<String>,
     charge: Charge,
 }
 
@@ -75,9 +78,9 @@ impl Owned {
 
 impl Ctl {
     pub fn new(tree: Arc<Tree>, owner: Option<Object>, readable: bool) -> Self {
-        let replies =
-            Replies { unread: VecDeque::new(), origin: Origin::Undecided, charge: tree.space.account().no_overhead() };
-        Self { tree, owner, is_users: false, readable, replies: Mutex::new(replies), owned: Mutex::default() }
+        let (lines, charge) = (Lines::new(tree.space.account()), tree.space.account().no_overhead());
+        let replies = Replies { unread: VecDeque::new(), origin: Origin::Undecided, last: None, charge };
+        Self { tree, owner, is_users: false, readable, lines, replies: Mutex::new(replies), owned: Mutex::default() }
     }
 
     /// An open that has written nothing reads the list of users. It keeps no last reply, which could be a token.
@@ -211,25 +214,48 @@ impl Ctl {
         Ok(id)
     }
 
+    /// Runs whole lines, up to the first that fails.
+    fn run(&self, lines: &[u8], cancel: &Cancel) -> Result<()> {
+        command::lines(lines).enumerate().try_for_each(|(done, words)| {
+            let cut_short = || Error::new(libc::ECANCELED, format!("the write was interrupted after {done} commands"));
+            let outcome = match words {
+                Ok(_) if done > 0 && cancel.is_cancelled() => Err(cut_short()),
+                words => words.and_then(|words| self.execute(&words, cancel)),
+            };
+            // `EINTR` would have the whole write made again.
+            let outcome =
+                outcome.map_err(|error| if done > 0 && error.errno == libc::EINTR { cut_short() } else { error });
+            self.reply(&outcome);
+            outcome.map(drop)
+        })
+    }
+
+    /// A line that was held is gone once it has been tried, so there is nothing to try again after `EINTR`.
+    fn run_last(&self, line: &[u8], cancel: &Cancel) -> Result<()> {
+        self.run(line, cancel).map_err(|error| match error.errno {
+            libc::EINTR => Error { errno: libc::ECANCELED, ..error },
+            _ => error,
+        })
+    }
+
     fn reply(&self, outcome: &Result<String>) {
         let reply = outcome.clone().unwrap_or_else(|error| format!("error: {error}\n"));
         let mut replies = self.replies.lock();
-        if replies.origin != Origin::ThisFile {
-            (replies.unread, replies.origin) = (VecDeque::new(), Origin::ThisFile);
-        }
         // Only an error can be left out: commands with a reply made sure of room first.
         if self.readable && (outcome.is_ok() || replies.check_room().is_ok()) {
             replies.unread.extend(reply.as_bytes());
         }
-        drop(replies);
         if !self.is_users {
+            replies.last = Some(reply.clone());
+            drop(replies);
             self.tree.set_last_reply(self.owner.as_ref(), reply);
         }
     }
 }
 
 impl File for Ctl {
-    fn read(&self, _offset: u64, into: &mut [u8], _cancel: &Cancel) -> Result<usize> {
+    fn read(&self, _offset: u64, into: &mut [u8], cancel: &Cancel) -> Result<usize> {
+        self.lines.finish_for_read(|line| self.run_last(line, cancel))?;
         let mut replies = self.replies.lock();
         if replies.origin == Origin::Undecided {
             let text = if self.is_users { self.users()?.listing() } else { self.tree.last_reply(self.owner.as_ref()) };
@@ -245,14 +271,28 @@ impl File for Ctl {
     }
 
     fn write(&self, _offset: u64, data: &[u8], cancel: &Cancel) -> Result<()> {
-        command::lines(data).enumerate().try_for_each(|(index, words)| {
-            if index > 0 && cancel.is_cancelled() {
-                return Err(Error::new(libc::ECANCELED, format!("the write was interrupted after {index} commands")));
-            }
-            let outcome = words.and_then(|words| self.execute(&words, cancel));
-            self.reply(&outcome);
-            outcome.map(drop)
-        })
+        let mut replies = self.replies.lock();
+        if replies.origin != Origin::ThisFile && !data.is_empty() {
+            (replies.unread, replies.origin) = (VecDeque::new(), Origin::ThisFile);
+        }
+        drop(replies);
+        self.lines.write(data, |lines| self.run(lines, cancel))
+    }
+
+    fn is_unfinished(&self) -> bool {
+        self.lines.is_holding()
+    }
+
+    fn finish(&self, cancel: &Cancel) -> Result<()> {
+        self.lines.finish(|line| self.run_last(line, cancel))
+    }
+
+    fn abandon(&self) -> Result<()> {
+        self.lines.abandon().inspect_err(|error| self.reply(&Err(error.clone())))
+    }
+
+    fn last_reply(&self) -> Result<Option<String>> {
+        Ok(self.replies.lock().last.clone())
     }
 }
 

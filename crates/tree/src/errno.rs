@@ -47,10 +47,10 @@ fn errno(cause: &Cause) -> i32 {
         Cause::TooLarge { .. } => libc::EFBIG,
         Cause::PastFixedSize { .. } | Cause::PastSurface { .. } => libc::ENOSPC,
         Cause::InUse(_) | Cause::Pinned { .. } | Cause::ChangedDuringCompile => libc::EBUSY,
-        Cause::Interrupted | Cause::CompileInterrupted | Cause::WaitInterrupted => libc::EINTR,
-        // Not EINTR: most runtimes retry that, and would start the stopped run again.
+        Cause::CompileInterrupted | Cause::WaitInterrupted => libc::EINTR,
+        // Not EINTR: most runtimes retry that, and would do again what has been done in part.
         Cause::Stopped | Cause::WaitStopped | Cause::Device(DeviceError::Cancelled) => libc::ECANCELED,
-        Cause::PartlyPublished(_) => libc::ECANCELED,
+        Cause::Interrupted | Cause::PartlyPublished(_) => libc::ECANCELED,
         Cause::QueueStopped { .. } | Cause::Dependency { .. } => libc::EIO,
         Cause::Device(DeviceError::Finding(_)) => libc::EUCLEAN,
         Cause::Device(DeviceError::OutOfMemory(_)) => libc::ENOMEM,

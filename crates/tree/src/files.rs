@@ -71,12 +71,36 @@ pub trait Node: Send + Sync {
     }
 }
 
-/// An open file, closed when dropped. Calls may overlap. A cancelled call fails with `EINTR`.
+/// An open file, closed when dropped. Calls may overlap. A cancelled call fails with `EINTR` if it has done nothing,
+/// and so may be made again, and else with `ECANCELED`.
 pub trait File: Any + Send + Sync {
     fn read(&self, offset: u64, into: &mut [u8], cancel: &Cancel) -> Result<usize>;
 
     /// Writes all of `data`, or fails.
     fn write(&self, offset: u64, data: &[u8], cancel: &Cancel) -> Result<()>;
+
+    /// Whether `finish` is known to have something to do or to say. Only a file of this process knows.
+    fn is_unfinished(&self) -> bool {
+        false
+    }
+
+    /// The writer has closed the file. Runs a last line that was held, or fails if a packet or an image is not whole.
+    /// Another writer of the same open file may still complete those.
+    fn finish(&self, _cancel: &Cancel) -> Result<()> {
+        Ok(())
+    }
+
+    /// As `finish`, for a writer that ended before its time: a held line is dropped, and that is a failure. Dropping
+    /// the file does this too, and leaves the failure in `error`.
+    fn abandon(&self) -> Result<()> {
+        self.finish(&Cancel::new())
+    }
+
+    /// The reply to the last command on this open file, whether or not it was read. `None` if there has been no command,
+    /// or if no other open file may see the reply.
+    fn last_reply(&self) -> Result<Option<String>> {
+        Ok(None)
+    }
 
     /// Descriptors of the memory behind the file, which outlive it. `None` if the file has none for that purpose, or if
     /// the transport cannot carry them: reads and writes then do the same work.

@@ -24,8 +24,6 @@ const PIECE_OVERHEAD: u64 = 128;
 pub struct Arrivals {
     pixel_bytes: AtomicU64,
     early_bytes: AtomicU64,
-    /// After the last write, if its image was not whole: the buffer's address, the bytes so far, and what they lack.
-    unfinished: Mutex<Option<(usize, u64, Error)>>,
 }
 
 impl From<gpufs_image::Error> for Error {
@@ -47,14 +45,6 @@ pub fn set_shape(buffer: &Buffer, shape: Shape) -> Result<()> {
     }
     buffer.set_image(shape);
     Ok(())
-}
-
-/// Changes nothing. But a writer that ends by truncating to what it wrote learns here if that was too little.
-pub fn truncate(tree: &Tree, buffer: &Arc<Buffer>, len: u64) -> Result<()> {
-    match &*tree.images.unfinished.lock() {
-        Some((owner, written, error)) if (*owner, *written) == (Arc::as_ptr(buffer).addr(), len) => Err(error.clone()),
-        _ => Ok(()),
-    }
 }
 
 fn check_fit(shape: Shape, size: u64, errno: i32) -> Result<()> {
@@ -115,27 +105,27 @@ impl File for ImageFile {
 
     fn write(&self, offset: u64, data: &[u8], _cancel: &Cancel) -> Result<()> {
         self.buffer.size()?;
+        let mut arrival = self.arrival.lock();
         if data.is_empty() {
+            // If no more comes, this was an empty file.
+            arrival.get_or_insert_with(|| Arrival::new(self.tree.clone()));
             return Ok(());
         }
-        let mut arrival = self.arrival.lock();
         arrival.take_if(|arrival| offset == 0 && (arrival.next > 0 || arrival.outcome.is_some()));
         let arrival = arrival.get_or_insert_with(|| Arrival::new(self.tree.clone()));
         let outcome = arrival.take(offset, data, &self.buffer);
         if outcome.is_err() {
             arrival.end(outcome.clone());
         }
-        let lack = arrival.lack().filter(|_| arrival.next > 0);
-        *self.tree.images.unfinished.lock() = lack.map(|lack| (Arc::as_ptr(&self.buffer).addr(), arrival.next, lack));
         outcome
     }
-}
 
-impl Drop for ImageFile {
-    fn drop(&mut self) {
-        if let Some(lack) = self.arrival.get_mut().as_ref().and_then(Arrival::lack) {
-            let _ = self.tree.noted::<()>(Err(lack));
-        }
+    fn is_unfinished(&self) -> bool {
+        self.arrival.lock().as_ref().is_some_and(|arrival| arrival.outcome.is_none())
+    }
+
+    fn finish(&self, _cancel: &Cancel) -> Result<()> {
+        self.arrival.lock().as_ref().and_then(Arrival::lack).map_or(Ok(()), Err)
     }
 }
 

@@ -126,7 +126,6 @@ impl Entry {
         self.check_access(true)?;
         match &self.role {
             Role::Data(contents) => Ok(contents.truncate(len)?),
-            Role::Image(buffer) => image::truncate(&self.tree, buffer, len),
             _ => Ok(()),
         }
     }
@@ -143,7 +142,7 @@ impl Entry {
             Role::Ctl => self.checked(mode, charge, Ctl::new(tree, owner, mode.read)),
             Role::Users => self.checked(mode, charge, Ctl::for_users(tree, mode.read)),
             Role::Data(contents) => self.checked(mode, charge, Data(contents)),
-            Role::Queue(queue) => self.checked(mode, charge, Packets::new(tree, queue)),
+            Role::Queue(queue) => self.checked(mode, charge, Packets::new(queue)),
             Role::Marker(buffer) => self.checked(mode, charge, marker::open(account, buffer)),
             Role::Image(buffer) => self.checked(mode, charge, ImageFile::new(tree, buffer)),
             Role::Text(text) => {

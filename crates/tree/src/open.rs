@@ -10,7 +10,7 @@ use crate::tree::Tree;
 use crate::{Error, File, OpenMode, Result};
 
 /// Holds a file to the mode that it was opened with, and reports its failures to the `error` file.
-pub struct Checked<F> {
+pub struct Checked<F: File> {
     pub tree: Arc<Tree>,
     pub mode: OpenMode,
     pub file: F,
@@ -26,9 +26,31 @@ impl<F: File> File for Checked<F> {
         self.tree.noted(if self.mode.write { self.file.write(offset, data, cancel) } else { Err(not_open("writing")) })
     }
 
+    fn is_unfinished(&self) -> bool {
+        self.file.is_unfinished()
+    }
+
+    fn finish(&self, cancel: &Cancel) -> Result<()> {
+        self.tree.noted(self.file.finish(cancel))
+    }
+
+    fn abandon(&self) -> Result<()> {
+        self.tree.noted(self.file.abandon())
+    }
+
+    fn last_reply(&self) -> Result<Option<String>> {
+        self.file.last_reply()
+    }
+
     /// The mode does not matter: whoever can open such a file at all can open it for writing.
     fn share(&self, how: Sharing) -> Result<Option<Shared>> {
         self.tree.noted(self.file.share(how))
+    }
+}
+
+impl<F: File> Drop for Checked<F> {
+    fn drop(&mut self) {
+        let _ = self.abandon();
     }
 }
 

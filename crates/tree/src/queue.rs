@@ -5,22 +5,23 @@ use std::sync::Arc;
 use gpufs_engine::{Cancel, PACKET_BYTES, Queue, Shared, Sharing};
 use parking_lot::Mutex;
 
-use crate::tree::Tree;
+use crate::lines::MIN_PIECE_BYTES;
 use crate::{Error, File, Result};
 
-/// A write of this length or more may be a piece of one that was too long for its transport.
-const MAY_BE_A_PIECE: usize = 256;
-
 pub struct Packets {
-    tree: Arc<Tree>,
     queue: Arc<Queue>,
-    /// The start of a packet whose rest is still to come. Not held while a write waits.
-    partial: Mutex<Vec<u8>>,
+    /// The start of a packet whose rest is still to come. Or the failure that lost it: then the rest must not pass for
+    /// the start of another. Not held while a write waits.
+    partial: Mutex<Result<Vec<u8>>>,
 }
 
 impl Packets {
-    pub fn new(tree: Arc<Tree>, queue: Arc<Queue>) -> Self {
-        Self { tree, queue, partial: Mutex::default() }
+    pub fn new(queue: Arc<Queue>) -> Self {
+        Self { queue, partial: Mutex::new(Ok(Vec::new())) }
+    }
+
+    fn hold(&self, start: &[u8]) {
+        self.partial.lock().iter_mut().for_each(|partial| partial.extend(start));
     }
 }
 
@@ -34,33 +35,38 @@ impl File for Packets {
     }
 
     fn write(&self, _offset: u64, data: &[u8], cancel: &Cancel) -> Result<()> {
-        let start = std::mem::take(&mut *self.partial.lock());
+        let start = self.partial.lock().as_mut().map(std::mem::take).map_err(|error| error.clone())?;
         let all = [&start, data].concat();
         let (packets, rest) = all.as_chunks();
         // Shells cut what `printf` prints after each newline byte.
-        let is_a_piece = !start.is_empty() || data.len() >= MAY_BE_A_PIECE || data.ends_with(b"\n");
+        let is_a_piece = !start.is_empty() || data.len() >= MIN_PIECE_BYTES || data.ends_with(b"\n");
         if !rest.is_empty() && !is_a_piece {
             return Err(not_whole(data.len()));
         }
         let outcome = self.queue.publish(packets, cancel).map_err(Error::from);
         match &outcome {
-            Ok(()) => self.partial.lock().extend(rest),
+            Ok(()) => self.hold(rest),
             // Nothing was published, and the same write may come again.
-            Err(error) if error.errno == libc::EINTR => self.partial.lock().extend(start),
+            Err(error) if error.errno == libc::EINTR => self.hold(&start),
+            Err(error) if !rest.is_empty() => *self.partial.lock() = Err(error.clone()),
             Err(_) => {}
         }
         outcome
     }
 
+    fn is_unfinished(&self) -> bool {
+        self.partial.lock().as_ref().is_ok_and(|start| !start.is_empty())
+    }
+
+    fn finish(&self, _cancel: &Cancel) -> Result<()> {
+        match &mut *self.partial.lock() {
+            Ok(start) if !start.is_empty() => return Err(not_whole(start.len())),
+            partial => *partial = Ok(Vec::new()),
+        }
+        Ok(())
+    }
+
     fn share(&self, how: Sharing) -> Result<Option<Shared>> {
         Ok((how == Sharing::Map).then(|| self.queue.share()).transpose()?)
-    }
-}
-
-impl Drop for Packets {
-    fn drop(&mut self) {
-        if let len @ 1.. = self.partial.get_mut().len() {
-            let _ = self.tree.noted::<()>(Err(not_whole(len)));
-        }
     }
 }

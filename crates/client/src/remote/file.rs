@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use gpufs_ninep::{Payload, Reply, Request, ScriptStep};
-use gpufs_tree::{Cancel, File, Result, Shared, Sharing, Step};
+use gpufs_tree::{Cancel, Error, File, Result, Shared, Sharing, Step};
 
 use super::Fid;
 use super::calls::{interrupted, unexpected};
@@ -33,6 +33,14 @@ impl OpenFid {
 
     fn read_request(&self, offset: u64, len: usize) -> Request<'static> {
         Request::Read { fid: self.fid.number, offset, count: len as u32 }
+    }
+
+    /// Sends a request of the private dialect. A server that does not know it holds nothing that it could ask about.
+    fn ask<T: Default>(&self, request: &Request, cancel: &Cancel, pick: impl FnOnce(Reply) -> Option<T>) -> Result<T> {
+        match self.fid.link.is_private().then(|| self.fid.link.call(request, cancel, pick)) {
+            None | Some(Err(Error { errno: libc::EOPNOTSUPP, .. })) => Ok(T::default()),
+            Some(outcome) => outcome,
+        }
     }
 
     fn script_room(&self) -> usize {
@@ -99,12 +107,17 @@ impl File for OpenFid {
         if self.takes_posts && data.len() > link.iounit() && self.script_room() > 0 {
             return self.write_ahead(offset, data, cancel);
         }
+        let len = data.len();
         loop {
             let piece = &data[..data.len().min(link.iounit())];
             let request = Request::Write { fid: *number, offset, data: Payload(piece) };
             let count = link.call(&request, cancel, |reply| match reply {
                 Reply::Write { count } => Some(count as usize).filter(|&count| count <= piece.len()),
                 _ => None,
+            });
+            let count = count.map_err(|error| match error.errno {
+                libc::EINTR if data.len() < len => Error { errno: libc::ECANCELED, ..error },
+                _ => error,
             })?;
             (offset, data) = (offset.saturating_add(count as u64), &data[count..]);
             match (data.is_empty(), count) {
@@ -113,6 +126,21 @@ impl File for OpenFid {
                 (false, _) => {}
             }
         }
+    }
+
+    fn finish(&self, cancel: &Cancel) -> Result<()> {
+        self.ask(&Request::Finish { fid: self.fid.number }, cancel, |_| Some(()))
+    }
+
+    fn abandon(&self) -> Result<()> {
+        self.ask(&Request::Abandon { fid: self.fid.number }, &Cancel::new(), |_| Some(()))
+    }
+
+    fn last_reply(&self) -> Result<Option<String>> {
+        self.ask(&Request::LastReply { fid: self.fid.number }, &Cancel::new(), |reply| match reply {
+            Reply::LastReply { text } => Some(text.first().map(|&text| text.into())),
+            _ => None,
+        })
     }
 
     fn share(&self, how: Sharing) -> Result<Option<Shared>> {

@@ -69,7 +69,9 @@ fn cancelling_ends_only_its_own_call() {
             _ => {}
         }
         cancel.cancel();
-        assert_eq!(cancelled.join().unwrap(), Err(libc::EINTR));
+        // Only a run that was never sent may be tried again.
+        let errno = cancelled.join().unwrap().unwrap_err();
+        assert!(errno == libc::ECANCELED || errno == libc::EINTR && round % 3 != 0, "{errno}");
     }
     await_runs(&client, 1);
     client.write("0/buffer", &[1]).unwrap();

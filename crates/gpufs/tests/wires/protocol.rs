@@ -124,7 +124,7 @@ fn every_flush_is_answered_after_its_request() {
     for (tag, old_tag) in [(2, 1), (3, 1), (4, 2)] {
         wire.send(&Request::Flush { old_tag }.encode(tag));
     }
-    assert_eq!(wire.receive(), (1, errno(libc::EINTR)));
+    assert_eq!(wire.receive(), (1, errno(libc::ECANCELED)));
     for tag in 2..=4 {
         assert_eq!(wire.receive(), (tag, Reply::Flush));
     }
@@ -141,7 +141,7 @@ fn a_new_version_ends_runs_and_fids() {
     await_runs(&client, 1);
     wire.start_run(1);
     assert_eq!(wire.receive(), (1, errno(libc::EPROTO)));
-    assert_eq!(wire.call(Request::Version { msize: MSIZE, version: "9P2000.L" }), errno(libc::EINTR));
+    assert_eq!(wire.call(Request::Version { msize: MSIZE, version: "9P2000.L" }), errno(libc::ECANCELED));
     assert!(matches!(wire.receive().1, Reply::Version { .. }));
     assert_eq!(wire.call(Request::Clunk { fid: 0 }), errno(libc::EBADF));
 }

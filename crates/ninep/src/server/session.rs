@@ -10,6 +10,7 @@ use super::fid::Fid;
 use super::identity::Identity;
 use super::replies::Replies;
 use super::transfer::{Script, Transfer};
+use crate::codec::clip;
 use crate::message::changes_names;
 use crate::{
     Attributes, DecodeError, Dialect, Dir, Frame, Header, IO_HEADER, MAX_MSIZE, NO_FID, Origin, Payload, Qid, Reply,
@@ -154,12 +155,37 @@ impl Session {
                 let qid = self.identity.begin_auth(afid, name, terms.dialect())?;
                 self.send(tag, &Reply::Auth { qid });
             }
-            Request::Share { .. } | Request::Post { .. } | Request::Converse { .. }
+            // Our own client sends `Finish` for a writer that has closed the file, and only clunks for one that was killed.
+            Request::Clunk { fid } if terms.dialect() != Dialect::Private => {
+                let file = self.fids.remove(&fid).ok_or_else(|| unknown_fid(fid))?.writer().ok();
+                match file.filter(|file| file.is_unfinished()) {
+                    Some(file) => return Ok(Some(Transfer::Finish { file, reply: Reply::Clunk })),
+                    None => self.send(tag, &Reply::Clunk),
+                }
+            }
+            Request::Share { .. }
+            | Request::Post { .. }
+            | Request::Converse { .. }
+            | Request::Finish { .. }
+            | Request::Abandon { .. }
+            | Request::LastReply { .. }
                 if terms.dialect() != Dialect::Private =>
             {
                 return Err(DecodeError::UnknownType(header.kind).into());
             }
             Request::Share { fid, purpose } => self.share(tag, fid, purpose)?,
+            Request::Finish { fid } => {
+                return Ok(Some(Transfer::Finish { file: self.fid(fid)?.writer()?, reply: Reply::Finish }));
+            }
+            Request::Abandon { fid } => {
+                self.fid(fid)?.writer()?.abandon()?;
+                self.send(tag, &Reply::Abandon);
+            }
+            Request::LastReply { fid } => {
+                let text = self.fid(fid)?.writer()?.last_reply()?;
+                let fitting = text.as_deref().map(|text| clip(text, terms.iounit() as usize));
+                self.send(tag, &Reply::LastReply { text: fitting.into_iter().collect() });
+            }
             Request::Post { fid, chain, steps, data } => {
                 let script = self.fid(fid)?.check_chain(chain).and_then(|()| self.script(&steps, data.0));
                 if let Err(error) = script.and_then(|script| script.run_at_once()) {

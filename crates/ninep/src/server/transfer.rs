@@ -10,6 +10,7 @@ pub enum Transfer<'a> {
     Read { file: Arc<dyn File>, offset: u64, count: usize },
     Write { file: Arc<dyn File>, offset: u64, data: &'a [u8] },
     Converse { script: Script<'a>, replies: Option<Arc<dyn File>>, count: usize },
+    Finish { file: Arc<dyn File>, reply: Reply<'static> },
 }
 
 /// Writes, each with its file and offset.
@@ -60,6 +61,7 @@ impl Transfer<'_> {
             Self::Write { file, offset, data } => {
                 file.write(offset, data, cancel).map(|()| Reply::Write { count: data.len() as u32 })
             }
+            Self::Finish { file, reply } => file.finish(cancel).map(|()| reply),
             Self::Converse { script, replies: None, .. } => {
                 script.run(cancel).map(|()| Reply::Read { data: Payload(&[]) })
             }

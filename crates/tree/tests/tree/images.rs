@@ -89,7 +89,7 @@ fn a_bad_or_short_file_changes_nothing() {
     fails_with(sh.put("0/image", &[&COMPRESSED[..COMPRESSED.len() - 2], b"\x03\xff"].concat()), EINVAL, "row 8 copies");
     let file = sh.hold("0/image");
     file.write(0, &[&header(2, 2)[..], b"xyz"].concat()).unwrap();
-    fails_with(sh.node("0/image").unwrap().truncate(63), EINVAL, "after 1 of its 2 rows");
+    fails_with(file.finish(), EINVAL, "after 1 of its 2 rows");
     fails_with(sh.put("0/image", b"not a header at all"), EINVAL, "not an image(6) file");
     drop(file);
     assert_eq!(sh.cat("error"), "the image ends after 1 of its 2 rows\n");

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use gpufs_device::{Command, Compiled, Context, Device, Info, Memory, Submission};
 use gpufs_tree::{Cancel, Result};
-use libc::{EBUSY, ECANCELED, EINTR, EIO};
+use libc::{EBUSY, ECANCELED, EIO};
 
 use crate::support::*;
 
@@ -101,8 +101,8 @@ fn an_interrupted_write_ends_only_its_own_run() {
     let sh = spinner();
     let [first, second] = [(); 2].map(|()| Blocked::spinning(&sh, "r main"));
     first.cancel.cancel();
-    fails(first.outcome(), EINTR, "the run was interrupted");
-    fails(sh.hold("1/ctl").say_until("r main", &first.cancel), EINTR, "the run was interrupted");
+    fails(first.outcome(), ECANCELED, "the run was interrupted");
+    fails(sh.hold("1/ctl").say_until("r main", &first.cancel), ECANCELED, "the run was interrupted");
     assert_eq!(sh.words("0/buffer")[1], 2);
     sh.hold("0/buffer").write(0, &[1]).unwrap();
     second.outcome().unwrap();

@@ -87,6 +87,10 @@ impl Open {
         self.0.write(offset, data, &Cancel::new())
     }
 
+    pub fn finish(&self) -> Result<()> {
+        self.0.finish(&Cancel::new())
+    }
+
     pub fn all(&self) -> Result<Vec<u8>> {
         let mut all = Vec::new();
         loop {
