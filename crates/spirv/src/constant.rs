@@ -7,6 +7,7 @@ use spirv::Op;
 
 use crate::binary::{Id, Instruction};
 use crate::error::{Error, Result};
+use crate::float_mode::with_default_float_mode;
 use crate::interface::Scalar;
 use crate::program::{Budget, Program};
 use crate::types::Type;
@@ -156,7 +157,7 @@ impl Evaluator<'_> {
             *operand = (scalar, value.part(index.into()).bits());
         }
         let to = self.program.types.scalar(ty)?;
-        Ok(Constant::Scalar(truncate(to, scalar_operation(op, to, operands)?)))
+        Ok(Constant::Scalar(truncate(to, with_default_float_mode(|| scalar_operation(op, to, operands))?)))
     }
 }
 

@@ -1,6 +1,7 @@
 //! Floating-point literals. Rounding is that of SPIRV-Tools, so that both make the same module of a text.
 
 use super::number::Problem;
+use crate::with_default_float_mode;
 
 /// The widths of a format's fields, in bits.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -33,7 +34,7 @@ impl Float {
     pub fn parse(self, negative: bool, magnitude: &str) -> Result<u64, Problem> {
         let bits = match magnitude.strip_prefix("0x").or_else(|| magnitude.strip_prefix("0X")) {
             Some(hex) => self.parse_hex(hex).ok_or(Problem::HexFloat)?,
-            None => self.parse_decimal(magnitude)?,
+            None => with_default_float_mode(|| self.parse_decimal(magnitude))?,
         };
         Ok(u64::from(negative) << (self.width() - 1) | bits)
     }
@@ -94,7 +95,7 @@ impl Float {
         let magnitude = bits & ((1 << (self.width() - 1)) - 1);
         let is_plain = magnitude == 0 || (1 << self.fraction..self.infinity()).contains(&magnitude);
         let text = match self {
-            Self::SINGLE if is_plain => decimal(f32::from_bits(magnitude as u32).into(), 9),
+            Self::SINGLE if is_plain => with_default_float_mode(|| decimal(f32::from_bits(magnitude as u32).into(), 9)),
             Self::DOUBLE if is_plain => decimal(f64::from_bits(magnitude), 17),
             _ => hexadecimal(self.split(magnitude)),
         };
