@@ -3,13 +3,14 @@
 import contextlib
 import os
 import re
+import select
 import signal
 import struct
 import subprocess
 from pathlib import Path
 
 import pytest
-from harness import NUMBERS, SQUARES, load, until
+from harness import NUMBERS, PATIENCE, SQUARES, load, until
 from nine import Nine, Refused
 
 CAPS = ["prlimit", f"--data={8 << 30}", "--cpu=60", "--nofile=2000"]
@@ -300,13 +301,27 @@ def test_a_compile_ends_with_its_connection(server, vast):
     until(lambda: not server.children())
 
 
-def test_a_compile_ends_with_the_server(gpufs, spirv, vast):
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
+def test_a_compile_ends_with_the_server(gpufs, spirv, vast, how):
     server = Server(gpufs, spirv)
     _ann = start_compile(server, vast)
-    child = Path(f"/proc/{server.children()[0]}/maps")
-    until(lambda: "LLVM" in child.read_text())
-    server.process.kill()
-    until(lambda: not child.exists() or not child.read_text())
+    pid = server.children()[0]
+    child = os.pidfd_open(pid)
+    until(lambda: "LLVM" in Path(f"/proc/{pid}/maps").read_text())
+    server.process.send_signal(how)
+    assert select.select([child], [], [], PATIENCE)[0]
+    os.close(child)
+
+
+def test_a_compile_that_passes_the_server_s_ulimit_says_so(gpufs, spirv, vast):
+    process = gpufs.spawn("prlimit", f"--data={48 * MIB}", gpufs.binary, "serve", "--device=cpu")
+    assert any(b"listening on" in line for line in process.stderr)
+    client = Nine(gpufs.socket)
+    with pytest.raises(Refused, match="ulimit"):
+        load(client.write, vast, NUMBERS)
+    client.write("1/shader", spirv["square"])
+    client.ctl("1/ctl", "c\nr main")
+    assert client.read("0/buffer") == SQUARES
 
 
 def test_no_memory_is_ever_writable_and_executable(gpufs, spirv):

@@ -1,9 +1,11 @@
 //! Compiling in another process, whose crash, hunger or slowness costs one error.
 //!
 //! The child is the `gpufs` command. Its standard input is a socket, on which each message is a length and that many
-//! bytes. Each question gets one answer, whose first byte says how it went.
+//! bytes. Each question gets one answer, whose first byte says how it went. A child that runs out of memory
+//! says so by its exit status instead.
 
-use std::fs::File;
+mod memory;
+
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::Shutdown;
 use std::os::fd::{AsFd, OwnedFd};
@@ -14,10 +16,10 @@ use std::time::{Duration, Instant};
 
 use gpufs_quota::{Account, Limit};
 use gpufs_spirv::Specialization;
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::errno::Errno;
 use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
 
-use crate::unwind::COMPILER_STACK_BYTES;
+use crate::unwind::past_ulimit;
 use crate::{Cancel, Error, Order, Result, Watch};
 
 /// The hidden subcommand. Its arguments are the task and the limit on its memory.
@@ -28,15 +30,6 @@ const REFUSED: u8 = 1;
 const FAILED: u8 = 2;
 /// Far more than any kernel's code.
 const MAX_ANSWER_BYTES: u64 = 1 << 30;
-/// What Rust, LLVM, C++ and the C library say when they get no memory.
-const HUNGER: [&str; 6] = [
-    "memory allocation of",
-    "out of memory",
-    "out of host memory",
-    "bad_alloc",
-    "Allocation failed",
-    "Cannot allocate",
-];
 
 /// It is killed when this is dropped.
 pub struct Child<'a> {
@@ -62,7 +55,8 @@ impl<'a> Child<'a> {
             .args(task);
         // In a group of its own, Ctrl-C on the server does not look like a crash.
         command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::piped()).process_group(0);
-        let process = command.env_remove("GPUFS_TOKEN").spawn().map_err(failed)?;
+        // Writing a backtrace takes memory, and would change the `errno` that tells of its lack.
+        let process = command.env_remove("GPUFS_TOKEN").env_remove("RUST_BACKTRACE").spawn().map_err(failed)?;
         drop(command);
         let mut child = Self {
             account,
@@ -88,7 +82,6 @@ impl<'a> Child<'a> {
         let text = || String::from_utf8_lossy(rest).into_owned();
         match outcome {
             DONE => Ok(rest.to_vec()),
-            _ if is_hunger(&text()) => Err(self.past(Limit::CompileMemory, "needs more memory")),
             REFUSED => Err(Error::Refused(text())),
             _ => Err(Error::Failed(text())),
         }
@@ -119,8 +112,11 @@ impl<'a> Child<'a> {
             return Error::Cancelled;
         } else if cause.kind() == ErrorKind::WouldBlock {
             return self.past(Limit::CompileTime, "takes longer");
-        } else if is_hunger(&said) {
-            return self.past(Limit::CompileMemory, "needs more memory");
+        }
+        match status.as_ref().ok().and_then(|status| status.code()) {
+            Some(memory::PAST_LIMIT) => return self.past(Limit::CompileMemory, "needs more memory"),
+            Some(memory::PAST_ULIMIT) => return past_ulimit(),
+            _ => {}
         }
         let how = match status.map(|status| (status.signal().map(nix::sys::signal::Signal::try_from), status)) {
             Ok((Some(Ok(signal)), _)) => format!("it was ended by {signal}"),
@@ -150,15 +146,19 @@ where
     A: FnMut(&[u8]) -> Result<Vec<u8>>,
 {
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-    end_with_server(&socket)?;
-    confine(max_bytes)?;
+    memory::confine(max_bytes)?;
     let numbers: Vec<_> = receive(&socket)?.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word)).collect();
     let (&lanes, constants) = numbers.split_first().ok_or(ErrorKind::InvalidData)?;
     let specialization = constants.as_chunks().0.iter().map(|&[id, bits]| (id as u32, bits)).collect();
     let mut answer = begin(receive(&socket)?, specialization, (lanes > 0).then_some(lanes as u32));
     loop {
-        let (outcome, bytes) = match answer(&receive(&socket)?) {
+        let question = receive(&socket)?;
+        Errno::clear();
+        let (outcome, bytes) = match answer(&question) {
             Ok(bytes) => (DONE, bytes),
+            Err(Error::PastLimit(Limit::CompileMemory, _) | Error::OutOfMemory(_)) => memory::exit_for_want_of_it(),
+            // A driver that gets no memory may call that anything.
+            Err(_) if Errno::last() == Errno::ENOMEM => memory::exit_for_want_of_it(),
             Err(Error::Refused(cause)) => (REFUSED, cause.into_bytes()),
             Err(cause) => (FAILED, cause.to_string().into_bytes()),
         };
@@ -166,26 +166,12 @@ where
     }
 }
 
-fn end_with_server(socket: &UnixStream) -> io::Result<()> {
+/// The child's first step, which has the system kill it when the server ends, however that comes about.
+pub fn end_with_server() -> io::Result<()> {
     // The thread that started this process waits for it, so it ends first only with the whole server.
     nix::sys::prctl::set_pdeathsig(nix::sys::signal::Signal::SIGKILL)?;
-    let server = getsockopt(socket, PeerCredentials)?.pid();
+    let server = getsockopt(&io::stdin(), PeerCredentials)?.pid();
     if server as u32 == parent_id() { Ok(()) } else { Err(io::Error::other("the server has ended")) }
-}
-
-fn confine(max_bytes: u64) -> io::Result<()> {
-    setrlimit(Resource::RLIMIT_CORE, 0, 0)?;
-    // If the machine runs short, the kernel should take this process and not the server.
-    _ = File::create("/proc/self/oom_score_adj").and_then(|mut file| file.write_all(b"1000"));
-    let status = std::fs::read_to_string("/proc/self/status")?;
-    let kib = status.lines().find_map(|line| line.strip_prefix("VmData:")?.split_whitespace().next()?.parse().ok());
-    let limit = (kib.unwrap_or(0u64) << 10) + COMPILER_STACK_BYTES as u64 + max_bytes;
-    let (soft, hard) = getrlimit(Resource::RLIMIT_DATA)?;
-    Ok(setrlimit(Resource::RLIMIT_DATA, limit.min(soft), hard)?)
-}
-
-fn is_hunger(text: &str) -> bool {
-    HUNGER.iter().any(|words| text.contains(words))
 }
 
 fn send(mut socket: &UnixStream, bytes: &[u8]) -> io::Result<()> {

@@ -9,7 +9,7 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use gpufs_quota::{Account, Charge, Exceeded, Limit};
+pub use gpufs_quota::{Account, Charge, Exceeded, Limit, address_space};
 pub use gpufs_shm::Region;
 pub use gpufs_shm::{Cancel, Watch};
 use gpufs_spirv::Specialization;

@@ -30,6 +30,7 @@ pub struct Devices {
 impl Devices {
     /// `threads` are those of each run on `cpu`.
     pub fn new(threads: Option<NonZeroUsize>) -> Devices {
+        gpufs_device::address_space::share_heaps();
         let vulkan = || Ok(Vulkan::all(&gpufs_vulkan::Options::from_env()?)?.into_iter().map(Arc::new).collect());
         Devices { threads, vulkan: LazyCell::new(vulkan) }
     }
@@ -81,6 +82,7 @@ impl Devices {
 
 /// Does what `gpufs_device::child` asks of a server's child. `task` is for making machine code, or a device to rehearse.
 pub fn compile_for_server(task: &[OsString], max_bytes: u64) -> io::Result<()> {
+    gpufs_device::child::end_with_server()?;
     match task {
         [name, libllvm] if name == gpufs_cpu::child::TASK => gpufs_cpu::child::serve(libllvm.as_ref(), max_bytes),
         [name] => {

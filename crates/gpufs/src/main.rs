@@ -92,7 +92,9 @@ fn say(message: fmt::Arguments) {
 }
 
 fn main() -> ExitCode {
-    dispatch(Cli::parse().command).unwrap_or_else(|error| {
+    gpufs_quota::address_space::share_heaps();
+    // A preloaded library may have changed the mode, and every thread would inherit that.
+    gpufs_spirv::with_default_float_mode(|| dispatch(Cli::parse().command)).unwrap_or_else(|error| {
         // Whoever read our output has all that they wanted, as with `| head`.
         if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
             return ExitCode::SUCCESS;

@@ -1,11 +1,12 @@
 //! One user's limits, over all devices and connections.
 
 use std::any::Any;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, LazyLock, Weak};
 
 use gpufs_shm::Cancel;
 use parking_lot::Mutex;
 
+use crate::address_space::compiles_at_once;
 use crate::{Charge, Event, Exceeded, Gate, House, Limit, Meter, Settings, Sharing};
 
 /// Of each kind of work that takes much memory for a short while.
@@ -24,7 +25,7 @@ pub struct Account {
     /// For what the user has deleted, and a run still holds.
     lingering: Mutex<Vec<(Holder, Vec<Charge>)>>,
     /// For compiling.
-    pub compiling: Gate,
+    pub compiling: Arc<Gate>,
     /// For parsing a module, and for making a long text or listing.
     pub studying: Gate,
     /// Cancelled when the user is deleted.
@@ -34,6 +35,12 @@ pub struct Account {
 impl Account {
     pub fn new(name: &str, house: Arc<House>) -> Arc<Self> {
         let places = if house.sharing.is_some() { AT_ONCE } else { usize::MAX };
+        // A program may have several devices of its own, and they share its address space.
+        static OWN_COMPILES: LazyLock<Arc<Gate>> = LazyLock::new(|| Arc::new(Gate::new(compiles_at_once())));
+        let compiling = match house.sharing {
+            Some(_) => Arc::new(Gate::new(compiles_at_once().min(AT_ONCE))),
+            None => OWN_COMPILES.clone(),
+        };
         let is_owner = house.is_owned_by(name);
         let account = Self {
             name: name.into(),
@@ -42,7 +49,7 @@ impl Account {
             gpus: Mutex::default(),
             settings: Mutex::default(),
             lingering: Mutex::default(),
-            compiling: Gate::new(places),
+            compiling,
             studying: Gate::new(places),
             closed: Cancel::new(),
         };

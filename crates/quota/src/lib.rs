@@ -4,6 +4,7 @@
 //! resource also holds a [`Charge`] for it, so nothing has to remember to give it back.
 
 mod account;
+pub mod address_space;
 mod gate;
 mod house;
 mod limit;
