@@ -58,7 +58,12 @@ pub struct Launch {
     /// As `Mapping::table` leaves them. Only a kernel that uses the bus looks.
     pub mappings: *const Mapping,
     pub mapping_count: u64,
+    /// Null if there is nothing else to run. The interpreter leaves pausing to its observer.
+    pub pause: *const Pause<'static>,
 }
+
+/// Machine code calls this every few turns of a loop in which it may be waiting for another workgroup.
+pub type Pause<'a> = &'a dyn Fn();
 
 /// Runs `count` steps, from the step at `first`; x counts fastest. `count` is not 0, and stays within the grid.
 ///

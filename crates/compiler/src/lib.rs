@@ -1,6 +1,6 @@
 //! From SPIR-V to vector machine code.
 
-mod analysis;
+pub mod analysis;
 pub mod codegen;
 pub mod front;
 pub mod interp;

@@ -44,6 +44,7 @@ fn run(kernel: &Kernel, buffers: &mut [[u32; 72]]) {
         let (mut words, cancel) = (Aligned(*buffer), AtomicU32::new(0));
         let span = Span { base: words.0.as_mut_ptr().cast(), len: size_of_val(buffer) as u64 };
         let launch = Launch {
+            pause: std::ptr::null(),
             buffers: &span,
             push: Span { len: 0, ..span },
             cancel: &cancel,

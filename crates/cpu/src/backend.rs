@@ -4,7 +4,10 @@ use std::{env, fmt};
 
 use gpufs_compiler::llvm::{Llvm, OpenError};
 use gpufs_compiler::target::{Isa, Target};
-use gpufs_device::{Error, Result};
+use gpufs_device::{Error, Result, address_space};
+
+/// About the most that a libLLVM maps, with the libraries that it needs.
+const LIBLLVM_BYTES: u64 = 256 << 20;
 
 #[derive(Clone, Debug)]
 pub enum Backend {
@@ -25,6 +28,10 @@ impl Backend {
         let (cause, cure) = match Llvm::find() {
             Ok(llvm) => return Ok((Backend::with_llvm(llvm)?, None)),
             Err(cause @ OpenError::Declined) => (cause, "unset it"),
+            // The dynamic linker fails alike whether it lacks the file or the room.
+            Err(cause @ OpenError::NotFound) if address_space::room() < LIBLLVM_BYTES => {
+                (cause, "one takes more room than ulimit -v and -d leave, so raise them")
+            }
             Err(cause @ OpenError::NotFound) => (cause, "install your system's LLVM, or set GPUFS_LLVM to a libLLVM,"),
             Err(error) => return Err(Error::Failed(error.to_string())),
         };

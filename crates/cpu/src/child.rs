@@ -55,7 +55,7 @@ pub fn serve(libllvm: &Path, max_bytes: u64) -> io::Result<()> {
         let account = Account::private();
         let source = Arc::new(Source { spirv, specialization, _charge: account.no_overhead() });
         let parsed = source.clone();
-        let module = LazyCell::new(move || unwind::on_deep_stack(|| parsed.parse()).map_err(|cause| cause.to_string()));
+        let module = LazyCell::new(move || unwind::catch(|| parsed.parse()).map_err(|cause| cause.to_string()));
         move |question: &[u8]| {
             let ([guarded, large, entry @ ..], module) = (question, module.as_ref().map_err(refused)?) else {
                 return Err(bug("the server's question is too short"));
@@ -68,7 +68,7 @@ pub fn serve(libllvm: &Path, max_bytes: u64) -> io::Result<()> {
                 guarded: *guarded != 0,
                 large_buffers: *large != 0,
             };
-            unwind::on_deep_stack(|| Ok(recipe.object(module, &mut Stopwatch::start())?.encode()))
+            unwind::catch(|| Ok(recipe.object(module, &mut Stopwatch::start())?.encode()))
         }
     })
 }

@@ -25,6 +25,7 @@ pub struct Grid {
     size: [u32; 3],
     steps: u64,
     threads: u64,
+    largest_chunk: u64,
     next: Apart<AtomicU64>,
 }
 
@@ -32,7 +33,12 @@ impl Grid {
     /// No axis is 0. A grid of over 2^64 steps counts as that many, since neither can end but by being cancelled.
     pub fn new(size: [u32; 3], threads: usize) -> Grid {
         let steps = size.iter().fold(1, |steps: u64, &axis| steps.saturating_mul(axis.into()));
-        Grid { size, steps, threads: threads as u64, next: Apart::default() }
+        Grid { size, steps, threads: threads as u64, largest_chunk: LARGEST_CHUNK, next: Apart::default() }
+    }
+
+    /// For steps that may wait for each other. None then lies in a chunk behind one that waits for it.
+    pub fn one_by_one(self) -> Grid {
+        Grid { largest_chunk: 1, ..self }
     }
 
     pub fn steps(&self) -> u64 {
@@ -44,7 +50,7 @@ impl Grid {
         let smallest = (self.steps / self.threads / SMALLEST_PER_SHARE).max(1);
         let count = |next: u64| {
             let left = self.steps - next;
-            (left / self.threads / CHUNKS_PER_SHARE).max(smallest).min(LARGEST_CHUNK).min(left)
+            (left / self.threads / CHUNKS_PER_SHARE).max(smallest).min(self.largest_chunk).min(left)
         };
         let advance = |next| (next < self.steps).then(|| next + count(next));
         let first = self.next.0.fetch_update(Ordering::SeqCst, Ordering::SeqCst, advance).ok()?;
@@ -56,6 +62,11 @@ impl Grid {
     /// Gives out no more.
     pub fn close(&self) {
         self.next.0.store(self.steps, Ordering::SeqCst);
+    }
+
+    /// Closes it if it has given out nothing, and says whether it did.
+    pub fn close_if_untouched(&self) -> bool {
+        self.next.0.compare_exchange(0, self.steps, Ordering::SeqCst, Ordering::SeqCst).is_ok()
     }
 
     pub fn is_closed(&self) -> bool {

@@ -15,6 +15,7 @@ use crate::grid::{Apart, Chunk, Grid};
 use crate::kernel::CpuKernel;
 use crate::pool::{Helpers, Pool, Task, spin_then_park};
 use crate::program::Program;
+use crate::resident::{MAX_RESIDENTS, Residents};
 use crate::workspace::Workspace;
 
 /// A worker is woken at once for each so much of the work that is expected.
@@ -41,7 +42,7 @@ impl Lodging {
     ) -> Result<()> {
         let bytes = program.footprint();
         let _charge = (bytes >= CHARGED_SCRATCH_BYTES).then(|| self.account.overhead(bytes as usize)).transpose()?;
-        self.turns.take(cancel, || workspace.enter(program.scratch_bytes(), work))
+        self.turns.take(cancel, || workspace.enter(program.stack_bytes(), program.scratch_bytes(), work))
     }
 }
 
@@ -66,15 +67,18 @@ fn launch(
     let program = kernel.program(arguments.spans().iter().any(|span| span.len >= LARGE_BUFFER_BYTES), cancel)?;
     let steps = program.steps(arguments.groups());
     if steps == [1; 3] {
-        let outcome = run_one_step(pool, lodging, &program, &arguments.launch(cancel), cancel);
+        let outcome = run_one_step(pool, lodging, &program, arguments.launch(cancel), cancel);
         ended(&arguments);
         return outcome;
     }
 
     let start = Instant::now();
-    let threads = pool.threads().min((SCRATCH_BUDGET_BYTES / program.footprint().max(1)) as usize).max(1);
+    let affordable = SCRATCH_BUDGET_BYTES / program.footprint().max(1);
+    let threads = pool.threads().min(affordable as usize).max(1);
+    let grid = Grid::new(steps, threads);
     let job = Arc::new(Job {
-        grid: Grid::new(steps, threads),
+        grid: if program.waits() { grid.one_by_one() } else { grid },
+        vacancies: AtomicU64::new(affordable.clamp(1, MAX_RESIDENTS) - 1),
         program,
         lodging: lodging.clone(),
         arguments,
@@ -100,11 +104,12 @@ fn run_one_step(
     pool: &Pool,
     lodging: &Lodging,
     program: &Program,
-    launch: &Launch,
+    launch: Launch,
     cancel: &Cancel,
 ) -> Result<Duration> {
     // SAFETY: `Arguments` checked the spans, `launch` chose the program for them, and the grid is this one step.
-    let run = |scratch| unsafe { program.run(launch, scratch, std::iter::once(Chunk { first: [0; 3], count: 1 })) };
+    let run =
+        |scratch| unsafe { program.run(launch, scratch, std::iter::once(Chunk { first: [0; 3], count: 1 }), &|| ()) };
     let start = Instant::now();
     pool.run_alone(|workspace| lodging.enter(workspace, program, cancel, run))?;
     if cancel.is_cancelled() { Err(Error::Cancelled) } else { Ok(start.elapsed()) }
@@ -115,6 +120,8 @@ struct Job {
     lodging: Arc<Lodging>,
     arguments: Arguments,
     grid: Grid,
+    /// As in `Residents`.
+    vacancies: AtomicU64,
     cancel: Cancel,
     /// The thread that waits in `finish`.
     owner: Thread,
@@ -135,19 +142,51 @@ unsafe impl Send for Job {}
 unsafe impl Sync for Job {}
 
 impl Job {
-    fn run_chunks(&self, workspace: &mut Workspace) -> Result<()> {
-        let mut chunks = std::iter::from_fn(|| self.grid.take().filter(|_| !self.cancel.is_cancelled())).peekable();
-        if chunks.peek().is_none() {
-            return Ok(());
-        }
-        let launch = self.arguments.launch(&self.cancel);
+    fn take(&self) -> Option<Chunk> {
+        self.grid.take().filter(|_| !self.cancel.is_cancelled())
+    }
+
+    fn enter(&self, workspace: &mut Workspace, work: impl FnOnce(*mut u8)) -> Result<()> {
         self.lodging.enter(workspace, &self.program, &self.cancel, |scratch| {
             let start = Instant::now();
-            // SAFETY: `run` checked the spans and chose the program for them, and does not return while we hold a
-            // chunk. The chunks come from the program's own grid, and the scratch is as long as it asked.
-            unsafe { self.program.run(&launch, scratch, chunks) };
+            work(scratch);
             self.progress.0.busy_nanos.fetch_add(start.elapsed().as_nanos() as u64, Ordering::Relaxed);
         })
+    }
+
+    fn run_chunks(&self, workspace: &mut Workspace) -> Result<()> {
+        let mut chunks = std::iter::from_fn(|| self.take()).peekable();
+        let launch = self.arguments.launch(&self.cancel);
+        let result = match chunks.peek() {
+            // SAFETY: `run` checked the spans and chose the program for them, and does not return while we hold a
+            // chunk. The chunks come from the program's own grid, and the stack and scratch are as long as it asked.
+            Some(_) => self.enter(workspace, |scratch| unsafe { self.program.run(launch, scratch, chunks, &|| ()) }),
+            None => Ok(()),
+        };
+        // After an error or a cancellation steps are left, and a thread that comes late must not get them.
+        self.grid.close();
+        result
+    }
+
+    /// A workgroup that never ran could be waited for in vain. So a thread takes none until it has its memory, and if it
+    /// gets none, it leaves them all to the threads that have begun.
+    fn run_residents(&self, workspace: &mut Workspace) -> Result<()> {
+        if self.grid.is_closed() {
+            return Ok(());
+        }
+        let residents =
+            Residents { program: &self.program, account: &self.lodging.account, vacancies: &self.vacancies };
+        let (launch, mut has_entered) = (|| self.arguments.launch(&self.cancel), false);
+        let result = self.enter(workspace, |scratch| {
+            has_entered = true;
+            // SAFETY: as in `run_chunks`.
+            unsafe { residents.run(&launch, scratch, &|| self.take()) }
+        });
+        if has_entered {
+            self.grid.close();
+        }
+        let is_hopeless = || thread::current().id() == self.owner.id() && self.grid.close_if_untouched();
+        result.or_else(|error| if has_entered || is_hopeless() { Err(error) } else { Ok(()) })
     }
 
     /// The time that all threads together worked, if the job ran to its end.
@@ -164,11 +203,10 @@ impl Task for Job {
     fn work(&self, workspace: &mut Workspace) {
         let progress = &self.progress.0;
         progress.working.fetch_add(1, Ordering::SeqCst);
-        if let Err(error) = self.run_chunks(workspace) {
+        let result = if self.program.waits() { self.run_residents(workspace) } else { self.run_chunks(workspace) };
+        if let Err(error) = result {
             progress.error.lock().get_or_insert(error);
         }
-        // After an error or a cancellation steps are left, and a thread that comes late must not get them.
-        self.grid.close();
         if progress.working.fetch_sub(1, Ordering::SeqCst) == 1 && thread::current().id() != self.owner.id() {
             self.owner.unpark();
         }

@@ -21,7 +21,7 @@ pub fn compile(settings: &Arc<Settings>, account: &Arc<Account>, order: &Order) 
     if matches!(settings.backend, Backend::Interpreter) {
         child::rehearse(account, "cpu", order)?;
     }
-    unwind::on_deep_stack(|| {
+    unwind::catch(|| {
         let mut watch = Stopwatch::start();
         let (module, mut helper) = (source.parse()?, Helper::new(account, order.cancel));
         watch.lap("parse");
@@ -117,7 +117,7 @@ impl CpuKernel {
 fn variant(
     kept: &Mutex<Option<Arc<CpuKernel>>>,
     cancel: &Cancel,
-    recipe: impl Fn() -> Recipe + Sync,
+    recipe: impl Fn() -> Recipe,
 ) -> Result<Arc<CpuKernel>> {
     let build = || {
         let recipe = recipe();
@@ -128,6 +128,6 @@ fn variant(
     };
     match &mut *kept.lock() {
         Some(kernel) => Ok(kernel.clone()),
-        none => Ok(none.insert(Arc::new(unwind::on_deep_stack(build)?)).clone()),
+        none => Ok(none.insert(Arc::new(unwind::catch(build)?)).clone()),
     }
 }

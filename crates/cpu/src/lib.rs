@@ -21,6 +21,7 @@ mod perf;
 mod pool;
 mod program;
 mod recipe;
+mod resident;
 mod stopwatch;
 mod workspace;
 
@@ -39,6 +40,7 @@ use gpufs_compiler::ir::SUBGROUP_SIZE;
 use gpufs_device::{Account, Cancel, Compiled, Context, Device, Dispatch, Info, Order, Result};
 use gpufs_host::turns::Turns;
 use gpufs_host::{HostContext, Processor, refused};
+use gpufs_spirv::with_default_float_mode;
 use job::Lodging;
 use pool::Pool;
 use recipe::Settings;
@@ -68,12 +70,14 @@ impl Cpu {
         let threads = options.threads.or_else(|| thread::available_parallelism().ok()).unwrap_or(NonZeroUsize::MIN);
         let (backend, warning) = match options.backend {
             Some(backend) => (backend, None),
-            None => Backend::detect()?,
+            // Loading libLLVM runs its constructors.
+            None => with_default_float_mode(Backend::detect)?,
         };
         let mut properties = vec![
             ("threads".to_owned(), threads.to_string()),
             ("subgroup_size".to_owned(), SUBGROUP_SIZE.to_string()),
             ("max_scratch_bytes".to_owned(), MAX_SCRATCH_BYTES.to_string()),
+            ("max_resident_workgroups".to_owned(), resident::MAX_RESIDENTS.to_string()),
             ("max_nesting".to_owned(), MAX_NESTING.to_string()),
         ];
         if let Backend::Llvm { llvm, .. } = &backend {

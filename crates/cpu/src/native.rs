@@ -1,10 +1,10 @@
 //! A kernel as machine code: as an object that can be stored, and loaded.
 
 use gpufs_compiler::launch::Entry;
-use gpufs_compiler::llvm::{Code, Llvm};
+use gpufs_compiler::llvm::{self, Code, Llvm};
 use gpufs_compiler::target::Target;
 use gpufs_compiler::{codegen, ir};
-use gpufs_device::unwind::bug;
+use gpufs_device::unwind::{bug, no_thread, on_deep_stack};
 use gpufs_device::{Account, Charge, Error, Limit, Result};
 use gpufs_host::{Signature, refused};
 
@@ -18,38 +18,47 @@ pub struct Object {
     name: String,
     scratch_bytes: u64,
     groups_per_step: [u32; 3],
+    waits: bool,
     elf: Vec<u8>,
 }
 
 impl Object {
+    /// `lower` gives the kernel. It shares a deep stack with our own passes, which is gone before LLVM takes one.
     pub fn compile(
-        kernel: ir::Kernel,
+        lower: impl FnOnce(&mut Stopwatch) -> Result<ir::Kernel> + Send,
         llvm: &Llvm,
         target: &Target,
         options: &codegen::Options,
         dump: Option<&Dump>,
         watch: &mut Stopwatch,
     ) -> Result<Object> {
-        let signature = Signature::of(&kernel);
-        let name =
-            format!("shader {}{}", kernel.files.first().map_or(String::new(), |file| file.clone() + ":"), kernel.name);
-        let mut stages = Vec::new();
-        let mut observe = |pass: &str, kernel: &ir::Kernel| {
-            stages.extend(dump.map(|dump| dump.write(&format!("{:02}-{pass}.ir", stages.len() + 1), kernel)));
-        };
-        let codegen::Generated { text, scratch_bytes, groups_per_step } =
-            codegen::generate(kernel, options, &mut observe).map_err(refused)?;
-        stages.into_iter().collect::<Result<()>>()?;
+        let (signature, name, generated) = on_deep_stack(|| {
+            let kernel = lower(watch)?;
+            let signature = Signature::of(&kernel);
+            let name = format!(
+                "shader {}{}",
+                kernel.files.first().map_or(String::new(), |file| file.clone() + ":"),
+                kernel.name
+            );
+            let mut stages = Vec::new();
+            let mut observe = |pass: &str, kernel: &ir::Kernel| {
+                stages.extend(dump.map(|dump| dump.write(&format!("{:02}-{pass}.ir", stages.len() + 1), kernel)));
+            };
+            let generated = codegen::generate(kernel, options, &mut observe).map_err(refused)?;
+            stages.into_iter().collect::<Result<()>>()?;
+            Ok((signature, name, generated))
+        })?;
+        let codegen::Generated { text, scratch_bytes, groups_per_step, waits } = generated;
         watch.lap("generate");
         if let Some(dump) = dump {
             dump.write("ll", &text)?;
-            dump.write("s", llvm.assembly(&text, codegen::PIPELINE, target).map_err(bug)?)?;
+            dump.write("s", llvm.assembly(&text, codegen::PIPELINE, target).map_err(failure)?)?;
             watch.lap("dump");
         }
-        let elf = llvm.compile(&text, codegen::PIPELINE, target).map_err(bug)?;
+        let elf = llvm.compile(&text, codegen::PIPELINE, target).map_err(failure)?;
         watch.lap("llvm");
         dump.map(|dump| dump.write_bytes("o", &elf)).transpose()?;
-        Ok(Object { signature, name, scratch_bytes, groups_per_step, elf })
+        Ok(Object { signature, name, scratch_bytes, groups_per_step, waits, elf })
     }
 
     /// For this build alone to read: numbers of eight bytes, and strings of bytes after their lengths.
@@ -58,7 +67,8 @@ impl Object {
         let number = |number: u64| number.to_le_bytes().to_vec();
         let string = |bytes: &[u8]| [&number(bytes.len() as u64), bytes].concat();
         let formats = prints.as_ref().map(|prints| &prints.formats);
-        let head = [(*has_barriers).into(), (*uses_bus).into(), *bindings as u64, self.scratch_bytes];
+        let head =
+            [(*has_barriers).into(), (*uses_bus).into(), *bindings as u64, self.scratch_bytes, self.waits.into()];
         let sizes = workgroup_size.iter().chain(&self.groups_per_step).map(|&size| size.into());
         let mut parts: Vec<_> = head.into_iter().chain(sizes).map(number).collect();
         parts.extend([string(self.name.as_bytes()), string(&self.elf)]);
@@ -72,7 +82,7 @@ impl Object {
 
     pub fn decode(bytes: &[u8]) -> Option<Object> {
         let mut input = Input(bytes);
-        let [has_barriers, uses_bus, bindings, scratch_bytes] = input.numbers()?;
+        let [has_barriers, uses_bus, bindings, scratch_bytes, waits] = input.numbers()?;
         let [workgroup_size, groups_per_step] =
             [input.numbers()?, input.numbers()?].map(|sizes| sizes.map(|n| n as u32));
         let (name, elf, [formats]) = (input.text()?, input.string()?.to_vec(), input.numbers()?);
@@ -82,7 +92,14 @@ impl Object {
         };
         let (has_barriers, uses_bus, bindings) = (has_barriers != 0, uses_bus != 0, bindings as usize);
         let signature = Signature { has_barriers, uses_bus, bindings, workgroup_size, prints };
-        Some(Object { signature, name, scratch_bytes, groups_per_step, elf })
+        Some(Object { signature, name, scratch_bytes, groups_per_step, waits: waits != 0, elf })
+    }
+}
+
+fn failure(error: llvm::Error) -> Error {
+    match error {
+        llvm::Error::Thread(cause) => no_thread(cause),
+        other => bug(other),
     }
 }
 
@@ -115,6 +132,9 @@ pub struct Native {
     pub entry: Entry,
     pub scratch_bytes: u64,
     pub groups_per_step: [u32; 3],
+    pub waits: bool,
+    /// The length of the object that it was loaded from.
+    pub code_bytes: u64,
     /// What `entry` points into, unless that stays for good.
     _code: Option<Code>,
     _charges: [Charge; 2],
@@ -133,7 +153,15 @@ impl Native {
         } else {
             Some(code)
         };
-        let &Object { scratch_bytes, groups_per_step, .. } = object;
-        Ok(Native { entry, scratch_bytes, groups_per_step, _code: code, _charges })
+        let &Object { scratch_bytes, groups_per_step, waits, .. } = object;
+        Ok(Native {
+            entry,
+            scratch_bytes,
+            groups_per_step,
+            waits,
+            code_bytes: object.elf.len() as u64,
+            _code: code,
+            _charges,
+        })
     }
 }

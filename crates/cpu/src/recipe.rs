@@ -5,7 +5,7 @@ use std::sync::Arc;
 use gpufs_compiler::llvm::Llvm;
 use gpufs_compiler::target::Target;
 use gpufs_compiler::{codegen, front, ir};
-use gpufs_device::unwind::bug;
+use gpufs_device::unwind::{bug, on_deep_stack};
 use gpufs_device::{Account, Charge, Result};
 use gpufs_host::{Signature, refused};
 use gpufs_spirv::{Module, Specialization};
@@ -15,7 +15,7 @@ use crate::cache::Cache;
 use crate::child::Helper;
 use crate::dump::Dump;
 use crate::native::{Native, Object};
-use crate::program::Program;
+use crate::program::{Interpreted, Program};
 use crate::stopwatch::Stopwatch;
 
 pub struct Settings {
@@ -62,10 +62,10 @@ impl Recipe {
     ) -> Result<(Signature, Program)> {
         let Settings { backend, cache, dump, perf, .. } = &*self.settings;
         let Backend::Llvm { llvm, target, parts } = backend else {
-            let kernel = self.lower(module, self.dump(module).as_ref(), watch)?;
-            gpufs_host::check_footprint(&kernel)?;
-            let charge = gpufs_host::charge_for(&kernel, &self.account)?;
-            return Ok((Signature::of(&kernel), Program::Interpreted(Arc::new((kernel, charge)))));
+            return on_deep_stack(|| {
+                let kernel = self.lower(module, self.dump(module).as_ref(), watch)?;
+                Ok((Signature::of(&kernel), Program::Interpreted(Arc::new(Interpreted::new(kernel, &self.account)?))))
+            });
         };
         let key = || self.key(llvm, target, &self.options(llvm, target, *parts));
         let cache = cache.as_ref().filter(|_| dump.is_none()).map(|cache| (cache, key()));
@@ -91,8 +91,8 @@ impl Recipe {
             return Err(bug("the interpreter makes no machine code"));
         };
         let dump = self.dump(module);
-        let kernel = self.lower(module, dump.as_ref(), watch)?;
-        Object::compile(kernel, llvm, target, &self.options(llvm, target, *parts), dump.as_ref(), watch)
+        let lower = |watch: &mut Stopwatch| self.lower(module, dump.as_ref(), watch);
+        Object::compile(lower, llvm, target, &self.options(llvm, target, *parts), dump.as_ref(), watch)
     }
 
     fn dump(&self, module: &gpufs_spirv::Program) -> Option<Dump> {

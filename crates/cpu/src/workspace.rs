@@ -6,22 +6,26 @@ use gpufs_host::Buffer;
 
 /// More scratch than this is freed after its job.
 const KEPT_SCRATCH_BYTES: u64 = 4 << 20;
-/// A large kernel spills many wide vectors, and the thread that waits for it may have any stack at all.
-const STACK_BYTES: usize = 64 << 20;
+/// So that few kernels need a new stack.
+const MIN_STACK_BYTES: u64 = 4 << 20;
 
 /// Empty until its first use.
 #[derive(Default)]
 pub struct Workspace {
-    stack: Option<DefaultStack>,
+    /// With its length. A large kernel spills many wide vectors, and the thread that waits for it may have any stack.
+    stack: Option<(DefaultStack, u64)>,
     scratch: Option<Buffer>,
 }
 
 impl Workspace {
-    /// Calls `work` on the workspace's stack, with that much zeroed scratch, aligned to 64.
-    pub fn enter(&mut self, scratch_bytes: u64, work: impl FnOnce(*mut u8)) -> Result<()> {
-        let stack = match &mut self.stack {
-            Some(stack) => stack,
-            none => none.insert(DefaultStack::new(STACK_BYTES).or(Err(Error::OutOfMemory(STACK_BYTES as u64)))?),
+    /// Calls `work` on a stack of that length, with that much zeroed scratch, aligned to 64.
+    pub fn enter(&mut self, stack_bytes: u64, scratch_bytes: u64, work: impl FnOnce(*mut u8)) -> Result<()> {
+        let (stack, _) = match self.stack.take().filter(|(_, len)| *len >= stack_bytes) {
+            Some(kept) => self.stack.insert(kept),
+            None => {
+                let len = stack_bytes.max(MIN_STACK_BYTES);
+                self.stack.insert((DefaultStack::new(len as usize).or(Err(Error::OutOfMemory(len)))?, len))
+            }
         };
         let scratch = match self.scratch.take().filter(|scratch| scratch.len() >= scratch_bytes) {
             Some(scratch) => scratch.zero(0, scratch_bytes).map(|()| scratch)?,
@@ -53,7 +57,7 @@ mod tests {
                 assert!(start.addr().is_multiple_of(64) && scratch == vec![0; len]);
                 scratch.fill(0xff);
             };
-            workspace.enter(len as u64, work).unwrap();
+            workspace.enter(0, len as u64, work).unwrap();
         }
     }
 
@@ -61,6 +65,6 @@ mod tests {
     fn the_stack_is_deeper_than_the_thread_s() {
         let work = |_| assert_eq!(std::hint::black_box(&[7u8; 1 << 20].map(u32::from))[1000], 7);
         let thread = std::thread::Builder::new().stack_size(64 << 10);
-        thread.spawn(move || Workspace::default().enter(0, work)).unwrap().join().unwrap().unwrap();
+        thread.spawn(move || Workspace::default().enter(64 << 20, 0, work)).unwrap().join().unwrap().unwrap();
     }
 }

@@ -115,6 +115,44 @@ fn many_short_runs_at_once_lose_nothing() {
     }
 }
 
+/// With this thread's MXCSR set to `bits`. Gives what it is afterwards.
+#[cfg(target_arch = "x86_64")]
+fn in_float_mode(mut bits: u32, work: impl FnOnce()) -> u32 {
+    // SAFETY: `work` does no float arithmetic but in the code under test.
+    unsafe { std::arch::asm!("ldmxcsr [{}]", in(reg) &bits) };
+    work();
+    // SAFETY: it writes `bits`, and sets the default mode.
+    unsafe { std::arch::asm!("stmxcsr [{}]", "ldmxcsr [{}]", in(reg) &mut bits, in(reg) &0x1f80u32) };
+    bits
+}
+
+#[cfg(target_arch = "x86_64")]
+#[test]
+fn the_host_s_float_mode_neither_matters_nor_changes() {
+    let declarations = "layout(constant_id = 0) const double WIDE = 1e-40LF; const float NARROWED = float(WIDE);";
+    let body = "uint at = 6 * gl_GlobalInvocationID.x; float zero = float(data[at]), tiny = 3e-40;
+        float y[6] = { (zero + 3e-40) * 2, 1 / (zero + 3), 1 / zero, tiny * 2, NARROWED, float(isnan(zero / zero)) };
+        for (uint k = 0; k < 6; k++) data[at + k] = floatBitsToUint(y[k]);";
+    let (spirv, groups) = (spirv(8, declarations, body), 1000);
+    let wanted = [3e-40 * 2.0, 1.0 / 3.0, f32::INFINITY, 3e-40 * 2.0, 1e-40, 1.0].map(f32::to_bits).repeat(8 * groups);
+    // Flushing and rounding down; then rounding towards zero, with every exception unmasked.
+    for (mode, backend) in
+        [0xbfc0, 0x6000].into_iter().flat_map(|mode| backends().into_iter().map(move |it| (mode, it)))
+    {
+        let after = in_float_mode(mode, || {
+            let context = open(backend);
+            let kernel = context.compile(&spirv, &Specialization::new()).unwrap().kernels.remove(0);
+            let shader = Shader { context, kernel };
+            for groups in [groups, 1] {
+                let data = shader.buffer(48 * groups as u64);
+                shader.run(&data, &[], [groups as u32, 1, 1]).unwrap();
+                assert!(words(&data) == wanted[..48 * groups]);
+            }
+        });
+        assert_eq!(after, mode);
+    }
+}
+
 #[test]
 fn compiled_math_agrees_with_the_interpreter() {
     let calls = "exp(x), exp2(x), log(p), log2(p), sin(x * 1024), cos(x * 1024), tan(u), asin(u), acos(u), atan(x), \

@@ -68,6 +68,7 @@ impl Arguments {
             groups: self.groups,
             mappings: self.mappings.as_ptr(),
             mapping_count: self.mappings.len() as u64,
+            pause: std::ptr::null(),
         }
     }
 

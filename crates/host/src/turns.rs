@@ -176,19 +176,37 @@ pub fn checkpoint() {
 /// `work` holds no lock and calls nothing that a signal handler could not: the handler locks and allocates.
 #[inline]
 pub unsafe fn interruptible(work: impl FnOnce()) {
-    let set = |value| {
-        compiler_fence(SeqCst);
-        IS_INTERRUPTIBLE.set(value);
-        compiler_fence(SeqCst);
-    };
-    set(true);
-    while let Some(runner) = unseated() {
-        set(false);
-        runner.sit();
-        set(true);
-    }
+    allow_interruptions();
     work();
-    set(false);
+    set_interruptible(false);
+}
+
+/// Calls `work`, which may do anything, from the middle of what [`interruptible`] was given.
+///
+/// # Safety
+/// It is called only from there.
+pub unsafe fn uninterrupted(work: impl FnOnce()) {
+    set_interruptible(false);
+    work();
+    allow_interruptions();
+}
+
+/// A signal that came before this did nothing, so the seat is looked at here.
+#[inline]
+fn allow_interruptions() {
+    set_interruptible(true);
+    while let Some(runner) = unseated() {
+        set_interruptible(false);
+        runner.sit();
+        set_interruptible(true);
+    }
+}
+
+#[inline]
+fn set_interruptible(value: bool) {
+    compiler_fence(SeqCst);
+    IS_INTERRUPTIBLE.set(value);
+    compiler_fence(SeqCst);
 }
 
 fn handle_signal() {

@@ -1,8 +1,8 @@
 //! How many invocations run at once, and how they lie in registers.
 
-use super::Shapes;
 use super::cost::prefers_scalars;
 use super::pressure::pressure;
+use super::{Shapes, has_waits};
 use crate::ir::{Kernel, Op, Stmt, contains, size};
 use crate::passes::lane_axis;
 
@@ -40,16 +40,19 @@ impl Gang {
             return if parts == 0 { scalar } else { with(parts) };
         }
         let shapes = Shapes::of(kernel, with(2));
-        if prefers_scalars(kernel, with(2), &shapes) {
+        if invocations == 1 || prefers_scalars(kernel, with(2), &shapes) {
             return scalar;
         }
         let (pressure, code) = (pressure(kernel, &shapes), size(&kernel.body));
+        // One subgroup may wait for a lock that another holds.
+        let max_width = if has_waits(kernel) { kernel.subgroup_size } else { u32::MAX };
         let fits = |gang: &Gang| {
             let padding = gang.count() * gang.width() - invocations.next_multiple_of(lanes);
             // A few spills cost less than idle units do.
             pressure * gang.parts <= registers * 3 / 2
                 && code * gang.parts as usize <= MAX_CODE
                 && padding * 8 <= invocations
+                && gang.width() <= max_width
         };
         [4, 2].map(with).into_iter().find(fits).unwrap_or(with(1))
     }

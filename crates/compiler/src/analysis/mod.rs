@@ -7,9 +7,11 @@ mod gang;
 mod pressure;
 mod range;
 mod shape;
+mod waits;
 
 pub use counted::Counted;
 pub use float_range::float_range;
 pub use gang::Gang;
 pub use range::Ranges;
 pub use shape::{Shape, Shapes};
+pub use waits::{has_waits, may_wait};

@@ -34,11 +34,7 @@ impl Generator<'_> {
                 self.w.cast("fptosi", a, a.ty.with_int(ty.bits()))
             }
             (Op::Convert(op, from), &[a]) => self.convert(*op, self.ty(*from), ty, a),
-            (Op::Fma(..), &[a, b, c]) => {
-                let operands = [a, b, c].map(|operand| self.widen(ty, operand));
-                let result = self.w.intrinsic("fmuladd", &operands);
-                self.narrow(ty, result)
-            }
+            (Op::Fma(..), &[a, b, c]) => self.fma(ty, [a, b, c]),
             (Op::Select(..), &[condition, a, b]) => self.blend(condition, a, b),
             _ => unreachable!("{op:?} is not arithmetic"),
         }
@@ -52,7 +48,46 @@ impl Generator<'_> {
             && float_range(self.kernel, &self.definitions, value).is_some_and(|(min, max)| min >= least && max <= limit)
     }
 
-    /// Arithmetic on halves is done in single precision, which rounds to the same results.
+    fn fma(&mut self, ty: Type, operands: [Reg; 3]) -> Reg {
+        let operands = operands.map(|operand| self.widen(ty, operand));
+        let result = match ty {
+            _ if !self.kernel.must_fuse => self.w.intrinsic("fmuladd", &operands),
+            Type::F16 => self.fma_rounded_to_odd(operands),
+            Type::F32 if self.options.isa == Isa::Sse => {
+                let doubles = operands.map(|operand| self.w.cast("fpext", operand, operand.ty.with_float(64)));
+                let result = self.fma_rounded_to_odd(doubles);
+                self.w.cast("fptrunc", result, operands[0].ty)
+            }
+            // For doubles on SSE, this is a call for each lane.
+            _ => self.w.intrinsic("fma", &operands),
+        };
+        self.narrow(ty, result)
+    }
+
+    /// For operands that were widened, so that their product is exact. An inexact sum becomes whichever neighbour is odd.
+    /// That is never a tie of the narrow type, so narrowing it gives what rounding once would.
+    fn fma_rounded_to_odd(&mut self, [a, b, addend]: [Reg; 3]) -> Reg {
+        let (float, int) = (a.ty, a.ty.with_int(a.ty.bits()));
+        let product = self.w.binary("fmul", a, b);
+        let sum = self.w.binary("fadd", product, addend);
+        // Knuth's two-sum: what is missing of each term.
+        let of_addend = self.w.binary("fsub", sum, product);
+        let of_product = self.w.binary("fsub", sum, of_addend);
+        let [x, y] = [(product, of_product), (addend, of_addend)].map(|(term, kept)| self.w.binary("fsub", term, kept));
+        let error = self.w.binary("fadd", x, y);
+
+        let [bits, error_bits] = [sum, error].map(|value| self.w.cast("bitcast", value, int));
+        let signs = self.w.binary("xor", bits, error_bits);
+        let overshoots = self.w.binary("lshr", signs, int.constant(u64::from(int.bits()) - 1));
+        let towards_zero = self.w.sub(bits, overshoots);
+        let odd = self.w.or(towards_zero, int.constant(1));
+        let odd = self.w.cast("bitcast", odd, float);
+        // The error of a sum that is not finite is a NaN.
+        let is_inexact = self.w.fcmp("one", error, float.zero());
+        self.w.select(is_inexact, odd, sum)
+    }
+
+    /// Arithmetic on halves is done in single precision, which rounds one operation to the same result.
     fn widen(&mut self, ty: Type, a: Reg) -> Reg {
         if ty != Type::F16 {
             return a;
@@ -91,6 +126,7 @@ impl Generator<'_> {
         let intrinsic = match op {
             Unary::FNeg => return self.w.pure(a.ty, format!("fneg {a}")),
             Unary::InverseSqrt => return self.inverse_sqrt(a),
+            Unary::Sin | Unary::Cos | Unary::Tan => return self.by_libm(op, a),
             Unary::FAbs => "fabs",
             Unary::Floor => "floor",
             Unary::Ceil => "ceil",
@@ -100,6 +136,14 @@ impl Generator<'_> {
             _ => unreachable!("`passes::math` expands {op:?}"),
         };
         self.w.intrinsic(intrinsic, &[a])
+    }
+
+    /// One call for the whole register. LLVM's own intrinsics would write one for each lane.
+    fn by_libm(&mut self, op: Unary, a: Reg) -> Reg {
+        let [lanes, ..] = self.frame.spare;
+        self.w.store(a, lanes);
+        self.w.call_runtime(&format!("{op:?}").to_lowercase(), &[lanes, Ty::I64.constant(a.ty.lanes.max(1).into())]);
+        self.w.load(a.ty, lanes)
     }
 
     /// Refines the processor's estimate where there is one, which spares the divider.

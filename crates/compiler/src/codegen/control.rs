@@ -6,7 +6,12 @@
 
 use super::Generator;
 use super::text::{Edge, Label, Odds, Reg, Ty};
+use crate::analysis::may_wait;
 use crate::ir::{Arm, Binary, If, Loop, Op, Stmt, Unary, Value};
+use crate::passes::math::is_for_large_angles;
+
+/// Of a loop that may wait. Most such loops end sooner, and so never pause.
+const TURNS_BETWEEN_PAUSES: u64 = 32;
 
 pub struct OpenLoop<'a> {
     results: &'a [Value],
@@ -30,6 +35,7 @@ impl<'a> Generator<'a> {
             Stmt::Let(_, Op::Load(_)) | Stmt::Store(..) => unreachable!("every access is in a window"),
             Stmt::Let(value, _) => self.compute(*value),
             Stmt::If(branch) if self.shapes.get(branch.condition).is_uniform() => self.uniform_branch(branch),
+            Stmt::If(branch) if is_for_large_angles(branch) => self.rare_branch(branch),
             Stmt::If(branch) => self.divergent_branch(branch),
             Stmt::Loop(repeat) => self.repeat(repeat),
             Stmt::Exit { condition, results } => self.exit(*condition, results),
@@ -108,6 +114,25 @@ impl<'a> Generator<'a> {
         }
     }
 
+    /// For a branch with one result and an empty `otherwise`. A gang that skips `then` pays for the test alone.
+    fn rare_branch(&mut self, branch: &'a If) {
+        let condition = self.vector(branch.condition);
+        let usual = self.send(&branch.otherwise.yields, &branch.results);
+        let inside = self.active_where(&condition, true);
+        let entered = self.any(&inside);
+        let is_skipped = self.w.not(entered);
+        let outside = std::mem::replace(&mut self.mask, inside);
+        let results = self.fork(is_skipped, Odds::Likely, |this, is_skipped| {
+            if is_skipped {
+                return usual.clone();
+            }
+            let rare = this.arm(&branch.then, &branch.results);
+            this.each_part(|this, part| this.blend(condition[part], rare[part], usual[part]))
+        });
+        self.mask = outside;
+        self.receive(&branch.results, &results);
+    }
+
     fn repeat(&mut self, repeat: &'a Loop) {
         let Some((is_easy, mut cleared)) = self.gang_index.and_then(|_| self.check_loop(repeat)) else {
             return self.turns(repeat, true);
@@ -135,9 +160,11 @@ impl<'a> Generator<'a> {
             first.extend(&outside);
             first.extend(self.zeroes(&repeat.results));
         }
+        let (carried, waits) = (first.len(), self.waits && may_wait(self.kernel, repeat));
+        first.extend(waits.then(|| Ty::I32.zero()));
         let (header, done) = (self.w.open_loop(first), self.w.label());
         let exits = self.scope(|this| {
-            let rest = this.receive(&repeat.params, &header.phis);
+            let rest = this.receive(&repeat.params, &header.phis[..carried]);
             let set_aside = diverges.then(|| {
                 this.mask = rest[..outside.len()].to_vec();
                 rest[outside.len()..].to_vec()
@@ -149,6 +176,7 @@ impl<'a> Generator<'a> {
             if let Some(set_aside) = open.set_aside {
                 next.extend(this.mask.iter().chain(&set_aside));
             }
+            next.extend(waits.then(|| this.count_turn(header.phis[carried])));
             let wanted = if polls { this.frame.poll(&mut this.w) } else { Ty::I1.constant(1) };
             this.w.close_loop(&header, next, wanted, Odds::Likely, this.end);
             open.exits
@@ -156,6 +184,20 @@ impl<'a> Generator<'a> {
         self.mask = outside;
         let results = self.w.meet(done, &exits);
         self.receive(&repeat.results, &if exits.is_empty() { self.zeroes(&repeat.results) } else { results });
+    }
+
+    /// Gives one more than `turns`, and pauses if that is due.
+    fn count_turn(&mut self, turns: Reg) -> Reg {
+        let turns = self.w.add(turns, Ty::I32.constant(1));
+        let since_pause = self.w.and(turns, Ty::I32.constant(TURNS_BETWEEN_PAUSES - 1));
+        let goes_on = self.w.icmp("ne", since_pause, Ty::I32.zero());
+        self.fork(goes_on, Odds::Likely, |this, goes_on| {
+            if !goes_on {
+                this.frame.pause(&mut this.w);
+            }
+            Vec::new()
+        });
+        turns
     }
 
     fn exit(&mut self, condition: Value, results: &[Value]) {

@@ -154,6 +154,11 @@ impl Frame {
         })
     }
 
+    pub fn pause(&self, w: &mut Writer) {
+        let pause = field(w, Ty::PTR, self.launch, offset_of!(Launch, pause));
+        w.call_runtime("pause", &[pause]);
+    }
+
     /// Whether the run is still wanted.
     pub fn poll(&self, w: &mut Writer) -> Reg {
         let flag = field(w, Ty::PTR, self.launch, offset_of!(Launch, cancel));

@@ -26,7 +26,7 @@ use self::control::OpenLoop;
 use self::frame::Frame;
 use self::text::{Label, Odds, Reg, Ty, Writer};
 use self::values::Starts;
-use crate::analysis::{Gang, Ranges, Shapes};
+use crate::analysis::{Gang, Ranges, Shapes, has_waits};
 use crate::ir::{Address, Kernel, MemoryId, Op, Stmt, Type, Value};
 use crate::passes::Passes;
 use crate::scoped::Scoped;
@@ -60,6 +60,8 @@ pub struct Generated {
     pub text: String,
     pub scratch_bytes: u64,
     pub groups_per_step: [u32; 3],
+    /// Whether a workgroup may wait for another, and so calls `Launch::pause`.
+    pub waits: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -83,11 +85,13 @@ pub fn generate(
     if has_barriers {
         passes.lift_barriers(&mut kernel, gang);
     }
-    let (text, scratch_bytes) = Generator::new(&kernel, gang, has_barriers, *options).function(groups_per_step);
+    let generator = Generator::new(&kernel, gang, has_barriers, *options);
+    let waits = generator.waits;
+    let (text, scratch_bytes) = generator.function(groups_per_step);
     if scratch_bytes > MAX_SCRATCH_BYTES {
         return Err(Error::TooMuchMemory(scratch_bytes));
     }
-    Ok(Generated { text, scratch_bytes, groups_per_step })
+    Ok(Generated { text, scratch_bytes, groups_per_step, waits })
 }
 
 struct Generator<'a> {
@@ -121,6 +125,8 @@ struct Generator<'a> {
     /// The running gang's number in its workgroup; `None` in code that runs once for the workgroup.
     gang_index: Option<Reg>,
     has_barriers: bool,
+    /// As in `Generated`.
+    waits: bool,
     /// The accesses that the running loop has checked for all its turns.
     cleared: FxHashSet<(&'a Address, Type)>,
     is_in_piece: bool,
@@ -165,6 +171,7 @@ impl<'a> Generator<'a> {
             group_id: [Ty::I32.zero(); 3],
             gang_index: None,
             has_barriers,
+            waits: has_waits(kernel),
             cleared: FxHashSet::default(),
             is_in_piece: false,
             sweeps: false,

@@ -46,15 +46,18 @@ impl FloatControls {
     /// Does what is left once the kernel is lowered and verified.
     pub fn finish(&self, kernel: &mut Kernel) -> Result<()> {
         kernel.may_fuse &= !self.forbids_fusing && self.towards_zero.is_empty();
-        if self.towards_zero.is_empty() { Ok(()) } else { self.round_list(&mut kernel.values, &mut kernel.body) }
+        if self.towards_zero.is_empty() {
+            return Ok(());
+        }
+        self.round_list(&mut kernel.values, &mut kernel.body, kernel.must_fuse)
     }
 
-    fn round_list(&self, values: &mut Values, body: &mut Vec<Stmt>) -> Result<()> {
+    fn round_list(&self, values: &mut Values, body: &mut Vec<Stmt>, must_fuse: bool) -> Result<()> {
         for mut stmt in std::mem::take(body) {
-            stmt.bodies_mut().try_for_each(|inner| self.round_list(values, inner))?;
+            stmt.bodies_mut().try_for_each(|inner| self.round_list(values, inner, must_fuse))?;
             if let Stmt::Let(value, op) = &mut stmt
                 && self.rounds_towards_zero(values.ty(*value))
-                && towards_zero(values.ty(*value), op, &mut Builder::new(values, body))?.is_some()
+                && towards_zero(values.ty(*value), op, must_fuse, &mut Builder::new(values, body))?.is_some()
             {
                 let Some(Stmt::Let(_, last)) = body.pop() else { unreachable!("a result is defined last") };
                 *op = last;
@@ -82,7 +85,7 @@ fn target(program: &Program, inst: &Instruction, mode: ExecutionMode) -> Result<
 }
 
 /// `None` for an operation that is exact, or that Vulkan holds only to a bound on its error.
-fn towards_zero(ty: Type, op: &ir::Op, b: &mut Builder) -> Result<Option<Value>> {
+fn towards_zero(ty: Type, op: &ir::Op, must_fuse: bool, b: &mut Builder) -> Result<Option<Value>> {
     let refused = |what| Err(unsupported(format!("{what} with the execution mode RoundingModeRTZ")));
     Ok(Some(match *op {
         ir::Op::Binary(Binary::FMul, ..) | ir::Op::Fma(..) if ty == Type::F64 => {
@@ -94,6 +97,7 @@ fn towards_zero(ty: Type, op: &ir::Op, b: &mut Builder) -> Result<Option<Value>>
             rounding::sum_towards_zero(b, x, y)
         }
         ir::Op::Binary(Binary::FMul, x, y) => rounding::product_towards_zero(b, x, y),
+        ir::Op::Fma(x, y, z) if must_fuse => rounding::fma_towards_zero(b, [x, y, z]),
         ir::Op::Fma(x, y, z) => {
             let product = rounding::product_towards_zero(b, x, y);
             rounding::sum_towards_zero(b, product, z)

@@ -52,6 +52,8 @@ pub struct Kernel {
     pub buffers: u32,
     /// Whether a multiplication and an addition may be fused, and so round once.
     pub may_fuse: bool,
+    /// Whether an `Op::Fma` must round once, even on a processor that has no such instruction.
+    pub must_fuse: bool,
     pub memories: Vec<Memory>,
     /// The names that `Location::file` refers to.
     pub files: Vec<String>,

@@ -14,7 +14,7 @@ pub enum Op {
     Compare(Compare, Value, Value),
     /// To the type of the result.
     Convert(Convert, Value),
-    /// `a * b + c`, rounded once or twice.
+    /// `a * b + c`, rounded once or twice: see `Kernel::must_fuse`.
     Fma(Value, Value, Value),
     /// The second if the first holds, else the third.
     Select(Value, Value, Value),

@@ -22,7 +22,8 @@ impl Display for Kernel {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let [x, y, z] = self.workgroup_size;
         let fuse = if self.may_fuse { ", may fuse" } else { "" };
-        writeln!(f, "kernel {:?}: {x}x{y}x{z}, subgroups of {}{fuse}", self.name, self.subgroup_size)?;
+        let fma = if self.must_fuse { ", fma must fuse" } else { "" };
+        writeln!(f, "kernel {:?}: {x}x{y}x{z}, subgroups of {}{fuse}{fma}", self.name, self.subgroup_size)?;
         for (id, memory) in self.memories.iter().enumerate() {
             writeln!(f, "m{id} = {memory}")?;
         }

@@ -9,12 +9,11 @@ use std::ptr::null_mut;
 use std::sync::mpsc;
 use std::thread;
 
+use gpufs_quota::address_space::compiler_stack_bytes;
+
 use super::Error;
 use super::api::{self, Api, Ref};
 use crate::target::{Isa, Target};
-
-/// LLVM recurses along chains of instructions. Only the pages that it touches cost memory.
-const STACK_BYTES: usize = 256 << 20;
 
 /// `LLVMCodeGenFileType`.
 #[derive(Clone, Copy, PartialEq)]
@@ -34,8 +33,15 @@ pub fn run(api: &'static Api, text: &str, pipeline: &str, target: &Target, outpu
         CALLER.with(|caller| drop(caller.set(sender.clone())));
         drop(sender.send(compile(api, &text, &pipeline, &target, output)));
     };
-    thread::Builder::new().name("gpufs-llvm".into()).stack_size(STACK_BYTES).spawn(work).map_err(Error::Thread)?;
-    receiver.recv().unwrap_or_else(|_| Err(Error::Fatal("its thread panicked".into())))
+    // LLVM recurses along chains of instructions.
+    let builder = thread::Builder::new().name("gpufs-llvm".into()).stack_size(compiler_stack_bytes() as usize);
+    let thread = builder.spawn(work).map_err(Error::Thread)?;
+    let result = receiver.recv().unwrap_or_else(|_| Err(Error::Fatal("its thread panicked".into())));
+    // The next compile may need the room that the stack takes.
+    if !matches!(result, Err(Error::Fatal(_))) {
+        _ = thread.join();
+    }
+    result
 }
 
 pub extern "C" fn on_fatal_error(reason: *const c_char) {

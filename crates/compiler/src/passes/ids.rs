@@ -1,5 +1,6 @@
 //! Computes every id from the local index and the workgroup's id, and lets small workgroups share a gang.
 
+use crate::analysis::has_waits;
 use crate::ir::{Arm, Binary, Builder, Builtin, Compare, If, Kernel, Op, Space, Stmt, Type, Value, contains, walk_mut};
 
 /// The axis along which neighbouring lanes differ.
@@ -87,7 +88,8 @@ impl Axis {
     }
 }
 
-/// Workgroups are merged until rows fill whole registers, if the shader cannot tell.
+/// Workgroups are merged until rows fill whole registers, if the shader cannot tell. It can if one waits for another:
+/// in one gang, the other could not go on until the wait had ended.
 fn merge_factor(kernel: &Kernel, lanes: u32) -> u32 {
     let cooperates = |stmt: &Stmt| {
         matches!(stmt, Stmt::Barrier | Stmt::Let(_, Op::Subgroup(_)))
@@ -101,7 +103,10 @@ fn merge_factor(kernel: &Kernel, lanes: u32) -> u32 {
         _ => matches!(stmt, Stmt::Let(_, Op::Builtin(Builtin::LocalIndex))),
     };
     let fills_a_register = kernel.invocations() >= lanes && (len == kernel.invocations() || len.is_multiple_of(4));
-    if contains(&kernel.body, &cooperates) || fills_a_register && contains(&kernel.body, &sees_groups) {
+    if contains(&kernel.body, &cooperates)
+        || has_waits(kernel)
+        || fills_a_register && contains(&kernel.body, &sees_groups)
+    {
         return 1;
     }
     let mut factor = 1;

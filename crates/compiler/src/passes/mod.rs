@@ -36,6 +36,8 @@ impl Passes<'_> {
                 break;
             }
         }
+        // A sine can leave its loop only while it has no branch.
+        self.checked("hoist", kernel, hoist::run);
         self.checked("math", kernel, math::expand);
         self.checked("hoist", kernel, hoist::run);
         self.tidy(kernel);

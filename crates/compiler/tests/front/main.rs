@@ -5,6 +5,7 @@ mod floats;
 mod interface;
 mod refusals;
 mod shapes;
+mod waits;
 
 use std::fs;
 use std::process::Command;

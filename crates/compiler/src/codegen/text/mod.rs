@@ -160,6 +160,13 @@ impl Writer {
         format!("call {result} @llvm.{intrinsic}({})", list(Reg::to_string))
     }
 
+    /// Calls one of the loader's own functions, on a path that is seldom taken.
+    pub fn call_runtime(&mut self, name: &str, args: &[Reg]) {
+        let list = |text: fn(&Reg) -> String| args.iter().map(text).collect::<Vec<_>>().join(", ");
+        self.declarations.insert(format!("declare void @gpufs_{name}({}) cold", list(|arg| arg.ty.to_string())));
+        self.line(format_args!("call void @gpufs_{name}({})", list(Reg::to_string)));
+    }
+
     pub fn enter(&mut self) {
         self.values.enter();
     }

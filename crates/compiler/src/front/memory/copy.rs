@@ -37,7 +37,13 @@ impl Lowerer<'_> {
     }
 
     pub fn copy_memory(&mut self, inst: &Instruction) -> Result<()> {
-        let (target, source) = (self.pointer(inst.word(0)?)?, self.source(inst.word(1)?, inst.rest(2))?);
+        // Where the memory operands come twice, the second lot are the source's.
+        let with_a_word =
+            MemoryAccess::ALIGNED | MemoryAccess::MAKE_POINTER_AVAILABLE | MemoryAccess::MAKE_POINTER_VISIBLE;
+        let first = inst.rest(2);
+        let second = first.first().and_then(|mask| first.get(1 + (mask & with_a_word.bits()).count_ones() as usize..));
+        let operands = second.filter(|words| !words.is_empty()).unwrap_or(first);
+        let (target, source) = (self.pointer(inst.word(0)?)?, self.source(inst.word(1)?, operands)?);
         self.store_item(&target, Item::Stored(source))
     }
 

@@ -81,13 +81,15 @@ impl Lowerer<'_> {
         };
         expect_addressable(class)?;
         // Either all workgroup variables are blocks, or none is.
-        let other = self.addressed(class)?.first().map(|(_, place)| *place);
-        let packing = match other {
-            Some(place) => place.packing,
+        let others = self.addressed(class)?;
+        let packing = match others.first() {
+            Some((_, place)) => place.packing,
             None if class == StorageClass::Workgroup => Packing::Natural,
             None => Packing::Explicit,
         };
-        let pointer = Pointer::new(Base::Chosen { tag }, class, None, Place::new(pointee, packing));
+        let mut place = Place::new(pointee, packing);
+        place.coherent = others.iter().any(|(_, place)| place.coherent);
+        let pointer = Pointer::new(Base::Chosen { tag }, class, None, place);
         Ok(Pointer { bytes: Some(bytes), declared: Some(ty), ..pointer })
     }
 

@@ -91,7 +91,10 @@ impl Lowerer<'_> {
             Op::SMod => self.each(inst, 2, signed_modulo)?,
             Op::FRem => self.each(inst, 2, |b, [x, y]| float::remainder(b, Unary::Trunc, x, y))?,
             Op::FMod => self.each(inst, 2, |b, [x, y]| float::remainder(b, Unary::Floor, x, y))?,
-            Op::FmaKHR => self.each(inst, 2, |b, [x, y, z]| b.fma(x, y, z))?,
+            Op::FmaKHR => {
+                self.kernel.must_fuse = true;
+                self.each(inst, 2, |b, [x, y, z]| b.fma(x, y, z))?
+            }
             Op::FOrdNotEqual => self.each(inst, 2, less_or_greater)?,
             Op::FUnordEqual => self.each(inst, 2, |b, operands| {
                 let differ = less_or_greater(b, operands);

@@ -64,10 +64,22 @@ pub fn sum_towards_zero(b: &mut Builder, x: Value, y: Value) -> Value {
 /// For halves and floats, whose products the next wider type holds exactly.
 pub fn product_towards_zero(b: &mut Builder, x: Value, y: Value) -> Value {
     let ty = b.ty(x);
-    let [x, y] =
-        [x, y].map(|factor| b.convert(Convert::Float, if ty == Type::F16 { Type::F32 } else { Type::F64 }, factor));
+    let [x, y] = [x, y].map(|factor| widen(b, factor));
     let product = b.binary(Binary::FMul, x, y);
     convert(b, Convert::Float, Mode::RTZ, ty, product)
+}
+
+/// For halves and floats too. Rounding towards zero in two steps is the same as in one.
+pub fn fma_towards_zero(b: &mut Builder, operands: [Value; 3]) -> Value {
+    let ty = b.ty(operands[0]);
+    let [x, y, z] = operands.map(|operand| widen(b, operand));
+    let product = b.binary(Binary::FMul, x, y);
+    let sum = sum_towards_zero(b, product, z);
+    convert(b, Convert::Float, Mode::RTZ, ty, sum)
+}
+
+fn widen(b: &mut Builder, x: Value) -> Value {
+    b.convert(Convert::Float, if b.ty(x) == Type::F16 { Type::F32 } else { Type::F64 }, x)
 }
 
 /// What makes a float whole before it becomes an integer.

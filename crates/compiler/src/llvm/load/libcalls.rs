@@ -1,6 +1,8 @@
-//! The functions that LLVM calls where a processor has no instruction. Loaded code can reach nothing else.
+//! The functions that LLVM calls where a processor has no instruction, and a few that the code generator calls. Loaded
+//! code can reach nothing else.
 
 use crate::ir::Type;
+use crate::launch::Pause;
 
 /// The address of a C function with this signature and body.
 macro_rules! function {
@@ -21,6 +23,16 @@ macro_rules! math {
     };
 }
 
+/// A function that replaces each of `count` floats with its image.
+macro_rules! on_lanes {
+    ($function:path) => {
+        function!(|lanes: *mut f32, count: usize| -> () {
+            // SAFETY: the code generator passes so many floats, aligned, on the caller's own stack.
+            unsafe { std::slice::from_raw_parts_mut(lanes, count) }.iter_mut().for_each(|x| *x = $function(*x));
+        })
+    };
+}
+
 pub fn address(name: &str) -> Option<u64> {
     let address = match name {
         "memcpy" => libc::memcpy as *const (),
@@ -30,9 +42,18 @@ pub fn address(name: &str) -> Option<u64> {
         "__extendhfdf2" => function!(|half: f32| -> f64 { from_half(half) }),
         "__truncsfhf2" => function!(|x: f32| -> f32 { to_half(x.into()) }),
         "__truncdfhf2" => function!(|x: f64| -> f32 { to_half(x) }),
+        "gpufs_pause" => pause as *const (),
+        "gpufs_sin" => on_lanes!(libm::sinf),
+        "gpufs_cos" => on_lanes!(libm::cosf),
+        "gpufs_tan" => on_lanes!(libm::tanf),
         _ => math(name)?,
     };
     Some(address as u64)
+}
+
+extern "C" fn pause(pause: *const Pause) {
+    // SAFETY: it is the launch's, which whoever runs the kernel keeps alive.
+    unsafe { pause.as_ref() }.inspect(|pause| pause());
 }
 
 fn math(name: &str) -> Option<*const ()> {

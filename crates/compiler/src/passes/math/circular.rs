@@ -2,7 +2,8 @@
 
 use std::f32::consts::{FRAC_1_PI, FRAC_PI_2, PI};
 
-use super::expression::{Expr, ROUNDER};
+use super::expression::{Expr, Function, ROUNDER};
+use crate::ir::Unary;
 
 /// These sum to π. The first two have 8 bits, so their products with a 16-bit count are exact even if not fused.
 const PI_PARTS: [f32; 3] = [201.0 / 64.0, 253.0 / 262144.0, 2.5351817e-6];
@@ -16,6 +17,19 @@ const ASIN: [f32; 5] = [1.0, 0.1666558, 0.07540545, 0.040034104, 0.049954865];
 /// acos(x) / √(1 - x) on [0, 1].
 const ACOS: [f32; 7] = [FRAC_PI_2, -0.2145912, 0.08880409, -0.04896954, 0.027178418, -0.01136862, 0.0023642208];
 
+/// The expansion, and the largest angle that it is good for.
+///
+/// A sine's count must fit in 16 bits. A tangent magnifies the error of the reduction next to its poles, and the first
+/// float that lies too near one is 252.9.
+pub fn function(op: Unary) -> Option<(Function, f32)> {
+    match op {
+        Unary::Sin => Some((sin, 1e5)),
+        Unary::Cos => Some((cos, 1e5)),
+        Unary::Tan => Some((tan, 250.0)),
+        _ => None,
+    }
+}
+
 /// `x - count * period * π`, where `period` is a power of two.
 fn reduce<'a, 'b>(x: Expr<'a, 'b>, count: Expr<'a, 'b>, period: f32) -> Expr<'a, 'b> {
     PI_PARTS.iter().fold(x, |rest, part| count.fma(-part * period, rest))
@@ -24,24 +38,23 @@ fn reduce<'a, 'b>(x: Expr<'a, 'b>, count: Expr<'a, 'b>, period: f32) -> Expr<'a,
 /// The sine of `angle`, negated if the integer that `ROUNDER` left in `rounded` is odd.
 fn signed_sine<'a, 'b>(angle: Expr<'a, 'b>, rounded: Expr<'a, 'b>) -> Expr<'a, 'b> {
     let sine = (angle.odd_polynomial(&SIN).bits() ^ (rounded.bits() << 31)).as_float();
-    // Rounding may pass 1, and an argument too large to reduce would go far beyond.
+    // Rounding may pass 1.
     sine.clamp(-1.0, 1.0)
 }
 
-pub fn sin<'a, 'b>(x: Expr<'a, 'b>) -> Expr<'a, 'b> {
+fn sin<'a, 'b>(x: Expr<'a, 'b>) -> Expr<'a, 'b> {
     let rounded = x.fma(FRAC_1_PI, ROUNDER);
     signed_sine(reduce(x, rounded - ROUNDER, 1.0), rounded)
 }
 
-pub fn cos<'a, 'b>(x: Expr<'a, 'b>) -> Expr<'a, 'b> {
+fn cos<'a, 'b>(x: Expr<'a, 'b>) -> Expr<'a, 'b> {
     let rounded = x.fma(FRAC_1_PI, 0.5) + ROUNDER;
     signed_sine(reduce(x, rounded - ROUNDER - 0.5, 1.0), rounded)
 }
 
-pub fn tan<'a, 'b>(x: Expr<'a, 'b>) -> Expr<'a, 'b> {
+fn tan<'a, 'b>(x: Expr<'a, 'b>) -> Expr<'a, 'b> {
     let rounded = x.fma(2.0 * FRAC_1_PI, ROUNDER);
-    // The clamp keeps the result finite for an argument too large to reduce.
-    let tangent = reduce(x, rounded - ROUNDER, 0.5).clamp(-1.5, 1.5).odd_polynomial(&TAN);
+    let tangent = reduce(x, rounded - ROUNDER, 0.5).odd_polynomial(&TAN);
     (rounded.bits() << 31).lt(0).select(x.constant(-1.0) / tangent, tangent)
 }
 

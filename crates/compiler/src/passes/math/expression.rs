@@ -17,6 +17,8 @@ pub struct Expr<'a, 'b> {
     value: Value,
 }
 
+pub type Function = for<'a, 'b> fn(Expr<'a, 'b>) -> Expr<'a, 'b>;
+
 /// An expression or a constant.
 pub trait Operand: Copy {
     fn value_in(self, builder: &mut Builder) -> Value;

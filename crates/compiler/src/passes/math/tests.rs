@@ -41,10 +41,23 @@ impl Expansion {
         bits.resize(values.count(), 0);
         let mut last = 0;
         for stmt in &self.0.body {
-            let Stmt::Let(result, op) = stmt else { panic!("{stmt:?}") };
-            let (ty, get) = (values.ty(*result), |value| values.as_constant(value).unwrap_or(bits[value.index()]));
+            let get = |value| values.as_constant(value).unwrap_or(bits[value.index()]);
+            let (result, op) = match stmt {
+                Stmt::If(large) if get(large.condition) == 0 => {
+                    return f32::from_bits(get(large.otherwise.yields[0]) as u32);
+                }
+                Stmt::If(If { then: Arm { body, .. }, .. }) => match body[..] {
+                    [Stmt::Let(_, Op::Unary(op, a))] => return f32::from_bits(ir::unary(op, Type::F32, get(a)) as u32),
+                    _ => panic!("{stmt:?}"),
+                },
+                Stmt::Let(result, op) => (result, op),
+                _ => panic!("{stmt:?}"),
+            };
+            let ty = values.ty(*result);
             last = match *op {
-                Op::Unary(op, a) if function(op).is_none() => ir::unary(op, ty, get(a)),
+                Op::Unary(op, a) if function(op).or(circular::function(op).map(|it| it.0)).is_none() => {
+                    ir::unary(op, ty, get(a))
+                }
                 Op::Binary(op, a, b) if !matches!(op, Binary::Pow | Binary::Atan2) => {
                     ir::binary(op, ty, get(a), get(b))
                 }
@@ -149,12 +162,18 @@ fn sines_and_tangents() {
         let near_zero = |x, got| (f64::from(got) - exact(op, x)).abs() / 1e-12;
         sweep(op, -2.0 * PI, 2.0 * PI, |x, got| (ulps(got, exact(op, x)) / 3.0).min(near_zero(x, got)));
         within_distance(op, -1e5, 1e5, 2.5e-7);
+        within_distance(op, -MAX, MAX, 2.5e-7);
         sweep(op, -MAX, MAX, |_, got| got.abs().into());
     }
     within_ulps(Unary::Sin, &[(-3.0, 3.0)], |_| 3.0);
     within_ulps(Unary::Tan, &[(-1.57, 1.57), (1.58, 3.1)], |_| 5.0);
     sweep(Unary::Tan, -5e4, 5e4, |x, got| (f64::from(got).atan() - x).sin().abs() / 2.5e-7);
-    sweep(Unary::Tan, -MAX, MAX, |_, got| if got.is_nan() { 2.0 } else { 0.0 });
+    // The floats nearest to the zeroes and the poles.
+    for (op, allowed) in [(Unary::Sin, 0.125), (Unary::Cos, 0.125), (Unary::Tan, 2e-4)] {
+        let points = (1..70_000).map(|count| ((f64::from(count) * std::f64::consts::FRAC_PI_2) as f32, 0.0));
+        let excess = |x: f32, _, got| (f64::from(got) / exact(op, x.into()) - 1.0).abs() / allowed;
+        check(&format!("{op:?}"), points, &Expansion::unary(op), excess);
+    }
     assert_eq!(Expansion::unary(Unary::Cos).at(0.0, 0.0), [1.0; 2]);
     assert_eq!(Expansion::unary(Unary::Cos).at(PI, 0.0), [-1.0; 2]);
     assert_eq!(Expansion::unary(Unary::Sin).at(PI / 2.0, 0.0), [1.0; 2]);

@@ -91,6 +91,8 @@ impl Simplifier<'_> {
                 Some(6)
             }
             Op::Unary(Unary::Not | Unary::FNeg | Unary::FAbs | Unary::Floor | Unary::Ceil | Unary::Trunc, _) => Some(1),
+            // These stay as a call, in the branch that `math` puts them in.
+            Op::Unary(Unary::Sin | Unary::Cos | Unary::Tan, _) => None,
             Op::Unary(..) | Op::Binary(Pow | Atan2, ..) => Some(FLATTEN_COST),
             _ => op.is_pure().then_some(1),
         }
