@@ -319,8 +319,8 @@ def test_a_compile_that_passes_the_server_s_ulimit_says_so(gpufs, spirv, vast):
     client = Nine(gpufs.socket)
     with pytest.raises(Refused, match="ulimit"):
         load(client.write, vast, NUMBERS)
-    client.write("1/shader", spirv["square"])
-    client.ctl("1/ctl", "c\nr main")
+    client.write(f"{client.ctl('ctl', 'n s')}/shader", spirv["square"])
+    client.ctl("2/ctl", "b 0\nc\nr main")
     assert client.read("0/buffer") == SQUARES
 
 

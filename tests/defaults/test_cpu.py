@@ -44,6 +44,14 @@ def test_as_many_workgroups_meet_as_info_says(gpufs, threads):
     assert gpufs.numbers("run s.wgsl --connect ./s -g 1024 -p v:2x") == [1024, 1024]
 
 
+def test_runs_that_wait_share_a_server_s_cores(gpufs):
+    Path("s.wgsl").write_text(MEETING)
+    gpufs.serve("--device cpu --threads 2")
+    with ThreadPoolExecutor(6) as threads:
+        results = threads.map(gpufs.numbers, ["run s.wgsl --connect ./s -g 700 -p v:2x"] * 6)
+    assert list(results) == [[700, 700]] * 6
+
+
 def test_a_cached_kernel_still_waits(gpufs):
     Path("s.wgsl").write_text(MEETING)
     for _ in range(2):
