@@ -54,13 +54,16 @@ def test_ffmpeg_feeds_it_and_reads_it(gpufs, shader):
     frames, got = (np.frombuffer(data, "u1").reshape(12, -1).astype(float) for data in (frames, done.stdout))
     y = (frames[:, : 322 * 182].reshape(12, 182, 322) - 16) / 219
     u, v = ((frames[:, 322 * 182 :].reshape(12, 2, 91, 161).repeat(2, 2).repeat(2, 3) - 128) / 224).swapaxes(0, 1)
-    rgb = np.stack([y + 1.402 * v, y - 0.344136 * u - 0.714136 * v, y + 1.772 * u], -1).clip(0, 1)
+    rgb = np.stack([y + 1.402 * v, y - 0.344136 * u - 0.714136 * v, y + 1.772 * u], -1)
     near = np.lib.stride_tricks.sliding_window_view(
         np.pad(rgb, [(0, 0), (1, 1), (1, 1), (0, 0)], "edge"), (3, 3), (1, 2)
     )
     sobel = np.outer([1, 2, 1], [-1, 0, 1])
-    edges = (0.75 * np.hypot(np.tensordot(near, sobel), np.tensordot(near, sobel.T))).clip(0, 1)
-    assert abs(got[:, : 322 * 182].reshape(y.shape) - (16 + 219 * edges @ [0.299, 0.587, 0.114])).max() < 0.51
+    edges = 0.75 * np.hypot(np.tensordot(near, sobel), np.tensordot(near, sobel.T))
+    # What lies beyond 1 is kept as far as the levels have room for it.
+    least, most = (16 + 219 * colours @ [0.299, 0.587, 0.114] for colours in (edges.clip(0, 1), edges))
+    luma = got[:, : 322 * 182].reshape(y.shape)
+    assert (luma > least - 0.51).all() and (luma < most + 0.51).all()
 
 
 @pytest.mark.parametrize("name", Y4M)

@@ -249,7 +249,7 @@ def test_a_stream_that_fails_at_once_leaves_the_old_file(gpufs):
 
 @pytest.mark.parametrize(("ending", "left"), [("terminate", DATA[:4096]), ("kill", OLD)], ids=["terminate", "kill"])
 def test_a_stream_that_is_ended_leaves_one_whole_file(gpufs, ending, left):
-    command = [gpufs.binary, *"stream --device cpu --size 64x64 --format gray -o folder/out".split()]
+    command = [gpufs.binary, "stream", "--device=cpu", "--size=64x64", "--format=gray", "-ofolder/out"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE, bufsize=0) as stage:
         stage.stdin.write(DATA[:5000])
         assert any(line.startswith(b"gpufs: 1 frame,") for line in stage.stderr)

@@ -33,13 +33,20 @@ pub struct FrameFormat {
     pub slots: u32,
     /// If the frames came from a Y4M stream, its other tags, such as `Ip A1:1 C420jpeg`.
     pub y4m: Option<String>,
+    /// `bt601`, `bt709` or `bt2020`, if the frames' height is not to decide.
+    pub matrix: Option<String>,
+    /// `limited` or `full`, if the pixel format is not to decide.
+    pub range: Option<String>,
+    /// `progressive`, `tff`, `bff`, or `mixed` where [each frame says](crate::Frame::interlacing).
+    pub field_order: Option<String>,
 }
 
 impl FrameFormat {
     /// With no padding, no rate and four slots.
     pub fn new(pixel_format: &str, width: u32, height: u32, frame_bytes: u64) -> Self {
-        let pixel_format = pixel_format.into();
-        Self { pixel_format, width, height, stride: 0, frame_bytes, rate: [0, 0], slots: 4, y4m: None }
+        let (pixel_format, stride, rate, slots) = (pixel_format.into(), 0, [0, 0], 4);
+        let [y4m, matrix, range, field_order] = Default::default();
+        Self { pixel_format, width, height, stride, frame_bytes, rate, slots, y4m, matrix, range, field_order }
     }
 
     /// Waits for a ring as [`FrameReader::open`](crate::FrameReader::open) does, and gives its address and what it
@@ -55,16 +62,23 @@ impl FrameFormat {
 
     pub(super) fn describe(&self, user: &str) -> Result<String> {
         self.check()?;
-        let Self { pixel_format, width, height, stride, frame_bytes, rate: [frames, seconds], slots, y4m } = self;
+        let Self { pixel_format, width, height, stride, frame_bytes, rate: [frames, seconds], slots, y4m, .. } = self;
         let mut lines = format!(
             "{MAGIC} {VERSION}\nslots {slots}\nframe_bytes {frame_bytes}\nformat {pixel_format}\nwidth {width}\n\
              height {height}\nstride {stride}\nrate {frames}/{seconds}\nuser {user}\n"
         );
         y4m.iter().for_each(|tags| _ = writeln!(lines, "y4m {tags}"));
+        self.words().for_each(|(key, word)| _ = writeln!(lines, "{key} {word}"));
         if lines.len() >= DESCRIPTION_BYTES {
             return Err(Error::invalid(format_args!("a ring's description has under {DESCRIPTION_BYTES} bytes")));
         }
         Ok(lines)
+    }
+
+    /// The optional keys whose value is one word.
+    fn words(&self) -> impl Iterator<Item = (&str, &str)> {
+        let all = [("matrix", &self.matrix), ("range", &self.range), ("field_order", &self.field_order)];
+        all.into_iter().filter_map(|(key, word)| Some((key, word.as_deref()?)))
     }
 
     fn check(&self) -> Result<()> {
@@ -76,6 +90,8 @@ impl FrameFormat {
             format!("a ring holds 1 to {MAX_BYTES} bytes, not {slots} frames of {bytes}")
         } else if !is_name(&self.pixel_format) {
             "a pixel format's name is 1 to 31 letters, digits and punctuation".into()
+        } else if let Some((key, _)) = self.words().find(|(_, word)| !is_name(word)) {
+            format!("a ring's {key} is 1 to 31 letters, digits and punctuation")
         } else if self.y4m.iter().flat_map(|tags| tags.bytes()).any(|byte| byte != b' ' && !byte.is_ascii_graphic()) {
             "Y4M tags are one line of ASCII".into()
         } else {
@@ -166,6 +182,9 @@ impl Lines<'_> {
             rate: [Self::number("rate", Some(frames))?, Self::number("rate", Some(seconds))?],
             slots: Self::number("slots", self.get("slots"))?,
             y4m: self.get("y4m").map(Into::into),
+            matrix: self.get("matrix").map(Into::into),
+            range: self.get("range").map(Into::into),
+            field_order: self.get("field_order").map(Into::into),
         };
         format.check().map(|()| format)
     }

@@ -41,6 +41,8 @@ pub struct Frame {
     pub time_ns: i64,
     /// When it was captured, in nanoseconds of `CLOCK_MONOTONIC`, or 0 if that is not known.
     pub captured_ns: u64,
+    /// The three letters of its `I` tag in Y4M, such as `tii`, or zeroes. They count where the field order is `mixed`.
+    pub interlacing: [u8; 3],
 }
 
 /// Calls `look` until it finds something, or the time has passed.

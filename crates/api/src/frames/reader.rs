@@ -78,12 +78,13 @@ impl FrameReader {
             Err(error) if error.kind() != ErrorKind::Gone => return Err(error),
             _ => {}
         }
-        let mut record = [[0; 8]; 3];
+        let mut record = [[0; 8]; 4];
         self.slots.read(self.format.record(index), record.as_flattened_mut())?;
-        let [skipped, time_ns, captured_ns] = record.map(u64::from_le_bytes);
+        let [skipped, time_ns, captured_ns, _] = record.map(u64::from_le_bytes);
+        let interlacing = std::array::from_fn(|letter| record[3][letter]);
         self.acquired.store(index + 1, SeqCst);
         let number = skipped.wrapping_add(index as u64);
-        Ok(Some(Frame { offset: self.format.slot(index), number, time_ns: time_ns as i64, captured_ns }))
+        Ok(Some(Frame { offset: self.format.slot(index), number, time_ns: time_ns as i64, captured_ns, interlacing }))
     }
 
     /// Gives the writer back the slot that was acquired first.

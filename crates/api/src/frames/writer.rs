@@ -92,7 +92,7 @@ impl FrameWriter {
         let time_ns = (u128::from(number) * u128::from(seconds) * 1_000_000_000).checked_div(frames.into());
         let now = clock_gettime(ClockId::CLOCK_MONOTONIC).map_or(Duration::ZERO, Duration::from);
         let (time_ns, captured_ns) = (time_ns.unwrap_or(0) as i64, now.as_nanos() as u64);
-        Ok(Frame { offset: self.format.slot(index), number, time_ns, captured_ns })
+        Ok(Frame { offset: self.format.slot(index), number, time_ns, captured_ns, interlacing: [0; 3] })
     }
 
     /// Hands the reader the frame that was acquired first, with these numbers.
@@ -103,7 +103,8 @@ impl FrameWriter {
             return Err(Error::invalid("frames are published once each, in the order in which they were acquired"));
         }
         let skipped = frame.number.wrapping_sub(index as u64);
-        let record = [skipped, frame.time_ns as u64, frame.captured_ns, 0].map(u64::to_le_bytes);
+        let mut record = [skipped, frame.time_ns as u64, frame.captured_ns, 0].map(u64::to_le_bytes);
+        record[3][..3].copy_from_slice(&frame.interlacing);
         self.reader(None)?.slots.write(self.format.record(index), record.as_flattened()).map_err(or_gone(GONE))?;
         self.marker.set(index + 1)?;
         self.skipped.store(skipped as i64, SeqCst);

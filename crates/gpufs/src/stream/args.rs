@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use gpufs_source::Setting;
 
-use super::convert::Matrix;
+use super::coding::{FieldOrder, Matrix};
 use super::pixels::PixelFormat;
 use crate::connection::Remote;
 use crate::place::{Place, sides};
@@ -19,7 +19,8 @@ FROM and TO are - (standard input or output), a file, raw:FILE, ring:NAME, or bu
 A BUFFER is a name or SIZE,0xSURFACE,0xMARKER. Y4M input needs no flags; raw frames need --size and --format.
 
 The shader's first array is the frame that comes in, and its second the one that goes out. An array of vec4 holds
-RGBA pixels from 0 to 1, whatever the format. An array of integers holds the frame's own bytes.
+RGBA pixels, with black at 0 and white at 1, whatever the format.
+An array of integers holds the frame's own bytes.
 Parameters named width, height, out_width, out_height, stride, frame and time are filled in.
 
 Examples:
@@ -95,9 +96,17 @@ pub struct Stream {
     #[arg(long, conflicts_with = "y4m", help_heading = "Frames")]
     pub(super) raw: bool,
 
-    /// How YUV and RGB are converted
-    #[arg(long, value_name = "NAME", default_value = "bt601", help_heading = "Frames")]
-    pub(super) matrix: Matrix,
+    /// How YUV and RGB are converted [default: a ring's, or bt709 from 720 lines up and bt601 below]
+    #[arg(long, value_name = "NAME", help_heading = "Frames")]
+    pub(super) matrix: Option<Matrix>,
+
+    /// Whether the input is interlaced, with its top or bottom field first [default: what it says, or progressive]
+    #[arg(long, value_name = "ORDER", help_heading = "Frames")]
+    pub(super) field_order: Option<FieldOrder>,
+
+    /// The same for the frames that the shader makes [default: the input's]
+    #[arg(long, value_name = "ORDER", requires = "shader", help_heading = "Frames")]
+    pub(super) out_field_order: Option<FieldOrder>,
 
     /// Set a push, uniform or specialization value, or part of a buffer, by name
     #[arg(short, long = "set", value_name = "NAME=VALUE[,VALUE...]", value_parser = run::setting)]

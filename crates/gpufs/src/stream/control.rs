@@ -1,5 +1,6 @@
 //! What the threads of a stream share: why one stops, the time left after Ctrl-C, and the figures.
 
+use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -12,6 +13,8 @@ use crate::run::failure::{Failure, counted};
 pub const TICK: Duration = Duration::from_millis(50);
 /// Ctrl-C reaches a whole pipeline at once. For this long, input is still taken from those who are ending too.
 const GRACE: Duration = Duration::from_millis(500);
+/// More than the two rings of a process hold.
+const MAX_FRAMES_UNDER_WAY: usize = 256;
 
 /// Why a thread stops before its input has ended.
 pub enum Halt {
@@ -48,6 +51,8 @@ pub struct Control {
     /// When frames began to flow.
     pub started: OnceLock<Instant>,
     pub interrupted: OnceLock<Instant>,
+    /// The tags of Y4M frames that a ring has no room for, by the frame's number.
+    frame_tags: Mutex<BTreeMap<u64, Vec<u8>>>,
     /// Since the start, and since the last report.
     tallies: Mutex<[Tally; 2]>,
 }
@@ -67,6 +72,18 @@ struct Tally {
 impl Control {
     pub fn is_out_of_time(&self) -> bool {
         self.interrupted.get().is_some_and(|at| at.elapsed() >= GRACE)
+    }
+
+    pub fn keep_frame_tags(&self, frame: &Frame, tags: Vec<u8>) {
+        let mut kept = self.frame_tags.lock().unwrap_or_else(PoisonError::into_inner);
+        kept.insert(frame.number, tags);
+        if kept.len() > MAX_FRAMES_UNDER_WAY {
+            kept.pop_first();
+        }
+    }
+
+    pub fn take_frame_tags(&self, frame: &Frame) -> Vec<u8> {
+        self.frame_tags.lock().unwrap_or_else(PoisonError::into_inner).remove(&frame.number).unwrap_or_default()
     }
 
     pub fn delivered(&self, frame: &Frame) {

@@ -3,15 +3,21 @@
 use gpufs_api::{Batch, Buffer, Device, Frame, Queue, Slice};
 
 use super::args::Stream;
-use super::convert::{self, Conversion, Pixel};
+use super::coding::FieldOrder;
+use super::convert::{ALPHA, Conversion, OLD_FRAME, Pixel};
+use super::coverage;
+use super::pack::{Kept, pack};
 use super::pixels::Plane;
 use super::program::{Design, Program, pixel_of};
+use super::unpack::unpack;
 use super::video::Video;
 use crate::run::failure::{Failure, Result};
 use crate::run::job::show_log;
 
 /// A ring's slots end at a multiple of this, and so do the buffers here.
 const PAGE: usize = 4096;
+/// A smaller output is cleared for every frame without asking whether it needs to be.
+const WORTH_A_TRIAL: usize = 1 << 20;
 
 /// Any of the steps may be missing. With none, frames are copied.
 pub struct Filter {
@@ -19,15 +25,29 @@ pub struct Filter {
     batch: Batch,
     input: Vec<Plane>,
     output: Vec<Plane>,
+    /// Of the input and of the output.
+    field_orders: [FieldOrder; 2],
     /// Takes the input's rows, if the next step needs them at another stride.
     rows_in: Option<Stage<Vec<Plane>>>,
     /// Takes the input as pixels.
     unpack: Option<Stage<Conversion>>,
+    /// The input's alpha, if the shader's pixels have none and the output has.
+    alpha: Option<Stage<()>>,
+    start: Start,
     program: Option<(Program, [u32; 3])>,
     /// Holds the shader's pixels, unless there is no shader.
     pack: Option<Stage<Conversion>>,
     /// Holds the output's rows, if they are packed at another stride.
     rows_out: Option<Stage<Vec<Plane>>>,
+}
+
+/// What the shader's output holds before it runs.
+#[derive(Clone, Copy, PartialEq)]
+enum Start {
+    Zeroes,
+    Input,
+    /// An older frame, all of which it is known to overwrite.
+    Anything,
 }
 
 struct Stage<T> {
@@ -70,7 +90,11 @@ impl<'a> Area<'a> {
 
     /// With all of an element that the frame ends within.
     fn in_elements(self, stride: u64) -> Result<Slice<'a>> {
-        self.part(0, (self.len as u64).next_multiple_of(stride).min(self.len.next_multiple_of(PAGE) as u64))
+        self.part(0, self.len_in_elements(stride))
+    }
+
+    fn len_in_elements(self, stride: u64) -> u64 {
+        (self.len as u64).next_multiple_of(stride).min(self.len.next_multiple_of(PAGE) as u64)
     }
 }
 
@@ -85,10 +109,63 @@ fn copy_rows(batch: &mut Batch, (from, old): (Area, &[Plane]), (to, new): (Area,
 }
 
 impl Conversion {
-    fn record(&mut self, batch: &mut Batch, from: Area, to: Area) -> Result<()> {
+    /// `extra` gives the buffer for each of its other bindings.
+    fn record<'a>(
+        &mut self,
+        batch: &mut Batch,
+        [from, to]: [Area; 2],
+        extra: impl Fn(u32) -> Area<'a>,
+        is_interlaced: bool,
+    ) -> Result<()> {
         self.kernel.bind(0, from.in_elements(4)?)?.bind(1, to.in_elements(4)?)?;
+        for &binding in &self.extras {
+            self.kernel.bind(binding, extra(binding).in_elements(4)?)?;
+        }
+        self.kernel.set("interlaced", u32::from(is_interlaced))?;
         Ok(batch.dispatch(&self.kernel, self.groups).map(drop)?)
     }
+}
+
+/// What the shader's output must start as, so that no older frame shows where it writes nothing.
+fn start_of(
+    device: &Device,
+    (program, groups): &mut (Program, [u32; 3]),
+    [source_bytes, target_bytes]: [usize; 2],
+    pixel: Option<Pixel>,
+) -> Start {
+    if program.design().is_in_place() {
+        return Start::Input;
+    } else if target_bytes < WORTH_A_TRIAL || device.name() == "check" || !program.stores_are_fixed() {
+        return Start::Zeroes;
+    }
+    let mut trial = || {
+        let (source, target) = (Stage::new(device, (), source_bytes)?, Stage::new(device, (), target_bytes)?);
+        let (queue, target) = (device.queue()?, target.area());
+        let run_over = |pattern| {
+            let mut batch = Batch::new();
+            batch.fill(target.in_elements(4)?, pattern)?;
+            dispatch(&mut batch, (program, *groups), &Frame::default(), [source.area(), target])?;
+            queue.run(&batch)?;
+            let mut bytes = vec![0; target.len];
+            target.buffer.read(0, &mut bytes)?;
+            Ok(bytes)
+        };
+        coverage::writes_everything(run_over, pixel)
+    };
+    // A device with no room for the trial may still have enough for the stream.
+    if trial().unwrap_or(false) { Start::Anything } else { Start::Zeroes }
+}
+
+fn dispatch(
+    batch: &mut Batch,
+    (program, groups): (&mut Program, [u32; 3]),
+    frame: &Frame,
+    [source, target]: [Area; 2],
+) -> Result<()> {
+    let design = program.design();
+    let source = source.in_elements(design.source().map_or(1, |slot| slot.elements.stride))?;
+    program.prepare(frame, source, target.in_elements(design.target().elements.stride)?)?;
+    Ok(batch.dispatch(&program.kernel, groups).map(drop)?)
 }
 
 impl Filter {
@@ -121,8 +198,18 @@ impl Filter {
             };
             program = Some((made, args.groups.unwrap_or(groups)));
         }
-        let unpack = before.map(|pixel| convert::unpack(device, input, pixel, args.matrix)).transpose()?;
-        let pack = after.map(|pixel| convert::pack(device, output, pixel, args.matrix)).transpose()?;
+        let is_aligned = input.size == output.size;
+        let is_alike = is_aligned && input.pixels == output.pixels;
+        let kept = Kept {
+            alpha: is_aligned
+                && input.pixels.has_alpha()
+                && output.pixels.has_alpha()
+                && [before, after].iter().all(|pixel| pixel.is_some_and(|pixel| !pixel.has_alpha())),
+            frame: (is_alike && before.is_some()).then_some(input),
+            unchanged: [before, after] == [Some(Pixel::Packed); 2] && input.field_order == output.field_order,
+        };
+        let unpack = before.map(|pixel| unpack(device, input, pixel, kept.alpha)).transpose()?;
+        let pack = after.map(|pixel| pack(device, output, pixel, kept)).transpose()?;
         let taken = match (&unpack, &program) {
             (Some(unpack), _) => unpack.planes.clone(),
             (None, Some((own, _))) if own.knows_stride && !is_in_place => input.planes(),
@@ -133,18 +220,43 @@ impl Filter {
             let len = own.last().map_or(0, |last| last.end() as usize);
             (own != video.planes()).then(|| Stage::new(device, own, len)).transpose()
         };
+        let taken_bytes =
+            if before.is_some() { source_bytes } else { taken.last().map_or(0, |last| last.end() as usize) };
+        let start = match &mut program {
+            Some((own, _)) if is_alike && taken_bytes == target_bytes && own.design().skips_floats_of(output) => {
+                Start::Input
+            }
+            Some(program) => start_of(device, program, [taken_bytes, target_bytes], after),
+            None => Start::Anything,
+        };
         let held = if program.is_some() { target_bytes } else { 0 };
         Ok(Self {
             queue: device.queue()?,
             batch: Batch::new(),
             input: input.planes(),
             output: output.planes(),
+            field_orders: [input.field_order, output.field_order],
+            alpha: kept
+                .alpha
+                .then(|| Stage::new(device, (), bytes(input, Some(Pixel::Floats { channels: 1, words: 1 }))))
+                .transpose()?,
+            start,
             rows_in: rows(taken, input)?,
             unpack: unpack.map(|unpack| Stage::new(device, unpack, source_bytes)).transpose()?,
             pack: pack.map(|pack| Stage::new(device, pack, held)).transpose()?,
             rows_out: rows(made, output)?,
             program,
         })
+    }
+
+    /// Whether the output is made of pixels, and not of bytes that a shader wrote.
+    pub fn converts(&self) -> bool {
+        self.pack.is_some()
+    }
+
+    /// That of the frame that is made of this one.
+    pub fn interlacing(&self, frame: &Frame) -> [u8; 3] {
+        if self.field_orders[0] == self.field_orders[1] { frame.interlacing } else { [0; 3] }
     }
 
     /// Has the device touch the slots, which would otherwise slow the first frames with page faults.
@@ -161,28 +273,42 @@ impl Filter {
             current = rows.area();
         }
         let output = self.rows_out.as_ref().map_or(slot, Stage::area);
+        let [is_interlaced, stays_interlaced] = self.field_orders.map(|order| order.splits_chroma_of(from.1));
+        let (frame, alpha) = (current, self.alpha.as_ref().map_or(current, Stage::area));
         if let Some(Stage { work, buffer, len }) = &mut self.unpack {
-            let pixels = Area { buffer, offset: 0, len: *len };
-            work.record(batch, current, pixels)?;
-            current = pixels;
+            current = Area { buffer, offset: 0, len: *len };
+            work.record(batch, [frame, current], |_| alpha, is_interlaced)?;
         }
+        let source = current;
         let (pack, target) = match &mut self.pack {
             Some(Stage { work, buffer, len }) => (Some(work), Area { buffer, offset: 0, len: *len }),
             None => (None, output),
         };
         if let Some((program, groups)) = &mut self.program {
-            let design = program.design();
-            if design.is_in_place() {
-                batch.copy(current.exact()?, target.exact()?)?;
+            match self.start {
+                Start::Zeroes => _ = batch.fill(target.in_elements(4)?, 0)?,
+                Start::Input => {
+                    // The last element may reach past the frame, and the shader may move what lies there.
+                    let (end, stride) = (target.len as u64 / 4 * 4, program.design().target().elements.stride);
+                    let rest = target.len_in_elements(stride).next_multiple_of(4) - end;
+                    if rest > 0 {
+                        batch.fill(target.part(end, rest)?, 0)?;
+                    }
+                    batch.copy(source.exact()?, target.exact()?)?;
+                }
+                Start::Anything => {}
             }
-            let source = current.in_elements(design.source().map_or(1, |slot| slot.elements.stride))?;
-            program.prepare(from.1, source, target.in_elements(design.target().elements.stride)?)?;
-            batch.dispatch(&program.kernel, *groups)?;
+            dispatch(batch, (program, *groups), from.1, [source, target])?;
             current = target;
         } else if pack.is_none() {
             batch.copy(current.exact()?, output.exact()?)?;
         }
-        pack.map_or(Ok(()), |pack| pack.record(batch, current, output))?;
+        let extra = |binding| match binding {
+            ALPHA => alpha,
+            OLD_FRAME => frame,
+            _ => source,
+        };
+        pack.map_or(Ok(()), |pack| pack.record(batch, [current, output], extra, stays_interlaced))?;
         if let Some(rows) = &self.rows_out {
             copy_rows(batch, (output, &rows.work), (slot, &self.output))?;
         }

@@ -4,15 +4,19 @@
 //! builds them. A thread that stops drops its ends, which stops its neighbours, downstream after the frames in between.
 
 mod args;
+mod coding;
 mod control;
 mod convert;
+mod coverage;
 mod filter;
 mod link;
+mod pack;
 mod pipe;
 mod pixels;
 mod program;
 mod setup;
 mod surface;
+mod unpack;
 mod video;
 
 use std::process::ExitCode;

@@ -58,6 +58,19 @@ impl PixelFormat {
         &self.name
     }
 
+    /// Whether its name says that it has full range.
+    pub fn is_jpeg(&self) -> bool {
+        self.name.starts_with("yuvj")
+    }
+
+    pub fn is_floats(&self) -> bool {
+        self.name.ends_with("f32le")
+    }
+
+    pub fn has_alpha(&self) -> bool {
+        self.components.len().is_multiple_of(2)
+    }
+
     pub fn sample_bytes(&self) -> u32 {
         self.depth.div_ceil(8)
     }

@@ -5,6 +5,7 @@ use gpufs_spirv::{Layout, Module, Scalar};
 
 use super::args::Stream;
 use super::convert::Pixel;
+use super::coverage::{self, Clock};
 use super::video::Video;
 use crate::run::contents::{self, Contents};
 use crate::run::elements::only_scalar;
@@ -75,6 +76,12 @@ impl Design {
     pub fn is_in_place(&self) -> bool {
         self.source == Some(self.target)
     }
+
+    /// Whether both arrays take that video's floats as they are, but cannot reach them all, as a `vec3` cannot alpha.
+    pub fn skips_floats_of(&self, video: &Video) -> bool {
+        let is_padded = |slot: &Slot| slot.elements.element.size() < slot.elements.stride;
+        video.pixels.is_floats() && self.source().is_some_and(is_padded) && is_padded(self.target())
+    }
 }
 
 /// How the array holds a pixel, or `None` if it takes a frame's own bytes.
@@ -83,7 +90,7 @@ pub fn pixel_of(slot: &Slot, video: &Video, wants_rgba: bool) -> Result<Option<P
     let (channels, words) = (element.scalar_count() as u32, (slot.elements.stride / 4) as u32);
     let is_dense = channels <= 4 && element.size() == 4 * u64::from(channels);
     match only_scalar(element) {
-        Some(Scalar::Float { .. }) if video.pixels.name().ends_with("f32le") => Ok(None),
+        Some(Scalar::Float { .. }) if video.pixels.is_floats() => Ok(None),
         Some(Scalar::Float { bits: 32 }) if is_dense => Ok(Some(Pixel::Floats { channels, words })),
         Some(Scalar::Float { .. }) => {
             Err(Failure::usage(format!("a pixel of {name} is one to four f32, not {element}")))
@@ -155,6 +162,18 @@ impl Program {
         }
         self.design.source().map_or(Ok(()), |slot| bind(&mut self.kernel, slot, source))?;
         bind(&mut self.kernel, self.design.target(), target)
+    }
+
+    /// See [`coverage::stores_are_fixed`].
+    pub fn stores_are_fixed(&self) -> bool {
+        let Design { shader, source, target, .. } = &self.design;
+        let clock = |&(at, name, _): &(usize, &str, bool)| {
+            let (slot, member) = (&shader.slots[at], shader.slots[at].block.find(name).ok()?);
+            Some(Clock { buffer: (slot.role != Role::Push).then_some(at), offset: member.offset })
+        };
+        let clocks = Vec::from_iter(self.clocks.iter().filter_map(clock));
+        let program = Module::parse(&shader.spirv).and_then(|module| module.specialize(&shader.specialization));
+        program.is_ok_and(|program| coverage::stores_are_fixed(&program, &shader.entry, *source, *target, &clocks))
     }
 
     /// What the shader has printed, and what `check` has found.

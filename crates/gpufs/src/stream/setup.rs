@@ -13,9 +13,10 @@ use super::control::{Control, Flow};
 use super::filter::Filter;
 use super::link::{self, Inlet, Outlet};
 use super::pipe;
+use super::pixels::Model;
 use super::program::Design;
 use super::surface::Surface;
-use super::video::{DEFAULT_RATE, Video};
+use super::video::Video;
 use crate::place::Place;
 use crate::run::failure::{Failure, Kind, Result, counted};
 use crate::run::files::Destination;
@@ -72,16 +73,24 @@ impl Stream {
         let (source, input) = self.source(device)?;
         let mut output = input.in_format(self.out_format.as_ref().unwrap_or(&input.pixels));
         output.size = self.out_size.unwrap_or(input.size);
-        let (output, limit) = (output.checked()?, self.frames.unwrap_or(u64::MAX));
+        output.field_order = self.out_field_order.unwrap_or(input.field_order);
+        let (mut output, limit) = (output.checked()?, self.frames.unwrap_or(u64::MAX));
         // Frames need a ring of ours to be dropped at, and cannot stay in one ring to be in another.
         let relays = matches!(source, Source::Ring(..)) && (self.drop || matches!(self.output, End::Ring(_)));
         let filter = (design.is_some() || input != output || relays)
             .then(|| Filter::new(device, design, &input, &output, self))
             .transpose()?;
+        // A shader that scales the frame's own bytes leaves them in the matrix that they had.
+        if filter.as_ref().is_some_and(|filter| !filter.converts())
+            && [input.pixels.model, output.pixels.model] == [Model::Yuv; 2]
+            && input.matrix() != output.matrix()
+        {
+            output.matrix = Some(input.matrix());
+        }
 
         // From the last stage back to the first.
         let mut stages = Vec::new();
-        let (sink, file) = self.sink(device, &output)?;
+        let (sink, file) = self.sink(device, &source, &output)?;
         let mut feed = |next: Next, video: &Video| match next {
             Next::Outlet(outlet) => Ok::<_, Failure>(*outlet),
             Next::Reader(reader) => {
@@ -170,17 +179,22 @@ impl Stream {
                 }
                 said
             }
-            (None, Some(size), Some(pixels)) => Video { pixels, size, stride: 0, rate: DEFAULT_RATE, tags: None },
+            (None, Some(size), Some(pixels)) => Video::raw(pixels, size),
             _ => return Err(Failure::usage(format!("the input is {}", pipe::NEEDS_FLAGS))),
         };
-        Video { rate: self.rate.unwrap_or(video.rate), ..video }.checked()
+        let (rate, field_order) = (self.rate.unwrap_or(video.rate), self.field_order.unwrap_or(video.field_order));
+        Video { rate, field_order, matrix: self.matrix.or(video.matrix), ..video }.checked()
     }
 
-    fn sink(&self, device: &Device, video: &Video) -> Result<(Next, Option<Arc<pipe::Output>>)> {
+    fn sink(&self, device: &Device, source: &Source, video: &Video) -> Result<(Next, Option<Arc<pipe::Output>>)> {
         let mut file = None;
         let next = match &self.output {
             End::File { path, is_raw } => {
                 let header = if self.raw || *is_raw { None } else { self.header(path, video)? };
+                let header = header.map(|ours| match source {
+                    Source::Pipe(input) if self.rate.is_none() => input.spelling_of(ours),
+                    _ => ours,
+                });
                 let (output, video) = (pipe::Output::create(self.destination(path)?, header)?, video.clone());
                 let output = file.insert(Arc::new(output)).clone();
                 Next::Reader(Box::new(move |mut inlet, control| output.deliver(&video, &mut inlet, control)))
@@ -228,6 +242,7 @@ fn relay(mut inlet: Inlet, mut filter: Filter, outlet: &Outlet, video: &Video, c
                 let done = filter.run((inlet.reader.buffer(), &frame), (outlet.buffer()?, &made));
                 done.map_err(|failure| outlet.explain(failure))?;
                 (made.number, made.time_ns, made.captured_ns) = (frame.number, frame.time_ns, frame.captured_ns);
+                made.interlacing = filter.interlacing(&frame);
                 outlet.publish(&made, control)?;
             }
             inlet.reader.release()?;

@@ -2,8 +2,10 @@
 
 use std::fmt;
 
+use clap::ValueEnum;
 use gpufs_api::FrameFormat;
 
+use super::coding::{FieldOrder, Matrix, Range, name_of};
 use super::pixels::{Model, PixelFormat, Plane};
 use crate::run::failure::{Failure, Result};
 
@@ -20,11 +22,24 @@ pub struct Video {
     /// Of the first plane, or 0 if rows have no padding.
     pub stride: u32,
     pub rate: [u32; 2],
+    /// These two are `None` unless something has said what they are.
+    pub matrix: Option<Matrix>,
+    pub range: Option<Range>,
+    pub field_order: FieldOrder,
     /// If it came as Y4M, the header's tags but W, H and F.
     pub tags: Option<Vec<String>>,
 }
 
 impl Video {
+    pub fn raw(pixels: PixelFormat, size: [u32; 2]) -> Self {
+        let (rate, field_order) = (DEFAULT_RATE, FieldOrder::Progressive);
+        Self { pixels, size, stride: 0, rate, matrix: None, range: None, field_order, tags: None }
+    }
+
+    fn with_tags(self, tags: Vec<String>) -> Self {
+        Self { range: Range::of_y4m(&tags), field_order: FieldOrder::of_y4m(&tags), tags: Some(tags), ..self }
+    }
+
     pub fn checked(mut self) -> Result<Self> {
         if self.size.iter().any(|side| !(1..=MAX_SIDE).contains(side)) {
             return Err(Failure::other(format!("frames are 1 to {MAX_SIDE} pixels wide and high, not {self}")));
@@ -57,20 +72,24 @@ impl Video {
     /// The same frames in another format. Their range stays only from one YUV to another.
     pub fn in_format(&self, pixels: &PixelFormat) -> Self {
         let mut other = Self { pixels: pixels.clone(), ..self.unpadded() };
-        if let Some(tags) = other.tags.as_mut().filter(|_| *pixels != self.pixels) {
-            let keeps_range = pixels.model == self.pixels.model && !pixels.name().starts_with("yuvj");
-            tags.retain(|tag| !tag.starts_with('C') && !tag.starts_with("XYSCSS="));
-            tags.retain(|tag| keeps_range || !tag.starts_with("XCOLORRANGE="));
+        if *pixels != self.pixels {
+            other.range = self.range.filter(|_| pixels.model == self.pixels.model && !pixels.is_jpeg());
+            if let Some(tags) = &mut other.tags {
+                tags.retain(|tag| !tag.starts_with('C') && !tag.starts_with("XYSCSS="));
+                tags.retain(|tag| other.range.is_some() || !tag.starts_with(Range::Y4M_TAG));
+            }
         }
         other
     }
 
-    /// Whether black is 0, and not 16.
-    pub fn is_full_range(&self) -> bool {
-        match self.tags.iter().flatten().find_map(|tag| tag.strip_prefix("XCOLORRANGE=")) {
-            Some(range) if self.pixels.model != Model::Rgb => range == "FULL",
-            _ => self.pixels.model != Model::Yuv || self.pixels.name().starts_with("yuvj"),
-        }
+    pub fn matrix(&self) -> Matrix {
+        self.matrix.unwrap_or(Matrix::usual_for(self.size[1]))
+    }
+
+    pub fn range(&self) -> Range {
+        let usual =
+            if self.pixels.model == Model::Yuv && !self.pixels.is_jpeg() { Range::Limited } else { Range::Full };
+        self.range.filter(|_| self.pixels.model != Model::Rgb).unwrap_or(usual)
     }
 
     pub fn time_ns(&self, number: u64) -> i64 {
@@ -91,14 +110,9 @@ impl Video {
         let space = tag('C').unwrap_or("420");
         let unknown = || Failure::other(format!("the Y4M colour space {space:?} is not known"));
         let others = header.split(' ').filter(|tag| !tag.is_empty() && !tag.starts_with(['W', 'H', 'F']));
-        Self {
-            pixels: format_of(space).ok_or_else(unknown)?,
-            size: [number('W', tag('W'))?, number('H', tag('H'))?],
-            stride: 0,
-            rate: [number('F', Some(frames))?, number('F', Some(seconds))?],
-            tags: Some(others.map(Into::into).collect()),
-        }
-        .checked()
+        let video = Self::raw(format_of(space).ok_or_else(unknown)?, [number('W', tag('W'))?, number('H', tag('H'))?]);
+        let rate = [number('F', Some(frames))?, number('F', Some(seconds))?];
+        Self { rate, ..video }.with_tags(others.map(Into::into).collect()).checked()
     }
 
     /// `None` if Y4M cannot hold the pixel format.
@@ -110,8 +124,13 @@ impl Video {
         if !tags.iter().any(|tag| tag.starts_with('C')) {
             tags.push(format!("C{space}"));
         }
-        if self.pixels.name().starts_with("yuvj") {
-            tags.push("XCOLORRANGE=FULL".into());
+        if FieldOrder::of_y4m(&tags) != self.field_order {
+            tags.retain(|tag| !tag.starts_with('I'));
+            tags.insert(0, self.field_order.y4m_tag().into());
+        }
+        if (self.range.is_some() || self.pixels.is_jpeg()) && Range::of_y4m(&tags) != Some(self.range()) {
+            tags.retain(|tag| !tag.starts_with(Range::Y4M_TAG));
+            tags.push(self.range().y4m_tag());
         }
         let ([width, height], [frames, seconds]) = (self.size, self.rate);
         Some(format!("YUV4MPEG2 W{width} H{height} F{frames}:{seconds} {}\n", tags.join(" ")))
@@ -120,8 +139,14 @@ impl Video {
     pub fn from_ring(format: &FrameFormat) -> Result<Self> {
         let &FrameFormat { width, height, stride, rate, frame_bytes, .. } = format;
         let pixels = format.pixel_format.parse().map_err(Failure::other)?;
-        let tags = format.y4m.as_ref().map(|tags| tags.split_whitespace().map(Into::into).collect());
-        let video = Self { pixels, size: [width, height], stride, rate, tags }.checked()?;
+        let mut video = Self { stride, rate, ..Self::raw(pixels, [width, height]) };
+        if let Some(tags) = &format.y4m {
+            video = video.with_tags(tags.split_whitespace().map(Into::into).collect());
+        }
+        video.matrix = word("matrix", &format.matrix)?;
+        video.range = word("range", &format.range)?.or(video.range);
+        video.field_order = word("field_order", &format.field_order)?.unwrap_or(video.field_order);
+        let video = video.checked()?;
         if video.frame_bytes() as u64 > frame_bytes {
             let needed = video.frame_bytes();
             return Err(Failure::other(format!("its frames have {frame_bytes} bytes, and {video} needs {needed}")));
@@ -137,6 +162,8 @@ impl Video {
             format.stride = 0;
         }
         format.y4m = self.tags.as_ref().map(|tags| tags.join(" "));
+        (format.matrix, format.range) = (self.matrix.map(name_of), self.range.map(name_of));
+        format.field_order = Some(name_of(self.field_order));
         format
     }
 }
@@ -145,6 +172,12 @@ impl fmt::Display for Video {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{}x{} {}", self.size[0], self.size[1], self.pixels)
     }
+}
+
+/// The value of one of a ring's optional keys.
+fn word<T: ValueEnum>(key: &str, value: &Option<String>) -> Result<Option<T>> {
+    let parse = |word| T::from_str(word, true).map_err(|_| Failure::other(format!("its {key} cannot be {word:?}")));
+    value.as_deref().map(parse).transpose()
 }
 
 /// The pixel format of a Y4M colour space.

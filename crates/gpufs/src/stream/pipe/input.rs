@@ -24,7 +24,8 @@ pub struct Input {
     from: Descriptor,
     /// Bytes that were read to see what comes.
     ahead: Vec<u8>,
-    is_y4m: bool,
+    /// What follows the magic word, if it is Y4M.
+    header: Option<Vec<u8>>,
 }
 
 /// Called before each read, with whether the input has been silent for a while.
@@ -44,7 +45,7 @@ impl Input {
             ),
             false => Descriptor::new(File::open(path), "read", path.display().to_string()),
         }?;
-        let (mut input, mut start) = (Self { from, ahead: Vec::new(), is_y4m: false }, Vec::new());
+        let (mut input, mut start) = (Self { from, ahead: Vec::new(), header: None }, Vec::new());
         while Y4M_MAGIC.starts_with(&start) && start != Y4M_MAGIC {
             let Some(byte) = input.byte(&|_| Ok(()))? else { break };
             start.push(byte);
@@ -58,11 +59,19 @@ impl Input {
         }
         let header = input.line(&|_| Ok(()))?.ok_or_else(|| input.fault("its Y4M header does not end"))?;
         let video = Video::from_y4m(header.trim_ascii_end()).map_err(|failure| failure.about(&input.from.name))?;
-        Ok((Self { is_y4m: true, ..input }, Some(video)))
+        Ok((Self { header: Some(header.trim_ascii_end().into()), ..input }, Some(video)))
     }
 
     pub fn is_empty(&self) -> bool {
-        !self.is_y4m && self.ahead.is_empty()
+        self.header.is_none() && self.ahead.is_empty()
+    }
+
+    /// This input's Y4M header if it says the same as that one, which is `Video::y4m_header`'s, or else that one.
+    pub fn spelling_of(&self, header: String) -> String {
+        let says_the_same =
+            |own: &&[u8]| Video::from_y4m(own).is_ok_and(|own| own.y4m_header().as_ref() == Some(&header));
+        let own = self.header.as_deref().filter(says_the_same);
+        own.map_or(header, |own| String::from_utf8_lossy(&[Y4M_MAGIC, own, b"\n"].concat()).into())
     }
 
     fn refuse_foreign(&mut self, path: &Path, raw_bytes: usize) -> Flow {
@@ -104,9 +113,10 @@ impl Input {
             false => Ok(()),
         };
         for number in 0..limit {
-            if (is_file && control.interrupted.get().is_some()) || !self.next_frame(number, &look)? {
+            if is_file && control.interrupted.get().is_some() {
                 break;
             }
+            let Some(tags) = self.next_frame(number, &look)? else { break };
             let slot = outlet.acquire(control)?;
             // A frame that has waited for its slot is read to its end, as long as it keeps coming.
             let look = |is_silent| if is_silent { look(true) } else { Ok(()) };
@@ -131,18 +141,23 @@ impl Input {
                 outlet.buffer()?.write(frame.offset, &spare).map_err(|error| outlet.explain(error))?;
             }
             (frame.number, frame.time_ns) = (number, video.time_ns(number));
+            let others;
+            (frame.interlacing, others) = split_frame_tags(&tags);
+            control.keep_frame_tags(&frame, others);
             outlet.publish(&frame, control)?;
         }
         Ok(())
     }
 
-    /// Waits until a frame begins, and says whether one does.
-    fn next_frame(&mut self, number: u64, look: Look) -> Flow<bool> {
-        let Some(first) = self.byte(look)? else { return Ok(false) };
+    /// Waits until a frame begins, and gives what follows its `FRAME`. `None` at the end of the input.
+    fn next_frame(&mut self, number: u64, look: Look) -> Flow<Option<Vec<u8>>> {
+        let Some(first) = self.byte(look)? else { return Ok(None) };
         self.ahead.insert(0, first);
-        match self.is_y4m.then(|| self.line(look)).transpose()? {
-            None => Ok(true),
-            Some(Some(line)) if line.trim_ascii_end() == b"FRAME" || line.starts_with(b"FRAME ") => Ok(true),
+        match self.header.is_some().then(|| self.line(look)).transpose()? {
+            None => Ok(Some(Vec::new())),
+            Some(Some(line)) if line.trim_ascii_end() == b"FRAME" || line.starts_with(b"FRAME ") => {
+                Ok(Some(line.trim_ascii_end()[b"FRAME".len()..].into()))
+            }
             Some(None) if self.byte(look)?.is_none() => {
                 Err(self.fault("the last frame is short: it ends within its header"))
             }
@@ -201,4 +216,16 @@ impl Input {
     fn fault(&self, problem: &str) -> Halt {
         Failure::other(problem).about(&self.from.name).into()
     }
+}
+
+/// The letters of a frame's `I` tag, or zeroes, and its other tags, each after a blank.
+fn split_frame_tags(tags: &[u8]) -> ([u8; 3], Vec<u8>) {
+    let (mut interlacing, mut others) = ([0; 3], Vec::new());
+    for tag in tags.split(|&byte| byte == b' ').filter(|tag| !tag.is_empty()) {
+        match *tag {
+            [b'I', shown, sampled, chroma] => interlacing = [shown, sampled, chroma],
+            _ => others.extend([b" ", tag].concat()),
+        }
+    }
+    (interlacing, others)
 }

@@ -5,7 +5,7 @@ use std::os::fd::{AsFd, AsRawFd};
 use std::path::Path;
 use std::sync::OnceLock;
 
-use gpufs_api::{Buffer, Shared};
+use gpufs_api::{Buffer, Frame, Shared};
 use nix::poll::{PollFd, PollFlags, poll};
 
 use super::{Descriptor, is_passing};
@@ -37,8 +37,8 @@ impl Output {
         self.write(header.as_bytes()).inspect_err(|_| _ = self.whole_bytes.set(0))?;
         let mut written = header.len() as u64;
         while let Some(frame) = inlet.next(control, || self.check_reader())? {
-            let line = if self.header.is_some() { &b"FRAME\n"[..] } else { b"" };
-            self.write(line)
+            let line = if self.header.is_some() { frame_header(&frame, control) } else { Vec::new() };
+            self.write(&line)
                 .and_then(|()| self.write_slot(inlet.reader.buffer(), frame.offset, len, &mut spare))
                 .inspect_err(|_| _ = self.whole_bytes.set(written))?;
             written += (line.len() + len) as u64;
@@ -94,4 +94,13 @@ impl Output {
     fn closed(&self) -> Halt {
         Halt::Left(format!("{} was closed by its reader", self.to.name))
     }
+}
+
+fn frame_header(frame: &Frame, control: &Control) -> Vec<u8> {
+    let mut line = b"FRAME".to_vec();
+    // Another process may have put anything there.
+    if frame.interlacing.iter().all(u8::is_ascii_graphic) {
+        line.extend(b" I".iter().chain(&frame.interlacing));
+    }
+    [line, control.take_frame_tags(frame), b"\n".into()].concat()
 }
