@@ -86,8 +86,8 @@ def test_padding_is_added_and_taken_out(copy):
         copy(element, "-i a=a.npy -o b=b.npy -o b=b.bin")
         assert_same(np.load("b.npy"), array)
         assert_same(np.fromfile("b.bin", "f4").reshape(2, 3, 4)[..., :3], array)
-    np.save("a.npy", np.zeros((3, 4), "f4"))
-    assert "(3, 4) does not fit" in copy("vec3", "-i a=a.npy -p b", 2)
+    np.save("a.npy", np.zeros((3, 2), "f4"))
+    assert "(3, 2) does not fit" in copy("vec3", "-i a=a.npy -p b", 2)
 
 
 def test_a_header_comes_first(copy):

@@ -1,6 +1,5 @@
 """Puts a call's values where the shader will find them, and brings its results back."""
 
-import struct
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,14 +8,14 @@ from numpy.typing import NDArray
 from ._buffer import Buffer
 from ._device import Device
 from ._errors import ArgumentError
-from ._fit import Misfit, convert
-from ._foreign import adopt
+from ._foreign import Misfit, adopt
 from ._link import Lane, Span
-from ._native import address_of
-from ._signature import Parameter, Slot
+from ._native import Parameter, address_of, pack
 from ._storage import Storage, locate
 
 PLAIN_NUMBERS = frozenset({int, float, bool, np.float32, np.float64, np.int32, np.int64, np.uint32, np.uint64})
+# Parameters of one slot, each with the position of its value among the call's.
+Parts = list[tuple[Parameter, int]]
 
 
 class Argument:
@@ -33,29 +32,41 @@ class Argument:
             self.storage, self.offset = array._storage, array._offset
         else:
             self.storage, self.offset = locate(address_of(array)) or (None, 0)
-            if self.storage is None and not parameter.slot.is_storage:
+            if self.storage is None and not parameter.is_storage and array.dtype.kind != "V":
                 array = _converted(parameter, array)
         self.parameter, self.array, self.fit = parameter, array, parameter.fit(array.dtype, array.shape)
 
     def in_place(self, device: Device, alignment: int) -> Span | None:
         """Its own memory, if the shader can use that."""
         storage, array, fit, parameter = self.storage, self.array, self.fit, self.parameter
-        if storage is None or parameter.parent or parameter.offset or self.offset % alignment:
+        if storage is None or not parameter.is_whole or self.offset % alignment:
             return None
         if isinstance(array, Buffer):
-            if fit.pairs is not None:
+            if not fit.is_identity:
                 return None
         elif (
-            not fit.lies_in_place(array)
+            not (array.flags.c_contiguous if fit.is_identity else array.strides == fit.strides)
             or self.offset + fit.size > storage.address.size
-            or (parameter.slot.is_writable and not array.flags.writeable)
+            or (parameter.is_writable and not array.flags.writeable)
         ):
             return None
         return (storage.memory(), self.offset, fit.size) if storage.device is device else None
 
     def has_shaders_layout(self) -> bool:
         """Whether its bytes, in C order, are all of its slot's."""
-        return self.fit.pairs is None and not self.parameter.parent and not self.parameter.offset
+        return self.fit.is_identity and self.parameter.is_whole
+
+    def pack(self, slot: bytearray | NDArray[np.uint8]) -> None:
+        self.fit.pack(_bytes_of(np.ascontiguousarray(self.numpy())), slot)
+
+    def unpack(self, slot: NDArray[np.uint8]) -> None:
+        array = self.numpy()
+        whole = array if array.flags.c_contiguous else array.copy()
+        self.fit.unpack(slot, _bytes_of(whole))
+        if isinstance(self.array, Buffer) and self.array._mapped() is None:
+            self.array[...] = whole
+        elif whole is not array:
+            array[...] = whole
 
     def numpy(self) -> NDArray[Any]:
         return self.array.numpy() if isinstance(self.array, Buffer) else self.array
@@ -73,39 +84,35 @@ def _as_array(parameter: Parameter, value: Any) -> Buffer | NDArray[Any]:
     try:
         array = adopt(value)
     except Misfit as misfit:
-        raise parameter.refusal(misfit, f"a {type(value).__name__}") from None
-    if array is None:
-        array = _converted(parameter, value)
-        array.flags.writeable = False
-    return array
+        raise ArgumentError(parameter.refusal(str(misfit), f"a {type(value).__name__}")) from None
+    return _converted(parameter, value) if array is None else array
 
 
 def _converted(parameter: Parameter, value: Any) -> NDArray[Any]:
-    try:
-        return convert(value, parameter.type.only_scalar).view()
-    except Misfit as misfit:
-        raise parameter.refuse(misfit, value) from None
+    """A read-only array of the shader's scalar."""
+    data, shape, dtype = parameter.convert(value)
+    return np.frombuffer(data, dtype).reshape(shape)
 
 
-def constants(slot: Slot, parts: list[tuple[Parameter, int]], values: list[Any]) -> bytearray:
+def _bytes_of(array: NDArray[Any]) -> NDArray[np.uint8]:
+    return array.reshape(-1).view(np.uint8)
+
+
+def constants(whole: Parameter, parts: Parts, values: list[Any]) -> bytearray:
     """The bytes of the push constants or of a uniform block."""
-    block = bytearray(slot.padded_size)
-    for parameter, position in parts:
-        value = values[position]
-        if parameter.store and type(value) in PLAIN_NUMBERS:
-            try:
-                parameter.store(block, parameter.offset, value)
-                continue
-            except (struct.error, OverflowError):
-                pass
-        argument = Argument(parameter, value)
-        if argument.fit.size > max(parameter.type.size, slot.size - parameter.offset if not parameter.parent else 0):
-            raise parameter.refusal(Misfit(f"{parameter.type.size} bytes"), str(argument.fit.size))
-        argument.fit.pack(argument.numpy(), np.frombuffer(block, np.uint8)[parameter.offset :])
+    numbers = [(parameter, at) for parameter, at in parts if is_plain_number(parameter, values[at])]
+    block = pack(whole.slot_size, numbers, values)
+    for parameter, at in parts if len(numbers) < len(parts) else ():
+        if not is_plain_number(parameter, values[at]):
+            Argument(parameter, values[at]).pack(block)
     return block
 
 
-def bind_uniform(lane: Lane, device: Device, parts: list[tuple[Parameter, int]], values: list[Any]) -> Span | None:
+def is_plain_number(parameter: Parameter, value: Any) -> bool:
+    return type(value) in PLAIN_NUMBERS and parameter.is_number
+
+
+def bind_uniform(lane: Lane, device: Device, parts: Parts, values: list[Any]) -> Span | None:
     """A uniform block that lies in a buffer is bound there, so that it holds what earlier commands wrote."""
     if len(parts) != 1 or type(value := values[parts[0][1]]) not in (Buffer, np.ndarray):
         return None
@@ -121,16 +128,16 @@ class Copied(NamedTuple):
     sent: NDArray[np.uint8] | None
 
 
-def copy_in(lane: Lane, slot: Slot, arguments: list[Argument], everyone: list[Argument]) -> Copied:
+def copy_in(lane: Lane, whole: Parameter, arguments: list[Argument], everyone: list[Argument]) -> Copied:
     first = arguments[0]
-    needs_care = slot.is_writable and any(_needs_care(argument, everyone) for argument in arguments)
+    needs_care = whole.is_writable and any(_needs_care(argument, everyone) for argument in arguments)
     if not needs_care and first.storage is None and first.has_shaders_layout():
         span = lane.take(first.fit.size)
         span[0].write(span[1], np.ascontiguousarray(first.array))
         return Copied(arguments, span, None)
-    sent = np.zeros(max(slot.size, *(each.parameter.offset + each.fit.size for each in arguments)), np.uint8)
+    sent = np.zeros(max(whole.slot_size, *(each.fit.size for each in arguments)), np.uint8)
     for argument in arguments:
-        argument.fit.pack(argument.numpy(), sent[argument.parameter.offset :])
+        argument.pack(sent)
     span = lane.take(sent.size)
     span[0].write(span[1], sent)
     return Copied(arguments, span, sent)
@@ -155,9 +162,9 @@ def copy_out(copies: list[Copied]) -> None:
             result = np.empty(size, np.uint8)
             memory.read(offset, result)
             for argument in arguments:
-                part = slice(argument.parameter.offset, argument.parameter.offset + argument.fit.size)
+                part = slice(argument.parameter.offset, argument.fit.size)
                 if not np.array_equal(result[part], sent[part]):
-                    changed.append((argument, result[part]))
+                    changed.append((argument, result))
     for argument, _ in changed:
         if _is_read_only(argument):
             raise ArgumentError(
@@ -172,9 +179,7 @@ def copy_out(copies: list[Copied]) -> None:
             if whole is not array:
                 array[...] = whole
     for argument, result in changed:
-        argument.fit.unpack(result, array := argument.numpy())
-        if isinstance(argument.array, Buffer) and argument.array._mapped() is None:
-            argument.array[...] = array
+        argument.unpack(result)
 
 
 def refuse_on_queue(argument: Argument, device: Device) -> ArgumentError:
@@ -184,8 +189,8 @@ def refuse_on_queue(argument: Argument, device: Device) -> ArgumentError:
         cause = "it is not in a gpufs buffer; make one with gpufs.array"
     elif argument.storage.device is not device:
         cause = f"it is on {argument.storage.device!r}, and the queue on {device!r}"
-    elif argument.parameter.parent:
-        cause = f"it is only a member of {argument.parameter.slot.whole.name}"
+    elif not argument.parameter.is_whole:
+        cause = f"it is only a member of {argument.parameter.slot_name}"
     elif argument.offset % alignment:
         cause = f"it starts {argument.offset} bytes into its buffer, which is not a multiple of {alignment}"
     else:

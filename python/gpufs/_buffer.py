@@ -8,7 +8,7 @@ from typing import Any, Self, SupportsIndex
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from . import _cuda, _native
+from . import _cuda, _native, _unfinished
 from ._device import Device, as_given, resolve
 from ._errors import ArgumentError
 from ._link import Span
@@ -136,6 +136,8 @@ class Buffer(_native.Exporter):
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> Any:
+        """Waits for the commands on this process's queues that use it."""
+        _unfinished.wait_for_buffer(self._storage.address.marker)
         wants_host_copy = dl_device is not None and dl_device[0] == _cuda.DLPACK_CPU and copy is not False
         if self._mapped() is not None or wants_host_copy:
             return self.numpy().__dlpack__(max_version=max_version, dl_device=dl_device, copy=copy)

@@ -7,8 +7,13 @@ from numpy.typing import NDArray
 
 from ._buffer import Buffer, view
 from ._cuda import DLPACK_CUDA
-from ._fit import RAW, Misfit
 from ._storage import locate
+
+RAW = np.dtype("V1")
+
+
+class Misfit(Exception):
+    """The argument says what would have been taken."""
 
 
 def adopt(value: Any) -> Buffer | NDArray[Any] | None:
@@ -19,6 +24,8 @@ def adopt(value: Any) -> Buffer | NDArray[Any] | None:
         return np.asarray(value)
     if isinstance(value, bytes | bytearray):
         return np.frombuffer(value, RAW)
+    if isinstance(value, np.void) or (isinstance(value, list | tuple) and value and isinstance(value[0], np.void)):
+        return _read_only(np.array(value))
     if isinstance(value, int | float | np.generic | list | tuple):
         return None
     if hasattr(value, "__dlpack__"):
@@ -28,9 +35,12 @@ def adopt(value: Any) -> Buffer | NDArray[Any] | None:
     except TypeError:
         if not hasattr(value, "__array__"):
             return None
-    copy = np.asarray(value).view()
-    copy.flags.writeable = False
-    return copy
+    return _read_only(np.asarray(value).view())
+
+
+def _read_only(array: NDArray[Any]) -> NDArray[Any]:
+    array.flags.writeable = False
+    return array
 
 
 def _by_dlpack(value: Any) -> NDArray[Any]:

@@ -8,11 +8,10 @@ import numpy as np
 
 from ._buffer import Buffer
 from ._device import Device, choice
-from ._errors import Error, TimedOutError, of_run
+from ._errors import ArgumentError, Error, TimedOutError, of_run
 from ._grid import Counts
-from ._program import Call
+from ._program import Call, flattened
 from ._repeat import Recipe, Repeat, outline, repeat
-from ._signature import flattened
 from ._source import Source
 
 # A worker gets the same kernel with every task, and must compile it only once.
@@ -22,7 +21,7 @@ _MAX_RECIPES = 64
 
 
 class Kernel:
-    """An entry point of a compute shader in WGSL, GLSL, HLSL or SPIR-V: its text, its bytes or its file's path.
+    """An entry point of a compute shader in any of gpufs's languages: its text, its bytes or its file's path.
 
     It runs on `device`, else where its first gpufs array is, else on the default device. It is compiled for each at its
     first call there. Any number of threads may call it, and it can be pickled.
@@ -33,11 +32,12 @@ class Kernel:
         source: str | bytes | os.PathLike[str],
         entry: str | None = None,
         *,
+        language: str | None = None,
         defines: Mapping[str, object] | None = None,
         include: Iterable[str | os.PathLike[str]] = (),
         device: Device | str | None = None,
     ):
-        self._source = Source(source, entry, defines or {}, include)
+        self._source = Source(source, entry, language, defines or {}, include)
         self._device = device
         self._recipes: dict[tuple[Any, ...], Recipe] = {}
 
@@ -105,13 +105,15 @@ class Kernel:
 
     def dtype(self, name: str, /, **constants: Any) -> np.dtype[Any]:
         """The dtype of an element of that buffer, padding and all, with which it needs no rearranging."""
-        ty = self._source.program(constants).signature.find(name).type
-        return ty.element.dtype(ty.stride) if ty.is_array and ty.element else ty.dtype()
+        parameter = self._source.program(constants).shader.find(name)
+        if parameter is None:
+            raise ArgumentError(f"{name} is no buffer that {self._name()} uses")
+        return parameter.dtype(True)
 
     @property
     def workgroup_size(self) -> tuple[int, int, int]:
         """Invocations in a workgroup, along x, y and z, while the constants have their defaults."""
-        return self._source.program({}).module["workgroup_size"]
+        return self._source.program({}).shader.workgroup_size
 
     @property
     def log(self) -> str:
@@ -120,7 +122,7 @@ class Kernel:
         return "".join(code.log() for program in programs for code in program.live_codes())
 
     def _name(self) -> str:
-        return f"{self._source.first.module['entry']} of {self._source.path}"
+        return f"{self._source.first.shader.entry} of {self._source.path}"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _revive, (self._source, self._device)
@@ -129,7 +131,7 @@ class Kernel:
         return self._source.digest, repr(self._device)
 
     def __repr__(self) -> str:
-        return f"<gpufs.Kernel {self._name()}, which takes:\n{self._source.first.signature}>"
+        return f"<gpufs.Kernel {self._name()}, which takes:\n{self._source.first.shader}>"
 
 
 def _revive(source: Source, device: Device | str | None) -> Kernel:

@@ -1,35 +1,27 @@
 from collections.abc import Sequence
 from os import PathLike
-from typing import Any, Self, TypeAlias, TypedDict, final, type_check_only
+from typing import Any, Self, TypeAlias, final
+
+import numpy as np
 
 VERSION: str
 
 _Span: TypeAlias = tuple[Memory, int, int]
-_Grid: TypeAlias = tuple[int, int, int, bool] | _Span
-_Layout: TypeAlias = tuple[str, int, Any]
-_Block: TypeAlias = tuple[str, str, _Layout]
-
-@type_check_only
-class _Module(TypedDict):
-    spirv: bytes
-    specialization: dict[int, int]
-    entry: str
-    workgroup_size: tuple[int, int, int]
-    has_barriers: bool
-    constants: list[str]
-    bindings: list[tuple[int, str, str | None, bool, bool, _Block]]
-    push: _Block | None
-    declared: list[str]
-    warnings: list[str]
+_Counts: TypeAlias = tuple[int, int, int, bool]
+_Grid: TypeAlias = _Counts | _Span
+_Parts: TypeAlias = list[tuple[Parameter, int]]
+_Arrays: TypeAlias = Sequence[tuple[Parameter, Sequence[int]]]
 
 def load(
     source: bytes,
     path: str,
+    language: str | None,
     entry: str | None,
     defines: Sequence[str],
     includes: Sequence[str | PathLike[str]],
-    constants: Sequence[tuple[str, str]],
-) -> _Module: ...
+    constants: Sequence[tuple[str, object]],
+) -> tuple[Shader, list[str]]: ...
+def pack(size: int, parts: _Parts, values: list[Any]) -> bytearray: ...
 def serve(device: str, threads: int) -> str: ...
 def address_of(array: object) -> int: ...
 
@@ -47,7 +39,52 @@ class Connection:
     def lookup(self, name: str) -> tuple[int, int, int]: ...
     def window(self, address: tuple[int, int, int]) -> Memory: ...
     def queue(self) -> Queue: ...
-    def compile(self, spirv: bytes, entry: str, specialization: dict[int, int], subgroup_size: int | None) -> Code: ...
+    def compile(self, shader: Shader, subgroup_size: int | None) -> Code: ...
+
+@final
+class Shader:
+    entry: str
+    workgroup_size: tuple[int, int, int]
+    constants: list[str]
+    has_overrides: bool
+    def __new__(cls, name: str, spirv: bytes, entry: str, names: object) -> Self: ...
+    def state(self) -> tuple[str, bytes, str, object]: ...
+    def specialize(self, constants: Sequence[tuple[str, object]]) -> Shader: ...
+    def slots(self) -> list[Parameter]: ...
+    def find(self, name: str) -> Parameter | None: ...
+    def plan(self, positional: int, names: Sequence[str]) -> tuple[list[_Parts], _Parts]: ...
+    def exactly(self, invocations: Sequence[int]) -> _Counts: ...
+    def default_grid(self, arrays: _Arrays) -> _Counts: ...
+    def sides(self, arrays: _Arrays) -> list[int] | None: ...
+
+@final
+class Parameter:
+    name: str
+    slot: int
+    slot_name: str
+    slot_size: int
+    offset: int
+    is_whole: bool
+    is_push: bool
+    is_storage: bool
+    is_writable: bool
+    is_number: bool
+    is_array: bool
+    is_open: bool
+    type_name: str
+    def dtype(self, padded: bool) -> np.dtype[Any]: ...
+    def fit(self, dtype: np.dtype[Any], shape: Sequence[int]) -> Fit: ...
+    def convert(self, value: object) -> tuple[bytes, list[int], str]: ...
+    def refusal(self, takes: str, given: str) -> str: ...
+
+@final
+class Fit:
+    shape: tuple[int, ...] | None
+    size: int
+    is_identity: bool
+    strides: tuple[int, ...] | None
+    def pack(self, array: object, slot: object) -> None: ...
+    def unpack(self, slot: object, array: object) -> None: ...
 
 @final
 class Code:
@@ -81,4 +118,8 @@ class Queue:
     def wait_for(self, marker: Marker, comparison: str, value: int) -> None: ...
     def set(self, marker: Marker, value: int) -> None: ...
     def finish(self, timeout: float | None) -> None: ...
+    def finish_unless_failed(self, timeout: float | None) -> None: ...
+    def finish_with(self, marker_address: int) -> None: ...
+    def is_over(self) -> bool: ...
+    def is_held(self) -> bool: ...
     def stop(self) -> None: ...

@@ -1,28 +1,48 @@
-"""A shader with its constants chosen: its signature, its code on each device, and the work of one call."""
+"""A shader with its constants chosen: its plans, its code on each device, and the work of one call."""
 
 import os
 import threading
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from . import _arguments, _grid, _native
-from ._arguments import Argument, Copied
+from ._arguments import Argument, Copied, Parts
 from ._device import Device, as_given, choice, resolve
 from ._errors import ArgumentError
 from ._link import Lane, Link, Span
-from ._signature import Signature
+from ._native import Parameter
 
 if TYPE_CHECKING:
-    from ._native import _Grid, _Module
+    from ._native import _Grid
 
 _compiling: dict[object, threading.Lock] = {}
 os.register_at_fork(after_in_child=_compiling.clear)
 
 
+class Plan(NamedTuple):
+    """Each slot's whole contents, with the parts of it that a call gives."""
+
+    storage: list[tuple[Parameter, Parts]]
+    constant: list[tuple[Parameter, Parts]]
+    # Members that are left to the arrays' shape, each with its axis. Their values follow the call's.
+    sides: list[tuple[Parameter, int]]
+
+
 class Program:
-    def __init__(self, module: "_Module"):
-        self.module = module
-        self.signature = Signature(module)
+    def __init__(self, shader: _native.Shader):
+        self.shader, self.slots = shader, shader.slots()
+        self.binding_count = sum(not whole.is_push for whole in self.slots)
         self.codes: dict[tuple[Link, int | None], _native.Code] = {}
+        self._plans: dict[tuple[object, ...], Plan] = {}
+
+    def plan(self, positional: int, names: Iterable[str]) -> Plan:
+        key = (positional, *names)
+        if key not in self._plans:
+            parts, sides = self.shader.plan(positional, list(names))
+            slots = list(zip(self.slots, parts, strict=True))
+            storage = [slot for slot in slots if slot[0].is_storage]
+            self._plans[key] = Plan(storage, [slot for slot in slots if not slot[0].is_storage], sides)
+        return self._plans[key]
 
     def code(self, link: Link) -> _native.Code:
         key = link, choice.subgroup_size
@@ -30,8 +50,7 @@ class Program:
             with _compiling.setdefault(self, threading.Lock()):
                 try:
                     if key not in self.codes:
-                        spirv, entry, bits = self.module["spirv"], self.module["entry"], self.module["specialization"]
-                        self.codes[key] = link.connection.compile(spirv, entry, bits, key[1])
+                        self.codes[key] = link.connection.compile(self.shader, key[1])
                 finally:
                     _compiling.pop(self, None)
         return self.codes[key]
@@ -55,7 +74,7 @@ class Call:
         is_queued: bool,
     ):
         self.program, self.is_queued = program, is_queued
-        self.plan = program.signature.plan(len(arrays), named)
+        self.plan = program.plan(len(arrays), named)
         self.values = [*arrays, *named.values()]
         self.arguments = [Argument(each, self.values[at]) for _, parts in self.plan.storage for each, at in parts]
         self.copies: list[Copied] = []
@@ -70,55 +89,61 @@ class Call:
     def bind(self, lane: Lane) -> tuple[list[Span], bytes | bytearray, "_Grid"]:
         """The bindings, the push constants and the grid."""
         device = self.device
-        spans: list[Any] = [None] * self.program.signature.binding_count
+        spans: list[Any] = [None] * self.program.binding_count
         start = 0
-        for slot, parts in self.plan.storage:
+        for whole, parts in self.plan.storage:
             end = start + len(parts)
             span = self.arguments[start].in_place(device, lane.link.alignment)
             if span is None:
                 own = self.arguments[start:end]
                 for argument in own if self.is_queued else ():
                     # A copy would miss what earlier commands write, and later ones would miss what this one does.
-                    if slot.is_writable or argument.storage is not None:
+                    if whole.is_writable or argument.storage is not None:
                         raise _arguments.refuse_on_queue(argument, device)
-                copied = _arguments.copy_in(lane, slot, own, self.arguments)
-                if slot.is_writable:
+                copied = _arguments.copy_in(lane, whole, own, self.arguments)
+                if whole.is_writable:
                     self.copies.append(copied)
                 span = copied.span
-            spans[slot.index or 0], start = span, end
+            spans[whole.slot], start = span, end
         push: bytes | bytearray = b""
-        for slot, parts in self.plan.constant:
-            if slot.index is None:
-                push = _arguments.constants(slot, parts, self.values)
+        for whole, parts in self.plan.constant:
+            if whole.is_push:
+                push = _arguments.constants(whole, parts, self.values)
                 continue
             span = _arguments.bind_uniform(lane, device, parts, self.values)
             if span is None:
-                block = _arguments.constants(slot, parts, self.values)
+                block = _arguments.constants(whole, parts, self.values)
                 span = lane.take(len(block))
                 span[0].write(span[1], block)
-            spans[slot.index] = span
+            spans[whole.slot] = span
         return spans, push, self.grid
 
     def copy_out(self) -> None:
         _arguments.copy_out(self.copies)
 
+    def _arrays(self) -> list[tuple[Parameter, tuple[int, ...]]]:
+        return [(each.parameter, shape) for each in self.arguments if (shape := each.fit.shape) is not None]
+
     def _add_sides(self) -> None:
-        shape = _grid.leading_shape(self.arguments)
-        if shape is None or len(shape) != 2:
+        sides = self.program.shader.sides(self._arrays())
+        if sides is None:
             names = " and ".join(str(parameter) for parameter, _ in self.plan.sides)
             raise ArgumentError(f"{names} must be given, since the arrays do not have one shape of two dimensions")
-        self.values += [shape[axis] for _, axis in self.plan.sides]
+        self.values += [sides[axis] for _, axis in self.plan.sides]
 
     def _grid(self, groups: Any, invocations: Any) -> "_Grid":
         if groups is not None:
             if invocations is not None:
                 raise ArgumentError("give either groups or invocations, not both")
             return _grid.indirect(groups, self.device) or (*_grid.counts("groups", groups), True)
-        size = self.program.module["workgroup_size"]
         if invocations is None:
-            x, y, z = _grid.covering(_grid.leading_shape(self.arguments), size, self.arguments)
-        else:
-            x, y, z = _grid.counts("invocations", invocations)
-        if self.program.module["has_barriers"]:
-            return -(-x // size[0]), -(-y // size[1]), -(-z // size[2]), True
-        return x, y, z, False
+            return self.program.shader.default_grid(self._arrays())
+        return self.program.shader.exactly(_grid.counts("invocations", invocations))
+
+
+def flattened(values: dict[Any, Any], prefix: str = "") -> dict[str, Any]:
+    """Turns `light={"pos": p}` into `light.pos=p`."""
+    flat: dict[str, Any] = {}
+    for name, value in values.items():
+        flat |= flattened(value, f"{prefix}{name}.") if type(value) is dict else {f"{prefix}{name}": value}
+    return flat

@@ -1,13 +1,15 @@
 """Queues: work that goes on while Python does."""
 
 import threading
-from collections.abc import Iterator
+import weakref
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
-from . import _native
+from . import _native, _unfinished
 from ._buffer import Buffer
 from ._device import Device, resolve
 from ._errors import ArgumentError, Error, GoneError, of_run
@@ -21,7 +23,7 @@ class Queue:
     """Commands for one device. Each method adds one and returns at once, and they run in order.
 
     A command that fails stops the queue for good, as does Ctrl-C while it is waited for; every call then says why.
-    Leaving a `with` block finishes the queue, or stops it after an exception. Dropping it abandons its work.
+    Leaving a `with` block finishes the queue, or stops it after an exception. Dropping it finishes it too.
     """
 
     def __init__(self, device: Device | str | None = None):
@@ -29,6 +31,9 @@ class Queue:
         self._lane = Lane(self.device._link())
         self._codes: set[_native.Code] = set()
         self._scratch = threading.Lock()
+        self._explained = partial(_explained, self._codes)
+        _unfinished.add(work := _unfinished.Work(self._lane.queue, self._explained))
+        weakref.finalize(self, _unfinished.release, work).atexit = False
 
     def run(
         self,
@@ -111,9 +116,6 @@ class Queue:
         except Error as error:
             raise self._explained(error) from None
 
-    def _explained(self, error: Error) -> Error:
-        return of_run(error, (code.log() for code in list(self._codes)), hide_queue=False)
-
     def _span(self, buffer: Buffer) -> Span:
         if not isinstance(buffer, Buffer) or buffer.device is not self.device:
             raise ArgumentError(f"this command takes Buffers on {self.device!r}, and their parts; not {buffer!r}")
@@ -123,3 +125,7 @@ class Queue:
         if not isinstance(marker, Marker) or marker._storage.device is not self.device:
             raise ArgumentError(f"this command takes a Marker on {self.device!r}, not {marker!r}")
         return marker._storage.marker()
+
+
+def _explained(codes: Collection[_native.Code], error: Error) -> Error:
+    return of_run(error, (code.log() for code in list(codes)), hide_queue=False)

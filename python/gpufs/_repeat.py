@@ -3,17 +3,15 @@
 It judges nothing itself. Whatever is unusual about a call sends that the long way, by `Call`, which has the messages.
 """
 
-import struct
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ._arguments import PLAIN_NUMBERS
+from ._arguments import is_plain_number
 from ._buffer import Buffer
 from ._link import GPU_ALIGNMENT, Lane, Span
-from ._native import address_of
+from ._native import address_of, pack
 from ._program import Call
-from ._signature import Parameter, Slot
 from ._storage import locate
 
 if TYPE_CHECKING:
@@ -44,22 +42,24 @@ class Recipe:
 
     def __init__(self, call: Call):
         self.link, self.code = call.link, call.code
-        self.binding_count = call.program.signature.binding_count
+        self.binding_count = call.program.binding_count
         # The position of an indirect dispatch's counts, or else the grid.
         self.grid: int | _Grid = -1 if len(call.grid) == 3 else call.grid
         self.sides = call.values[len(call.values) - len(call.plan.sides) :]
         self.arrays = [
-            (slot.index or 0, at, argument.fit.size, slot.is_writable)
-            for (slot, [(_, at)]), argument in zip(call.plan.storage, call.arguments, strict=True)
+            (whole.slot, at, argument.fit.size, whole.is_writable)
+            for (whole, [(_, at)]), argument in zip(call.plan.storage, call.arguments, strict=True)
         ]
-        self.blocks = [(slot.index, *_packer(slot, parts)) for slot, parts in call.plan.constant]
+        self.blocks = [
+            (None if whole.is_push else whole.slot, whole.slot_size, parts) for whole, parts in call.plan.constant
+        ]
 
     @staticmethod
     def suits(call: Call) -> bool:
         if any(len(parts) != 1 for _, parts in call.plan.storage):
             return False
         for _, parts in call.plan.constant:
-            if not all(parameter.store and type(call.values[at]) in PLAIN_NUMBERS for parameter, at in parts):
+            if not all(is_plain_number(parameter, call.values[at]) for parameter, at in parts):
                 return False
         for argument, (_, [(_, at)]) in zip(call.arguments, call.plan.storage, strict=True):
             value = call.values[at]
@@ -67,19 +67,11 @@ class Recipe:
                 return False
             if argument.storage is not None and argument.in_place(call.device, call.link.alignment) is None:
                 return False
-            is_frozen = argument.parameter.slot.is_writable and type(value) is np.ndarray and not value.flags.writeable
-            is_lost = call.is_queued and argument.parameter.slot.is_writable and argument.storage is None
+            is_frozen = argument.parameter.is_writable and type(value) is np.ndarray and not value.flags.writeable
+            is_lost = call.is_queued and argument.parameter.is_writable and argument.storage is None
             if not argument.has_shaders_layout() or is_frozen or is_lost:
                 return False
         return True
-
-
-def _packer(slot: Slot, parts: list[tuple[Parameter, int]]) -> tuple[Any, list[int]]:
-    layout, end, ordered = "<", 0, sorted(parts, key=lambda part: part[0].offset)
-    for parameter, _ in ordered:
-        layout += f"{parameter.offset - end}x{parameter.format}"
-        end = parameter.offset + parameter.type.size
-    return struct.Struct(f"{layout}{slot.padded_size - end}x").pack, [position for _, position in ordered]
 
 
 class Repeat:
@@ -87,7 +79,7 @@ class Repeat:
 
     __slots__ = ("blocks", "code", "copies", "link", "places", "recipe", "values")
 
-    def __init__(self, recipe: Recipe, values: list[Any], places: list[Any], blocks: list[tuple[int | None, bytes]]):
+    def __init__(self, recipe: Recipe, values: list[Any], places: list[Any], blocks: list[tuple[int | None, Any]]):
         self.recipe, self.link, self.code = recipe, recipe.link, recipe.code
         self.values, self.places, self.blocks = values, places, blocks
         self.copies: list[tuple[Span, Any]] = []
@@ -129,8 +121,5 @@ def repeat(recipe: Recipe, values: list[Any], places: list[Any]) -> Repeat | Non
                 if other != written and places[other] is None and np.may_share_memory(values[written], values[other]):
                     return None
     numbers = values[:-1] + recipe.sides if recipe.sides else values
-    try:
-        blocks = [(index, pack(*map(numbers.__getitem__, positions))) for index, pack, positions in recipe.blocks]
-    except (struct.error, OverflowError):
-        return None
+    blocks = [(index, pack(size, parts, numbers)) for index, size, parts in recipe.blocks]
     return Repeat(recipe, values, places, blocks)

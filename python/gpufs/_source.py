@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import struct
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -13,8 +14,6 @@ from . import _native
 from ._errors import ArgumentError, MissingOverride, ShaderError
 from ._program import Program
 
-Settings = tuple[tuple[str, str], ...]
-
 # Each costs a compile, and a shader on the device.
 _MAX_PROGRAMS = 256
 
@@ -24,64 +23,76 @@ class Source:
         self,
         source: str | bytes | os.PathLike[str],
         entry: str | None,
+        language: str | None,
         defines: Mapping[str, object],
         include: Iterable[str | os.PathLike[str]],
     ):
         self.path, self._bytes = _read(source)
-        self._entry = entry
+        self._language = language
         macros = [_macro(name, value) for name, value in defines.items()]
         folders = [include] if isinstance(include, str | os.PathLike) else list(include)
-        self.first, self._required = self._load_first(macros, folders)
-        module = self.first.module
-        if module["warnings"]:
-            warnings.warn("\n".join(module["warnings"]), stacklevel=3)
+        shader, self._required = self._load_first(entry, macros, folders)
         # WGSL's overrides are fixed while compiling. Any other source is done with, so a pickle needs no compiler.
-        if _native.load(module["spirv"], "", module["entry"], [], [], [])["constants"] == module["constants"]:
-            self._bytes = module["spirv"]
-        self.programs: dict[Settings, Program] = {} if self._required else {(): self.first}
-        self.digest = hashlib.sha256(repr((self.path, module)).encode() + self._bytes).hexdigest()
+        if not shader.has_overrides:
+            self._bytes = shader.state()[1]
+        self._start(shader)
+        self.digest = hashlib.sha256(repr(shader.state()).encode() + self._bytes).hexdigest()
 
-    def _load_first(self, macros: list[str], folders: Sequence[str | os.PathLike[str]]) -> tuple[Program, list[str]]:
+    def _start(self, shader: _native.Shader) -> None:
+        self.first = Program(shader)
+        self.constants = frozenset(shader.constants)
+        self.programs: dict[object, Program] = {} if self._required else {(): self.first}
+
+    def _load_first(
+        self, entry: str | None, macros: list[str], folders: Sequence[str | os.PathLike[str]]
+    ) -> tuple[_native.Shader, list[str]]:
         """Overrides with no default get a stand-in, just to learn what the shader takes."""
         required: list[str] = []
-        stand_in = "1"
+        stand_in = 1
         while True:
             settings = [(name, stand_in) for name in required]
             try:
-                return Program(_native.load(self._bytes, self.path, self._entry, macros, folders, settings)), required
+                shader, said = _native.load(self._bytes, self.path, self._language, entry, macros, folders, settings)
+                break
             except MissingOverride as missing:
                 required.append(missing.args[0])
             except ShaderError:
                 # A size such as `TILE / 4` must not come out as 0.
-                if not required or stand_in != "1":
+                if not required or stand_in != 1:
                     raise
-                stand_in = "16"
+                stand_in = 16
+        if said:
+            warnings.warn("\n".join(said), stacklevel=4)
+        return shader, required
 
     def program(self, named: dict[str, Any]) -> Program:
-        constants = self.first.signature.constants
-        if not self._required and constants.isdisjoint(named):
+        if not self._required and self.constants.isdisjoint(named):
             return self.first
-        settings = tuple(sorted([(name, _text(name, named[name])) for name in constants.intersection(named)]))
-        program = self.programs.get(settings)
+        settings = [(name, named[name]) for name in sorted(self.constants.intersection(named))]
+        key = tuple([(name, _exactly(value)) for name, value in settings])
+        program = self.programs.get(key)
         if program is None:
-            try:
-                module = _native.load(self._bytes, self.path, self.first.module["entry"], [], [], settings)
-            except MissingOverride as missing:
-                raise ArgumentError(f"the override {missing.args[0]} has no default, and was not given") from None
+            shader = self._specialized(settings)
             if len(self.programs) >= _MAX_PROGRAMS:
                 self.programs.clear()
-            # SPIR-V has forgotten HLSL's registers.
-            registers = {binding[:2]: binding[2] for binding in self.first.module["bindings"]}
-            module["bindings"] = [(*each[:2], registers.get(each[:2]), *each[3:]) for each in module["bindings"]]
-            program = self.programs.setdefault(settings, Program(module))
+            program = self.programs.setdefault(key, Program(shader))
         return program
 
+    def _specialized(self, settings: list[tuple[str, Any]]) -> _native.Shader:
+        first = self.first.shader
+        if not first.has_overrides:
+            return first.specialize(settings)
+        try:
+            return _native.load(self._bytes, self.path, self._language, first.entry, [], [], settings)[0]
+        except MissingOverride as missing:
+            raise ArgumentError(f"the override {missing.args[0]} has no default, and was not given") from None
+
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "first": self.first.module, "programs": None}
+        return {**vars(self), "first": self.first.shader.state(), "programs": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, first=Program(state["first"]))
-        self.programs = {} if self._required else {(): self.first}
+        vars(self).update(state)
+        self._start(_native.Shader(*state["first"]))
 
 
 def _read(source: str | bytes | os.PathLike[str]) -> tuple[str, bytes]:
@@ -101,9 +112,8 @@ def _macro(name: str, value: object) -> str:
     return text
 
 
-def _text(name: str, value: object) -> str:
-    if isinstance(value, (int, np.integer, np.bool_)):
-        return str(int(value))
-    if isinstance(value, float | np.floating):
-        return repr(float(value))
-    raise ArgumentError(f"the constant {name} takes one number, not {value!r}")
+def _exactly(value: object) -> object:
+    """A key that tells 1 from 1.0 and 0.0 from -0.0, and finds a NaN again. What is no plain number equals nothing."""
+    if isinstance(value, int | np.integer | np.bool_):
+        return int(value)
+    return struct.pack("d", value) if isinstance(value, float | np.floating) else object()

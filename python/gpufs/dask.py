@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from ._errors import ArgumentError
 from ._kernel import Kernel
-from ._signature import Parameter, flattened
+from ._native import Parameter, Shader
+from ._program import flattened
 
 try:
     import dask.array as da
@@ -44,29 +45,33 @@ def map_chunks(
     are as `boundary` says: "reflect", "nearest", "periodic", a number, or "none" to have none there.
     """
     named = flattened(named)
-    signature = kernel._source.program({name: named[name] for name in named if not callable(named[name])}).signature
-    storage = [slot.whole for slot in signature.slots if slot.is_storage]
+    program = kernel._source.program({name: named[name] for name in named if not callable(named[name])})
+    shader, storage = program.shader, [whole for whole in program.slots if whole.is_storage]
     if len(arrays) > len(storage):
-        raise ArgumentError(f"{signature.entry} has {len(storage)} storage buffers, not {len(arrays)}:\n{signature}")
-    for parameter, array in zip(storage, arrays, strict=False):
-        if any(signature.has(name) and signature.find(name) is parameter for name in named):
-            raise ArgumentError(f"{parameter} is given twice")
-        named[parameter.key] = array
+        raise ArgumentError(f"{shader.entry} has {len(storage)} storage buffers, not {len(arrays)}:\n{shader}")
+    for whole, array in zip(storage, arrays, strict=False):
+        if any(parameter.slot == whole.slot for parameter in _parameters(shader, named).values()):
+            raise ArgumentError(f"{whole} is given twice")
+        named[whole.slot_name] = array
+    given = _parameters(shader, named)
     chunked = {name: named.pop(name) for name in list(named) if isinstance(named[name], da.Array)}
-    grid = _grid({signature.find(name): array for name, array in chunked.items()})
+    if unknown := chunked.keys() - given.keys():
+        raise ArgumentError(f"{min(unknown)} is no buffer that {shader.entry} uses:\n{shader}")
+    grid = _grid({given[name]: array for name, array in chunked.items()})
     depths = _depths(halo, boundary, grid)
 
-    given = {signature.find(name).slot for name in [*chunked, *named] if signature.has(name)}
-    fresh = [whole for whole in storage if whole.slot not in given and whole.slot.is_writable and whole.type.is_array]
-    outputs = {whole.key: _element(whole) for whole in fresh} or {
+    taken = {parameter.slot for parameter in given.values()}
+    fresh = [whole for whole in storage if whole.slot not in taken and whole.is_writable and whole.is_array]
+    # Vectors and matrices have no padding here, as no one would want to keep it.
+    outputs = {whole.slot_name: whole.dtype(False) for whole in fresh} or {
         name: np.dtype((array.dtype, array.shape[len(grid) :]))
-        for name, array in sorted(chunked.items(), key=lambda item: signature.find(item[0]).slot.index or 0)
-        if signature.find(name).slot.is_writable
+        for name, array in sorted(chunked.items(), key=lambda item: given[item[0]].slot)
+        if given[name].is_writable
     }
     if not outputs:
-        raise ArgumentError(f"{signature.entry} has no result: leave out an array that it writes:\n{signature}")
+        raise ArgumentError(f"{shader.entry} has no result: leave out an array that it writes:\n{shader}")
     # Mistakes are better found now than on a worker.
-    signature.plan(0, [name for name in {**chunked, **named, **outputs} if name not in _OPTIONS])
+    program.plan(0, [name for name in {**chunked, **named, **outputs} if name not in _OPTIONS])
 
     # A halo comes from the next chunk alone.
     first = next(iter(chunked.values()))
@@ -74,6 +79,10 @@ def map_chunks(
     task = _Task(kernel, tuple(chunked), named, outputs, grid, depths, boundary != "none")
     results = _map(task, [_with_halo(array, chunks, depths, boundary) for array in chunked.values()], chunks)
     return results[0] if len(results) == 1 else tuple(results)
+
+
+def _parameters(shader: Shader, named: Mapping[str, Any]) -> dict[str, Parameter]:
+    return {name: found for name in named if name not in _OPTIONS and (found := shader.find(name))}
 
 
 def _grid(chunked: Mapping[Parameter, Any]) -> tuple[int, ...]:
@@ -84,13 +93,13 @@ def _grid(chunked: Mapping[Parameter, Any]) -> tuple[int, ...]:
     for parameter, array in chunked.items():
         if np.isnan(array.shape).any():
             raise ArgumentError(f"the chunks of {parameter} have unknown sizes; call its compute_chunk_sizes()")
-        if not parameter.slot.is_storage or not parameter.type.is_array or (parameter.type.length or 0) > 1:
+        if not parameter.is_storage or not parameter.is_open:
             raise ArgumentError(
-                f"{parameter} is {parameter.type.text}, and only an array with no length can be chunked"
+                f"{parameter} is {parameter.type_name}, and only an array with no length can be chunked"
             )
         grid = parameter.fit(array.dtype, array.shape).shape
         if not grid or grid != array.shape[: len(grid)]:
-            raise ArgumentError(f"{parameter} is {parameter.type.text}, so its elements need a last axis of their own")
+            raise ArgumentError(f"{parameter} is {parameter.type_name}, so its elements need a last axis of their own")
         grids[f"{parameter.name} {grid}"] = grid
     if len(set(grids.values())) > 1:
         raise ArgumentError(f"the Dask arrays' elements must be arranged alike, unlike {' and '.join(grids)}")
@@ -105,15 +114,6 @@ def _depths(halo: int | Sequence[int], boundary: str | float, grid: tuple[int, .
     if boundary not in _BOUNDARIES and not isinstance(boundary, int | float | np.number):
         raise ArgumentError(f"boundary is a number or one of {', '.join(_BOUNDARIES)}; not {boundary!r}")
     return tuple(map(int, depths))
-
-
-def _element(parameter: Parameter) -> np.dtype[Any]:
-    """Vectors and matrices have no padding here, as no one would want to keep it."""
-    element = parameter.type.element
-    assert element is not None
-    if element.members:
-        return element.dtype(parameter.type.stride)
-    return np.dtype((element.leaves[0].dtype, element.leaves[0].shape))
 
 
 def _with_halo(array: Any, chunks: tuple[tuple[int, ...], ...], depths: tuple[int, ...], boundary: str | float) -> Any:

@@ -29,6 +29,7 @@ static inline gpufs_kernel *load_kernel(const gpufs_device *device, const char *
     gpufs_kernel *kernel;
     OK(gpufs_kernel_create(shader, "main", &kernel));
     OK(gpufs_kernel_bind_at(kernel, 0, 0, first, 0, GPUFS_WHOLE_SIZE));
+    if (!strcmp(path, "tally.spv")) OK(gpufs_kernel_set_u64(kernel, "index", (uint64_t[]){0}, 1));
     gpufs_shader_free(shader);
     return kernel;
 }

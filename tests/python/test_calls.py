@@ -253,3 +253,45 @@ def test_the_stubs_have_the_modules_functions_and_their_parameters():
 
     stubs = ast.parse((ROOT / "python/gpufs/_native.pyi").read_text())
     assert dict(declared(stubs.body)) == dict(defined(gpufs._native))
+
+
+def test_just_the_members_that_are_read_must_be_given():
+    declarations = (
+        "layout(binding = 0) buffer B { float v[]; }; layout(push_constant) uniform P { float _gain, spare; };"
+    )
+    kernel, v = glsl(declarations, "v[i] *= _gain;"), floats(1, 2)
+    kernel(v, _gain=3)
+    assert v.tolist() == [3, 6]
+    with pytest.raises(gpufs.ArgumentError, match=r"not given:\n  _gain \(push constants\): f32$"):
+        kernel(v, spare=1)
+
+
+def test_names_reach_as_far_as_those_of_run():
+    declarations = (
+        "layout(binding = 0) buffer B { float v[]; }; layout(binding = 1) uniform U { vec3 pos; float taps[4]; };"
+    )
+    glsl(declarations, "v[i] = pos.y + taps[3];")(v := floats(0), **{"pos.y": 1, "taps[3]": 2})
+    assert v[0] == 3
+
+
+def test_one_workgroup_runs_if_it_covers_every_array_or_is_all_that_the_shader_can_tell():
+    declarations = "layout(binding = 0) buffer A { uint a[]; }; layout(binding = 1) buffer B { uint sums[]; };"
+    glsl(declarations, "if (i < a.length()) atomicAdd(sums[0], a[i]);")([1, 2, 3], sums := np.zeros(1, np.uint32))
+    assert sums[0] == 6
+    serial = gpufs.Kernel("""@group(0) @binding(0) var<storage, read_write> v: array<u32>;
+        @compute @workgroup_size(1) fn main() { for (var i = 0u; i < arrayLength(&v); i++) { v[i] += 1; } }""")
+    serial(v := np.zeros(100, np.uint32))
+    assert (v == 1).all()
+
+
+def test_constants_keep_every_bit_and_a_language_can_be_named():
+    source = """#version 450
+        layout(constant_id = 0) const double X = 1; buffer B { double v[]; }; void main() { v[0] = X; }"""
+    kernel, v = gpufs.Kernel(source, language="glsl", device="cpu"), np.ones(1)
+    for value in [0.0, -0.0, np.float32(0.1), 2**53 + 2, 10**40]:
+        kernel(v, X=value)
+        assert v.tobytes() == np.float64(value).tobytes()
+    with pytest.raises(gpufs.ShaderError):
+        gpufs.Kernel(source, language="wgsl")
+    with pytest.raises(gpufs.ArgumentError, match="language"):
+        gpufs.Kernel(source, language="cobol")

@@ -150,3 +150,71 @@ def test_a_server_that_dies_ends_waits_and_is_found_again(servers):
     assert (fresh[0], y[0]) == (2, 1)
     with pytest.raises(gpufs.GoneError, match="the buffer is gone"):
         SAXPY([1], y, a=2)
+
+
+def test_dlpack_waits_for_the_commands_that_use_the_buffer():
+    flags, y, other = gpufs.zeros(2, np.uint32), gpufs.zeros(128), gpufs.zeros(1)
+    release = flags.numpy()
+    with gpufs.Queue() as queue:
+        queue.run(SPIN, flags, groups=1)
+        queue.run(SAXPY, [1] * 64, y.numpy()[64:], a=2)
+        assert np.from_dlpack(other)[0] == 0
+        threading.Timer(0.1, release.__setitem__, [1, 1]).start()
+        assert np.from_dlpack(y.part(100, 101))[0] == 2
+
+
+def test_dlpack_tells_once_of_a_command_that_failed():
+    queue, result = gpufs.Queue("check"), gpufs.zeros(64, "u4", device="check")
+    queue.run(gpufs.Kernel(ROOT / "examples/racy.comp"), result)
+    with pytest.raises(gpufs.FindingError):
+        np.from_dlpack(result)
+    assert np.from_dlpack(result).shape == (64,)
+
+
+def test_a_dropped_queue_finishes_its_work():
+    flags, y = gpufs.zeros(2, np.uint32), gpufs.zeros(1)
+    queue = gpufs.Queue()
+    queue.run(SPIN, flags, groups=1)
+    queue.fill(y, 5)
+    threading.Timer(0.1, flags.__setitem__, [1, 1]).start()
+    del queue
+    assert y[0] == 5
+
+
+def test_a_dropped_queue_that_waits_for_a_marker_goes_on_later():
+    go, y, queue = gpufs.Marker(), gpufs.zeros(1), gpufs.Queue()
+    queues = int(y.device.info("queues"))
+    queue.wait(go, 1)
+    queue.fill(y, 5)
+    del queue
+    go.set(1)
+    assert np.from_dlpack(y)[0] == 5
+    until(lambda: int(y.device.info("queues")) == queues - 1)
+
+
+def test_a_dropped_queue_that_fails_warns():
+    queue = gpufs.Queue("check")
+    queue.run(gpufs.Kernel(ROOT / "examples/racy.comp"), gpufs.zeros(64, "u4", device="check"))
+    with pytest.warns(RuntimeWarning, match="failed after it was dropped: .*race"):
+        del queue
+
+
+def test_a_program_that_ends_finishes_its_queues_or_says_why_not(servers):
+    _, address = servers.serve("--listen", servers.folder / "ending", "--device", "cpu")
+    y = gpufs.zeros(2, np.uint32, device=gpufs.Device(connect=address))
+    script = """
+        import sys, threading, warnings, gpufs
+        from kernels import SPIN
+
+        warnings.showwarning = lambda message, *_: print(message)
+        gpufs.use(gpufs.Device(connect=sys.argv[1]))
+        flags, busy, held = gpufs.zeros(2, "u4"), gpufs.Queue(), gpufs.Queue()
+        busy.run(SPIN, flags, groups=1)
+        busy.fill(gpufs.window(sys.argv[2], "u4"), 7)
+        held.wait(gpufs.Marker(), 1)
+        timer = threading.Timer(0.3, flags.__setitem__, [1, 1])
+        timer.daemon = True
+        timer.start()
+    """
+    assert "while a queue was waiting for a marker" in python(script, address, y.address)
+    assert y[1] == 7

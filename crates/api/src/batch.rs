@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use gpufs_aql::{Operation, Packet};
+use gpufs_binder::Grid;
 
 use crate::session::Object;
 use crate::{Condition, Error, Kernel, Marker, Result, Slice};
@@ -63,6 +64,15 @@ impl Batch {
             return Ok(self.push(Operation::BarrierAnd([0; 5]), []));
         }
         self.launch(kernel, Operation::dispatch(kernel.handle(), 0, kernel.workgroup(), items))
+    }
+
+    /// For our own command and bindings, whose grids the binder chooses.
+    #[doc(hidden)]
+    pub fn dispatch_grid(&mut self, kernel: &Kernel, grid: Grid) -> Result<&mut Self> {
+        match grid {
+            Grid::Workgroups(groups) => self.dispatch(kernel, groups),
+            Grid::Invocations(items) => self.dispatch_items(kernel, items),
+        }
     }
 
     /// Runs as many workgroups as the first three `u32` of `counts` say when the command starts.

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 
-use gpufs_spirv::{Binding, EntryPoint, Scalar};
+use gpufs_binder::{Given, NameError, Role, Signature};
+use gpufs_spirv::Scalar;
 
 use crate::session::Object;
 use crate::shader::missing;
@@ -28,21 +30,23 @@ pub struct Kernel {
     buffers: Vec<Option<Arc<Object>>>,
     /// The offset and type of each number of the push constants that have been set, which spares later calls a search.
     places: BTreeMap<String, Vec<(u64, Scalar)>>,
+    /// What has been set of the push constants, for as long as that is not all that the shader reads.
+    partly_set: Option<Given>,
 }
 
 struct Code {
     shader: Arc<Object>,
     handle: u64,
     workgroup: [u16; 3],
-    entry: EntryPoint,
+    signature: Arc<Signature>,
 }
 
 /// Where a buffer is bound. It converts from a name, a binding in set 0, or a `(set, binding)`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Slot<'a> {
-    /// The shader's name for the buffer's variable, its block type or its only member. One of an array of buffers is
-    /// `NAME[I]`, or `SET.BINDING[I]` if the module has no names.
+    /// The shader's name for the buffer's variable, its block type or its only member; or `SET.BINDING`. One of an
+    /// array of buffers is `NAME[I]` or `SET.BINDING[I]`.
     Name(&'a str),
     /// A set and a binding.
     At(u32, u32),
@@ -67,27 +71,42 @@ impl From<(u32, u32)> for Slot<'_> {
 }
 
 impl Kernel {
-    pub(crate) fn new(shader: Arc<Object>, handle: u64, entry: EntryPoint) -> Result<Self> {
-        let push_bytes = entry.push.as_ref().map_or(0, |block| block.size() as usize);
-        let size = push_bytes.saturating_add(entry.bindings.len() * BINDING_BYTES);
-        if size > MAX_KERNARG_BYTES || entry.workgroup_size.iter().any(|&size| size > u16::MAX.into()) {
-            return Err(Error::new(libc::EFBIG, format!("{} does not fit in a packet", entry.name)));
+    pub(crate) fn new(shader: Arc<Object>, handle: u64, signature: Arc<Signature>) -> Result<Self> {
+        let bindings = signature.slots.iter().filter(|slot| slot.role != Role::Push).count();
+        let push_bytes = signature.slots.get(bindings).map_or(0, |push| push.size() as usize);
+        let size = push_bytes.saturating_add(bindings * BINDING_BYTES);
+        if size > MAX_KERNARG_BYTES || signature.workgroup_size.iter().any(|&size| size > u16::MAX.into()) {
+            return Err(Error::invalid(format_args!("{} does not fit in a packet", signature.entry)));
         }
-        let (buffers, workgroup) = (vec![None; entry.bindings.len()], entry.workgroup_size.map(|size| size as u16));
-        let code = Arc::new(Code { shader, handle, workgroup, entry });
-        Ok(Self { code, kernarg: vec![0; size], buffers, places: BTreeMap::new() })
+        let workgroup = signature.workgroup_size.map(|size| size as u16);
+        let mut kernel = Self {
+            code: Arc::new(Code { shader, handle, workgroup, signature }),
+            kernarg: vec![0; size],
+            buffers: vec![None; bindings],
+            places: BTreeMap::new(),
+            partly_set: Some(Given::default()),
+        };
+        kernel.note_set(0..0);
+        Ok(kernel)
     }
 
     /// Invocations in a workgroup, along x, y and z.
     pub fn workgroup_size(&self) -> [u32; 3] {
-        self.code.entry.workgroup_size
+        self.code.signature.workgroup_size
     }
 
     /// Binds a buffer, or a slice of one, to a slot that the entry point uses.
+    ///
+    /// A uniform buffer must hold every member that the entry point reads.
     pub fn bind<'a>(&mut self, slot: impl Into<Slot<'a>>, buffer: impl Into<Slice<'a>>) -> Result<&mut Self> {
         let (index, slice) = (self.find(slot.into())?, buffer.into());
         if !slice.address.is_multiple_of(BINDING_ALIGNMENT) {
             return Err(Error::invalid("a binding must start at a multiple of 256 bytes"));
+        }
+        let slot = &self.code.signature.slots[index];
+        if slot.role == Role::Uniform && slice.size < slot.bytes_read {
+            let (label, read, size) = (slot.label(), slot.bytes_read, slice.size);
+            return Err(Error::invalid(format_args!("{} reads {read} bytes of {label}, not {size}", self.name())));
         }
         Ok(self.bind_nth(index, slice))
     }
@@ -101,21 +120,27 @@ impl Kernel {
         self
     }
 
-    /// Sets a push constant, by a path such as `gain`, `light.pos` or `light.pos[1]`. They start as zeroes.
+    /// Sets a push constant, by a path such as `gain`, `light.pos` or `light.pos[1]`.
+    ///
+    /// Each that the entry point reads must be set before a dispatch. What is left of a vector or an array is zero.
     pub fn set(&mut self, path: &str, value: impl Value) -> Result<&mut Self> {
-        if self.places.get(path).is_none_or(|places| places.len() != value.count()) {
-            let block = self.code.entry.push.as_ref();
-            let block = block.ok_or_else(|| Error::invalid(format_args!("{} has no push constants", self.name())))?;
-            self.places.insert(path.into(), block.places(path, value.count()).map_err(Error::invalid)?);
+        let mut newly_set = 0..0;
+        if self.partly_set.is_some() || self.places.get(path).is_none_or(|places| places.len() != value.count()) {
+            let push =
+                self.push().ok_or_else(|| Error::invalid(format_args!("{} has no push constants", self.name())))?;
+            let member = push.member(path).map_err(Error::invalid)?;
+            let places = member.layout.places(member.offset, value.count(), path).map_err(Error::invalid)?;
+            self.places.insert(path.into(), places);
+            newly_set = member.range();
         }
         let push_offset = self.push_offset();
         let push = &mut self.kernarg[push_offset..];
         // The first pass only checks, so that a refused value changes nothing.
         for store in [false, true] {
             let mut places = self.places[path].iter();
-            value.each(&mut |number| {
+            value.each(&mut |literal| {
                 let &(offset, scalar) = places.next().expect("there is a place for each number");
-                let bytes = &to_bits(path, number, scalar)?.to_le_bytes()[..scalar.size() as usize];
+                let bytes = &to_bits(path, &literal, scalar)?.to_le_bytes()[..scalar.size() as usize];
                 let place = part(push, offset as usize, bytes.len())?;
                 if store {
                     place.copy_from_slice(bytes);
@@ -123,14 +148,20 @@ impl Kernel {
                 Ok(())
             })?;
         }
-        Ok(self)
+        Ok(self.note_set(newly_set))
     }
 
     /// Sets push constants as the bytes that the shader reads, from `offset` on.
     pub fn set_bytes(&mut self, offset: usize, bytes: &[u8]) -> Result<&mut Self> {
         let push_offset = self.push_offset();
         part(&mut self.kernarg[push_offset..], offset, bytes.len())?.copy_from_slice(bytes);
-        Ok(self)
+        Ok(self.note_set(offset as u64..(offset + bytes.len()) as u64))
+    }
+
+    /// For our own command and bindings: its shader's log.
+    #[doc(hidden)]
+    pub fn log(&self) -> Result<String> {
+        self.code.shader.directory.read("log")
     }
 
     /// The `kernel_object` for a packet of your own. It is valid while this kernel, or a clone of it, lives.
@@ -139,15 +170,19 @@ impl Kernel {
         self.code.handle
     }
 
-    /// What the `kernarg_address` of such a packet must point at, in a host buffer. It fails if a slot is not bound.
+    /// What the `kernarg_address` of such a packet must point at, in a host buffer.
+    ///
+    /// It fails if a slot is not bound, or a push constant that the entry point reads is not set.
     #[inline]
     pub fn kernarg(&self) -> Result<&[u8]> {
-        match self.buffers.iter().position(Option::is_none) {
-            Some(index) => {
-                Err(Error::invalid(format_args!("{} is not bound", label(&self.code.entry.bindings[index]))))
-            }
-            None => Ok(&self.kernarg),
+        if let Some(index) = self.buffers.iter().position(Option::is_none) {
+            return Err(Error::invalid(format_args!("{} is not bound", self.code.signature.slots[index].label())));
         }
+        if let Some((given, push)) = self.partly_set.as_ref().zip(self.push()) {
+            let unset = Vec::from_iter(given.unset(push).into_iter().map(|member| member.name)).join(", ");
+            return Err(Error::invalid(format_args!("{} reads push constants that are not set: {unset}", self.name())));
+        }
+        Ok(&self.kernarg)
     }
 
     #[inline]
@@ -161,7 +196,19 @@ impl Kernel {
     }
 
     fn name(&self) -> &str {
-        &self.code.entry.name
+        &self.code.signature.entry
+    }
+
+    fn push(&self) -> Option<&gpufs_binder::Slot> {
+        self.code.signature.slots.get(self.buffers.len())
+    }
+
+    fn note_set(&mut self, bytes: Range<u64>) -> &mut Self {
+        if let Some(mut given) = self.partly_set.take() {
+            given.add(bytes);
+            self.partly_set = Some(given).filter(|given| self.push().is_some_and(|push| !given.unset(push).is_empty()));
+        }
+        self
     }
 
     fn push_offset(&self) -> usize {
@@ -169,28 +216,24 @@ impl Kernel {
     }
 
     fn find(&self, slot: Slot) -> Result<usize> {
-        let bindings = &self.code.entry.bindings;
-        let unknown = |name: &dyn fmt::Debug| missing("the kernel uses no slot", name, bindings.iter().map(label));
-        let name = match slot {
-            Slot::Name(name) => name,
+        let signature = &self.code.signature;
+        let bindings = &signature.slots[..self.buffers.len()];
+        let unknown =
+            |name: &dyn fmt::Debug| missing("the kernel uses no slot", name, bindings.iter().map(|s| s.label()));
+        match slot {
             Slot::At(set, binding) => {
-                let index = bindings.iter().position(|used| (used.set, used.binding) == (set, binding));
-                return index.ok_or_else(|| unknown(&(set, binding)));
+                let index = bindings.iter().position(|used| used.place == Some((set, binding)));
+                index.ok_or_else(|| unknown(&(set, binding)))
             }
-        };
-        // A variable's name hides a type's, and that hides a member's.
-        for rank in (0..3).filter(|_| !name.is_empty()) {
-            let mut matches = (0..bindings.len()).filter(|&index| names(&bindings[index])[rank] == name);
-            match (matches.next(), matches.next()) {
-                (Some(index), None) => return Ok(index),
-                (Some(first), Some(second)) => {
-                    let [first, second] = [first, second].map(|index| label(&bindings[index]));
-                    return Err(Error::invalid(format_args!("{name:?} could mean {first} or {second}")));
+            Slot::Name(name) => match signature.slot(name) {
+                Ok(index) if index < bindings.len() => Ok(index),
+                Err(NameError::Ambiguous(wholes)) => {
+                    let labels = Vec::from_iter(wholes.iter().map(|whole| signature.slots[whole.slot].label()));
+                    Err(Error::invalid(format_args!("{name:?} could mean {}", labels.join(" or "))))
                 }
-                _ => {}
-            }
+                _ => Err(unknown(&name)),
+            },
         }
-        Err(unknown(&name))
     }
 }
 
@@ -198,17 +241,6 @@ fn part(push: &mut [u8], offset: usize, len: usize) -> Result<&mut [u8]> {
     let size = push.len();
     let part = push.get_mut(offset..).and_then(|rest| rest.get_mut(..len));
     part.ok_or_else(|| Error::invalid(format_args!("{len} bytes at {offset} pass the {size} bytes of push constants")))
-}
-
-fn names(Binding { block, .. }: &Binding) -> [&str; 3] {
-    let only_member = if let [member] = block.members.as_slice() { &member.name } else { "" };
-    // dxc calls the type of a cbuffer `type.NAME`.
-    [&block.variable_name, block.type_name.strip_prefix("type.").unwrap_or(&block.type_name), only_member]
-}
-
-fn label(Binding { set, binding, block, .. }: &Binding) -> String {
-    let name = block.name().map(|name| format!(" ({})", name.escape_debug())).unwrap_or_default();
-    format!("set {set} binding {binding}{name}")
 }
 
 impl fmt::Debug for Kernel {

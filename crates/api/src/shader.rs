@@ -3,11 +3,12 @@
 use std::fmt;
 use std::sync::Arc;
 
+use gpufs_binder::{Signature, SourceNames};
 use gpufs_spirv::{Module, Specialization, text};
 
 use crate::session::{Object, Session, hexadecimal, unexpected, word};
 use crate::value::to_bits;
-use crate::{Error, Kernel, Result, Value};
+use crate::{Device, Error, Kernel, Result, Value};
 
 /// A SPIR-V module on a device, from which kernels are made. They outlive it.
 pub struct Shader {
@@ -20,9 +21,7 @@ pub struct Shader {
 impl Shader {
     pub(crate) fn create(session: &Arc<Session>, spirv: &[u8]) -> Result<Self> {
         let module = text::to_binary(spirv).and_then(|binary| Module::parse(&binary)).map_err(Error::invalid)?;
-        let object = session.create(format_args!("s"))?;
-        object.directory.write("shader", spirv)?;
-        Ok(Self { object, module, specialization: Specialization::new(), compiled: false })
+        Ok(Self { object: upload(session, spirv)?, module, specialization: Specialization::new(), compiled: false })
     }
 
     /// The name of its directory in the file tree.
@@ -41,47 +40,70 @@ impl Shader {
         if value.count() != 1 {
             return Err(Error::invalid(format_args!("{name} takes 1 value, not {}", value.count())));
         }
-        value.each(&mut |number| self.specialize_bits(constant.id, to_bits(name, number, constant.scalar)?))?;
+        value.each(&mut |literal| {
+            let bits = to_bits(name, &literal, constant.scalar)?;
+            specialize(&self.object, constant.id, bits)?;
+            self.specialization.insert(constant.id, bits);
+            self.compiled = false;
+            Ok(())
+        })?;
         Ok(self)
-    }
-
-    /// For our own bindings, which have read the module themselves.
-    #[doc(hidden)]
-    pub fn specialize_bits(&mut self, id: u32, bits: u64) -> Result<()> {
-        self.object.directory.command(&format!("spec {id} {bits:#x}"))?;
-        self.specialization.insert(id, bits);
-        self.compiled = false;
-        Ok(())
-    }
-
-    /// For our own bindings: the command `subgroup`, which only `check` has.
-    #[doc(hidden)]
-    pub fn set_subgroup_size(&mut self, lanes: u32) -> Result<()> {
-        self.object.directory.command(&format!("subgroup {lanes}"))?;
-        self.compiled = false;
-        Ok(())
     }
 
     /// The kernel of an entry point. It compiles the module, unless that was done since the last `specialize`.
     pub fn kernel(&mut self, entry: &str) -> Result<Kernel> {
         let program = self.module.specialize(&self.specialization).map_err(Error::invalid)?;
         let entries = &program.interface().entries;
-        let Some(found) = entries.iter().find(|known| known.name == entry) else {
+        let Some(position) = entries.iter().position(|known| known.name == entry) else {
             return Err(missing("the shader has no entry point", entry, entries.iter().map(|e| e.name.clone())));
         };
         if !self.compiled {
             self.object.directory.command("c")?;
             self.compiled = true;
         }
-        let reply = self.object.directory.command(&format!("kernel {}", word("entry point", entry)?))?;
-        let handle = hexadecimal(&reply).ok_or_else(|| unexpected(&reply))?;
-        Kernel::new(self.object.clone(), handle, found.clone())
+        kernel(self.object.clone(), Signature::new(&program, position, &SourceNames::default()).into())
     }
 
     /// What the compiler and the shader's runs have had to say, a message a line.
     pub fn log(&self) -> Result<String> {
         self.object.directory.read("log")
     }
+}
+
+impl Device {
+    /// For our own command and bindings, which have read the module already. Only `check` takes a `subgroup_size`.
+    #[doc(hidden)]
+    pub fn compile(
+        &self,
+        spirv: &[u8],
+        specialization: &Specialization,
+        signature: &Arc<Signature>,
+        subgroup_size: Option<u32>,
+    ) -> Result<Kernel> {
+        let object = upload(&self.session, spirv)?;
+        specialization.iter().try_for_each(|(&id, &bits)| specialize(&object, id, bits))?;
+        if let Some(lanes) = subgroup_size {
+            object.directory.command(&format!("subgroup {lanes}"))?;
+        }
+        object.directory.command("c")?;
+        kernel(object, signature.clone())
+    }
+}
+
+fn upload(session: &Arc<Session>, spirv: &[u8]) -> Result<Arc<Object>> {
+    let object = session.create(format_args!("s"))?;
+    object.directory.write("shader", spirv)?;
+    Ok(object)
+}
+
+fn specialize(shader: &Object, id: u32, bits: u64) -> Result<()> {
+    shader.directory.command(&format!("spec {id} {bits:#x}")).map(drop)
+}
+
+fn kernel(shader: Arc<Object>, signature: Arc<Signature>) -> Result<Kernel> {
+    let reply = shader.directory.command(&format!("kernel {}", word("entry point", &signature.entry)?))?;
+    let handle = hexadecimal(&reply).ok_or_else(|| unexpected(&reply))?;
+    Kernel::new(shader, handle, signature)
 }
 
 pub(crate) fn missing(problem: &str, name: impl fmt::Debug, known: impl Iterator<Item = String>) -> Error {

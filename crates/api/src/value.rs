@@ -1,9 +1,6 @@
 //! Rust's numbers as a shader's.
 
-use std::fmt::Debug;
-use std::io::Write;
-
-use gpufs_spirv::Scalar;
+use gpufs_spirv::{Literal, Scalar, with_default_float_mode};
 
 use crate::{Error, Result};
 
@@ -16,12 +13,12 @@ pub(crate) mod sealed {
     pub trait Numbers {
         fn count(&self) -> usize;
 
-        fn each(&self, visit: &mut dyn FnMut(&dyn std::fmt::Debug) -> crate::Result<()>) -> crate::Result<()>;
+        fn each(&self, visit: &mut dyn FnMut(gpufs_spirv::Literal) -> crate::Result<()>) -> crate::Result<()>;
     }
 }
 
 macro_rules! scalars {
-    ($($type:ty)*) => {$(
+    ($($literal:ident($wide:ty): $($type:ty)*;)*) => {$($(
         impl Value for $type {}
 
         impl sealed::Numbers for $type {
@@ -29,14 +26,18 @@ macro_rules! scalars {
                 1
             }
 
-            fn each(&self, visit: &mut dyn FnMut(&dyn Debug) -> Result<()>) -> Result<()> {
-                visit(self)
+            fn each(&self, visit: &mut dyn FnMut(Literal) -> Result<()>) -> Result<()> {
+                visit(with_default_float_mode(|| Literal::$literal(*self as $wide)))
             }
         }
-    )*};
+    )*)*};
 }
 
-scalars!(bool u8 u16 u32 u64 usize i8 i16 i32 i64 isize f32 f64);
+scalars! {
+    Bool(bool): bool;
+    Integer(i128): u8 u16 u32 u64 usize i8 i16 i32 i64 isize;
+    Float(f64): f32 f64;
+}
 
 macro_rules! sequences {
     ($([$($generics:tt)*] $type:ty),*) => {$(
@@ -47,7 +48,7 @@ macro_rules! sequences {
                 self.iter().map(V::count).sum()
             }
 
-            fn each(&self, visit: &mut dyn FnMut(&dyn Debug) -> Result<()>) -> Result<()> {
+            fn each(&self, visit: &mut dyn FnMut(Literal) -> Result<()>) -> Result<()> {
                 self.iter().try_for_each(|value| value.each(visit))
             }
         }
@@ -56,10 +57,6 @@ macro_rules! sequences {
 
 sequences!([] &[V], [const N: usize] [V; N], [const N: usize] &[V; N]);
 
-/// Goes by way of text, on the stack, so that the rules and the refusals are those of the `set` command.
-pub(crate) fn to_bits(name: &str, number: &dyn Debug, scalar: Scalar) -> Result<u64> {
-    let mut text = std::io::Cursor::new([0; 32]);
-    write!(text, "{number:?}").expect("no number is that long");
-    let text = str::from_utf8(&text.get_ref()[..text.position() as usize]).expect("numbers are ASCII");
-    scalar.parse(text).map_err(|error| Error::invalid(format_args!("{name}: {error}")))
+pub(crate) fn to_bits(name: &str, literal: &Literal, scalar: Scalar) -> Result<u64> {
+    scalar.encode(literal).map_err(|error| Error::invalid(format_args!("{name}: {error}")))
 }

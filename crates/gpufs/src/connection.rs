@@ -58,9 +58,10 @@ impl Connection {
         self.remote.device.as_deref().unwrap_or_default()
     }
 
-    /// Also prints the device's warning, if it has one.
-    pub fn client_of(&self, device: &str) -> Result<Client> {
-        self.open(device, Client::connect)
+    /// For the library.
+    pub fn options(&self) -> Result<gpufs_api::Options> {
+        let options = gpufs_api::Options::new().threads(self.threads.map_or(0, Into::into));
+        Ok(self.remote.address()?.into_iter().fold(options, |options, address| options.connect(&address.to_string())))
     }
 
     /// For a command that outlives a failed link.

@@ -1,7 +1,5 @@
 //! An open device.
 
-use std::collections::BTreeMap;
-
 use gpufs_api::{BusAddress, Device, ErrorKind, Options};
 use pyo3::prelude::*;
 
@@ -9,7 +7,7 @@ use crate::error::{GoneError, ShaderError, detached, exception};
 use crate::memory::{Address, Memory};
 use crate::owned::Owned;
 use crate::queue::Queue;
-use crate::shader::Code;
+use crate::shader::{Code, Shader};
 
 #[pyclass(frozen, module = "gpufs._native")]
 pub struct Connection(Owned<Device>);
@@ -67,20 +65,10 @@ impl Connection {
         detached(py, || Queue::new(&self.0))
     }
 
-    fn compile(
-        &self,
-        py: Python,
-        spirv: &[u8],
-        entry: &str,
-        specialization: BTreeMap<u32, u64>,
-        subgroup_size: Option<u32>,
-    ) -> PyResult<Code> {
-        let compiled = py.detach(|| {
-            let mut shader = self.0.shader(spirv)?;
-            specialization.iter().try_for_each(|(&id, &bits)| shader.specialize_bits(id, bits))?;
-            subgroup_size.map_or(Ok(()), |lanes| shader.set_subgroup_size(lanes))?;
-            Ok(Code::new(shader.kernel(entry)?, shader))
-        });
+    fn compile(&self, py: Python, shader: &Shader, subgroup_size: Option<u32>) -> PyResult<Code> {
+        let gpufs_source::Shader { binary, specialization, signature } = &shader.0;
+        let compiled =
+            py.detach(|| self.0.compile(&binary.spirv, specialization, signature, subgroup_size).map(Code::new));
         compiled.map_err(|error: gpufs_api::Error| match error.kind() {
             ErrorKind::InvalidInput => ShaderError::new_err(error.to_string()),
             _ => exception(error),

@@ -1,13 +1,17 @@
-//! The library, for python/gpufs, which gives it arrays and names. `_native.pyi` there has the types.
+//! The library and the binder, for python/gpufs, which knows where arrays lie. `_native.pyi` there has the types.
 //!
-//! Here a buffer is bytes and a slot is a number. Whatever may block lets go of the GIL.
+//! Whatever may block lets go of the GIL.
 
 mod bytes;
 mod connection;
+mod dtype;
 mod error;
 mod marker;
 mod memory;
+mod numbers;
 mod owned;
+mod parameter;
+mod plan;
 mod queue;
 mod server;
 mod shader;
@@ -21,9 +25,10 @@ mod _native {
         connection::Connection,
         marker::Marker,
         memory::Memory,
+        parameter::{Fit, Parameter, pack},
         queue::Queue,
         server::serve,
-        shader::{Code, load},
+        shader::{Code, Shader, load},
     };
 
     #[pymodule_export]

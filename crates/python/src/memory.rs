@@ -24,6 +24,11 @@ pub fn slice<'a>((memory, offset, size): &'a Span) -> PyResult<Slice<'a>> {
     memory.get().0.slice(*offset..offset.saturating_add(*size)).map_err(exception)
 }
 
+/// The address of its buffer's marker, which all parts and windows of that buffer share.
+pub fn identity((memory, ..): &Span) -> u64 {
+    memory.get().0.bus_address().marker
+}
+
 #[pyclass(frozen, module = "gpufs._native")]
 pub struct Memory(Owned<Buffer<u8>>);
 

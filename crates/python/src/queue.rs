@@ -1,6 +1,7 @@
 //! Queues. Each call submits one command.
 
 use std::collections::VecDeque;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use gpufs_api::{Batch, Device, Ticket};
@@ -8,9 +9,9 @@ use parking_lot::Mutex;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
-use crate::error::{detached, exception};
+use crate::error::{ArgumentError, TimedOutError, detached, exception};
 use crate::marker::{Marker, condition};
-use crate::memory::{Span, slice};
+use crate::memory::{Span, identity, slice};
 use crate::owned::Owned;
 use crate::shader::Code;
 use crate::wait::{deadline, interruptibly};
@@ -29,28 +30,50 @@ enum Grid<'py> {
 #[pyclass(frozen, module = "gpufs._native")]
 pub struct Queue {
     queue: Owned<gpufs_api::Queue>,
-    /// The latest commands. Whoever locks this holds the GIL throughout.
-    recent: Mutex<VecDeque<Ticket>>,
+    /// The latest commands, each with the buffers that it uses. Whoever locks this holds the GIL throughout.
+    recent: Mutex<VecDeque<(Ticket, Vec<u64>)>>,
+    /// Whether it has stopped, and Python has been told so or has asked for it.
+    has_stopped: AtomicBool,
 }
 
 impl Queue {
     pub fn new(device: &Device) -> gpufs_api::Result<Self> {
-        Ok(Self { queue: device.queue_with_capacity(RING_PACKETS)?.into(), recent: Mutex::default() })
+        let queue = device.queue_with_capacity(RING_PACKETS)?.into();
+        Ok(Self { queue, recent: Mutex::default(), has_stopped: AtomicBool::new(false) })
     }
 
-    fn submit(&self, py: Python, batch: &Batch) -> PyResult<()> {
-        let oldest = {
+    fn submit(&self, py: Python, batch: &Batch, buffers: &[Span]) -> PyResult<()> {
+        let oldest = Some(self.recent.lock()).filter(|recent| recent.len() >= MAX_UNFINISHED).map(|recent| recent[0].0);
+        if let Some(ticket) = oldest {
+            self.wait(py, ticket, None)?;
             let mut recent = self.recent.lock();
-            if recent.len() < MAX_UNFINISHED { None } else { recent.pop_front() }
-        };
-        oldest.map_or(Ok(()), |ticket| self.wait(py, ticket, None))?;
-        let ticket = detached(py, || self.queue.submit(batch))?;
-        self.recent.lock().push_back(ticket);
+            if recent.front().is_some_and(|(first, _)| *first == ticket) {
+                recent.pop_front();
+            }
+        }
+        let ticket = detached(py, || self.queue.submit(batch)).inspect_err(|error| self.note(py, error))?;
+        self.recent.lock().push_back((ticket, buffers.iter().map(identity).collect()));
         Ok(())
     }
 
     fn wait(&self, py: Python, ticket: Ticket, deadline: Option<Instant>) -> PyResult<()> {
-        interruptibly(py, deadline, |timeout| self.queue.wait(ticket, timeout), || _ = self.queue.stop())
+        let waited = interruptibly(py, deadline, |timeout| self.queue.wait(ticket, timeout), || _ = self.queue.stop());
+        waited.inspect_err(|error| self.note(py, error))
+    }
+
+    fn note(&self, py: Python, error: &PyErr) {
+        let goes_on = error.is_instance_of::<TimedOutError>(py) || error.is_instance_of::<ArgumentError>(py);
+        self.has_stopped.fetch_or(!goes_on, Ordering::Relaxed);
+    }
+
+    /// Waits for the last of the commands whose buffers `matter`.
+    fn finish_where(&self, py: Python, deadline: Option<Instant>, matter: impl Fn(&[u64]) -> bool) -> PyResult<()> {
+        // Threads note their tickets in any order.
+        let tickets = Vec::from_iter(self.recent.lock().iter().filter(|(_, used)| matter(used)).map(|it| it.0));
+        let Some(last) = tickets.into_iter().max_by_key(|ticket| ticket.to_raw()) else { return Ok(()) };
+        self.wait(py, last, deadline)?;
+        self.recent.lock().retain(|(ticket, _)| ticket.to_raw() > last.to_raw());
+        Ok(())
     }
 }
 
@@ -71,8 +94,19 @@ fn launch(code: &Code, bindings: &[Span], push: &[u8], grid: &Grid) -> PyResult<
 
 #[pymethods]
 impl Queue {
-    fn dispatch(&self, py: Python, code: &Code, bindings: Vec<Span>, push: PyBackedBytes, grid: Grid) -> PyResult<()> {
-        self.submit(py, &launch(code, &bindings, &push, &grid)?)
+    fn dispatch<'py>(
+        &self,
+        py: Python,
+        code: &Code,
+        bindings: Vec<Span<'py>>,
+        push: PyBackedBytes,
+        grid: Grid<'py>,
+    ) -> PyResult<()> {
+        let (batch, mut buffers) = (launch(code, &bindings, &push, &grid)?, bindings);
+        if let Grid::Indirect(counts) = grid {
+            buffers.push(counts);
+        }
+        self.submit(py, &batch, &buffers)
     }
 
     /// Dispatches and waits, on a queue that has no other work.
@@ -89,33 +123,53 @@ impl Queue {
         self.wait(py, detached(py, || self.queue.submit(&batch))?, deadline)
     }
 
-    fn copy(&self, py: Python, source: Span, destination: Span) -> PyResult<()> {
-        self.submit(py, Batch::new().copy(slice(&source)?, slice(&destination)?).map_err(exception)?)
+    fn copy<'py>(&self, py: Python, source: Span<'py>, destination: Span<'py>) -> PyResult<()> {
+        let both = [source, destination];
+        self.submit(py, Batch::new().copy(slice(&both[0])?, slice(&both[1])?).map_err(exception)?, &both)
     }
 
     fn fill(&self, py: Python, destination: Span, pattern: u32) -> PyResult<()> {
-        self.submit(py, Batch::new().fill(slice(&destination)?, pattern).map_err(exception)?)
+        self.submit(
+            py,
+            Batch::new().fill(slice(&destination)?, pattern).map_err(exception)?,
+            std::slice::from_ref(&destination),
+        )
     }
 
     fn wait_for(&self, py: Python, marker: &Marker, comparison: &str, value: i64) -> PyResult<()> {
-        self.submit(py, Batch::new().wait(&marker.0, condition(comparison, value)?))
+        self.submit(py, Batch::new().wait(&marker.0, condition(comparison, value)?), &[])
     }
 
     fn set(&self, py: Python, marker: &Marker, value: i64) -> PyResult<()> {
-        self.submit(py, Batch::new().set(&marker.0, value))
+        self.submit(py, Batch::new().set(&marker.0, value), &[])
     }
 
     fn finish(&self, py: Python, timeout: Option<f64>) -> PyResult<()> {
-        let deadline = deadline(timeout)?;
-        // Threads note their tickets in any order.
-        let last = self.recent.lock().iter().copied().max_by_key(|ticket| ticket.to_raw());
-        let Some(last) = last else { return Ok(()) };
-        self.wait(py, last, deadline)?;
-        self.recent.lock().retain(|ticket| ticket.to_raw() > last.to_raw());
-        Ok(())
+        self.finish_where(py, deadline(timeout)?, |_| true)
+    }
+
+    /// The same, but it does not tell again of a failure.
+    fn finish_unless_failed(&self, py: Python, timeout: Option<f64>) -> PyResult<()> {
+        self.finish_where(py, deadline(timeout)?, |_| !self.has_stopped.load(Ordering::Relaxed))
+    }
+
+    /// The same, for the commands that use the buffer whose marker is there.
+    fn finish_with(&self, py: Python, marker_address: u64) -> PyResult<()> {
+        self.finish_where(py, None, |used| used.contains(&marker_address) && !self.has_stopped.load(Ordering::Relaxed))
+    }
+
+    /// Whether it is known to have nothing left to do.
+    fn is_over(&self) -> bool {
+        self.has_stopped.load(Ordering::Relaxed) || self.recent.lock().is_empty()
+    }
+
+    /// Whether a wait for a marker holds it up now.
+    fn is_held(&self, py: Python) -> PyResult<bool> {
+        detached(py, || self.queue.is_held())
     }
 
     fn stop(&self, py: Python) -> PyResult<()> {
+        self.has_stopped.store(true, Ordering::Relaxed);
         detached(py, || self.queue.stop())
     }
 }

@@ -1,113 +1,184 @@
-//! Shaders: loaded as plain Python values, which can be pickled, and compiled.
+//! Shaders: loaded, which can be pickled, and compiled.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use gpufs_api::Kernel;
-use gpufs_source::{Options, Setting, Shader};
-use gpufs_spirv::{Binding, BindingKind, Block, Layout, Scalar};
+use gpufs_binder::{Array, Declared, Grid, Register, Signature, SourceNames};
+use gpufs_source::{Binary, Options, Setting};
 use parking_lot::Mutex;
-use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
+use pyo3::types::PyBytes;
 
-use crate::error::{detached, load_exception};
+use crate::error::{ArgumentError, detached, load_exception};
+use crate::numbers::literal;
 use crate::owned::Owned;
+use crate::parameter::Parameter;
+use crate::plan;
+
+/// The counts along x, y and z, and whether they are of workgroups and not of invocations.
+pub type Counts = (u32, u32, u32, bool);
+/// An array in a storage buffer, and how its elements are arranged.
+type Shaped<'py> = (Bound<'py, Parameter>, Vec<u64>);
+/// Registers, declared buffers and overrides.
+type Names = (Vec<(u32, u32, char, u32)>, Vec<(u32, u32, Vec<String>)>, Vec<String>);
 
 #[pyclass(frozen, module = "gpufs._native")]
-pub struct Code(Owned<(Kernel, gpufs_api::Shader)>);
+pub struct Code(Owned<Kernel>);
 
 impl Code {
-    pub fn new(kernel: Kernel, shader: gpufs_api::Shader) -> Self {
-        Self((kernel, shader).into())
+    pub fn new(kernel: Kernel) -> Self {
+        Self(kernel.into())
     }
 
     pub fn kernel(&self) -> &Kernel {
-        &self.0.0
+        &self.0
     }
 }
 
 #[pymethods]
 impl Code {
     fn log(&self, py: Python) -> PyResult<String> {
-        detached(py, || self.0.1.log())
+        detached(py, || self.0.log())
     }
 }
 
+/// An entry point, with its constants chosen.
+#[pyclass(frozen, module = "gpufs._native")]
+pub struct Shader(pub gpufs_source::Shader);
+
+impl Shader {
+    fn signature(&self) -> &Arc<Signature> {
+        &self.0.signature
+    }
+}
+
+#[pymethods]
+impl Shader {
+    /// From what `state` gave, with the constants' defaults.
+    #[new]
+    fn new(py: Python, name: &str, spirv: &[u8], entry: &str, names: Names) -> PyResult<Self> {
+        let (registers, declared, overrides) = names;
+        let registers =
+            registers.into_iter().map(|(set, binding, class, number)| ((set, binding), Register { class, number }));
+        let declared = declared.into_iter().map(|(set, binding, names)| Declared { set, binding, names });
+        let names = SourceNames { registers: registers.collect(), declared: declared.collect(), overrides };
+        let restore = || gpufs_source::Shader::specialize(Binary::parse(name, spirv.into(), names)?, Some(entry), &[]);
+        py.detach(restore).map(Self).map_err(load_exception)
+    }
+
+    fn state<'py>(&self, py: Python<'py>) -> (&str, Bound<'py, PyBytes>, &str, Names) {
+        let Binary { name, spirv, names: SourceNames { registers, declared, overrides }, .. } = &*self.0.binary;
+        let registers =
+            registers.iter().map(|(&(set, binding), register)| (set, binding, register.class, register.number));
+        let declared = declared.iter().map(|buffer| (buffer.set, buffer.binding, buffer.names.clone()));
+        (name, PyBytes::new(py, spirv), self.entry(), (registers.collect(), declared.collect(), overrides.clone()))
+    }
+
+    /// The same module with other values for its specialization constants. Overrides take a new `load`.
+    fn specialize(&self, py: Python, constants: Vec<(String, Bound<PyAny>)>) -> PyResult<Self> {
+        let (binary, settings) = (self.0.binary.clone(), settings(constants)?);
+        let specialize = || gpufs_source::Shader::specialize(binary, Some(self.entry()), &settings);
+        py.detach(specialize).map(Self).map_err(load_exception)
+    }
+
+    #[getter]
+    fn entry(&self) -> &str {
+        &self.signature().entry
+    }
+
+    #[getter]
+    fn workgroup_size(&self) -> (u32, u32, u32) {
+        self.signature().workgroup_size.into()
+    }
+
+    #[getter]
+    fn constants(&self) -> Vec<String> {
+        self.signature().constants.clone()
+    }
+
+    #[getter]
+    fn has_overrides(&self) -> bool {
+        !self.0.binary.names.overrides.is_empty()
+    }
+
+    /// The whole contents of each slot.
+    fn slots(&self) -> Vec<Parameter> {
+        self.signature().slots.iter().map(|slot| Parameter::new(self.signature(), slot.whole.clone())).collect()
+    }
+
+    /// `None` for what a call may name, and the entry point does not take: a constant, or a buffer that it never uses.
+    fn find(&self, py: Python, name: &str) -> PyResult<Option<Parameter>> {
+        Ok(plan::find(py, self.signature(), name)?.map(|found| Parameter::new(self.signature(), found)))
+    }
+
+    fn plan(&self, py: Python, positional: usize, names: Vec<String>) -> PyResult<plan::Plan> {
+        plan::plan(py, self.signature(), positional, &names)
+    }
+
+    /// The grid for `invocations`.
+    fn exactly(&self, invocations: [u32; 3]) -> Counts {
+        counts(self.signature().exactly(invocations))
+    }
+
+    fn default_grid(&self, arrays: Vec<Shaped>) -> PyResult<Counts> {
+        let grid = self.signature().default_grid(&shaped(arrays), None);
+        grid.map(counts).map_err(|unknown| ArgumentError::new_err(format!("add invocations= or groups=: {unknown}")))
+    }
+
+    /// The width and the height that the arrays have, if they say.
+    fn sides(&self, arrays: Vec<Shaped>) -> Option<[u32; 2]> {
+        self.signature().sides_of(&shaped(arrays))
+    }
+
+    fn __str__(&self) -> String {
+        plan::list(self.signature())
+    }
+}
+
+/// The shader, and its compiler's warnings.
 #[pyfunction]
-pub fn load<'py>(
-    py: Python<'py>,
+#[expect(clippy::too_many_arguments, reason = "they are the options of Kernel")]
+pub fn load(
+    py: Python,
     source: &[u8],
     path: PathBuf,
+    language: Option<&str>,
     entry: Option<&str>,
     defines: Vec<String>,
     includes: Vec<PathBuf>,
-    constants: Vec<(String, String)>,
-) -> PyResult<Bound<'py, PyDict>> {
-    let settings = Vec::from_iter(constants.into_iter().map(|(name, value)| Setting { name, values: vec![value] }));
+    constants: Vec<(String, Bound<PyAny>)>,
+) -> PyResult<(Shader, Vec<String>)> {
     let warnings = Mutex::new(Vec::new());
+    let language = language.map(str::parse).transpose();
     let options = Options {
         path: &path,
         name: &path.display().to_string(),
-        language: None,
+        language: language.map_err(|error| ArgumentError::new_err(format!("language: {error}")))?,
         entry,
         defines: &defines,
         includes: &includes,
-        settings: &settings,
+        settings: &settings(constants)?,
         warn: &|line| warnings.lock().push(line.to_owned()),
         scratch: |make| make(),
     };
-    let shader = py.detach(|| Shader::load(source.into(), &options)).map_err(load_exception)?;
-
-    let bindings = shader.entry.bindings.iter().map(|binding| describe_binding(py, binding, &shader));
-    let module = PyDict::new(py);
-    module.set_item("spirv", &shader.spirv)?;
-    module.set_item("specialization", &shader.specialization)?;
-    module.set_item("entry", &shader.entry.name)?;
-    module.set_item("workgroup_size", <(u32, u32, u32)>::from(shader.entry.workgroup_size))?;
-    module.set_item("has_barriers", shader.has_barriers())?;
-    module.set_item("constants", &shader.constants)?;
-    module.set_item("bindings", bindings.collect::<PyResult<Vec<_>>>()?)?;
-    module.set_item("push", shader.entry.push.as_ref().map(|block| describe_block(py, block)).transpose()?)?;
-    module.set_item("declared", Vec::from_iter(shader.declared.iter().flat_map(|buffer| &buffer.names)))?;
-    module.set_item("warnings", &*warnings.lock())?;
-    Ok(module)
+    let shader = py.detach(|| gpufs_source::Shader::load(source.into(), &options)).map_err(load_exception)?;
+    Ok((Shader(shader), warnings.into_inner()))
 }
 
-fn describe_binding(py: Python, binding: &Binding, shader: &Shader) -> PyResult<Py<PyAny>> {
-    let register = shader.registers.get(&(binding.set, binding.binding)).map(ToString::to_string);
-    let (is_uniform, block) = (binding.kind == BindingKind::Uniform, describe_block(py, &binding.block)?);
-    (binding.set, binding.label(), register, is_uniform, binding.writable, block).into_py_any(py)
-}
-
-fn describe_block(py: Python, block: &Block) -> PyResult<Py<PyAny>> {
-    (&block.variable_name, &block.type_name, describe(py, &Layout::Struct(block.members.clone()))?).into_py_any(py)
-}
-
-/// Its text, its size, and then a dtype, a list of members, or the length, stride and element of an array.
-fn describe(py: Python, layout: &Layout) -> PyResult<Py<PyAny>> {
-    let array = |len: Option<u64>, stride: u64, element: &Layout| (len, stride, describe(py, element)?).into_py_any(py);
-    let body = match *layout {
-        Layout::Scalar(scalar) => {
-            let kind = match scalar {
-                Scalar::Float { .. } => 'f',
-                Scalar::Signed { .. } => 'i',
-                Scalar::Unsigned { .. } | Scalar::Bool => 'u',
-            };
-            format!("{kind}{}", scalar.size()).into_py_any(py)
-        }
-        Layout::Vector { scalar, len } => array(Some(len.into()), scalar.size(), &Layout::Scalar(scalar)),
-        Layout::Matrix { scalar, columns, rows, stride, row_major: false } => {
-            array(Some(columns.into()), stride, &Layout::Vector { scalar, len: rows })
-        }
-        Layout::Matrix { scalar, columns, rows, stride, row_major: true } => {
-            let column = Layout::Array { element: Layout::Scalar(scalar).into(), len: Some(rows.into()), stride };
-            array(Some(columns.into()), scalar.size(), &column)
-        }
-        Layout::Array { ref element, len, stride } => array(len, stride, element),
-        Layout::Struct(ref members) => {
-            let members = members.iter().map(|member| Ok((&member.name, member.offset, describe(py, &member.layout)?)));
-            members.collect::<PyResult<Vec<_>>>()?.into_py_any(py)
-        }
+fn settings(constants: Vec<(String, Bound<PyAny>)>) -> PyResult<Vec<Setting>> {
+    let setting = |(name, value): (String, Bound<PyAny>)| match literal(&value) {
+        Some(literal) => Ok(Setting { name, values: vec![literal] }),
+        None => Err(ArgumentError::new_err(format!("the constant {name} takes one number, not {}", value.repr()?))),
     };
-    (layout.to_string(), layout.size(), body?).into_py_any(py)
+    constants.into_iter().map(setting).collect()
+}
+
+fn shaped(arrays: Vec<Shaped>) -> Vec<Array> {
+    arrays.into_iter().map(|(parameter, shape)| Array::new(&parameter.get().inner, shape)).collect()
+}
+
+fn counts(grid: Grid) -> Counts {
+    let (Grid::Workgroups([x, y, z]) | Grid::Invocations([x, y, z])) = grid;
+    (x, y, z, matches!(grid, Grid::Workgroups(_)))
 }

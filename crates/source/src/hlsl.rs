@@ -4,16 +4,15 @@
 //! to shift each class far from the others, and then the shifts are taken out wherever no two registers would meet.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
 use std::path::Path;
 
 use spirv::{Decoration, Op};
 
-use crate::Options;
 use crate::error::{Error, Result};
 use crate::external::{Compiler, find_program};
 use crate::language::{Compiled, Source, choose_entry};
 use crate::text::{line_directive, without_comments};
+use crate::{Options, Register};
 
 /// Each class's letter, and glslang's flag for it. The class at index `n` is shifted by `(n + 1) * CLASS_SPAN`.
 const CLASSES: [(char, &str); 3] =
@@ -21,18 +20,6 @@ const CLASSES: [(char, &str); 3] =
 /// glslang keeps a binding in 16 bits.
 const CLASS_SPAN: u32 = 1 << 13;
 const HEADER_WORDS: usize = 5;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Register {
-    pub class: char,
-    pub number: u32,
-}
-
-impl fmt::Display for Register {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}{}", self.class, self.number)
-    }
-}
 
 pub fn compile(source: &Source, options: &Options) -> Result<Compiled> {
     let code = without_comments(&source.text);

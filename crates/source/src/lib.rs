@@ -15,7 +15,7 @@ mod wgsl_pointers;
 
 pub use error::Error;
 pub use external::find_program;
+use gpufs_binder::{Declared, Register};
 pub use gpufs_spirv::Language;
-pub use hlsl::Register;
 pub use options::{MakeFolder, Options, Setting};
-pub use shader::{Declared, Shader};
+pub use shader::{Binary, Shader};

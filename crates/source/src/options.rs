@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use gpufs_spirv::{Language, Scalar};
+use gpufs_spirv::{Language, Literal, Scalar};
 use tempfile::TempDir;
 
 use crate::error::{Error, Result};
@@ -30,24 +30,28 @@ pub struct Options<'a> {
 
 pub type MakeFolder = fn() -> io::Result<TempDir>;
 
-/// Numbers as people write them, for whatever has that name or id.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+/// Numbers for whatever has that name or id.
+#[derive(Clone, Debug)]
 pub struct Setting {
     pub name: String,
-    pub values: Vec<String>,
+    pub values: Vec<Literal>,
 }
 
 impl Options<'_> {
     pub(crate) fn setting(&self, names: &[String]) -> Option<&Setting> {
-        self.settings.iter().rfind(|setting| names.contains(&setting.name))
+        Setting::last_of(self.settings, names)
     }
 }
 
 impl Setting {
+    pub(crate) fn last_of<'a>(settings: &'a [Self], names: &[String]) -> Option<&'a Self> {
+        settings.iter().rfind(|setting| names.contains(&setting.name))
+    }
+
     /// The bits of a constant.
     pub(crate) fn one_value(&self, scalar: Scalar) -> Result<u64> {
         match self.values.as_slice() {
-            [value] => scalar.parse(value).map_err(|error| self.refuse(error)),
+            [value] => scalar.encode(value).map_err(|error| self.refuse(error)),
             values => Err(self.refuse(format!("it takes one {scalar}, not {} values", values.len()))),
         }
     }

@@ -1,91 +1,62 @@
-//! A loaded shader: its module, and the interface of the entry point that is to run.
+//! A loaded shader: its module, and the signature of the entry point that is to run.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
-use gpufs_spirv::{EntryPoint, Module, Program, SpecConstant, Specialization, Type};
-use spirv::{Op, Scope};
+use gpufs_binder::{Signature, SourceNames};
+use gpufs_spirv::{Module, Specialization, with_default_float_mode};
 
 use crate::error::{Error, Result};
 use crate::language::{self, Compiled, choose_entry};
-use crate::{Options, Register};
+use crate::{Options, Setting};
 
 pub struct Shader {
-    pub spirv: Vec<u8>,
+    pub binary: Arc<Binary>,
     /// What the settings chose, of the module's own constants.
     pub specialization: Specialization,
-    pub entry: EntryPoint,
-    /// The names and numbers of its specialization constants and overrides.
-    pub constants: Vec<String>,
-    /// HLSL's name for each set and binding.
-    pub registers: BTreeMap<(u32, u32), Register>,
-    /// All its buffers, whether the entry point uses them or not.
-    pub declared: Vec<Declared>,
+    pub signature: Arc<Signature>,
 }
 
-pub struct Declared {
-    pub set: u32,
-    pub binding: u32,
-    pub names: Vec<String>,
+/// All that no specialization constant changes.
+pub struct Binary {
+    /// What messages call it.
+    pub name: String,
+    pub spirv: Vec<u8>,
+    pub names: SourceNames,
+    pub module: Module,
 }
 
 impl Shader {
     /// `bytes` are SPIR-V, or text in any of the languages.
     pub fn load(bytes: Vec<u8>, options: &Options) -> Result<Self> {
-        let Compiled { spirv, registers, mut declared, overrides } = language::compile(bytes, options)?;
-        let (program, specialization) = specialize(&spirv, options)?;
-        let interface = program.interface();
-        let names: Vec<&str> = interface.entries.iter().map(|entry| entry.name.as_str()).collect();
-        let entry = interface.entries[choose_entry(&names, options.entry)?].clone();
-        let constants = overrides.into_iter().chain(interface.constants.iter().flat_map(constant_names)).collect();
-        declared.extend(declared_in(&program));
-        Ok(Self { spirv, specialization, entry, constants, registers, declared })
+        let Compiled { spirv, registers, declared, overrides } =
+            with_default_float_mode(|| language::compile(bytes, options))?;
+        let binary = Binary::parse(options.name, spirv, SourceNames { registers, declared, overrides })?;
+        Self::specialize(binary, options.entry, options.settings)
     }
 
-    /// Whether the entry point mentions a barrier for its workgroup, and so may run only in whole ones.
-    pub fn has_barriers(&self) -> bool {
-        let program = Module::parse(&self.spirv).and_then(|module| module.specialize(&self.specialization));
-        program.is_ok_and(|program| has_barriers(&program, &self.entry.name))
-    }
-}
-
-fn specialize(spirv: &[u8], options: &Options) -> Result<(Program, Specialization)> {
-    let refused = |error| Error::refused(format_args!("{}: {error}", options.name));
-    let module = Module::parse(spirv).map_err(refused)?;
-    let mut specialization = Specialization::new();
-    for constant in &module.constants().map_err(refused)? {
-        if let Some(setting) = options.setting(&constant_names(constant)) {
-            specialization.insert(constant.id, setting.one_value(constant.scalar)?);
-        }
-    }
-    Ok((module.specialize(&specialization).map_err(refused)?, specialization))
-}
-
-fn has_barriers(program: &Program, entry: &str) -> bool {
-    let index = program.interface().entries.iter().position(|known| known.name == entry);
-    let (mut pending, mut seen) = (Vec::from_iter(index.and_then(|at| program.entry_function(at))), BTreeSet::new());
-    let is_subgroup = |id| program.constant(id).is_ok_and(|(_, scope)| scope.bits() == Scope::Subgroup as u64);
-    while let Some(function) = pending.pop() {
-        for instruction in program.function(function).into_iter().flat_map(|function| function.instructions()) {
-            match instruction.op {
-                Op::ControlBarrier if !instruction.word(0).is_ok_and(is_subgroup) => return true,
-                Op::FunctionCall => pending.extend(instruction.word(2).ok().filter(|&callee| seen.insert(callee))),
-                _ => {}
+    /// `entry` and `settings` are as in [`Options`].
+    pub fn specialize(binary: Arc<Binary>, entry: Option<&str>, settings: &[Setting]) -> Result<Self> {
+        let refused = |error| refusal(&binary.name, error);
+        let mut specialization = Specialization::new();
+        for constant in &binary.module.constants().map_err(refused)? {
+            if let Some(setting) = Setting::last_of(settings, &constant.names()) {
+                specialization.insert(constant.id, setting.one_value(constant.scalar)?);
             }
         }
+        let program = binary.module.specialize(&specialization).map_err(refused)?;
+        let entries: Vec<&str> = program.interface().entries.iter().map(|entry| entry.name.as_str()).collect();
+        let signature = Arc::new(Signature::new(&program, choose_entry(&entries, entry)?, &binary.names));
+        Ok(Self { binary, specialization, signature })
     }
-    false
 }
 
-fn constant_names(constant: &SpecConstant) -> Vec<String> {
-    [constant.name.clone(), constant.id.to_string()].into_iter().filter(|name| !name.is_empty()).collect()
+impl Binary {
+    pub fn parse(name: &str, spirv: Vec<u8>, names: SourceNames) -> Result<Arc<Self>> {
+        let module = Module::parse(&spirv).map_err(|error| refusal(name, error))?;
+        Ok(Arc::new(Self { name: name.into(), spirv, names, module }))
+    }
 }
 
-fn declared_in(program: &Program) -> impl Iterator<Item = Declared> {
-    program.global_ids().filter_map(|id| {
-        let (global, (set, binding)) = (program.global(id)?.ok()?, program.slot(id).ok()?);
-        program.binding_kind(&global).filter(|_| matches!(program.ty(global.pointee), Ok(Type::Struct(_))))?;
-        let names = [program.annotations().name(id), program.annotations().name(global.pointee)];
-        let names = names.into_iter().chain([program.annotations().member_name(global.pointee, 0)]);
-        Some(Declared { set, binding, names: names.map(String::from).collect() })
-    })
+fn refusal(name: &str, error: gpufs_spirv::Error) -> Error {
+    Error::refused(format_args!("{name}: {error}"))
 }

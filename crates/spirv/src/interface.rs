@@ -113,6 +113,13 @@ impl Binding {
     }
 }
 
+impl SpecConstant {
+    /// Its name, if it has one, and its id.
+    pub fn names(&self) -> Vec<String> {
+        [self.name.clone(), self.id.to_string()].into_iter().filter(|name| !name.is_empty()).collect()
+    }
+}
+
 impl Block {
     /// The name to show in messages, if the module has any.
     pub fn name(&self) -> Option<&str> {

@@ -26,5 +26,6 @@ pub use interface::*;
 pub use language::{Language, UnknownLanguage};
 pub use module::Module;
 pub use program::{Global, Program};
+pub use scalar::Literal;
 pub use types::{MAX_TYPE_DEPTH, Type};
-pub use value::ValueError;
+pub use value::{Parts, ValueError};

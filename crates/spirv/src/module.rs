@@ -63,6 +63,11 @@ impl Module {
         Program::new(self.clone(), specialization)
     }
 
+    /// The text of each `OpString`. Compilers name the source's files so.
+    pub fn strings(&self) -> impl Iterator<Item = &str> {
+        self.0.strings.values().map(String::as_str)
+    }
+
     /// The specialization constants, with their defaults. Works even if those make the module invalid.
     pub fn constants(&self) -> Result<Vec<crate::SpecConstant>> {
         Ok(Program::declare(self.clone(), &Specialization::new())?.0.interface().constants.clone())

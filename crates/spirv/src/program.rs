@@ -39,6 +39,10 @@ pub struct Global {
 pub(crate) struct Budget(u64);
 
 impl Budget {
+    pub fn unlimited() -> Self {
+        Self(u64::MAX)
+    }
+
     pub fn spend(&mut self, amount: u64) -> Result<()> {
         let left = self.0.checked_sub(amount);
         self.0 = left.ok_or_else(|| Error::TooLarge("its constants and its interface have too many parts".into()))?;

@@ -21,6 +21,17 @@ pub(crate) fn entry_points(program: &Program, budget: &mut Budget) -> Result<Vec
 }
 
 impl Program {
+    /// The global variables that an entry point's call tree mentions.
+    pub fn mentioned_globals(&self, entry: usize) -> BTreeSet<Id> {
+        // Making the program took the same walk, within a budget.
+        let mut reflector = Reflector { program: self, budget: &mut Budget::unlimited() };
+        self.entry_function(entry).and_then(|root| reflector.mentioned_globals(root).ok()).unwrap_or_default()
+    }
+
+    pub fn is_type(&self, id: Id) -> bool {
+        self.types.depth(id) > 0
+    }
+
     /// The set and the binding of a buffer variable.
     pub fn slot(&self, variable: Id) -> Result<(u32, u32)> {
         let get = |decoration| self.annotations().get(variable, decoration);

@@ -1,10 +1,21 @@
 //! Numbers of a shader's types, as people write them.
 
 use std::fmt;
+use std::ops::RangeInclusive;
 
 use half::f16;
 
-use crate::{Scalar, ValueError};
+use crate::{Scalar, ValueError, with_default_float_mode};
+
+/// A number that a user gave, before it has a shader's type.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Literal {
+    Bool(bool),
+    Integer(i128),
+    Float(f64),
+    /// As it was typed.
+    Text(String),
+}
 
 impl Scalar {
     /// Bytes in a buffer, where a boolean is a 32-bit word.
@@ -23,21 +34,76 @@ impl Scalar {
         u64::MAX >> (64 - self.width())
     }
 
+    /// The least and the greatest value of a type that is no float.
+    pub fn integers(self) -> RangeInclusive<i128> {
+        let top = i128::from(self.mask());
+        match self {
+            Self::Bool => 0..=1,
+            Self::Signed { .. } => -1 - top / 2..=top / 2,
+            _ => 0..=top,
+        }
+    }
+
+    /// The bits of a literal as this type. It must fit, and a float is never taken for an integer.
+    ///
+    /// A boolean is taken for one, since that is how a buffer holds it.
+    pub fn encode(self, literal: &Literal) -> Result<u64, ValueError> {
+        with_default_float_mode(|| self.bits_of(literal))
+    }
+
+    fn bits_of(self, literal: &Literal) -> Result<u64, ValueError> {
+        let range = || ValueError::Range { text: literal.to_string(), scalar: self };
+        let (bits, is_finite) = match (self, literal) {
+            (_, Literal::Text(text)) => {
+                return text.parse().map_or_else(|_| self.parse(text), |truth| self.encode(&Literal::Bool(truth)));
+            }
+            (Self::Float { bits: 32 }, &Literal::Integer(value)) => ((value as f32).to_bits().into(), true),
+            (Self::Float { bits }, &Literal::Integer(value)) => (nearest_float(value as f64, bits), true),
+            (Self::Float { bits }, &Literal::Float(value)) => (nearest_float(value, bits), value.is_finite()),
+            (Self::Float { .. }, _) | (_, Literal::Float(_)) => {
+                return Err(ValueError::Syntax { text: literal.to_string(), scalar: self });
+            }
+            (_, &Literal::Bool(truth)) => return Ok(truth.into()),
+            (_, Literal::Integer(value)) => {
+                return self.integers().contains(value).then(|| *value as u64 & self.mask()).ok_or_else(range);
+            }
+        };
+        if is_finite && self.to_f64(bits).is_infinite() { Err(range()) } else { Ok(bits) }
+    }
+
+    /// The bits of the number at `offset`.
+    pub fn load(self, bytes: &[u8], offset: usize) -> u64 {
+        let (mut word, size) = ([0; 8], self.size() as usize);
+        word[..size].copy_from_slice(&bytes[offset..][..size]);
+        u64::from_le_bytes(word)
+    }
+
+    pub fn store(self, bytes: &mut [u8], offset: usize, bits: u64) {
+        let size = self.size() as usize;
+        bytes[offset..][..size].copy_from_slice(&bits.to_le_bytes()[..size]);
+    }
+
     /// The bits of a number of this type, or of `0x...`, which gives them directly. Bits above the width are zero.
     pub fn parse(self, text: &str) -> Result<u64, ValueError> {
+        with_default_float_mode(|| self.bits_in(text))
+    }
+
+    fn bits_in(self, text: &str) -> Result<u64, ValueError> {
         let syntax = || ValueError::Syntax { text: text.into(), scalar: self };
         let range = || ValueError::Range { text: text.into(), scalar: self };
-        let unsigned_max = if self == Self::Bool { 1 } else { i128::from(self.mask()) };
-        let fit =
-            |value: i128, min, max| (min..=max).contains(&value).then(|| value as u64 & self.mask()).ok_or_else(range);
+        let fit = |value, allowed: RangeInclusive<i128>| {
+            allowed.contains(&value).then(|| value as u64 & self.mask()).ok_or_else(range)
+        };
         if let Some(digits) = text.strip_prefix("0x").or_else(|| text.strip_prefix("0X")) {
-            return fit(magnitude(digits, 16).ok_or_else(syntax)?, 0, unsigned_max);
+            let top = if self == Self::Bool { 1 } else { self.mask().into() };
+            return fit(magnitude(digits, 16).ok_or_else(syntax)?, 0..=top);
         }
         match (self, text) {
             (Self::Bool, "false") => Ok(0),
             (Self::Bool, "true") => Ok(1),
-            (Self::Bool | Self::Unsigned { .. }, _) => fit(decimal(text).ok_or_else(syntax)?, 0, unsigned_max),
-            (Self::Signed { .. }, _) => fit(decimal(text).ok_or_else(syntax)?, -1 - unsigned_max / 2, unsigned_max / 2),
+            (Self::Bool | Self::Unsigned { .. } | Self::Signed { .. }, _) => {
+                fit(decimal(text).ok_or_else(syntax)?, self.integers())
+            }
             (Self::Float { bits }, _) => {
                 let bits = match bits {
                     16 => text.parse().map(|value| nearest_half(value).to_bits().into()),
@@ -101,6 +167,14 @@ fn decimal(text: &str) -> Option<i128> {
     }
 }
 
+fn nearest_float(value: f64, width: u8) -> u64 {
+    match width {
+        16 => nearest_half(value).to_bits().into(),
+        32 => (value as f32).to_bits().into(),
+        _ => value.to_bits(),
+    }
+}
+
 /// Rounds once. `f16::from_f64` may go through `f32`, which is harmless only if that step rounds to odd.
 fn nearest_half(value: f64) -> f16 {
     let single = value as f32;
@@ -118,6 +192,17 @@ impl fmt::Display for Scalar {
             Self::Unsigned { bits } => write!(f, "u{bits}"),
             Self::Signed { bits } => write!(f, "i{bits}"),
             Self::Float { bits } => write!(f, "f{bits}"),
+        }
+    }
+}
+
+impl fmt::Display for Literal {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Bool(truth) => write!(f, "{truth}"),
+            Self::Integer(value) => write!(f, "{value}"),
+            Self::Float(value) => write!(f, "{value:?}"),
+            Self::Text(text) => f.write_str(text),
         }
     }
 }

@@ -68,8 +68,40 @@ impl Layout {
         }
     }
 
+    /// The type of all its numbers, if they have one.
+    pub fn only_scalar(&self) -> Option<Scalar> {
+        match self {
+            Self::Scalar(scalar) | Self::Vector { scalar, .. } | Self::Matrix { scalar, .. } => Some(*scalar),
+            Self::Array { element, .. } => element.only_scalar(),
+            Self::Struct(members) => {
+                let first = members.first()?.layout.only_scalar()?;
+                members[1..].iter().all(|member| member.layout.only_scalar() == Some(first)).then_some(first)
+            }
+        }
+    }
+
+    /// Whether it is a struct, or an array of them in any number of dimensions.
+    pub fn holds_struct(&self) -> bool {
+        match self {
+            Self::Array { element, .. } => element.holds_struct(),
+            other => matches!(other, Self::Struct(_)),
+        }
+    }
+
+    /// The offset and type of each of `count` numbers that fill it, if it lies at `offset`. Errors call it `path`.
+    pub fn places(&self, offset: u64, count: usize, path: &str) -> Result<Vec<(u64, Scalar)>, ValueError> {
+        let mut layout = self.clone();
+        fit_count(&mut layout, count, path)?;
+        let mut places = Vec::with_capacity(count);
+        layout.for_each_scalar(offset, &mut |offset, scalar| places.push((offset, scalar)));
+        if end_of_places(&places) > MAX_SET_BYTES {
+            return Err(ValueError::TooFar { path: path.into() });
+        }
+        Ok(places)
+    }
+
     /// What an index selects: components, columns or elements.
-    fn parts(&self) -> Option<Parts<'_>> {
+    pub fn parts(&self) -> Option<Parts<'_>> {
         let (layout, len, stride) = match *self {
             Self::Scalar(_) | Self::Struct(_) => return None,
             Self::Vector { scalar, len } => (Cow::Owned(Self::Scalar(scalar)), Some(len.into()), scalar.size()),
@@ -86,14 +118,14 @@ impl Layout {
     }
 }
 
-struct Parts<'a> {
-    layout: Cow<'a, Layout>,
-    len: Option<u64>,
-    stride: u64,
+pub struct Parts<'a> {
+    pub layout: Cow<'a, Layout>,
+    pub len: Option<u64>,
+    pub stride: u64,
 }
 
 impl Parts<'_> {
-    fn offset(&self, start: u64, index: u64) -> u64 {
+    pub fn offset(&self, start: u64, index: u64) -> u64 {
         start.saturating_add(self.stride.saturating_mul(index))
     }
 }
@@ -117,27 +149,15 @@ impl Block {
     /// A path such as `light.pos[1]` or `light.pos.y` may start with the block's own name, and that alone is the whole
     /// block. A member is also known by its position, from 0, which serves modules that have no names.
     pub fn set(&self, path: &str, values: &[&str], bytes: &mut Vec<u8>) -> Result<(), ValueError> {
-        let places = self.places(path, values.len())?;
+        let Member { offset, layout, .. } = self.find(path)?;
+        let places = layout.places(offset, values.len(), path)?;
         let parsed = places.iter().zip(values).map(|((_, scalar), text)| scalar.parse(text));
         let parsed = parsed.collect::<Result<Vec<_>, _>>()?;
         bytes.resize(bytes.len().max(end_of_places(&places) as usize), 0);
         for ((offset, scalar), bits) in places.into_iter().zip(parsed) {
-            let size = scalar.size() as usize;
-            bytes[offset as usize..][..size].copy_from_slice(&bits.to_le_bytes()[..size]);
+            scalar.store(bytes, offset as usize, bits);
         }
         Ok(())
-    }
-
-    /// The offset and type of each of the `count` numbers that [`Block::set`] would store at `path`.
-    pub fn places(&self, path: &str, count: usize) -> Result<Vec<(u64, Scalar)>, ValueError> {
-        let Member { offset, mut layout, .. } = self.find(path)?;
-        fit_count(&mut layout, count, path)?;
-        let mut places = Vec::with_capacity(count);
-        layout.for_each_scalar(offset, &mut |offset, scalar| places.push((offset, scalar)));
-        if end_of_places(&places) > MAX_SET_BYTES {
-            return Err(ValueError::TooFar { path: path.into() });
-        }
-        Ok(places)
     }
 
     /// The part of the block at `path` (see [`Block::set`]), with its offset from the block's start.
@@ -153,6 +173,13 @@ impl Block {
             };
         }
         Ok(unwrapped(&place))
+    }
+}
+
+impl Member {
+    /// Its name, or its position if the module gives it none.
+    pub fn label(&self, position: usize) -> Cow<'_, str> {
+        if self.name.is_empty() { position.to_string().into() } else { self.name.as_str().into() }
     }
 }
 
@@ -230,14 +257,10 @@ fn descend_by_name(place: &Member, members: &[Member], name: &str) -> Result<Mem
     match only_member(place).map(|inner| descend(&inner, Step::Name(name))) {
         Some(result) if result.is_ok() || members[0].name.is_empty() => result,
         _ => {
-            let known = members.iter().enumerate().map(|(position, member)| label(member, position).into()).collect();
+            let known = members.iter().enumerate().map(|(position, member)| member.label(position).into()).collect();
             Err(ValueError::NoMember { owner: place.name.clone(), name: name.into(), known })
         }
     }
-}
-
-fn label(member: &Member, position: usize) -> Cow<'_, str> {
-    if member.name.is_empty() { position.to_string().into() } else { member.name.as_str().into() }
 }
 
 fn part(place: &Member, index: u64) -> Option<Member> {
@@ -267,7 +290,7 @@ impl fmt::Display for Layout {
                 write!(f, "{{")?;
                 for (position, member) in members.iter().enumerate() {
                     let comma = if position == 0 { "" } else { "," };
-                    write!(f, "{comma}{}:{}", label(member, position), member.layout)?;
+                    write!(f, "{comma}{}:{}", member.label(position), member.layout)?;
                 }
                 write!(f, "}}")
             }

@@ -137,6 +137,12 @@ impl Queue {
         self.object.session.root().command(&format!("stop {}", self.id())).map(drop)
     }
 
+    /// For our own bindings: whether a wait for a marker holds it up now.
+    #[doc(hidden)]
+    pub fn is_held(&self) -> Result<bool> {
+        Ok(self.object.directory.info("waiting_for")?.is_some())
+    }
+
     /// Publishes packets of your own, as docs/queues.md describes them. Keep alive what they name.
     pub fn submit_packets(&self, packets: &[Packet]) -> Result<()> {
         let gone = &self.object.session.gone;

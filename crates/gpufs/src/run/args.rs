@@ -7,12 +7,15 @@ use std::time::Duration;
 
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use gpufs_source::{Language, Setting};
+use gpufs_spirv::Literal;
 
+use super::format::Format;
 use crate::connection::Connection;
 
 const DETAILS: &str = "\
 SLOT is BINDING, SET.BINDING or the shader's name for a buffer. -i and -o may share one.
-FILE is raw bytes, unless it ends in .npy, .png or .bit (Plan 9's image). - is standard input or output.
+FILE is raw bytes, unless it ends in .npy, .csv, .tsv, .png or .bit (Plan 9's image). - is standard input or output.
+FORMAT:FILE, as in raw:notes.txt or csv:-, overrides what a name says.
 SIZE is bytes (4096, 64K), a picture's WIDTHxHEIGHT, or an array's shape (3x4; 1024x has one dimension).
 Without it, an output is as large as its slot's input, its type, or else the other inputs.
 
@@ -35,7 +38,7 @@ pub struct Run {
     /// SPIR-V (binary or assembly), WGSL, GLSL, HLSL or Slang; - is standard input
     pub(super) shader: PathBuf,
 
-    /// Workgroups to run [default: 1, or enough to cover a picture]
+    /// Workgroups to run [default: enough to cover the output picture, or else the arrays]
     #[arg(short, long, value_name = "X[,Y[,Z]]", value_parser = groups)]
     pub(super) groups: Option<[u32; 3]>,
 
@@ -108,12 +111,15 @@ pub struct Compiling {
 pub struct Input {
     pub slot: String,
     pub path: PathBuf,
+    /// What its prefix says.
+    pub format: Option<Format>,
 }
 
 #[derive(Clone, Debug)]
 pub struct Output {
     pub slot: String,
     pub path: PathBuf,
+    pub format: Option<Format>,
     pub size: Option<Size>,
 }
 
@@ -141,13 +147,15 @@ pub fn input_name(path: &Path) -> String {
 
 pub fn input(text: OsString) -> Result<Input, String> {
     let (slot, file) = split_slot(&text)?;
-    Ok(Input { slot, path: path(file)? })
+    let (format, file) = split_format(file);
+    Ok(Input { slot, path: path(file)?, format })
 }
 
 fn output(text: OsString) -> Result<Output, String> {
     let (slot, rest) = split_slot(&text)?;
     let (file, size) = split_size(rest)?;
-    Ok(Output { slot, path: path(file)?, size })
+    let (format, file) = split_format(file);
+    Ok(Output { slot, path: path(file)?, format, size })
 }
 
 fn print(text: &str) -> Result<Print, String> {
@@ -165,13 +173,22 @@ fn split_slot(text: &OsStr) -> Result<(String, &[u8]), String> {
     }
 }
 
+fn split_format(text: &[u8]) -> (Option<Format>, &[u8]) {
+    let colon = text.iter().position(|&byte| byte == b':');
+    colon.and_then(|at| Some((Some(Format::named(&text[..at])?), &text[at + 1..]))).unwrap_or((None, text))
+}
+
 /// A file's name may hold colons too, as in `12:30.bin`. What follows the last is a size if it starts like a number
 /// and has neither a folder nor an extension.
 fn split_size(text: &[u8]) -> Result<(&[u8], Option<Size>), String> {
     let Some(at) = text.iter().rposition(|&byte| byte == b':') else { return Ok((text, None)) };
     let last = &text[at + 1..];
     let has_extension = last.windows(2).any(|pair| pair[0] == b'.' && pair[1].is_ascii_alphabetic());
-    if has_extension || last.contains(&b'/') || last.first().is_some_and(|&c| !c.is_ascii_digit() && c != b'-') {
+    if has_extension
+        || last == b"-"
+        || last.contains(&b'/')
+        || last.first().is_some_and(|&c| !c.is_ascii_digit() && c != b'-')
+    {
         return Ok((text, None));
     }
     Ok((&text[..at], Some(size(&String::from_utf8_lossy(last))?)))
@@ -222,7 +239,7 @@ pub fn setting(text: &str) -> Result<Setting, String> {
     }
     Ok(Setting {
         name: name.into(),
-        values: values.iter().flat_map(|part| part.split_whitespace()).map(Into::into).collect(),
+        values: values.iter().flat_map(|part| part.split_whitespace()).map(|word| Literal::Text(word.into())).collect(),
     })
 }
 
@@ -276,7 +293,10 @@ mod tests {
 
     #[test]
     fn values_are_split_at_commas_and_spaces() {
-        assert_eq!(setting("v = 1, 2 3\r\n-4,").unwrap().values, ["1", "2", "3", "-4"]);
+        assert_eq!(
+            setting("v = 1, 2 3\r\n-4,").unwrap().values,
+            ["1", "2", "3", "-4"].map(|word| Literal::Text(word.into()))
+        );
         assert!(["v", "v=", "=1", "v=1,,2"].iter().all(|text| setting(text).is_err()));
     }
 

@@ -2,12 +2,11 @@
 
 use std::fmt::Write;
 
+use gpufs_binder::{Elements, Slot};
 use gpufs_spirv::Scalar;
 
-use super::elements::{Elements, load};
 use super::failure::{Result, counted};
 use super::format::{Data, Format, Pixel};
-use super::shader::Slot;
 
 /// How many differences are shown.
 const SHOWN: u64 = 8;
@@ -36,7 +35,7 @@ impl Tally {
 
 /// The end of a sentence that starts "it differs", or `None` if it does not.
 pub fn differences(slot: &Slot, got: &[u8], format: Format, wanted: &Data, tolerance: f64) -> Result<Option<String>> {
-    let elements = &slot.elements;
+    let elements = &slot.whole.elements;
     let (got_size, wanted_size) = (got.len() as u64, wanted.extent.size);
     // Only a raw file says anything of the padding at a buffer's end.
     let same_size = got_size == wanted_size || (format != Format::Raw && !elements.is_array && got_size > wanted_size);
@@ -44,7 +43,7 @@ pub fn differences(slot: &Slot, got: &[u8], format: Format, wanted: &Data, toler
         return Ok(Some(format!("in size: it has {}, not {wanted_size}", counted(got_size, "byte"))));
     }
     Ok(match wanted.extent.picture().filter(|_| format.is_picture()) {
-        Some([width, _]) => pixels(elements, got, &wanted.bytes, width.into(), tolerance)?,
+        Some([width, _]) => pixels(elements, got, wanted, width.into(), tolerance)?,
         None => numbers(slot, got, &wanted.bytes, tolerance, |got, wanted| format!("{got}, expected {wanted}")),
     })
 }
@@ -57,10 +56,10 @@ pub fn numbers(
     tolerance: f64,
     contrast: impl Fn(String, String) -> String,
 ) -> Option<String> {
-    let (Slot { name, elements, .. }, size) = (slot, wanted.len() as u64);
+    let (name, elements, size) = (&slot.name, &slot.whole.elements, wanted.len() as u64);
     let mut tally = Tally::default();
     elements.for_each_number(size, |offset, scalar| {
-        let (got, wanted) = (load(got, offset, scalar), load(wanted, offset, scalar));
+        let (got, wanted) = (scalar.load(got, offset), scalar.load(wanted, offset));
         tally.add(is_close(scalar, got, wanted, tolerance), || {
             let path = elements.path_to(offset as u64);
             format!("{name}{path} is {}", contrast(scalar.format(got), scalar.format(wanted)))
@@ -82,8 +81,8 @@ fn is_close(scalar: Scalar, got: u64, wanted: u64, tolerance: f64) -> bool {
 }
 
 /// Compares the levels that a picture of each buffer would hold.
-fn pixels(elements: &Elements, got: &[u8], wanted: &[u8], width: u64, tolerance: f64) -> Result<Option<String>> {
-    let pixel = Pixel::of(elements)?;
+fn pixels(elements: &Elements, got: &[u8], wanted: &Data, width: u64, tolerance: f64) -> Result<Option<String>> {
+    let (pixel, wanted) = (Pixel::of(elements, wanted.extent.has_16_bits)?, &wanted.bytes[..]);
     let slack = tolerance * f64::from(pixel.top_level());
     let mut tally = Tally::default();
     for index in 0..elements.count(wanted.len() as u64) {

@@ -45,6 +45,12 @@ impl Failure {
     }
 }
 
+impl From<gpufs_api::Error> for Failure {
+    fn from(error: gpufs_api::Error) -> Self {
+        Self::other(error)
+    }
+}
+
 impl From<gpufs_source::Error> for Failure {
     fn from(error: gpufs_source::Error) -> Self {
         use gpufs_source::Error::*;

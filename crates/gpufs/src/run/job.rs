@@ -1,176 +1,115 @@
-//! Runs a job through the file tree, as any other client would.
+//! Runs a job on a device, through the library.
 
-use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use gpufs_client::{Cancel, Client, Ctl, Error};
+use gpufs_api::{Batch, Device, Kernel, Options};
+use gpufs_binder::{Grid, Role};
+use gpufs_source::Shader;
 
 use super::args::Run;
 use super::failure::{Failure, Kind, Result, counted, say};
-use super::shader::Shader;
-use crate::connection::RootInfo;
+use super::shader;
 
-/// How long a cancelled job gets to stop. A run needs far less, but a compile or a dead server may never notice.
+/// How long a job gets to stop when its time is up. A run needs far less, but a compile or a dead server never does.
 const GRACE: Duration = Duration::from_secs(1);
 
 pub struct Job<'a> {
     pub shader: &'a Shader,
-    pub groups: [u32; 3],
-    pub push: &'a [u8],
+    pub subgroup_size: Option<u32>,
+    pub grid: Grid,
+    /// One for each of the shader's slots.
     pub buffers: Vec<Buffer<'a>>,
 }
 
 pub struct Buffer<'a> {
-    pub name: &'a str,
-    pub set: u32,
-    pub binding: u32,
-    pub element: u32,
     pub size: u64,
     /// Its first bytes. The rest are zero.
     pub contents: &'a [u8],
     pub read_back: bool,
 }
 
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
-        Self::other(error)
+/// Also prints the device's warning, if it has one.
+pub fn open(options: &Options) -> Result<Device> {
+    let device = options.open()?;
+    if let Some(warning) = device.info("warning")? {
+        crate::devices::warn(device.name(), &warning);
     }
+    Ok(device)
 }
 
-/// Does `work` on a tree, and frees all that it made there.
+/// Does `work` on a device, with the time by which it must be done.
 ///
 /// Ctrl-C ends the process, and a server cancels and frees the job of a client that hangs up.
-pub fn with_tree<T>(args: &Run, device: &str, work: impl FnOnce(&Tree) -> Result<T>) -> Result<T> {
-    let cancel = &Cancel::new();
-    let attempt = || {
-        let client = args.connection.client_of(device).map_err(|error| Failure::other(format!("{error:#}")))?;
-        let tree = Tree { root: client.ctl("ctl")?, client, cancel };
-        tree.command("autofree")?;
-        work(&tree)
-    };
-    let Some(timeout) = args.timeout else { return attempt() };
+pub fn with_device<T>(args: &Run, name: &str, work: impl FnOnce(&Device, Option<Instant>) -> Result<T>) -> Result<T> {
+    let options = args.connection.options().map_err(Failure::other)?.device(name);
+    let deadline = args.timeout.and_then(|timeout| Instant::now().checked_add(timeout));
+    let attempt = || work(&open(&options)?, deadline);
+    let Some((timeout, deadline)) = args.timeout.zip(deadline) else { return attempt() };
     let timed_out = || Failure::new(Kind::Timeout, format!("timed out after {timeout:?}"));
     let (running, finished) = mpsc::channel::<()>();
     thread::scope(|scope| {
         scope.spawn(move || {
-            let outlasts = |time| finished.recv_timeout(time) == Err(RecvTimeoutError::Timeout);
-            if outlasts(timeout) {
-                cancel.cancel();
-                if outlasts(GRACE) {
-                    abandon(&timed_out().message, Kind::Timeout as u8);
-                }
+            if finished.recv_timeout(timeout.saturating_add(GRACE)) == Err(RecvTimeoutError::Timeout) {
+                abandon(&timed_out().message, Kind::Timeout as u8);
             }
         });
         let result = attempt();
         drop(running);
-        if cancel.is_cancelled() { Err(timed_out()) } else { result }
+        if Instant::now() >= deadline { Err(timed_out()) } else { result }
     })
 }
 
 impl Job<'_> {
     /// Each buffer's bytes after the run, or none where they were not asked for.
-    pub fn run(&self, tree: &Tree) -> Result<Vec<Vec<u8>>> {
-        let (id, shader) = tree.compile(self.shader)?;
-        if !self.push.is_empty() {
-            tree.client.write(&format!("{id}/push"), self.push)?;
-        }
-        let ids =
-            self.buffers.iter().map(|buffer| tree.new_buffer(buffer).map_err(|failure| failure.about(buffer.name)));
-        let ids = ids.collect::<Result<Vec<_>>>()?;
-        if let Some(pool) = self.bind(tree, &ids)? {
-            shader.command(&format!("b {pool}"), tree.cancel)?;
-        }
-        let [x, y, z] = self.groups;
-        let outcome = shader.command(&format!("r {} {x} {y} {z}", self.shader.entry), tree.cancel);
-        let findings = tree.client.read(&format!("{id}/log")).map(|log| show_log(&String::from_utf8_lossy(&log)));
-        match outcome {
-            Err(error) if error.errno == libc::EUCLEAN => {
-                let summary = findings.map(|count| format!("{}: {}", self.shader.name, counted(count, "finding")));
-                return Err(Failure::new(Kind::Finding, summary.unwrap_or_else(|_| error.to_string())));
+    pub fn run(&self, device: &Device, deadline: Option<Instant>) -> Result<Vec<Vec<u8>>> {
+        let mut kernel = shader::compile(device, self.shader, self.subgroup_size)?;
+        let mut made = Vec::new();
+        for (index, (slot, buffer)) in self.shader.signature.slots.iter().zip(&self.buffers).enumerate() {
+            let Buffer { size, contents, .. } = *buffer;
+            if slot.role == Role::Push {
+                let mut push = contents.to_vec();
+                push.resize(slot.size() as usize, 0);
+                kernel.set_bytes(0, &push)?;
+                continue;
             }
-            outcome => _ = (outcome?, findings?),
+            let size = if slot.role == Role::Uniform { size.max(slot.padded_size()) } else { size } as usize;
+            // An empty buffer would have no address.
+            let new = device.buffer::<u8>(size.max(4)).map_err(|error| Failure::from(error).about(&slot.name))?;
+            new.write(0, contents)?;
+            kernel.bind_nth(index, new.slice(..size)?);
+            made.push(new);
         }
-        let results = self.buffers.iter().zip(&ids);
-        results
-            .map(|(buffer, id)| if buffer.read_back { tree.read_buffer(id, buffer.size) } else { Ok(Vec::new()) })
-            .collect()
+        let (queue, batch) = (device.queue()?, self.batch(device, &kernel)?);
+        let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+        let outcome = queue.wait(queue.submit(&batch)?, left).inspect_err(|_| _ = queue.stop());
+        match kernel.log().map(|log| show_log(&log)) {
+            Ok(findings @ 1..) => {
+                let name = &self.shader.binary.name;
+                return Err(Failure::new(Kind::Finding, format!("{name}: {}", counted(findings, "finding"))));
+            }
+            findings => _ = (outcome?, findings?),
+        }
+        let results = self.buffers.iter().zip(&made).map(|(buffer, made)| {
+            let mut bytes = super::format::zeroed(if buffer.read_back { buffer.size } else { 0 })?;
+            made.read(0, &mut bytes)?;
+            Ok(bytes)
+        });
+        results.collect()
     }
 
-    /// Makes a pool that holds every buffer, if there are any.
-    fn bind(&self, tree: &Tree, ids: &[String]) -> Result<Option<String>> {
-        let mut counts = BTreeMap::new();
-        for buffer in &self.buffers {
-            let count = counts.entry(buffer.set).or_insert(0);
-            *count = (u64::from(buffer.binding) + 1).max(*count);
-        }
-        let Some((&last_set, _)) = counts.last_key_value() else { return Ok(None) };
-        let pool = tree.command(&format!("n p {}", u64::from(last_set) + 1))?;
-        for (set, count) in counts {
-            tree.command(&format!("s {pool} {set} {count}"))?;
-        }
-        for (Buffer { set, binding, element, .. }, id) in self.buffers.iter().zip(ids) {
-            tree.command(&format!("b {id} {pool} {set} {binding}[{element}]"))?;
-        }
-        Ok(Some(pool))
-    }
-}
-
-/// A tree, and the open `ctl` file whose closing frees all that the job made.
-pub struct Tree<'a> {
-    root: Ctl,
-    client: Client,
-    cancel: &'a Cancel,
-}
-
-impl Tree<'_> {
-    fn command(&self, command: &str) -> Result<String> {
-        Ok(self.root.command(command, self.cancel)?)
-    }
-
-    pub fn device(&self) -> Result<String> {
-        let info = RootInfo::read(&self.client).map_err(|error| Failure::other(format!("{error:#}")))?;
-        Ok(info.get("device").unwrap_or_default().into())
-    }
-
-    /// The id and the ctl file of a new shader.
-    pub fn compile(&self, shader: &Shader) -> Result<(String, Ctl)> {
-        let Shader { name, spirv, specialization, entry, .. } = shader;
-        // The name goes into a command line, where it must stay one word.
-        if entry.is_empty() || entry.contains(|c: char| c.is_whitespace() || c.is_control()) {
-            return Err(Failure::refused(format!("{name}: the entry point's name, {entry:?}, is not one word")));
-        }
-        let id = self.command("n s")?;
-        self.client.write(&format!("{id}/shader"), spirv)?;
-        let ctl = self.client.ctl(&format!("{id}/ctl"))?;
-        for (constant, bits) in specialization {
-            ctl.command(&format!("spec {constant} {bits:#x}"), self.cancel)?;
-        }
-        if let Some(lanes) = shader.subgroup_size {
-            ctl.command(&format!("subgroup {lanes}"), self.cancel)?;
-        }
-        match ctl.command("c", self.cancel) {
-            Err(error) if error.errno == libc::EINVAL => Err(Failure::refused(error).about(name)),
-            compiled => Ok(compiled.map(|_| (id, ctl))?),
-        }
-    }
-
-    fn new_buffer(&self, buffer: &Buffer) -> Result<String> {
-        let id = self.command(&if buffer.size == 0 { "n b".into() } else { format!("n b {}", buffer.size) })?;
-        if !buffer.contents.is_empty() {
-            self.client.write(&format!("{id}/buffer"), buffer.contents)?;
-        }
-        Ok(id)
-    }
-
-    fn read_buffer(&self, id: &str, size: u64) -> Result<Vec<u8>> {
-        let bytes = self.client.read(&format!("{id}/buffer"))?;
-        if bytes.len() as u64 != size {
-            return Err(Failure::other(format!("buffer {id} came back with {} of its {size} bytes", bytes.len())));
-        }
-        Ok(bytes)
+    fn batch(&self, device: &Device, kernel: &Kernel) -> Result<Batch> {
+        let (mut batch, size) = (Batch::new(), kernel.workgroup_size());
+        match self.grid {
+            // A packet counts invocations in 32 bits, and an indirect one workgroups.
+            Grid::Workgroups(groups) if (0..3).any(|axis| groups[axis].checked_mul(size[axis]).is_none()) => {
+                batch.dispatch_indirect(kernel, &device.upload(&groups)?)?
+            }
+            grid => batch.dispatch_grid(kernel, grid)?,
+        };
+        Ok(batch)
     }
 }
 

@@ -1,12 +1,11 @@
 //! `gpufs run`: one job, from a shader and files to files.
 //!
-//! `shader` loads the shader; `contents` and `plan` match the flags to it; `job` drives the tree; and
+//! `shader` loads the shader; `contents` and `plan` match the flags to it; `job` runs it on a device; and
 //! `print`, `compare` and `format` present the results. Whatever can be found wrong before the run is found before it.
 
 pub mod args;
 mod compare;
 pub mod contents;
-pub mod elements;
 pub mod failure;
 pub mod files;
 mod format;
@@ -19,13 +18,14 @@ pub mod temporary;
 
 use std::process::ExitCode;
 
+use gpufs_binder::Slot;
+use gpufs_source::Shader;
+
 use self::args::Print;
 pub use self::args::{Run, input_name, is_standard};
 use self::failure::{Failure, Kind, Result, say};
 use self::files::Staged;
-use self::format::Format;
 use self::plan::{Expectation, Output, Plan};
-use self::shader::Shader;
 
 /// Ends a command that reads and writes files as `run` does.
 pub fn finish(outcome: Result<()>) -> ExitCode {
@@ -42,23 +42,25 @@ impl Run {
 
     fn try_run(&self) -> Result<()> {
         self.check_standard_streams()?;
-        let mut shader = Shader::load(&self.shader, &self.compiling, &self.settings)?;
-        shader.subgroup_size = self.subgroup;
+        let shader = shader::load(&self.shader, &self.compiling, &self.settings)?;
         let plan = Plan::new(&shader, self).map_err(|failure| self.prefer_refusal(failure, &shader))?;
         // The buffers come first among the slots, so a slot's index is also its result's.
         let results = match &self.compare {
             Some(other) => second_opinion::run(self, &plan.job(), other)?,
-            None => job::with_tree(self, self.connection.device(), |tree| plan.job().run(tree))?,
+            None => {
+                job::with_device(self, self.connection.device(), |device, deadline| plan.job().run(device, deadline))?
+            }
         };
-        print_results(&self.prints, &shader, &plan.outputs, &results)?;
-        check_results(&shader, &plan.expectations, &results, self.tolerance.unwrap_or(0.0))?;
-        save_results(&shader, &plan.outputs, &results)
+        let slots = &shader.signature.slots;
+        print_results(&self.prints, slots, &plan.outputs, &results)?;
+        check_results(slots, &plan.expectations, &results, self.tolerance.unwrap_or(0.0))?;
+        save_results(slots, &plan.outputs, &results)
     }
 
     /// Flags are not worth mending for a shader that cannot run, and a slot that was not found may be a texture's.
     fn prefer_refusal(&self, failure: Failure, shader: &Shader) -> Failure {
-        let compiled = (failure.kind == Kind::Usage)
-            .then(|| job::with_tree(self, self.connection.device(), |tree| tree.compile(shader).map(drop)));
+        let compile = |device: &_, _| shader::compile(device, shader, self.subgroup).map(drop);
+        let compiled = (failure.kind == Kind::Usage).then(|| job::with_device(self, self.connection.device(), compile));
         compiled.and_then(Result::err).filter(|refusal| refusal.kind == Kind::Refused).unwrap_or(failure)
     }
 
@@ -74,34 +76,34 @@ impl Run {
     }
 }
 
-fn print_results(prints: &[Print], shader: &Shader, outputs: &[Output], results: &[Vec<u8>]) -> Result<()> {
+fn print_results(prints: &[Print], slots: &[Slot], outputs: &[Output], results: &[Vec<u8>]) -> Result<()> {
     let printed = outputs.iter().filter(|output| output.file.is_none());
     files::to_stdout(|out| {
         prints.iter().zip(printed).try_for_each(|(flag, Output { slot, extent, .. })| {
             if prints.len() > 1 {
                 writeln!(out, "# {}", flag.slot)?;
             }
-            print::print(out, &results[*slot][..extent.size as usize], &shader.slots[*slot].elements)
+            print::print(out, &results[*slot][..extent.size as usize], &slots[*slot].whole.elements)
         })
     })
 }
 
-fn check_results(shader: &Shader, expectations: &[Expectation], results: &[Vec<u8>], tolerance: f64) -> Result<()> {
+fn check_results(slots: &[Slot], expectations: &[Expectation], results: &[Vec<u8>], tolerance: f64) -> Result<()> {
     let mut reports = Vec::new();
-    for Expectation { slot, path, data } in expectations {
-        let (got, slot) = (&results[*slot], &shader.slots[*slot]);
-        let differences = compare::differences(slot, got, Format::of(path), data, tolerance)?;
+    for Expectation { slot, path, format, data } in expectations {
+        let (got, slot) = (&results[*slot], &slots[*slot]);
+        let differences = compare::differences(slot, got, *format, data, tolerance)?;
         reports.extend(differences.map(|how| format!("{} differs from {} {how}", slot.name, path.display())));
     }
     if reports.is_empty() { Ok(()) } else { Err(Failure::new(Kind::WrongResult, reports.join("\n"))) }
 }
 
 /// Plain files change last, once nothing else can fail.
-fn save_results(shader: &Shader, outputs: &[Output], results: &[Vec<u8>]) -> Result<()> {
+fn save_results(slots: &[Slot], outputs: &[Output], results: &[Vec<u8>]) -> Result<()> {
     let mut encoded = Vec::new();
     for Output { slot, file, format, extent } in outputs {
         let Some((path, destination)) = file else { continue };
-        let bytes = format.encode(&results[*slot], extent, &shader.slots[*slot].elements);
+        let bytes = format.encode(&results[*slot], extent, &slots[*slot]);
         encoded.push((destination, bytes.map_err(|failure| failure.about(path.display()))?));
     }
     let mut staged = encoded.iter().map(|(destination, bytes)| destination.stage(bytes)).collect::<Result<Vec<_>>>()?;

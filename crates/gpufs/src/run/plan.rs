@@ -1,24 +1,25 @@
 //! Matches the command line to the shader, and settles every size, before anything runs.
 
-use std::fmt::Write;
 use std::path::Path;
 
-use super::args::{Run, Size};
+use gpufs_binder::{Array, Elements, Grid, Picture, Role, Signature, Slot, product};
+use gpufs_source::Shader;
+
+use super::args::{Run, Size, input_name};
 use super::contents::{self, Contents};
-use super::failure::{Failure, Result, counted, note};
+use super::failure::{Failure, Result};
 use super::files::Destination;
 use super::format::{Data, Extent, Format};
 use super::job::{self, Job};
-use super::shader::{Role, Shader, Slot};
+use super::shader::{self, buffer_flags, set_flags};
 
 pub struct Plan<'a> {
+    args: &'a Run,
     shader: &'a Shader,
+    signature: &'a Signature,
     /// One for each of the shader's slots.
     contents: Vec<Contents>,
-    sizes: Vec<u64>,
-    groups: [u32; 3],
-    /// Whether all that the shader can write is wanted back.
-    compares: bool,
+    grid: Grid,
     pub outputs: Vec<Output<'a>>,
     pub expectations: Vec<Expectation<'a>>,
 }
@@ -35,6 +36,7 @@ pub struct Output<'a> {
 pub struct Expectation<'a> {
     pub slot: usize,
     pub path: &'a Path,
+    pub format: Format,
     pub data: Data,
 }
 
@@ -50,76 +52,82 @@ struct Request<'a> {
 
 impl<'a> Plan<'a> {
     pub fn new(shader: &'a Shader, args: &'a Run) -> Result<Self> {
-        let requests = requests(shader, args)?;
-        let contents = contents::gather(shader, &args.inputs, &args.settings)?;
-        let expectations = expectations(shader, args)?;
-        let mut plan = Self {
-            shader,
-            contents,
-            sizes: Vec::new(),
-            groups: [1; 3],
-            compares: args.compare.is_some(),
-            outputs: Vec::new(),
-            expectations,
-        };
+        let signature = &*shader.signature;
+        let requests = requests(signature, args)?;
+        let contents = contents::gather(signature, &args.inputs, &args.settings)?;
+        let expectations = expectations(signature, args)?;
+        let grid = Grid::Workgroups(args.groups.unwrap_or_default());
+        let mut plan = Self { args, shader, signature, contents, grid, outputs: Vec::new(), expectations };
         for request in &requests {
             let output = plan.output(request, &requests)?;
             plan.outputs.push(output);
         }
-        let picture = plan.picture();
-        for (slot, contents) in
-            shader.slots.iter().zip(&mut plan.contents).filter(|(slot, _)| slot.role.is_parameters())
-        {
-            picture.map_or(Ok(()), |sides| contents.fill_in_picture(slot, sides))?;
-        }
+        plan.fill_in_sides()?;
         plan.check_all_given()?;
-        plan.sizes = (0..shader.slots.len()).map(|slot| plan.size(slot)).collect();
-        plan.groups = args.groups.unwrap_or_else(|| plan.default_groups());
+        if args.groups.is_none() {
+            plan.grid = plan.default_grid()?;
+        }
         Ok(plan)
     }
 
     pub fn job(&self) -> Job<'_> {
-        let mut job = Job { shader: self.shader, groups: self.groups, push: &[], buffers: Vec::new() };
-        for (index, slot) in self.shader.slots.iter().enumerate() {
-            let (contents, size, read_back) = (
-                &self.contents[index].data.bytes,
-                self.sizes[index],
-                self.is_result(index) || (self.compares && slot.role.is_written()),
-            );
-            match slot.place {
-                Some((set, binding)) => {
-                    let element = slot.element.unwrap_or(0);
-                    job.buffers.push(job::Buffer { name: &slot.name, set, binding, element, size, contents, read_back })
-                }
-                None => job.push = contents,
-            }
-        }
-        job
+        let buffers = self.signature.slots.iter().enumerate().map(|(index, slot)| job::Buffer {
+            size: self.size(index),
+            contents: &self.contents[index].values.bytes,
+            read_back: self.is_result(index) || (self.args.compare.is_some() && slot.role.is_writable()),
+        });
+        Job { shader: self.shader, subgroup_size: self.args.subgroup, grid: self.grid, buffers: buffers.collect() }
+    }
+
+    fn elements(&self, slot: usize) -> &'a Elements {
+        &self.signature.slots[slot].whole.elements
     }
 
     fn is_result(&self, slot: usize) -> bool {
-        self.outputs.iter().any(|output| output.slot == slot)
-            || self.expectations.iter().any(|other| other.slot == slot)
+        self.result_extents(slot).next().is_some()
+    }
+
+    /// Those of the slot's outputs, and then of what it is expected to hold.
+    fn result_extents(&self, slot: usize) -> impl Iterator<Item = &Extent> {
+        let outputs = self.outputs.iter().filter(move |output| output.slot == slot).map(|output| &output.extent);
+        outputs.chain(self.expectations.iter().filter(move |other| other.slot == slot).map(|other| &other.data.extent))
     }
 
     fn output(&self, request: &Request<'a>, all: &[Request]) -> Result<Output<'a>> {
         let Request { slot, path, format, ref extent, ref flag } = *request;
-        let extent = match extent {
-            Some(extent) => extent.clone(),
-            None => self.default_extent(request, all)?,
+        let mut extent = extent.clone().map_or_else(|| self.default_extent(request, all), Ok)?;
+        let has_records = |(other, contents): (&Slot, &Contents)| {
+            contents.extent.has_records && other.whole.elements.element == self.elements(slot).element
         };
-        format.check(&extent, &self.shader.slots[slot].elements).map_err(|failure| failure.about(flag))?;
-        let file = path.map(|path| Destination::check(path).map(|destination| (path, destination))).transpose()?;
-        let mut earlier = self.outputs.iter().filter_map(|output| output.file.as_ref());
-        if file.as_ref().is_some_and(|(_, new)| earlier.any(|(_, old)| old.collides_with(new))) {
+        extent.has_records = self.signature.slots.iter().zip(&self.contents).any(has_records);
+        extent.has_16_bits = self.contents.iter().any(|contents| contents.extent.has_16_bits);
+        format.check(&extent, &self.signature.slots[slot]).map_err(|failure| failure.about(flag))?;
+        let file = path.map(|path| self.destination(path, format, flag).map(|destination| (path, destination)));
+        Ok(Output { slot, file: file.transpose()?, format, extent })
+    }
+
+    fn destination(&self, path: &Path, format: Format, flag: &str) -> Result<Destination> {
+        let destination = if format.is_text() { Destination::check_for_text(path) } else { Destination::check(path) }?;
+        shader::files(&self.args.shader, self.shader)
+            .iter()
+            .try_for_each(|file| destination.spare(file, "the shader"))?;
+        if self.outputs.iter().filter_map(|output| output.file.as_ref()).any(|(_, old)| old.collides_with(&destination))
+        {
             return Err(Failure::usage("another -o already writes there").about(flag));
         }
-        Ok(Output { slot, file, format, extent })
+        let mut replaced = self.contents.iter().filter_map(|contents| contents.file.as_ref());
+        match replaced.find(|input| input.left_out.is_some() && destination.would_replace(&input.path)) {
+            Some(contents::File { path, left_out: Some(what), .. }) => {
+                let path = input_name(path);
+                Err(Failure::usage(format!("{path} would lose {what}, which the shader has no place for")).about(flag))
+            }
+            _ => Ok(destination),
+        }
     }
 
     /// The size of an output that has none: what else is said of its slot, its type's, or the other inputs'.
     fn default_extent(&self, request: &Request, all: &[Request]) -> Result<Extent> {
-        let Slot { elements, name, .. } = &self.shader.slots[request.slot];
+        let (name, elements) = (&self.signature.slots[request.slot].name, self.elements(request.slot));
         let is_picture = request.format.is_picture();
         let usable = |extent: &&Extent| !is_picture || extent.picture().is_some();
         let sized = all.iter().filter(|other| other.slot == request.slot).filter_map(|other| other.extent.as_ref());
@@ -133,152 +141,169 @@ impl<'a> Plan<'a> {
         if let Some(size) = elements.fixed_size().filter(|_| !is_picture) {
             return Ok(Extent::bytes(size));
         }
-        let arrays = self
-            .shader
-            .slots
-            .iter()
-            .enumerate()
-            .filter(|(_, slot)| !slot.role.is_parameters() && slot.elements.is_array);
-        let inputs = arrays.filter_map(|(index, slot)| Some((slot, self.input_extent(index).filter(usable)?)));
-        let inputs: Vec<(u64, &Extent)> =
-            inputs.map(|(slot, extent)| (slot.elements.count(extent.size), extent)).collect();
+        let inputs = self.array_slots().filter_map(|slot| Some((slot, self.input_extent(slot).filter(usable)?)));
+        let inputs = Vec::from_iter(
+            inputs.map(|(slot, extent)| (self.elements(slot).count(self.contents[slot].size()), extent)),
+        );
         let Some(count) = agreed(inputs.iter().map(|input| input.0)) else {
             let flag = &request.flag;
-            return Err(Failure::usage(match request.format {
-                Format::Png | Format::Bit => format!("the picture's size is not known; add it, as in {flag}:640x480"),
-                _ => format!(
+            return Err(Failure::usage(match is_picture {
+                true => format!("the picture's size is not known; add it, as in {flag}:640x480"),
+                false => format!(
                     "the size of {name} is not known; add it in bytes, as in {flag}:{}, which is 256 of {}",
-                    elements.size_of(&[256])?,
+                    Extent::grid(vec![256], elements)?.size,
                     elements.element
                 ),
             }));
         };
         let grid = agreed(inputs.iter().filter_map(|input| input.1.grid.clone()));
+        let numbers =
+            elements.numbers_in_header().saturating_add(count.saturating_mul(elements.element.scalar_count()));
         let shape = agreed(inputs.iter().filter_map(|input| input.1.shape.clone()));
-        Ok(Extent { size: elements.size_of(&[count])?, grid, shape })
+        let shape = shape.filter(|shape| product(shape) == Some(numbers));
+        Ok(Extent { grid, shape, ..Extent::grid(vec![count], elements)? })
+    }
+
+    /// The storage buffers that are arrays.
+    fn array_slots(&self) -> impl Iterator<Item = usize> {
+        let slots = self.signature.slots.iter().filter(|slot| !slot.role.is_parameters());
+        slots.filter(|slot| slot.whole.elements.is_array).map(|slot| slot.whole.slot)
     }
 
     /// `None` if nothing is given, or only the header before an array.
     fn input_extent(&self, slot: usize) -> Option<&Extent> {
-        let Contents { data, file, .. } = &self.contents[slot];
-        (file.is_some() || data.extent.size > self.shader.slots[slot].elements.offset).then_some(&data.extent)
+        let Contents { extent, file, .. } = &self.contents[slot];
+        (file.is_some() || extent.size > self.elements(slot).offset).then_some(extent)
     }
 
     fn size(&self, slot: usize) -> u64 {
         let outputs = self.outputs.iter().filter(|output| output.slot == slot).map(|output| &output.extent);
         let expected = self.expectations.iter().filter(|other| other.slot == slot).map(|other| other.data.extent.size);
         let given = outputs.chain(self.input_extent(slot)).map(|extent| extent.size).max();
-        let size = given.or(self.shader.slots[slot].elements.fixed_size().into_iter().chain(expected).max());
-        size.unwrap_or(0).max(self.contents[slot].data.extent.size)
+        let size = given.or(self.elements(slot).fixed_size().into_iter().chain(expected).max());
+        size.unwrap_or(0).max(self.contents[slot].size())
     }
 
     /// The width and height of each picture that the job reads (`true`) or makes.
     fn pictures(&self) -> impl Iterator<Item = (bool, [u32; 2])> {
-        let inputs = self.contents.iter().filter(|contents| contents.file.is_some_and(Format::is_picture));
+        let inputs =
+            self.contents.iter().filter(|input| input.file.as_ref().is_some_and(|file| file.format.is_picture()));
         let outputs = self.outputs.iter().filter(|output| output.format.is_picture()).map(|output| &output.extent);
-        let expected = self.expectations.iter().filter(|other| Format::of(other.path).is_picture());
+        let expected = self.expectations.iter().filter(|other| other.format.is_picture());
         let made = outputs.chain(expected.map(|other| &other.data.extent)).map(|extent| (false, extent));
-        let all = inputs.map(|contents| (true, &contents.data.extent)).chain(made);
+        let all = inputs.map(|contents| (true, &contents.extent)).chain(made);
         all.filter_map(|(is_input, extent)| Some((is_input, extent.picture()?)))
     }
 
-    /// The size that all of the job's pictures have.
-    fn picture(&self) -> Option<[u32; 2]> {
-        agreed(self.pictures().map(|(_, sides)| sides))
+    fn arrays(&self) -> Vec<Array> {
+        let array = |slot| {
+            let count = self.elements(slot).unbounded().count(self.size(slot));
+            let grids =
+                self.input_extent(slot).into_iter().chain(self.result_extents(slot)).filter_map(|it| it.grid.as_ref());
+            let shape = grids.filter(|grid| product(grid) == Some(count)).max_by_key(|grid| grid.len());
+            Array::new(&self.signature.slots[slot].whole, shape.cloned().unwrap_or_else(|| vec![count]))
+        };
+        self.array_slots().map(array).collect()
+    }
+
+    /// `width` and `height` get the size that all of the job's pictures have, or with none the arrays'.
+    fn fill_in_sides(&mut self) -> Result<()> {
+        let sides = match self.pictures().next() {
+            Some(_) => agreed(self.pictures().map(|(_, sides)| sides)),
+            None => self.signature.sides_of(&self.arrays()),
+        };
+        let Some(sides) = sides else { return Ok(()) };
+        self.signature
+            .sides()
+            .try_for_each(|(side, axis)| self.contents[side.slot].fill_in(&side, sides[axis]).map(drop))
     }
 
     fn check_all_given(&self) -> Result<()> {
         let mut missing = String::new();
-        for (index, (slot, contents)) in self.shader.slots.iter().zip(&self.contents).enumerate() {
-            if !contents.is_given() && !self.is_result(index) {
-                _ = write!(missing, "\n  {slot}\n    add {}", remedy(slot, contents));
-            }
+        for (index, (slot, contents)) in self.signature.slots.iter().zip(&self.contents).enumerate() {
+            let flags = match &contents.unset(slot)[..] {
+                [] if slot.role.is_parameters() || contents.is_given() || self.is_result(index) => continue,
+                [] => buffer_flags(slot),
+                unset if contents.is_given() => set_flags(self.signature, unset),
+                unset => format!("{}, or -i {}=FILE", set_flags(self.signature, unset), slot.name),
+            };
+            missing += &format!("\n  {slot}\n    add {flags}");
         }
         if !missing.is_empty() {
-            return Err(Failure::usage(format!("{} uses what is not bound:{missing}", self.shader.entry)));
+            return Err(Failure::usage(format!("{} uses what is not bound:{missing}", self.signature.entry)));
         }
-        for (slot, contents) in
-            self.shader.slots.iter().zip(&self.contents).filter(|(slot, _)| slot.role.is_parameters())
-        {
-            let unset = contents.unset(slot);
-            if !unset.is_empty() {
-                note(format_args!("left at zero in {}: {}", slot.name, unset.join(", ")));
-            }
-        }
-        Ok(())
+        self.signature
+            .slots
+            .iter()
+            .zip(&self.contents)
+            .try_for_each(|(slot, contents)| contents.check_long_enough(slot))
     }
 
-    /// A shader whose workgroups are tiles gets one invocation for each pixel. Any other gets one workgroup.
-    fn default_groups(&self) -> [u32; 3] {
-        let [x, y, z] = self.shader.workgroup_size.map(|side| side.max(1));
+    fn default_grid(&self) -> Result<Grid> {
         let made = agreed(self.pictures().filter(|(is_input, _)| !is_input).map(|(_, sides)| sides));
-        if let Some([width, height]) = made.or(self.picture()).filter(|_| y > 1) {
-            return [width.div_ceil(x), height.div_ceil(y), 1];
+        let picture = made
+            .or(agreed(self.pictures().map(|(_, sides)| sides)))
+            .map(|sides| Picture { sides, elements: made.map(|[width, height]| u64::from(width) * u64::from(height)) });
+        let size = self.signature.workgroup_size;
+        match self.signature.default_grid(&self.arrays(), picture) {
+            // The shader may count on all of a workgroup, and a lone one costs nothing.
+            Ok(Grid::Invocations(items)) if (0..3).all(|axis| items[axis] <= size[axis]) => {
+                Ok(Grid::Workgroups([1; 3]))
+            }
+            Ok(grid) => Ok(grid),
+            Err(unknown) => {
+                let choices = unknown.suggestions().filter(|_| size[1..] == [1, 1]);
+                let choices = choices
+                    .map(|(name, groups)| format!("\n  -g {groups} gives an invocation to each element of {name}"));
+                Err(Failure::usage(format!("add -g X[,Y[,Z]]: {unknown}{}", String::from_iter(choices))))
+            }
         }
-        let invocations = u64::from(x).saturating_mul(u64::from(y) * u64::from(z));
-        let arrays = self.shader.slots.iter().zip(&self.sizes).filter(|(slot, _)| slot.elements.len.is_none());
-        let longest = arrays.map(|(slot, &size)| (slot.elements.count(size), &slot.name)).max();
-        if let Some((count, name)) = longest.filter(|(count, _)| *count > invocations) {
-            let (one, groups) = (counted(invocations, "invocation"), count.div_ceil(invocations));
-            note(format_args!(
-                "with no -g, one workgroup of {one} runs; -g {groups} would give one to each element of {name}"
-            ));
-        }
-        [1; 3]
     }
 }
 
-fn requests<'a>(shader: &Shader, args: &'a Run) -> Result<Vec<Request<'a>>> {
-    let request = |name: &str, path: Option<&'a Path>, size: &Option<Size>, flag: String| {
-        let (slot, format) = (result_slot(shader, name)?, path.map_or(Format::Raw, Format::of));
-        let extent = size.as_ref().map(|size| format.extent(size, &shader.slots[slot].elements)).transpose();
-        Ok(Request { slot, path, format, extent: extent.map_err(|failure| failure.about(&flag))?, flag })
+fn requests<'a>(signature: &Signature, args: &'a Run) -> Result<Vec<Request<'a>>> {
+    let request = |name: &str, path: Option<&'a Path>, format: Format, size: &Option<Size>, flag: String| {
+        let slot = result_slot(signature, name)?;
+        let extent = size.as_ref().map(|size| format.extent(size, slot)).transpose();
+        Ok(Request {
+            slot: slot.whole.slot,
+            path,
+            format,
+            extent: extent.map_err(|failure| failure.about(&flag))?,
+            flag,
+        })
     };
-    let files = (args.outputs.iter())
-        .map(|out| request(&out.slot, Some(&out.path), &out.size, format!("-o {}={}", out.slot, out.path.display())));
-    let prints =
-        args.prints.iter().map(|print| request(&print.slot, None, &print.size, format!("--print {}", print.slot)));
+    let files = args.outputs.iter().map(|out| {
+        let format = out.format.map_or_else(|| Format::of_output(&out.path), Ok)?;
+        let prefix = out.format.map(|format| format!("{}:", format.name())).unwrap_or_default();
+        request(
+            &out.slot,
+            Some(&out.path),
+            format,
+            &out.size,
+            format!("-o {}={prefix}{}", out.slot, out.path.display()),
+        )
+    });
+    let prints = (args.prints.iter())
+        .map(|print| request(&print.slot, None, Format::Raw, &print.size, format!("--print {}", print.slot)));
     files.chain(prints).collect()
 }
 
-fn expectations<'a>(shader: &Shader, args: &'a Run) -> Result<Vec<Expectation<'a>>> {
+fn expectations<'a>(signature: &Signature, args: &'a Run) -> Result<Vec<Expectation<'a>>> {
     let expectations = args.expectations.iter().map(|expected| {
-        let slot = result_slot(shader, &expected.slot)?;
-        Ok(Expectation { slot, path: &expected.path, data: contents::load(&shader.slots[slot], &expected.path)? })
+        let slot = result_slot(signature, &expected.slot)?;
+        let (format, data) = contents::load(slot, expected, Format::decode_expected)?;
+        Ok(Expectation { slot: slot.whole.slot, path: &expected.path, format, data })
     });
     expectations.collect()
 }
 
-fn result_slot(shader: &Shader, name: &str) -> Result<usize> {
-    let index = shader.slot(name)?;
-    if shader.slots[index].role == Role::Push {
+fn result_slot<'a>(signature: &'a Signature, name: &str) -> Result<&'a Slot> {
+    let slot = shader::slot(signature, name)?;
+    if slot.role == Role::Push {
         return Err(Failure::usage(format!("{name} is the push constants, which a run does not change")));
     }
-    Ok(index)
-}
-
-/// The flags that would bind `slot`.
-fn remedy(slot: &Slot, contents: &Contents) -> String {
-    let name = &slot.name;
-    let size = if slot.elements.len.is_some() { "" } else { ":SIZE" };
-    let members = contents.unset(slot);
-    match slot.role {
-        Role::Push | Role::Uniform if !members.is_empty() => {
-            let qualified =
-                |member: &String| if slot.block.name().is_some() { member.clone() } else { format!("{name}.{member}") };
-            let flags: Vec<String> =
-                members.iter().map(|member| format!("--set {}=VALUE", qualified(member))).collect();
-            format!("{}, or -i {name}=FILE", flags.join(" "))
-        }
-        Role::Push | Role::Uniform => {
-            let member = slot.block.members.first().map(|member| member.name.as_str()).filter(|name| !name.is_empty());
-            let fallback = if slot.block.name().is_some() { name.clone() } else { format!("{name}.0") };
-            format!("--set {}=VALUE, or -i {name}=FILE", member.unwrap_or(&fallback))
-        }
-        Role::ReadOnly => format!("-i {name}=FILE"),
-        Role::WriteOnly => format!("-o {name}=FILE{size}, or --print {name}{size}"),
-        Role::ReadWrite => format!("-i {name}=FILE, -o {name}=FILE{size} or both"),
-    }
+    Ok(slot)
 }
 
 /// The value that all have, if there is any.

@@ -2,9 +2,8 @@
 
 use std::io::{self, Write};
 
+use gpufs_binder::Elements;
 use gpufs_spirv::{Layout, Member};
-
-use super::elements::{Elements, load, member_name};
 
 /// An array has a line for each element. The members of a header or a struct have a line each, with their names.
 pub fn print(out: &mut dyn Write, bytes: &[u8], elements: &Elements) -> io::Result<()> {
@@ -23,7 +22,7 @@ pub fn print(out: &mut dyn Write, bytes: &[u8], elements: &Elements) -> io::Resu
 
 fn print_members(out: &mut dyn Write, bytes: &[u8], start: u64, members: &[Member]) -> io::Result<()> {
     members.iter().enumerate().try_for_each(|(position, member)| {
-        writeln!(out, "{}: {}", member_name(member, position), numbers(bytes, start + member.offset, &member.layout))
+        writeln!(out, "{}: {}", member.label(position), numbers(bytes, start + member.offset, &member.layout))
     })
 }
 
@@ -31,7 +30,7 @@ fn numbers(bytes: &[u8], start: u64, layout: &Layout) -> String {
     let mut numbers = Vec::new();
     layout.for_each_scalar(start, &mut |offset, scalar| {
         if offset.saturating_add(scalar.size()) <= bytes.len() as u64 {
-            numbers.push(scalar.format(load(bytes, offset as usize, scalar)));
+            numbers.push(scalar.format(scalar.load(bytes, offset as usize)));
         }
     });
     numbers.join(" ")

@@ -11,15 +11,16 @@ const DEFAULT_TOLERANCE: f64 = 1e-5;
 /// The results of the chosen device, if those of `other` are the same.
 pub fn run(args: &Run, job: &Job, other: &str) -> Result<Vec<Vec<u8>>> {
     let run_on = |device: &str| {
-        job::with_tree(args, device, |tree| {
-            let name = tree.device()?;
-            let results = job.run(tree).map_err(|failure| failure.about(format_args!("on {name}")))?;
+        job::with_device(args, device, |device, deadline| {
+            let name = device.name().to_owned();
+            let results = job.run(device, deadline).map_err(|failure| failure.about(format_args!("on {name}")))?;
             Ok((name, results))
         })
     };
     let ((first, ours), (second, theirs)) = (run_on(args.connection.device())?, run_on(other)?);
     let tolerance = args.tolerance.unwrap_or(DEFAULT_TOLERANCE);
-    let written = job.shader.slots.iter().zip(ours.iter().zip(&theirs)).filter(|(slot, _)| slot.role.is_written());
+    let written =
+        job.shader.signature.slots.iter().zip(ours.iter().zip(&theirs)).filter(|(slot, _)| slot.role.is_writable());
     let reports = written.clone().filter_map(|(slot, (ours, theirs))| {
         let contrast = |ours, theirs| format!("{ours} on {first}, {theirs} on {second}");
         let how = compare::numbers(slot, ours, theirs, tolerance, contrast)?;

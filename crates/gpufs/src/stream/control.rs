@@ -34,12 +34,6 @@ impl From<Failure> for Halt {
     }
 }
 
-impl From<gpufs_api::Error> for Failure {
-    fn from(error: gpufs_api::Error) -> Self {
-        Self::other(error)
-    }
-}
-
 impl From<gpufs_api::Error> for Halt {
     fn from(error: gpufs_api::Error) -> Self {
         Self::Failed(error.into())

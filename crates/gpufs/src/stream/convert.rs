@@ -161,5 +161,5 @@ fn compile(device: &Device, text: String) -> Result<Kernel> {
         warn: &|_| {},
         scratch: |make| make(),
     };
-    Ok(device.shader(&gpufs_source::Shader::load(text.into(), &options)?.spirv)?.kernel("main")?)
+    crate::run::shader::compile(device, &gpufs_source::Shader::load(text.into(), &options)?, None)
 }

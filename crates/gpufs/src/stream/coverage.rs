@@ -5,7 +5,7 @@
 
 use gpufs_compiler::front::{self, Options};
 use gpufs_compiler::ir::{self, Address, Kernel, Op, Space, Stmt, Value};
-use gpufs_spirv::Program;
+use gpufs_source::Shader;
 
 use super::convert::Pixel;
 use crate::run::failure::Result;
@@ -24,15 +24,10 @@ pub struct Clock {
 /// nothing from there, changes nothing else, prints nothing, and takes as many turns of each loop on any input.
 ///
 /// `source` and `target` are among the entry point's bindings.
-pub fn stores_are_fixed(
-    program: &Program,
-    entry: &str,
-    source: Option<usize>,
-    target: usize,
-    clocks: &[Clock],
-) -> bool {
+pub fn stores_are_fixed(shader: &Shader, source: Option<usize>, target: usize, clocks: &[Clock]) -> bool {
     let analyse = || {
-        let entry = program.interface().entries.iter().position(|other| other.name == entry)?;
+        let program = &shader.binary.module.specialize(&shader.specialization).ok()?;
+        let entry = program.interface().entries.iter().position(|other| other.name == shader.signature.entry)?;
         let options = Options { subgroup_size: ir::SUBGROUP_SIZE, prints: true, remarks: false };
         let kernel = &front::lower_with(program, entry, options).ok()?;
         let varies = vec![false; kernel.values.count()];
@@ -140,11 +135,10 @@ mod tests {
     use std::path::Path;
 
     use clap::{Args, Command, FromArgMatches};
-    use gpufs_spirv::Module;
 
     use super::*;
     use crate::run::args::Compiling;
-    use crate::run::shader::Shader;
+    use crate::run::shader;
 
     /// The speeds in docs/video.md rest on this.
     #[test]
@@ -161,10 +155,9 @@ mod tests {
             ("examples/video/waves.wgsl", Some(16), true),
             ("examples/video/waves.wgsl", Some(8), false),
         ] {
-            let shader = Shader::load(&root.join(file), &compiling, &[]).unwrap();
-            let program = Module::parse(&shader.spirv).unwrap().specialize(&shader.specialization).unwrap();
+            let shader = shader::load(&root.join(file), &compiling, &[]).unwrap();
             let clocks = Vec::from_iter(clock.map(|offset| Clock { buffer: None, offset }));
-            assert_eq!(stores_are_fixed(&program, "main", Some(0), 1, &clocks), is_fixed, "{file}");
+            assert_eq!(stores_are_fixed(&shader, Some(0), 1, &clocks), is_fixed, "{file}");
         }
     }
 }

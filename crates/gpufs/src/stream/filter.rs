@@ -1,6 +1,7 @@
 //! The work on each frame, from a slot of one ring to a slot of the next.
 
 use gpufs_api::{Batch, Buffer, Device, Frame, Queue, Slice};
+use gpufs_binder::Grid;
 
 use super::args::Stream;
 use super::coding::FieldOrder;
@@ -34,7 +35,7 @@ pub struct Filter {
     /// The input's alpha, if the shader's pixels have none and the output has.
     alpha: Option<Stage<()>>,
     start: Start,
-    program: Option<(Program, [u32; 3])>,
+    program: Option<(Program, Grid)>,
     /// Holds the shader's pixels, unless there is no shader.
     pack: Option<Stage<Conversion>>,
     /// Holds the output's rows, if they are packed at another stride.
@@ -129,7 +130,7 @@ impl Conversion {
 /// What the shader's output must start as, so that no older frame shows where it writes nothing.
 fn start_of(
     device: &Device,
-    (program, groups): &mut (Program, [u32; 3]),
+    (program, grid): &mut (Program, Grid),
     [source_bytes, target_bytes]: [usize; 2],
     pixel: Option<Pixel>,
 ) -> Start {
@@ -144,7 +145,7 @@ fn start_of(
         let run_over = |pattern| {
             let mut batch = Batch::new();
             batch.fill(target.in_elements(4)?, pattern)?;
-            dispatch(&mut batch, (program, *groups), &Frame::default(), [source.area(), target])?;
+            dispatch(&mut batch, (program, *grid), &Frame::default(), [source.area(), target])?;
             queue.run(&batch)?;
             let mut bytes = vec![0; target.len];
             target.buffer.read(0, &mut bytes)?;
@@ -158,14 +159,14 @@ fn start_of(
 
 fn dispatch(
     batch: &mut Batch,
-    (program, groups): (&mut Program, [u32; 3]),
+    (program, grid): (&mut Program, Grid),
     frame: &Frame,
     [source, target]: [Area; 2],
 ) -> Result<()> {
     let design = program.design();
-    let source = source.in_elements(design.source().map_or(1, |slot| slot.elements.stride))?;
-    program.prepare(frame, source, target.in_elements(design.target().elements.stride)?)?;
-    Ok(batch.dispatch(&program.kernel, groups).map(drop)?)
+    let source = source.in_elements(design.source().map_or(1, |slot| slot.whole.elements.stride))?;
+    program.prepare(frame, source, target.in_elements(design.target().whole.elements.stride)?)?;
+    Ok(batch.dispatch_grid(&program.kernel, grid).map(drop)?)
 }
 
 impl Filter {
@@ -190,13 +191,9 @@ impl Filter {
         }
         let mut program = None;
         if let Some(design) = design {
-            let elements = (target_bytes as u64).div_ceil(design.target().elements.stride);
-            let made = Program::new(device, design, input, output)?;
-            let groups = match made.kernel.workgroup_size() {
-                [x, 1, _] => [elements.div_ceil(x.into()) as u32, 1, 1],
-                [x, y, _] => [output.size[0].div_ceil(x), output.size[1].div_ceil(y), 1],
-            };
-            program = Some((made, args.groups.unwrap_or(groups)));
+            let grid =
+                args.groups.map_or_else(|| design.default_grid(output, target_bytes), |it| Ok(Grid::Workgroups(it)))?;
+            program = Some((Program::new(device, design, input, output)?, grid));
         }
         let is_aligned = input.size == output.size;
         let is_alike = is_aligned && input.pixels == output.pixels;
@@ -284,12 +281,12 @@ impl Filter {
             Some(Stage { work, buffer, len }) => (Some(work), Area { buffer, offset: 0, len: *len }),
             None => (None, output),
         };
-        if let Some((program, groups)) = &mut self.program {
+        if let Some((program, grid)) = &mut self.program {
             match self.start {
                 Start::Zeroes => _ = batch.fill(target.in_elements(4)?, 0)?,
                 Start::Input => {
                     // The last element may reach past the frame, and the shader may move what lies there.
-                    let (end, stride) = (target.len as u64 / 4 * 4, program.design().target().elements.stride);
+                    let (end, stride) = (target.len as u64 / 4 * 4, program.design().target().whole.elements.stride);
                     let rest = target.len_in_elements(stride).next_multiple_of(4) - end;
                     if rest > 0 {
                         batch.fill(target.part(end, rest)?, 0)?;
@@ -298,7 +295,7 @@ impl Filter {
                 }
                 Start::Anything => {}
             }
-            dispatch(batch, (program, *groups), from.1, [source, target])?;
+            dispatch(batch, (program, *grid), from.1, [source, target])?;
             current = target;
         } else if pack.is_none() {
             batch.copy(current.exact()?, output.exact()?)?;

@@ -30,7 +30,6 @@ use self::control::{Control, Flow, Halt, TICK};
 use self::program::Design;
 use self::setup::Stage;
 use crate::run::failure::{Failure, Result, say};
-use crate::run::shader::Shader;
 use crate::run::{self, temporary};
 use crate::signals::cancel_on_signal;
 
@@ -70,8 +69,7 @@ impl Stream {
     }
 
     fn design(&self) -> Result<Option<Design>> {
-        let load = |path| Design::new(Shader::load(path, &self.compiling, &self.settings)?, self);
-        self.shader.as_deref().map(load).transpose()
+        self.shader.as_deref().map(|path| Design::new(path, self)).transpose()
     }
 
     /// Returns when every stage has stopped, with the reasons.

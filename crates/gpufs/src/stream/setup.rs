@@ -3,7 +3,7 @@
 //! Another process's ring is joined last, since its writer starts then. So a chain starts when all of it is ready.
 
 use std::io::{self, IsTerminal};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use gpufs_api::{BusAddress, Device, FrameFormat, Options};
@@ -20,7 +20,7 @@ use super::video::Video;
 use crate::place::Place;
 use crate::run::failure::{Failure, Kind, Result, counted};
 use crate::run::files::Destination;
-use crate::run::is_standard;
+use crate::run::{is_standard, job};
 
 /// The work of one thread.
 pub type Stage = Box<dyn FnOnce(&Control) -> Flow + Send>;
@@ -57,12 +57,12 @@ impl Stream {
     }
 
     /// Where a file or a pipe of frames will go. It is none of the files that are read.
-    fn destination(&self, path: &Path) -> Result<Destination> {
+    fn destination(&self, path: &Path, shader_files: &[PathBuf]) -> Result<Destination> {
         let destination = Destination::check(path)?;
         if let End::File { path, .. } = &self.input {
             destination.spare(path, "the input")?;
         }
-        self.shader.iter().try_for_each(|shader| destination.spare(shader, "the shader"))?;
+        shader_files.iter().try_for_each(|file| destination.spare(file, "the shader"))?;
         self.bound.iter().try_for_each(|bound| destination.spare(&bound.path, "a file of --bind"))?;
         Ok(destination)
     }
@@ -70,6 +70,7 @@ impl Stream {
     /// With the file or the pipe that they write, which is to be closed when they have all stopped.
     pub(super) fn stages(&self, design: Option<Design>) -> Flow<(Vec<Stage>, Option<Arc<pipe::Output>>)> {
         let device = &self.device()?;
+        let shader_files = design.as_ref().map_or_else(Vec::new, |design| design.files.clone());
         let (source, input) = self.source(device)?;
         let mut output = input.in_format(self.out_format.as_ref().unwrap_or(&input.pixels));
         output.size = self.out_size.unwrap_or(input.size);
@@ -90,7 +91,7 @@ impl Stream {
 
         // From the last stage back to the first.
         let mut stages = Vec::new();
-        let (sink, file) = self.sink(device, &source, &output)?;
+        let (sink, file) = self.sink(device, &source, &output, &shader_files)?;
         let mut feed = |next: Next, video: &Video| match next {
             Next::Outlet(outlet) => Ok::<_, Failure>(*outlet),
             Next::Reader(reader) => {
@@ -139,11 +140,7 @@ impl Stream {
             None if is_private => Options::new().threads(self.threads.map_or(0, Into::into)),
             None => Options::shared(),
         };
-        let device = options.device(self.remote.device.as_deref().unwrap_or_default()).open()?;
-        if let Some(warning) = device.info("warning")? {
-            crate::devices::warn(device.name(), &warning);
-        }
-        Ok(device)
+        job::open(&options.device(self.remote.device.as_deref().unwrap_or_default()))
     }
 
     fn source(&self, device: &Device) -> Flow<(Source, Video)> {
@@ -186,7 +183,13 @@ impl Stream {
         Video { rate, field_order, matrix: self.matrix.or(video.matrix), ..video }.checked()
     }
 
-    fn sink(&self, device: &Device, source: &Source, video: &Video) -> Result<(Next, Option<Arc<pipe::Output>>)> {
+    fn sink(
+        &self,
+        device: &Device,
+        source: &Source,
+        video: &Video,
+        shader_files: &[PathBuf],
+    ) -> Result<(Next, Option<Arc<pipe::Output>>)> {
         let mut file = None;
         let next = match &self.output {
             End::File { path, is_raw } => {
@@ -195,7 +198,8 @@ impl Stream {
                     Source::Pipe(input) if self.rate.is_none() => input.spelling_of(ours),
                     _ => ours,
                 });
-                let (output, video) = (pipe::Output::create(self.destination(path)?, header)?, video.clone());
+                let (output, video) =
+                    (pipe::Output::create(self.destination(path, shader_files)?, header)?, video.clone());
                 let output = file.insert(Arc::new(output)).clone();
                 Next::Reader(Box::new(move |mut inlet, control| output.deliver(&video, &mut inlet, control)))
             }

@@ -19,7 +19,8 @@ fn a_batch_takes_the_arguments_that_a_kernel_has_at_the_time() {
         plain.bind("Target", target.slice(64..)?)?.set("shift.y", -1)?;
         batch.dispatch_items(&plain, [3, 1, 1])?;
         biased.bind(0, &source)?.bind((1, 2), target.slice(128..)?)?.set_bytes(0, &1f32.to_le_bytes())?;
-        by_id.bind("v", &source)?.bind((1, 2), target.slice(192..)?)?.set("gain", 3)?;
+        biased.set_bytes(8, &[0; 8])?;
+        by_id.bind("v", &source)?.bind((1, 2), target.slice(192..)?)?.set("gain", 3)?.set("push.shift.x", false)?;
         device.queue()?.run(batch.dispatch(&biased, [1, 1, 1])?.dispatch(&by_id, [1, 1, 1])?)?;
 
         let results: Vec<_> = target.to_vec()?.chunks(64).map(|part| part[..4].to_vec()).collect();
@@ -42,7 +43,10 @@ fn mistakes_are_named_and_change_nothing() -> Result {
     kernel.bind("source", &buffer)?;
     refused(batch.dispatch(&kernel, [1, 1, 1]), "set 1 binding 2 (Target) is not bound");
     refused(batch.dispatch(&kernel, [0, 0, 0]), "is not bound");
-    kernel.bind("Target", &buffer)?.set("shift", [5, 6])?;
+    kernel.bind("Target", &buffer)?;
+    refused(batch.dispatch(&kernel, [1, 1, 1]), "main reads push constants that are not set: gain, shift");
+    refused(kernel.set("shift", [5, 6])?.kernarg(), "not set: gain");
+    kernel.set("gain", 0)?;
     let before = kernel.kernarg()?.to_vec();
     refused(kernel.bind("sauce", &buffer), "set 0 binding 0 (source)");
     refused(kernel.bind("", &buffer), "no slot");

@@ -37,7 +37,7 @@ fn commands_run_in_order_and_a_batch_can_run_again() {
     on_every_connection(|Way { device, .. }| {
         let (queue, mut tally, mut batch) = (device.queue()?, kernel(device, &module), Batch::new());
         let (counts, groups) = (device.buffer::<u32>(3)?, device.buffer::<u32>(4)?);
-        tally.bind(0, &counts)?;
+        tally.bind(0, &counts)?.set("index", 0)?;
         batch.fill(&groups, 1)?.dispatch(&tally, [1, 0, 1])?.dispatch_items(&tally, [3, 1, 1])?;
         batch.copy(counts.slice(..1)?, groups.slice(1..2)?)?;
         batch.dispatch_indirect(tally.set("index", 1)?, groups.slice(1..)?)?;

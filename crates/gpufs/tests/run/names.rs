@@ -53,7 +53,7 @@ fn values_of_every_kind_are_set_by_name() {
         "a.comp -p Out:2x -s 7=2 -s BIAS=-3 -s 2=true -s turn=1,2,3,4 -s Scene.n=2 -s light=0,0,0,2 -s light.pos.y=4";
     folder.prints(&format!("{line} -s pc.n=0x1"), "sum: -5.0; turned: 31.0 42.0; counts:; 12; 12");
     folder.prints(&format!("{line} -i push=push.bin"), "sum: -5.0; turned: 31.0 42.0; counts:; 42; 42");
-    folder.ends(line, 0, &["left at zero in pc: n"]);
+    folder.ends(line, USAGE, &["add --set pc.n=VALUE"]);
     for (setting, message) in [
         ("n=1", "say which: scene.n or pc.n"),
         ("nosuch=1", "BIAS"),
@@ -83,7 +83,7 @@ fn wgsl_overrides_are_set_by_name_or_id() {
 fn an_input_that_the_entry_point_does_not_use_is_only_noted() {
     let folder = Folder::new().with("a.comp", PARAMETERS);
     let folder = folder.with("a.wgsl", format!("@group(0) @binding(5) var<storage> spare: array<u32>; {DOUBLE}"));
-    for line in ["a.comp -s pc.n=1 -s scene.n=1 -p Out:1x", "a.wgsl -i 0=in.bin -p result"] {
+    for line in ["a.comp -s pc=1,0,0,0,0 -s scene=0,0,0,0,1 -p Out:1x", "a.wgsl -i 0=in.bin -p result"] {
         folder.ends(&format!("{line} -i spare=in.bin -i 5=in.bin"), 0, &["never uses spare", "never uses 5"]);
         folder.ends(&format!("{line} -p spare:4"), USAGE, &["never uses spare"]);
         folder.ends(&format!("{line} -i sprae=in.bin"), USAGE, &["no buffer sprae"]);
@@ -103,24 +103,18 @@ fn an_output_takes_its_size_from_what_is_known() {
     folder.ends("double.wgsl -i 0=in.bin -o result=out.png", USAGE, &["-o result=out.png:640x480"]);
     folder.ends("double.wgsl -i 0=in.bin -o result=out.png:16", USAGE, &["WIDTHxHEIGHT"]);
     folder.ends("double.wgsl -i 0=in.bin -p result:9999999999x9999999999", USAGE, &["more bytes"]);
-    folder.ends("double.wgsl -i 0=in.bin -p result:9999999999G", OTHER, &["result"]);
+    folder.ends("double.wgsl -i 0=in.bin -g 1 -p result:9999999999G", OTHER, &["result"]);
 }
 
 #[test]
-fn one_workgroup_runs_unless_more_are_asked_for() {
+fn the_arrays_are_covered_unless_a_grid_is_given() {
     let (folder, line) = (Folder::new(), "double.wgsl -s source=1,2,3,4,5 -p result");
-    folder.prints(line, "2; 4; 6; 8; 0");
-    folder.ends(line, 0, &["-g 2"]);
+    folder.prints(line, "2; 4; 6; 8; 10");
+    folder.prints(&format!("{line} -g 1"), "2; 4; 6; 8; 0");
+    folder.ends(&format!("{line}:1x"), USAGE, &["-g 2 gives an invocation to each element of source"]);
     folder.prints(&format!("{line} -g 2,1"), "2; 4; 6; 8; 10");
     folder.prints(&format!("{line} -g 0"), "0; 0; 0; 0; 0");
     folder.ends(&format!("{line} -g 1,1,1,1"), USAGE, &["one to three counts"]);
-}
-
-#[test]
-fn an_input_of_an_odd_size_is_noted() {
-    let folder = Folder::new().with("text", "1 2 3\n").with("a.comp", PARAMETERS);
-    folder.ends("double.wgsl -i source=text -p result", 0, &["text has 6 bytes", "partway"]);
-    folder.ends("a.comp -i scene=text -s pc.n=1 -p Out:1x", 0, &["the type of scene takes 36"]);
 }
 
 #[test]

@@ -1,20 +1,20 @@
 //! Plan 9's image(6) files, whose pixels meet the shader's as a PNG file's do.
 
+use gpufs_binder::Elements;
 use gpufs_image::Shape;
 
-use super::{Data, Extent, pixel};
-use crate::run::elements::{Elements, zeroed};
+use super::{Data, Extent, pixel, zeroed};
 use crate::run::failure::{Failure, Result};
 
 pub fn decode(file: &[u8], elements: &Elements) -> Result<Data> {
-    let pixel = pixel::Pixel::of(elements)?;
+    let pixel = pixel::Pixel::of(elements, false)?;
     let image = gpufs_image::decode(file, u64::MAX).map_err(Failure::other)?;
     let extent = Extent::grid(vec![image.shape.height().into(), image.shape.width().into()], elements)?;
     let mut bytes = zeroed(extent.size)?;
     for (index, colour) in (0..elements.count(extent.size)).zip(image.colours()) {
         pixel.set(&mut bytes, elements.start_of(index), colour.map(|level| f64::from(level) / 255.0));
     }
-    Ok(Data { bytes, extent })
+    Ok(Data { bytes, extent, left_out: None })
 }
 
 pub fn encode(bytes: &[u8], extent: &Extent, elements: &Elements) -> Result<Vec<u8>> {

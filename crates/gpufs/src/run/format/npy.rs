@@ -1,173 +1,139 @@
-//! NumPy's `.npy` files. They hold the shader's numbers in its order, with none of its padding.
+//! NumPy's `.npy` files. The binder matches their arrays to the shader's.
 
-use gpufs_spirv::{Layout, Scalar};
-use npyz::{DType, Endianness, Field, NpyHeader, Order, TypeChar, TypeStr};
+use std::borrow::Cow;
 
-use super::{Data, Extent};
-use crate::run::elements::{Elements, member_name, only_scalar, product, zeroed};
-use crate::run::failure::{Failure, Result, counted};
+use gpufs_binder::{Dtype, Field, Fit, Misfit, Parameter, product, tuple};
+use gpufs_spirv::Scalar;
+use npyz::{DType, Endianness, NpyHeader, Order, TypeChar};
 
-const MAGIC: &[u8] = b"\x93NUMPY";
+use super::{Data, Extent, the, zeroed};
+use crate::run::failure::{Failure, Result};
+
+pub const MAGIC: &[u8] = b"\x93NUMPY";
 /// NumPy starts the data at a multiple of this.
 const ALIGNMENT: usize = 64;
 
-/// One number in an item of the file.
-struct Number {
-    offset: usize,
-    scalar: Scalar,
-    big_endian: bool,
-}
-
-pub fn decode(file: &[u8], elements: &Elements) -> Result<Data> {
+pub fn decode(file: &[u8], whole: &Parameter) -> Result<Data> {
     let mut body = file;
     let header = NpyHeader::from_reader(&mut body).map_err(|error| match error.kind() {
         std::io::ErrorKind::UnexpectedEof => Failure::other("it is cut off in its header"),
-        _ if !file.starts_with(MAGIC) => Failure::other("it is not a .npy file; raw bytes need another extension"),
+        _ if !file.starts_with(MAGIC) => Failure::other("it is not a .npy file; raw bytes need raw: before its name"),
         _ => Failure::other(format!("its header is not valid: {error}")),
     })?;
-    let (dtype, shape) = (header.dtype(), header.shape());
-    let (numbers, extent) = match &dtype {
-        DType::Plain(ty) => (vec![plain_number(ty, elements)?], extent(shape, elements)?),
-        _ => (record_numbers(&dtype, elements)?, Extent::grid(shape.into(), elements)?),
+    let (dtype, shape) = (from_npy(&header.dtype()), header.shape());
+    let (fit, extent) = fit(whole, &dtype, shape)?;
+    let Some(array) = usize::try_from(fit.array_size).ok().and_then(|size| body.get(..size)) else {
+        let (shape, needed, has) = (tuple(shape), fit.array_size, body.len());
+        return Err(Failure::other(format!("it is cut off: the shape {shape} needs {needed} bytes, and it has {has}")));
     };
-    let item_size = dtype.num_bytes().unwrap_or(usize::MAX);
-    let needed = product(shape).and_then(|items| items.checked_mul(item_size as u64)).unwrap_or(u64::MAX);
-    if needed > body.len() as u64 {
-        let shape = tuple(shape);
-        return Err(Failure::other(format!(
-            "it is cut off: the shape {shape} needs {needed} bytes, and it has {}",
-            body.len()
-        )));
+    if body[array.len()..].starts_with(MAGIC) {
+        return Err(Failure::usage("it holds several arrays, one after another; save each in a file of its own"));
     }
-    let mut bytes = zeroed(extent.size)?;
-    let items = item_order(shape, header.order()).map(|index| &body[index * item_size..]);
-    let mut source =
-        items.flat_map(|item| numbers.iter().map(move |number| (&item[number.offset..], number.big_endian)));
-    // A longer array than the shader declares is kept whole, as a longer raw file is.
-    elements.unbounded().for_each_number(extent.size, |offset, scalar| {
-        let Some((from, big_endian)) = source.next() else { return };
-        let to = &mut bytes[offset..][..scalar.size() as usize];
-        to.copy_from_slice(&from[..to.len()]);
-        if big_endian {
-            to.reverse();
-        }
-    });
-    Ok(Data { bytes, extent })
+    let mut bytes = zeroed(fit.size)?;
+    fit.pack(&in_c_order(array, shape, dtype.size() as usize, header.order()), &mut bytes);
+    Ok(Data { bytes, extent, left_out: the("field", fit.spare_fields()) })
 }
 
-/// The file's index of each item, in C's order.
-fn item_order(shape: &[u64], order: Order) -> impl Iterator<Item = usize> {
-    (0..product(shape).unwrap_or(0)).map(move |index| match order {
-        Order::C => index as usize,
-        Order::Fortran => {
-            shape.iter().rev().fold((index, 0), |(rest, at), side| (rest / side, at * side + rest % side)).1 as usize
-        }
-    })
-}
-
-fn plain_number(ty: &TypeStr, elements: &Elements) -> Result<Number> {
-    let Some(wanted) = elements.only_scalar() else { return Err(wrong_fields(elements)) };
-    number(ty, 0).filter(|number| number.scalar == stored(wanted)).ok_or_else(|| {
-        let given = number(ty, 0).map_or_else(|| format!("'{ty}'"), |number| numpy_name(number.scalar));
-        Failure::usage(format!(
-            "it holds {given}, and the shader's numbers are {wanted}; convert it with .astype(np.{}), \
-             or save it with .tofile() to pass its bytes as they are",
-            numpy_name(wanted)
-        ))
-    })
-}
-
-fn record_numbers(dtype: &DType, elements: &Elements) -> Result<Vec<Number>> {
-    let (mut numbers, mut wanted) = (Vec::new(), Vec::new());
-    let count = elements.element.scalar_count();
-    let complete = dtype.num_bytes().and_then(|_| flatten(dtype, 0, count, &mut numbers)).is_some();
-    if complete && elements.header.is_empty() && numbers.len() as u64 == count {
-        elements.element.for_each_scalar(0, &mut |_, scalar| wanted.push(stored(scalar)));
-        if numbers.iter().map(|number| number.scalar).eq(wanted) {
-            return Ok(numbers);
-        }
+fn in_c_order<'a>(array: &'a [u8], shape: &[u64], item_size: usize, order: Order) -> Cow<'a, [u8]> {
+    if order == Order::C || array.is_empty() {
+        return array.into();
     }
-    Err(wrong_fields(elements))
+    let place =
+        |index| shape.iter().rev().fold((index, 0), |(rest, at), side| (rest / side, at * side + rest % side)).1;
+    let items = (0..product(shape).unwrap_or(0)).map(|index| &array[place(index) as usize * item_size..][..item_size]);
+    items.flatten().copied().collect()
 }
 
-/// `None` if `dtype` holds more than `limit` numbers, or anything but numbers and padding.
-fn flatten(dtype: &DType, mut offset: usize, limit: u64, numbers: &mut Vec<Number>) -> Option<()> {
-    match dtype {
-        DType::Plain(ty) if ty.type_char() == TypeChar::RawData => {}
-        DType::Plain(ty) => numbers.push(number(ty, offset)?),
-        DType::Array(len, _) if *len > limit => return None,
-        DType::Array(len, inner) => {
-            let size = inner.num_bytes()?;
-            (0..*len as usize).try_for_each(|index| flatten(inner, offset + index * size, limit, numbers))?;
-        }
-        DType::Record(fields) => {
-            for field in fields {
-                flatten(&field.dtype, offset, limit, numbers)?;
-                offset += field.dtype.num_bytes()?;
+fn fit(whole: &Parameter, dtype: &Dtype, shape: &[u64]) -> Result<(Fit, Extent)> {
+    let fit = Fit::new(whole, dtype, shape).map_err(|misfit| {
+        Failure::usage(match &misfit {
+            Misfit::Scalar(scalar) => format!(
+                "it holds {dtype}, and the shader's numbers are {scalar}; convert it with .astype(np.{misfit}), \
+                 or save it with .tofile() to pass its bytes as they are"
+            ),
+            Misfit::Shape(_) => format!("the shape {} does not fit the shader, which takes {misfit}", tuple(shape)),
+            Misfit::Fields(_) => {
+                let own = to_npy(&Dtype::packed(&whole.elements.element)).descr();
+                format!("it holds {dtype}, and the shader takes {misfit}; its dtype is {own}")
             }
-        }
-    }
-    (numbers.len() as u64 <= limit).then_some(())
+            Misfit::Header(_) if whole.elements.only_scalar().is_none() => return mixed_header(),
+            Misfit::Header(_) => {
+                format!("the shape {} of {dtype} does not fit the shader, which takes {misfit}", tuple(shape))
+            }
+        })
+    })?;
+    let has_records = matches!(dtype, Dtype::Record { .. });
+    let shape = (!has_records).then(|| shape.into());
+    let extent = Extent { grid: fit.shape.clone(), shape, has_records, ..Extent::bytes(fit.size) };
+    Ok((fit, extent))
 }
 
-fn number(ty: &TypeStr, offset: usize) -> Option<Number> {
-    let bits = ty.size_field().checked_mul(8)?.try_into().ok()?;
-    let scalar = match ty.type_char() {
-        TypeChar::Int => Scalar::Signed { bits },
-        TypeChar::Uint => Scalar::Unsigned { bits },
-        TypeChar::Float => Scalar::Float { bits },
-        _ => return None,
-    };
-    Some(Number { offset, scalar, big_endian: ty.endianness() == Endianness::Big })
-}
-
-fn wrong_fields(elements: &Elements) -> Failure {
-    match item_type(elements) {
-        Ok(dtype) => Failure::usage(format!("its dtype does not match the shader's, which is {}", dtype.descr())),
-        Err(failure) => failure,
-    }
+fn mixed_header() -> Failure {
+    Failure::usage("a header and an array of different types are no one NumPy array; use a raw file")
 }
 
 /// What a buffer holds when its file has this shape.
-pub fn extent(shape: &[u64], elements: &Elements) -> Result<Extent> {
-    if elements.only_scalar().is_none() {
-        return Extent::grid(shape.into(), elements);
+pub fn extent(shape: &[u64], whole: &Parameter) -> Result<Extent> {
+    match whole.elements.only_scalar() {
+        Some(scalar) => Ok(fit(whole, &Dtype::number(scalar), shape)?.1),
+        None => Extent::grid(shape.into(), &whole.elements),
     }
-    let (each, header) = (elements.element.scalar_count().max(1), elements.numbers_in_header());
-    let misfit = || {
-        let before =
-            if header == 0 { String::new() } else { format!(", after {} of header", counted(header, "number")) };
-        let (shape, element, each) = (tuple(shape), &elements.element, counted(each, "number"));
-        Failure::usage(format!("the shape {shape} does not fit the shader, where each {element} is {each}{before}"))
-    };
-    let numbers = product(shape).and_then(|numbers| numbers.checked_sub(header)).ok_or_else(misfit)?;
-    let split = (0..=shape.len()).rev().find(|&at| header == 0 && product(&shape[at..]) == Some(each));
-    // Rows of four for elements of three and a gap would otherwise be read out of step.
-    let padded = elements.only_scalar().is_some_and(|scalar| scalar.size().saturating_mul(each) != elements.stride);
-    if numbers % each != 0 || (padded && shape.len() > 1 && split.is_none()) || (!elements.is_array && numbers != each)
-    {
-        return Err(misfit());
-    }
-    let grid = split.map(|at| shape[..at].into());
-    Ok(Extent { size: elements.size_of(&[numbers / each])?, grid, shape: Some(shape.into()) })
 }
 
-pub fn encode(bytes: &[u8], extent: &Extent, elements: &Elements) -> Result<Vec<u8>> {
-    let mut file = header(extent, elements)?;
-    file.reserve(bytes.len());
-    elements
-        .unbounded()
-        .for_each_number(extent.size, |offset, scalar| file.extend(&bytes[offset..][..scalar.size() as usize]));
+/// The dtype and the shape of an output, and how it is filled.
+pub fn array_of(extent: &Extent, whole: &Parameter) -> Result<(Dtype, Vec<u64>, Fit)> {
+    let (elements, packed) = (&whole.elements, Dtype::packed(&whole.elements.element));
+    let count = elements.count(extent.size);
+    let grid = extent.grid.clone().filter(|grid| product(grid) == Some(count));
+    let grid = grid.unwrap_or_else(|| if elements.is_array { vec![count] } else { vec![] });
+    let (each, has_header) = (elements.element.scalar_count(), !elements.header.is_empty());
+    let stays_records = extent.has_records && elements.element.holds_struct() && !has_header && extent.shape.is_none();
+    let (dtype, shape) = match elements.only_scalar().filter(|_| !stays_records) {
+        Some(scalar) => {
+            let dtype = Dtype::number(scalar);
+            let fits = |shape: &Vec<u64>| {
+                Fit::new(whole, &dtype, shape).is_ok_and(|fit| Some(fit.size) == elements.size_of(&[count]))
+            };
+            let shape = extent.shape.clone().filter(fits).unwrap_or_else(|| match packed.split() {
+                _ if has_header => vec![elements.numbers_in_header().saturating_add(count.saturating_mul(each))],
+                (_, Dtype::Record { .. }) => [grid, dimensions(&packed, scalar)].concat(),
+                (inner, _) => [&grid, inner].concat(),
+            });
+            (dtype, shape)
+        }
+        None if has_header => return Err(mixed_header()),
+        None if matches!(packed, Dtype::Record { .. }) => (packed, grid),
+        None => {
+            let size = packed.size();
+            (Dtype::Record { fields: vec![Field { name: "items".into(), offset: 0, dtype: packed }], size }, grid)
+        }
+    };
+    let fit = fit(whole, &dtype, &shape)?.0;
+    Ok((dtype, shape, fit))
+}
+
+/// Those of an element that holds structs of one type, whose numbers are then the last.
+fn dimensions(packed: &Dtype, scalar: Scalar) -> Vec<u64> {
+    let (outer, record) = packed.split();
+    [outer, &[record.size() / scalar.size()]].concat()
+}
+
+pub fn encode(bytes: &[u8], extent: &Extent, whole: &Parameter) -> Result<Vec<u8>> {
+    let (dtype, shape, fit) = array_of(extent, whole)?;
+    let mut file = header(&dtype, &shape);
+    let start = file.len();
+    file.resize(start + fit.array_size as usize, 0);
+    // A size in bytes may leave out the last element's padding.
+    let mut bytes = Cow::from(bytes);
+    if (bytes.len() as u64) < fit.size {
+        bytes.to_mut().resize(fit.size as usize, 0);
+    }
+    fit.unpack(&bytes, &mut file[start..]);
     Ok(file)
 }
 
-pub fn header(extent: &Extent, elements: &Elements) -> Result<Vec<u8>> {
-    let least = if elements.is_array { elements.offset } else { elements.fixed_size().unwrap_or(0) };
-    if extent.size < least {
-        return Err(Failure::usage(format!("the shader's type takes {least} bytes, not {}", extent.size)));
-    }
-    let (dtype, shape) = (item_type(elements)?.descr(), tuple(&shape(extent, elements)));
-    let text = format!("{{'descr': {dtype}, 'fortran_order': False, 'shape': {shape}, }}");
+fn header(dtype: &Dtype, shape: &[u64]) -> Vec<u8> {
+    let text = format!("{{'descr': {}, 'fortran_order': False, 'shape': {}, }}", to_npy(dtype).descr(), tuple(shape));
     // Version 1 has a 16-bit length and is ASCII. Version 3 has a 32-bit length and is UTF-8.
     let (version, width) = if text.is_ascii() && text.len() < 0xff00 { (1, 2) } else { (3, 4) };
     let start = MAGIC.len() + 2 + width;
@@ -175,85 +141,44 @@ pub fn header(extent: &Extent, elements: &Elements) -> Result<Vec<u8>> {
     let mut header = [MAGIC, &[version, 0], &(end - start).to_le_bytes()[..width], text.as_bytes()].concat();
     header.resize(end - 1, b' ');
     header.push(b'\n');
-    Ok(header)
+    header
 }
 
-fn shape(extent: &Extent, elements: &Elements) -> Vec<u64> {
-    let count = elements.unbounded().count(extent.size);
-    let fitting = |shape: &Option<Vec<u64>>, count| shape.clone().filter(|shape| product(shape) == Some(count));
-    let grid = fitting(&extent.grid, count).unwrap_or_else(|| if elements.is_array { vec![count] } else { vec![] });
-    if elements.only_scalar().is_none() {
-        return grid;
-    }
-    let numbers = elements.numbers_in_header().saturating_add(count.saturating_mul(elements.element.scalar_count()));
-    let natural =
-        if elements.header.is_empty() { [grid, dimensions(&elements.element)].concat() } else { vec![numbers] };
-    fitting(&extent.shape, numbers).unwrap_or(natural)
-}
-
-fn dimensions(layout: &Layout) -> Vec<u64> {
-    match layout {
-        Layout::Scalar(_) => vec![],
-        Layout::Matrix { columns, rows, .. } => vec![(*columns).into(), (*rows).into()],
-        Layout::Array { element, len, .. } => [vec![len.unwrap_or(0)], dimensions(element)].concat(),
-        Layout::Vector { .. } | Layout::Struct(_) => vec![layout.scalar_count()],
-    }
-}
-
-fn item_type(elements: &Elements) -> Result<DType> {
-    match elements.only_scalar() {
-        Some(scalar) => Ok(plain(scalar)),
-        None if elements.header.is_empty() => {
-            let mut dtype = field_type(&elements.element);
-            if let DType::Array(..) = dtype {
-                dtype = DType::Record(vec![Field { name: "items".into(), dtype }]);
+fn from_npy(dtype: &DType) -> Dtype {
+    let size = dtype.num_bytes().unwrap_or(0) as u64;
+    match dtype {
+        DType::Plain(ty) if ty.type_char() == TypeChar::RawData && size == 1 => Dtype::Raw,
+        DType::Plain(ty) => {
+            let kind = ty.type_char().to_str().chars().next().unwrap_or_default();
+            let number = Dtype::of_kind(kind, size, ty.endianness() == Endianness::Big);
+            number.unwrap_or_else(|| Dtype::Other { name: format!("'{ty}'"), size })
+        }
+        DType::Array(len, item) => Dtype::array(&[*len], from_npy(item)),
+        // NumPy pickles records that hold objects.
+        DType::Record(_) if dtype.num_bytes().is_none() => Dtype::Other { name: "objects".into(), size },
+        DType::Record(listed) => {
+            let (mut fields, mut end) = (Vec::new(), 0u64);
+            for npyz::Field { name, dtype } in listed {
+                let (offset, dtype) = (end, from_npy(dtype));
+                end = end.saturating_add(dtype.size());
+                // Padding has no name.
+                fields.extend((!name.is_empty()).then(|| Field { name: name.clone(), offset, dtype }));
             }
-            Ok(dtype)
-        }
-        None => Err(Failure::usage("a header and an array of different types are no one NumPy array; use a raw file")),
-    }
-}
-
-fn field_type(layout: &Layout) -> DType {
-    match (layout, only_scalar(layout)) {
-        (Layout::Array { element, len, .. }, _) => DType::Array(len.unwrap_or(0), Box::new(field_type(element))),
-        (Layout::Struct(members), _) => {
-            let fields = members.iter().enumerate();
-            DType::Record(
-                fields
-                    .map(|(at, member)| Field { name: member_name(member, at), dtype: field_type(&member.layout) })
-                    .collect(),
-            )
-        }
-        (_, scalar) => {
-            let inner = plain(scalar.expect("only a struct can mix types"));
-            dimensions(layout).into_iter().rev().fold(inner, |inner, len| DType::Array(len, Box::new(inner)))
+            Dtype::Record { fields, size: end }
         }
     }
 }
 
-fn plain(scalar: Scalar) -> DType {
-    let order = if scalar.size() == 1 { '|' } else { '<' };
-    let text = format!("{order}{}{}", &numpy_name(scalar)[..1], scalar.size());
-    DType::Plain(text.parse().expect("NumPy has every type that a buffer can hold"))
-}
-
-/// A boolean in a buffer is a 32-bit word.
-fn stored(scalar: Scalar) -> Scalar {
-    if scalar == Scalar::Bool { Scalar::Unsigned { bits: 32 } } else { scalar }
-}
-
-fn numpy_name(scalar: Scalar) -> String {
-    match scalar {
-        Scalar::Bool => numpy_name(stored(scalar)),
-        Scalar::Unsigned { bits } => format!("uint{bits}"),
-        Scalar::Signed { bits } => format!("int{bits}"),
-        Scalar::Float { bits } => format!("float{bits}"),
+/// `dtype` is a packed one, of a shader's.
+fn to_npy(dtype: &Dtype) -> DType {
+    match dtype {
+        Dtype::Array { shape, item } => {
+            shape.iter().rev().fold(to_npy(item), |item, &len| DType::Array(len, item.into()))
+        }
+        Dtype::Record { fields, .. } => {
+            let field = |field: &Field| npyz::Field { name: field.name.clone(), dtype: to_npy(&field.dtype) };
+            DType::Record(fields.iter().map(field).collect())
+        }
+        _ => DType::Plain(dtype.type_string().parse().expect("NumPy has every type that a buffer can hold")),
     }
-}
-
-/// As Python writes it.
-fn tuple(shape: &[u64]) -> String {
-    let sides: Vec<String> = shape.iter().map(u64::to_string).collect();
-    format!("({}{})", sides.join(", "), if shape.len() == 1 { "," } else { "" })
 }

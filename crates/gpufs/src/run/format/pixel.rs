@@ -1,10 +1,10 @@
 //! Pictures. Each element of the shader's array is one pixel, row by row from the top.
 
+use gpufs_binder::Elements;
 use gpufs_spirv::{Layout, Scalar};
 use half::f16;
 
 use super::Extent;
-use crate::run::elements::{Elements, load, only_scalar, store};
 use crate::run::failure::{Failure, Result};
 
 const BYTE: Scalar = Scalar::Unsigned { bits: 8 };
@@ -14,23 +14,27 @@ pub struct Pixel {
     scalar: Scalar,
     /// Where its channels lie. They are grey, grey and alpha, RGB or RGBA.
     offsets: Vec<usize>,
+    has_16_bits: bool,
 }
 
 impl Pixel {
-    pub fn of(elements: &Elements) -> Result<Self> {
+    /// `wants_16_bits` says how finely floats are to be written.
+    pub fn of(elements: &Elements, wants_16_bits: bool) -> Result<Self> {
         let element = &elements.element;
-        let scalar = only_scalar(element).filter(|_| elements.is_array && (1..=4).contains(&element.scalar_count()));
+        let scalar = element.only_scalar().filter(|_| elements.is_array && (1..=4).contains(&element.scalar_count()));
         match (element, scalar) {
             (_, None) => Err(Failure::usage(format!(
                 "a picture needs an array of u32 (packed RGBA), or of one to four numbers of one type, not {element}"
             ))),
             (Layout::Scalar(Scalar::Unsigned { bits: 32 } | Scalar::Signed { bits: 32 }), _) => {
-                Ok(Self { scalar: BYTE, offsets: vec![0, 1, 2, 3] })
+                Ok(Self { scalar: BYTE, offsets: vec![0, 1, 2, 3], has_16_bits: false })
             }
             (_, Some(scalar)) => {
                 let mut offsets = Vec::new();
                 element.for_each_scalar(0, &mut |offset, _| offsets.push(offset as usize));
-                Ok(Self { scalar, offsets })
+                let is_float = matches!(scalar, Scalar::Float { .. });
+                let has_16_bits = scalar == Scalar::Unsigned { bits: 16 } || is_float && wants_16_bits;
+                Ok(Self { scalar, offsets, has_16_bits })
             }
         }
     }
@@ -41,7 +45,7 @@ impl Pixel {
 
     /// The highest level that a file written from such pixels can hold.
     pub fn top_level(&self) -> u16 {
-        if matches!(self.scalar, Scalar::Unsigned { bits: 16 }) { u16::MAX } else { u8::MAX.into() }
+        if self.has_16_bits { u16::MAX } else { u8::MAX.into() }
     }
 
     /// The channels of the pixel that starts at `start`, from 0 to `top_level`.
@@ -49,7 +53,7 @@ impl Pixel {
         let top = f64::from(self.top_level());
         let scale = if let Scalar::Float { .. } = self.scalar { top } else { 1.0 };
         self.offsets.iter().map(move |offset| {
-            let value = self.scalar.to_f64(load(bytes, start as usize + offset, self.scalar));
+            let value = self.scalar.to_f64(self.scalar.load(bytes, start as usize + offset));
             (value * scale).round().clamp(0.0, top) as u16
         })
     }
@@ -65,13 +69,13 @@ impl Pixel {
                 Scalar::Float { .. } => value.to_bits(),
                 _ => (value * f64::from(self.top_level())).round() as u64,
             };
-            store(bytes, start as usize + offset, self.scalar, bits);
+            self.scalar.store(bytes, start as usize + offset, bits);
         }
     }
 }
 
 pub fn check(extent: &Extent, elements: &Elements) -> Result<(Pixel, [u32; 2])> {
-    let pixel = Pixel::of(elements)?;
+    let pixel = Pixel::of(elements, extent.has_16_bits)?;
     let Some([width, height]) = extent.picture().filter(|sides| !sides.contains(&0)) else {
         return Err(Failure::usage("a picture needs a width and a height; add them after its name, as in :640x480"));
     };

@@ -2,17 +2,21 @@
 
 use std::io::Cursor;
 
+use gpufs_binder::Elements;
 use png::{BitDepth, ColorType, Compression, Decoder, DecodingError, Encoder, Limits, Transformations};
 
 use super::pixel::{Pixel, check};
-use super::{Data, Extent};
-use crate::run::elements::{Elements, zeroed};
+use super::{Data, Extent, zeroed};
 use crate::run::failure::{Failure, Result, note};
 
+pub const MAGIC: &[u8] = b"\x89PNG\r\n\x1a\n";
+
 pub fn decode(file: &[u8], elements: &Elements) -> Result<Data> {
-    let pixel = Pixel::of(elements)?;
+    let pixel = Pixel::of(elements, true)?;
     let broken = |error| match error {
-        _ if !file.starts_with(b"\x89PNG") => Failure::other("it is not a PNG file; raw bytes need another extension"),
+        _ if !file.starts_with(&MAGIC[..4]) => {
+            Failure::other("it is not a PNG file; raw bytes need raw: before its name")
+        }
         DecodingError::IoError(_) => Failure::other("the PNG file is cut off"),
         _ => Failure::other(format!("it is not a valid PNG file: {error}")),
     };
@@ -25,14 +29,20 @@ pub fn decode(file: &[u8], elements: &Elements) -> Result<Data> {
     }
     let mut samples = zeroed(reader.output_buffer_size().map_or(u64::MAX, |size| size as u64))?;
     let frame = reader.next_frame(&mut samples).map_err(broken)?;
-    let extent = Extent::grid(vec![frame.height.into(), frame.width.into()], elements)?;
+    let has_16_bits = frame.bit_depth == BitDepth::Sixteen;
+    let extent = Extent { has_16_bits, ..Extent::grid(vec![frame.height.into(), frame.width.into()], elements)? };
     let mut bytes = zeroed(extent.size)?;
-    let sample_size = if frame.bit_depth == BitDepth::Sixteen { 2 } else { 1 };
+    let sample_size = if has_16_bits { 2 } else { 1 };
     let pixels = samples[..frame.buffer_size()].chunks_exact(sample_size * frame.color_type.samples());
     for (index, samples) in (0..elements.count(extent.size)).zip(pixels) {
         pixel.set(&mut bytes, elements.start_of(index), rgba(samples, sample_size));
     }
-    Ok(Data { bytes, extent })
+    let left_out = match () {
+        () if has_16_bits && pixel.top_level() < u16::MAX => Some("the low 8 of its 16 bits".into()),
+        () if reader.info().is_animated() => Some("its further frames".into()),
+        () => None,
+    };
+    Ok(Data { bytes, extent, left_out })
 }
 
 fn rgba(samples: &[u8], sample_size: usize) -> [f64; 4] {

@@ -1,8 +1,6 @@
-//! A buffer's block seen as files see it: a header, and then an array of elements.
+//! A buffer, or a member of one, as arrays and files see it: a header, and then an array of elements.
 
-use gpufs_spirv::{Block, Layout, Member, Scalar};
-
-use super::failure::{Failure, Result};
+use gpufs_spirv::{Layout, Member, Scalar};
 
 #[derive(Clone, Debug)]
 pub struct Elements {
@@ -15,30 +13,24 @@ pub struct Elements {
     pub stride: u64,
     /// `None` if the array fills the buffer.
     pub len: Option<u64>,
-    /// A block that is no array counts as one element.
+    /// What is no array counts as one element.
     pub is_array: bool,
 }
 
 impl Elements {
-    pub fn of(block: &Block) -> Self {
-        let (mut offset, mut layout) = (0, Layout::Struct(block.members.clone()));
-        while let Layout::Struct(members) = &layout
-            && let [only] = members.as_slice()
-        {
-            (offset, layout) = (offset + only.offset, only.layout.clone());
-        }
+    pub(crate) fn of(mut offset: u64, mut layout: &Layout) -> Self {
         let (mut header, mut name) = (Vec::new(), String::new());
-        if let Layout::Struct(members) = &layout
+        if let Layout::Struct(members) = layout
             && let [first @ .., last @ Member { layout: Layout::Array { len: None, .. }, .. }] = members.as_slice()
         {
             header = first.iter().map(|member| Member { offset: offset + member.offset, ..member.clone() }).collect();
-            (name, offset, layout) = (last.name.clone(), offset + last.offset, last.layout.clone());
+            (name, offset, layout) = (last.label(first.len()).into(), offset + last.offset, &last.layout);
         }
         let (stride, element, len, is_array) = match layout {
-            Layout::Array { element, len, stride } => (stride, *element, len, true),
+            Layout::Array { element, len, stride } => (*stride, &**element, *len, true),
             other => (other.size(), other, Some(1), false),
         };
-        Self { header, name, offset, element, stride: stride.max(1), len, is_array }
+        Self { header, name, offset, element: element.clone(), stride: stride.max(1), len, is_array }
     }
 
     /// The same, but an array goes on to the end of its buffer, whatever length the shader declares.
@@ -46,15 +38,19 @@ impl Elements {
         Self { len: self.len.filter(|_| !self.is_array), ..self.clone() }
     }
 
+    /// Whether it is an array that goes on to the end of its buffer. By an old custom, an array of one does.
+    pub fn is_open(&self) -> bool {
+        self.is_array && self.len.is_none_or(|len| len == 1)
+    }
+
     /// The size of the buffer, where the type gives one.
     pub fn fixed_size(&self) -> Option<u64> {
         self.len.map(|len| self.offset.saturating_add(len.saturating_mul(self.stride)))
     }
 
-    /// The bytes that an array of these dimensions takes, with the header.
-    pub fn size_of(&self, dimensions: &[u64]) -> Result<u64> {
-        let size = product(dimensions).and_then(|count| count.checked_mul(self.stride)?.checked_add(self.offset));
-        size.ok_or_else(|| Failure::usage("that is more bytes than a buffer can hold"))
+    /// The bytes that an array of these dimensions takes, with the header, if a buffer could hold so many.
+    pub fn size_of(&self, dimensions: &[u64]) -> Option<u64> {
+        product(dimensions)?.checked_mul(self.stride)?.checked_add(self.offset)
     }
 
     /// How many of the shader's elements lie whole in a buffer of `size` bytes.
@@ -85,8 +81,8 @@ impl Elements {
 
     /// The type of all its numbers, if they have one.
     pub fn only_scalar(&self) -> Option<Scalar> {
-        let scalar = only_scalar(&self.element)?;
-        self.header.iter().all(|member| only_scalar(&member.layout) == Some(scalar)).then_some(scalar)
+        let scalar = self.element.only_scalar()?;
+        self.header.iter().all(|member| member.layout.only_scalar() == Some(scalar)).then_some(scalar)
     }
 
     /// The shader's name for the number at `offset`, to follow the buffer's name: `[3].pos[1]`.
@@ -99,27 +95,17 @@ impl Elements {
         let array = if self.is_array { format!("{dot}{}[{index}]", self.name) } else { String::new() };
         array + &path_in(&self.element, rest)
     }
+
+    /// The same for each number of an element, with its offset there and its type: `.pos[1]`.
+    pub fn numbers_in_element(&self) -> Vec<(String, u64, Scalar)> {
+        let mut numbers = Vec::new();
+        self.element.for_each_scalar(0, &mut |at, scalar| numbers.push((path_in(&self.element, at), at, scalar)));
+        numbers
+    }
 }
 
 pub fn product(dimensions: &[u64]) -> Option<u64> {
     dimensions.iter().try_fold(1, |product: u64, &side| product.checked_mul(side))
-}
-
-/// The type of all the numbers in `layout`, if they have one.
-pub fn only_scalar(layout: &Layout) -> Option<Scalar> {
-    match layout {
-        Layout::Scalar(scalar) | Layout::Vector { scalar, .. } | Layout::Matrix { scalar, .. } => Some(*scalar),
-        Layout::Array { element, .. } => only_scalar(element),
-        Layout::Struct(members) => {
-            let first = only_scalar(&members.first()?.layout)?;
-            members[1..].iter().all(|member| only_scalar(&member.layout) == Some(first)).then_some(first)
-        }
-    }
-}
-
-/// A member's name, or its position if the module gives it none.
-pub fn member_name(member: &Member, position: usize) -> String {
-    if member.name.is_empty() { position.to_string() } else { member.name.clone() }
 }
 
 fn path_in(layout: &Layout, offset: u64) -> String {
@@ -135,30 +121,8 @@ fn path_in(layout: &Layout, offset: u64) -> String {
         Layout::Struct(members) => {
             let before = members.iter().enumerate().filter(|(_, member)| member.offset <= offset);
             before.max_by_key(|(_, member)| member.offset).map_or_else(String::new, |(position, member)| {
-                format!(".{}{}", member_name(member, position), path_in(&member.layout, offset - member.offset))
+                format!(".{}{}", member.label(position), path_in(&member.layout, offset - member.offset))
             })
         }
     }
-}
-
-/// The bits of the number at `offset`.
-pub fn load(bytes: &[u8], offset: usize, scalar: Scalar) -> u64 {
-    let (mut word, size) = ([0; 8], scalar.size() as usize);
-    word[..size].copy_from_slice(&bytes[offset..][..size]);
-    u64::from_le_bytes(word)
-}
-
-pub fn store(bytes: &mut [u8], offset: usize, scalar: Scalar, bits: u64) {
-    let size = scalar.size() as usize;
-    bytes[offset..][..size].copy_from_slice(&bits.to_le_bytes()[..size]);
-}
-
-/// Fails, where `vec!` would abort, if a file claims to hold more than there is memory for.
-pub fn zeroed(size: u64) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    match usize::try_from(size) {
-        Ok(size) if bytes.try_reserve_exact(size).is_ok() => bytes.resize(size, 0),
-        _ => return Err(Failure::other(format!("there is not enough memory for {size} bytes"))),
-    }
-    Ok(bytes)
 }

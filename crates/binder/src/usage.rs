@@ -1,0 +1,141 @@
+//! What an entry point does with its buffers and its ids.
+
+use gpufs_spirv::{Id, Instruction, Program, Type};
+use rustc_hash::{FxHashMap, FxHashSet};
+use spirv::{BuiltIn, Decoration, Op, Scope, StorageClass};
+
+use crate::dataflow::Dataflow;
+use crate::reads::Reads;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Writes {
+    #[default]
+    None,
+    Atomic,
+    Plain,
+}
+
+/// What is done with one variable that is a buffer or the push constants.
+#[derive(Clone, Debug, Default)]
+pub struct Access {
+    pub reads: Reads,
+    pub writes: Writes,
+}
+
+/// What decides which grids suit an entry point.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Dispatching {
+    /// It has a barrier for its workgroup, and so runs only in whole ones.
+    pub has_barriers: bool,
+    /// It takes values from chosen lanes of a subgroup, which must then be there.
+    pub has_shuffles: bool,
+    /// It looks at a workgroup's or a global id, or at the result of an atomic on a buffer.
+    pub tells_workgroups_apart: bool,
+    /// The components of those ids that matter to it.
+    pub axes: [bool; 3],
+    pub reads_workgroup_count: bool,
+}
+
+pub struct Usage {
+    pub dispatching: Dispatching,
+    /// The global variables that the code mentions.
+    pub variables: FxHashMap<Id, Access>,
+}
+
+impl Usage {
+    pub fn of(program: &Program, entry: usize) -> Self {
+        let code = call_tree(program, entry);
+        let mut flow = Dataflow::new(program, &code);
+        let code = || code.iter().map(|&(_, inst)| inst);
+        let (atomics, others): (Vec<&Instruction>, Vec<_>) = code().partition(|inst| is_atomic(inst.op));
+
+        let written = |instructions: &[&Instruction]| flow.origins(instructions.iter().flat_map(|i| targets(&flow, i)));
+        let (plain, atomic) = (written(&others), written(&atomics));
+        let is_address = |&pointer: &Id| flow.class(pointer) == Some(StorageClass::PhysicalStorageBuffer);
+        let writes_anywhere = plain.iter().chain(&atomic).any(is_address);
+        let access = |id| Access {
+            reads: flow.reads(id),
+            writes: match () {
+                () if writes_anywhere || plain.contains(&id) => Writes::Plain,
+                () if atomic.contains(&id) => Writes::Atomic,
+                () => Writes::None,
+            },
+        };
+        let variables = program.mentioned_globals(entry).into_iter().map(|id| (id, access(id))).collect();
+
+        let ids = built_in(program, &[BuiltIn::GlobalInvocationId, BuiltIn::WorkgroupId]);
+        let axes = [0, 1, 2].map(|axis| ids.iter().any(|&id| !flow.reads(id).part(axis).is_empty()));
+        let is_read = |flow: &Dataflow, ids: &[Id]| ids.iter().any(|&id| !flow.reads(id).is_empty());
+        let reads_workgroup_count = is_read(&flow, &built_in(program, &[BuiltIn::NumWorkgroups]));
+        let on_buffers = atomics.iter().filter_map(|inst| match *inst.words {
+            [_, result, pointer, ..] if inst.op != Op::AtomicStore => {
+                Some(result).filter(|_| flow.class(pointer) != Some(StorageClass::Workgroup))
+            }
+            _ => None,
+        });
+        let uses_atomics_result = is_read(&flow, &Vec::from_iter(on_buffers));
+        // To pick a number out of an id shows that it was meant to matter. To declare one does not.
+        let picked = code().filter(|inst| matches!(inst.op, Op::Load | Op::CompositeExtract));
+        let picked = picked.filter_map(|inst| inst.word(1).ok());
+        flow.assume_used(Vec::from_iter(picked.filter(|&id| matches!(flow.type_of(id), Some(Type::Scalar(_))))));
+
+        let is_subgroup = |id| program.constant(id).is_ok_and(|(_, scope)| scope.bits() == Scope::Subgroup as u64);
+        let dispatching = Dispatching {
+            has_barriers: code().any(|inst| inst.op == Op::ControlBarrier && !inst.word(0).is_ok_and(is_subgroup)),
+            has_shuffles: code().any(|inst| is_shuffle(inst.op)),
+            tells_workgroups_apart: uses_atomics_result || is_read(&flow, &ids),
+            axes,
+            reads_workgroup_count,
+        };
+        Self { dispatching, variables }
+    }
+}
+
+/// The instructions of the entry point and of all that it calls, each with its function.
+fn call_tree(program: &Program, entry: usize) -> Vec<(Id, &Instruction)> {
+    let mut pending = Vec::from_iter(program.entry_function(entry));
+    let (mut seen, mut code) = (FxHashSet::from_iter(pending.clone()), Vec::new());
+    while let Some(id) = pending.pop() {
+        for inst in program.function(id).into_iter().flat_map(|function| function.instructions()) {
+            if inst.op == Op::FunctionCall {
+                pending.extend(inst.word(2).ok().filter(|&callee| seen.insert(callee)));
+            }
+            code.push((id, inst));
+        }
+    }
+    code
+}
+
+/// The pointers that an instruction may write through, or make pointers of by a way that is not followed.
+fn targets(flow: &Dataflow, inst: &Instruction) -> Vec<Id> {
+    let operands = match inst.op {
+        Op::Store | Op::CopyMemory => inst.words.get(..1).unwrap_or_default(),
+        Op::AtomicLoad => &[],
+        Op::ExtInst | Op::PtrAccessChain | Op::InBoundsPtrAccessChain => flow.operands(inst),
+        op if is_atomic(op) => flow.operands(inst),
+        _ => &[],
+    };
+    let is_shared = |class| !matches!(class, StorageClass::Function | StorageClass::Private);
+    operands.iter().copied().filter(|&id| flow.class(id).is_some_and(is_shared)).collect()
+}
+
+fn built_in(program: &Program, kinds: &[BuiltIn]) -> Vec<Id> {
+    let kind = |id| program.annotations().get(id, Decoration::BuiltIn).and_then(BuiltIn::from_u32);
+    program.global_ids().filter(|&id| kind(id).is_some_and(|kind| kinds.contains(&kind))).collect()
+}
+
+fn is_atomic(op: Op) -> bool {
+    (Op::AtomicLoad as u32..=Op::AtomicXor as u32).contains(&(op as u32))
+        || matches!(op, Op::AtomicFAddEXT | Op::AtomicFMinEXT | Op::AtomicFMaxEXT)
+}
+
+fn is_shuffle(op: Op) -> bool {
+    (Op::GroupNonUniformShuffle as u32..=Op::GroupNonUniformShuffleDown as u32).contains(&(op as u32))
+        || matches!(
+            op,
+            Op::GroupNonUniformBroadcast
+                | Op::GroupNonUniformQuadBroadcast
+                | Op::GroupNonUniformQuadSwap
+                | Op::GroupNonUniformRotateKHR
+        )
+}
