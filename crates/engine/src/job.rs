@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
-use gpufs_device::{Cancel, Command, Dispatch, Groups};
+use gpufs_device::{Cancel, Command, Dispatch, Groups, Kernel, Submission};
 
 use crate::buffer::{Buffer, Span};
 use crate::error::{Error, Result, check_alignment};
 use crate::shader::Shader;
+use crate::source::Reflection;
+use crate::staging::{self, StagedBatch};
 
 const COUNT_BYTES: u64 = size_of::<u32>() as u64;
 
@@ -49,7 +51,7 @@ impl Job<'_> {
         let result = if shader.is_deleted() || call.cancel.is_cancelled() {
             Err(Error::Stopped)
         } else {
-            timer.time(1, || shader.port.context.submit(vec![Command::Dispatch(dispatch)], &call.cancel)?.wait())
+            timer.time(1, || submit(shader, dispatch, &call.cancel)?.wait())
         };
         shader.collect_log(&*kernel);
         let times = result.map_err(|error| match error {
@@ -60,4 +62,20 @@ impl Job<'_> {
         shader.record_run(times.into_iter().sum());
         Ok(())
     }
+}
+
+fn submit(shader: &Shader, dispatch: Dispatch, cancel: &Cancel) -> gpufs_device::Result<Box<dyn Submission>> {
+    let found = staging::is_any_staged().then(|| entry_point(shader, &dispatch.kernel)).flatten();
+    let mut commands = vec![Command::Dispatch(dispatch)];
+    match StagedBatch::of(&mut commands, |_| found.as_ref().map(|(interface, index)| &interface.entries[*index])) {
+        Some(staged) => staged.submit(&shader.port, commands, cancel),
+        None => shader.port.context.submit(commands, cancel),
+    }
+}
+
+/// An interface and the kernel's index in it, unless the shader has changed since the job was made.
+fn entry_point(shader: &Shader, kernel: &Arc<dyn Kernel>) -> Option<(Arc<Reflection>, usize)> {
+    let interface = shader.interface().ok()?;
+    let mut compiled = interface.entries.iter().map_while(|entry| shader.compiled_entry(&entry.name).ok());
+    compiled.find(|(.., code)| Arc::ptr_eq(code, kernel)).map(|(interface, index, _)| (interface, index))
 }

@@ -1,6 +1,7 @@
 //! The bytes of a buffer, and the descriptors by which other processes reach them.
 
 use std::io;
+use std::ops::{Deref, DerefMut};
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -11,17 +12,54 @@ use gpufs_shm::Region;
 use crate::Span;
 use crate::error::{Error, Result};
 use crate::port::Route;
-use crate::staging::Staged;
+use crate::staging::{Sharers, Staged};
 use crate::surface::View;
 
-#[derive(Clone)]
 pub(crate) struct Storage {
-    /// As its owner's device sees it.
-    pub memory: Arc<dyn Memory>,
+    pub memory: OwnerView,
     /// The shared memory behind a `host` buffer.
     pub region: Option<Arc<Region>>,
     /// Whether a descriptor has been given out, by the buffer or by a window on it.
     shared: Arc<AtomicBool>,
+}
+
+/// The memory as its owner's device sees it. Its writes wait while a staged run's results are merged into it.
+pub(crate) struct OwnerView {
+    sharers: Arc<Sharers>,
+    memory: Arc<dyn Memory>,
+}
+
+impl OwnerView {
+    pub fn write(&self, offset: u64, data: &[u8]) -> gpufs_device::Result<()> {
+        let _shared = self.sharers.writing.read();
+        self.memory.write(offset, data)
+    }
+
+    pub fn zero(&self, offset: u64, len: u64) -> gpufs_device::Result<()> {
+        let _shared = self.sharers.writing.read();
+        self.memory.zero(offset, len)
+    }
+}
+
+impl Deref for OwnerView {
+    type Target = Arc<dyn Memory>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.memory
+    }
+}
+
+impl DerefMut for OwnerView {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.memory
+    }
+}
+
+impl Clone for Storage {
+    fn clone(&self) -> Self {
+        let memory = OwnerView { sharers: self.memory.sharers.clone(), memory: self.memory.clone() };
+        Self { memory, region: self.region.clone(), shared: self.shared.clone() }
+    }
 }
 
 /// What descriptors are wanted for.
@@ -56,6 +94,7 @@ impl Shared {
 
 impl Storage {
     pub fn new(memory: Arc<dyn Memory>, region: Option<Arc<Region>>) -> Self {
+        let memory = OwnerView { sharers: Sharers::new(&memory, region.as_ref()), memory };
         Self { memory, region, shared: Arc::default() }
     }
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use gpufs_device::{Command, Context, Submission};
+use gpufs_device::{Command, Submission};
 use gpufs_shm::Marker;
 
 use super::Control;
@@ -14,6 +14,7 @@ use crate::Port;
 use crate::clock::Timer;
 use crate::error::{Error, Result};
 use crate::kernel::Kernel;
+use crate::staging::StagedBatch;
 
 /// Enough that the device has the next batch at hand when it ends one.
 const MAX_IN_FLIGHT: usize = 3;
@@ -50,7 +51,7 @@ struct Batch {
 }
 
 pub struct Pipeline<'a> {
-    context: Arc<dyn Context>,
+    port: Arc<Port>,
     pub timer: Timer,
     control: &'a Control,
     batch_limit: usize,
@@ -77,11 +78,11 @@ impl Drop for Run {
 }
 
 impl<'a> Pipeline<'a> {
-    pub fn new(port: &Port, control: &'a Control) -> Self {
-        let (context, timer) = (port.context.clone(), port.clock.timer(&control.cancel));
+    pub fn new(port: &Arc<Port>, control: &'a Control) -> Self {
+        let (port, timer) = (port.clone(), port.clock.timer(&control.cancel));
         let (batch_limit, open, commands, in_flight, spare) =
-            (context.batch_limit(), Batch::default(), Vec::new(), VecDeque::new(), Vec::new());
-        Self { context, timer, control, batch_limit, open, commands, in_flight, spare }
+            (port.context.batch_limit(), Batch::default(), Vec::new(), VecDeque::new(), Vec::new());
+        Self { port, timer, control, batch_limit, open, commands, in_flight, spare }
     }
 
     /// Whether a packet that has not completed may write any of these bus addresses.
@@ -110,7 +111,6 @@ impl<'a> Pipeline<'a> {
         let open = &mut self.open;
         open.packets.end += 1;
         open.signals.append(signals);
-        open.footprint.staged |= footprint.staged;
         for written in &footprint.written {
             // Packets in a row mostly write the same few buffers.
             if !open.footprint.written.iter().rev().take(8).any(|known| known == written) {
@@ -137,11 +137,16 @@ impl<'a> Pipeline<'a> {
             return Ok(());
         }
         // A staged batch is copied in now and back when it is waited for, so nothing may overlap it.
-        let staged = self.open.footprint.staged;
-        self.complete_down_to(if staged { 0 } else { MAX_IN_FLIGHT - 1 })?;
+        let staged = StagedBatch::of(&mut self.commands, |index| Some(self.open.runs[index].as_ref()?.kernel.entry()));
+        let is_staged = staged.is_some();
+        self.complete_down_to(if is_staged { 0 } else { MAX_IN_FLIGHT - 1 })?;
         if !self.commands.is_empty() {
             let commands = std::mem::take(&mut self.commands);
-            match self.timer.time(commands.len(), || self.context.submit(commands, &self.control.cancel)) {
+            let submitted = self.timer.time(commands.len(), || match staged {
+                Some(staged) => staged.submit(&self.port, commands, &self.control.cancel),
+                None => self.port.context.submit(commands, &self.control.cancel),
+            });
+            match submitted {
                 Ok(submission) => self.open.submission = Some(submission),
                 Err(cause) => return self.complete_down_to(0).and(Err(self.open.failure(cause))),
             }
@@ -149,7 +154,7 @@ impl<'a> Pipeline<'a> {
         let next =
             Batch { packets: self.open.packets.end..self.open.packets.end, ..self.spare.pop().unwrap_or_default() };
         self.in_flight.push_back(std::mem::replace(&mut self.open, next));
-        if staged { self.complete_down_to(0) } else { Ok(()) }
+        if is_staged { self.complete_down_to(0) } else { Ok(()) }
     }
 
     /// Returns when every packet so far has completed.
@@ -179,7 +184,6 @@ impl<'a> Pipeline<'a> {
             }
         }
         batch.footprint.written.clear();
-        batch.footprint.staged = false;
         self.spare.extend(self.in_flight.pop_front());
         Ok(true)
     }

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use gpufs_device::{Cancel, Range};
 
+use crate::Port;
 use crate::bus::Place;
 use crate::error::{Error, Result};
 use crate::kernel::{Kernel, Kernels};
 use crate::surface::Surface;
-use crate::{Port, Route};
 
 const REMEMBERED: usize = 16;
 
@@ -58,10 +58,10 @@ impl Reach {
         Ok(&self.recent[index])
     }
 
-    pub fn range(&mut self, address: u64, len: u64) -> Result<(Range, Route)> {
+    pub fn range(&mut self, address: u64, len: u64) -> Result<Range> {
         let (index, offset) = self.locate(address, len)?;
-        let (memory, route) = self.recent[index].surface.view(&self.port)?;
-        Ok((Range { memory, offset, len }, route))
+        let (memory, _) = self.recent[index].surface.view(&self.port)?;
+        Ok(Range { memory, offset, len })
     }
 
     /// Fills `into` from a `host` buffer.

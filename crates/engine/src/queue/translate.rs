@@ -6,7 +6,6 @@ use std::sync::Arc;
 use gpufs_device::{Command, Dispatch, Groups, Range, Resident};
 
 use super::reach::Reach;
-use crate::Route;
 use crate::error::{Error, Result, Slot, check_alignment};
 use crate::kernel::{KernargLayout, Kernel};
 
@@ -19,8 +18,6 @@ const BINDING_ALIGNMENT: u64 = 8;
 pub struct Footprint {
     /// The bus addresses that they may write.
     pub written: Vec<ops::Range<u64>>,
-    /// Whether the device works on a copy of some of it.
-    pub staged: bool,
 }
 
 pub struct Translator {
@@ -54,7 +51,6 @@ impl Translator {
 
     pub fn begin_packet(&mut self) {
         self.footprint.written.clear();
-        self.footprint.staged = false;
     }
 
     pub fn indirect_groups(&mut self, counts: u64) -> Result<Groups> {
@@ -102,9 +98,8 @@ impl Translator {
     }
 
     fn range(&mut self, address: u64, len: u64, alignment: u64, written: bool) -> Result<Range> {
-        let (range, route) = self.reach.range(address, len)?;
+        let range = self.reach.range(address, len)?;
         check_alignment(range.offset, alignment)?;
-        self.footprint.staged |= route == Route::Staged;
         if written {
             self.footprint.written.push(address..address + len);
         }
