@@ -7,7 +7,6 @@ use gpufs_device::{
     Account, Cancel, Command, Compiled, Context, Error, Memory, Order, Region, Result, Submission, child,
 };
 
-use crate::driver::Adapter;
 use crate::gpu::Seat;
 use crate::memory::{Buffer, HostBuffer};
 use crate::{shader, work};
@@ -20,8 +19,8 @@ pub struct VulkanContext {
 }
 
 impl VulkanContext {
-    pub fn new(adapter: Arc<Adapter>, name: &str, account: Arc<Account>) -> Self {
-        Self { seat: Arc::new(Seat::new(adapter)), name: name.into(), account }
+    pub fn new(seat: Seat, name: &str, account: Arc<Account>) -> Self {
+        Self { seat: Arc::new(seat), name: name.into(), account }
     }
 }
 
@@ -55,6 +54,6 @@ impl Context for VulkanContext {
     }
 
     fn submit(&self, batch: Vec<Command>, cancel: &Cancel) -> Result<Box<dyn Submission>> {
-        work::submit(&*self.seat.gpu()?, batch, cancel)
+        work::submit(self.seat.gpu()?, batch, cancel)
     }
 }

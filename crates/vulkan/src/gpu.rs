@@ -2,13 +2,16 @@
 
 use std::sync::Arc;
 
-use gpufs_device::Result;
+use gpufs_device::{Region, Result};
 use parking_lot::Mutex;
 
 use crate::driver::{Adapter, Logical};
-use crate::memory::{Heap, Staging};
+use crate::memory::{Heap, HostBuffer, Staging};
 use crate::shader::Pipelines;
-use crate::work::Lane;
+use crate::work::{Backlog, Lane};
+
+/// Whole pages, of any size that Linux commonly uses.
+const TRIAL_BYTES: usize = 64 << 10;
 
 pub struct Gpu {
     pub device: Arc<Logical>,
@@ -20,10 +23,11 @@ pub struct Gpu {
     pub notes: Heap,
     pub staging: Staging,
     pub pipelines: Pipelines,
+    pub backlog: Backlog,
 }
 
 impl Gpu {
-    fn open(adapter: &Arc<Adapter>) -> Result<Gpu> {
+    pub fn open(adapter: &Arc<Adapter>) -> Result<Gpu> {
         let device = Arc::new(Logical::open(adapter.clone())?);
         let compute = Arc::new(Lane::new(&device, adapter.compute));
         let transfer = adapter.transfer.map_or_else(|| compute.clone(), |family| Arc::new(Lane::new(&device, family)));
@@ -32,10 +36,17 @@ impl Gpu {
             notes: Heap::on_host(&device),
             staging: Staging::new(&compute, &transfer),
             pipelines: Pipelines::new(&device),
+            backlog: Backlog::default(),
             device,
             compute,
             transfer,
         })
+    }
+
+    /// Tries it, since a driver that offers imports may take only anonymous memory, as AMD's does.
+    pub fn imports_host_buffers(&self) -> bool {
+        let region = Region::create(TRIAL_BYTES).map(Arc::new);
+        region.is_ok_and(|region| HostBuffer::import(self, region, TRIAL_BYTES as u64).is_some())
     }
 }
 
@@ -46,8 +57,9 @@ pub struct Seat {
 }
 
 impl Seat {
-    pub fn new(adapter: Arc<Adapter>) -> Seat {
-        Seat { adapter, open: Mutex::default() }
+    /// A `gpu` must be of that adapter, and have served nobody.
+    pub fn new(adapter: Arc<Adapter>, gpu: Option<Gpu>) -> Seat {
+        Seat { adapter, open: Mutex::new(gpu.map(Arc::new)) }
     }
 
     /// Opens the device if it is not open, or was lost.

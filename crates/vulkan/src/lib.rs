@@ -5,7 +5,7 @@
 //! | `driver` | the loader, what each GPU can do, and a user's `VkDevice` |
 //! | `memory` | allocations, buffers, and staging to and from them |
 //! | `shader` | from a user's module to the one that the driver gets, and its pipeline |
-//! | `work` | from commands to one submit, and waiting for it |
+//! | `work` | from commands to submits, and waiting for them |
 //!
 //! Every Vulkan object is owned by a value that holds the device it came from, and work in flight holds all that it
 //! uses. So nothing is destroyed early, and the `unsafe` blocks speak only of what else a call needs.
@@ -20,18 +20,23 @@ mod shader;
 mod tests;
 mod work;
 
+use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 use std::{env, fs};
 
 use context::VulkanContext;
 use driver::Adapter;
+use gpu::{Gpu, Seat};
 use gpufs_device::{Account, Context, Device, Error, Info, Result};
 pub use options::{Options, Shortcut};
+use parking_lot::Mutex;
 
 pub struct Vulkan {
     info: Info,
     adapter: Arc<Adapter>,
+    /// The device that was opened to try an import. Opening a GPU is slow, so the first user gets it.
+    tried: Mutex<Option<Gpu>>,
 }
 
 impl Vulkan {
@@ -49,11 +54,24 @@ impl Vulkan {
             return Err(Error::Failed(cause));
         }
         adapters.sort_by_key(Adapter::rank);
+        Ok(Vulkan::of(adapters))
+    }
+
+    /// An import is tried once for each driver.
+    fn of(adapters: Vec<Adapter>) -> Vec<Vulkan> {
+        let mut imports = HashMap::new();
         let device = |(index, adapter): (usize, Adapter)| {
             let name = if index == 0 { "vulkan".to_owned() } else { format!("vulkan{index}") };
-            Vulkan { info: adapter.info(name), adapter: Arc::new(adapter) }
+            let (adapter, mut tried) = (Arc::new(adapter), None);
+            let imports = adapter.import_alignment.is_some()
+                && *imports.entry((adapter.v12.driver_id, adapter.v11.driver_uuid)).or_insert_with(|| {
+                    tried = Gpu::open(&adapter).ok();
+                    tried.as_ref().is_some_and(Gpu::imports_host_buffers)
+                });
+            tried.take_if(|_| adapter.is_software());
+            Vulkan { info: adapter.info(name, imports), adapter, tried: Mutex::new(tried) }
         };
-        Ok(adapters.into_iter().enumerate().map(device).collect())
+        adapters.into_iter().enumerate().map(device).collect()
     }
 
     /// Whether it is a GPU, and not a driver that runs shaders on the CPU.
@@ -68,7 +86,8 @@ impl Device for Vulkan {
     }
 
     fn open(&self, account: &Arc<Account>) -> Result<Arc<dyn Context>> {
-        Ok(Arc::new(VulkanContext::new(self.adapter.clone(), &self.info.name, account.clone())))
+        let seat = Seat::new(self.adapter.clone(), self.tried.lock().take());
+        Ok(Arc::new(VulkanContext::new(seat, &self.info.name, account.clone())))
     }
 }
 

@@ -30,6 +30,8 @@ pub struct Adapter {
     pub limits: vk::PhysicalDeviceLimits,
     pub v11: vk::PhysicalDeviceVulkan11Properties<'static>,
     pub v12: vk::PhysicalDeviceVulkan12Properties<'static>,
+    /// All zeroes if the driver has no such control.
+    pub subgroup_control: vk::PhysicalDeviceSubgroupSizeControlProperties<'static>,
     pub features: Features,
     pub memory: vk::PhysicalDeviceMemoryProperties,
     pub compute: Family,
@@ -110,6 +112,7 @@ impl Adapter {
             unified: options.allows(Shortcut::Mapping) && is_unified(&memory),
             v11: more.v11,
             v12: more.v12,
+            subgroup_control: more.subgroup_control,
             used: Default::default(),
             computing: Default::default(),
             name,
@@ -131,6 +134,10 @@ impl Adapter {
         self.kind == vk::PhysicalDeviceType::CPU
     }
 
+    pub fn is_lavapipe(&self) -> bool {
+        self.v12.driver_id == vk::DriverId::MESA_LLVMPIPE
+    }
+
     pub fn memory_bytes(&self) -> u64 {
         main_heap(&self.memory).1
     }
@@ -145,6 +152,7 @@ impl Adapter {
 struct MoreProperties {
     v11: vk::PhysicalDeviceVulkan11Properties<'static>,
     v12: vk::PhysicalDeviceVulkan12Properties<'static>,
+    subgroup_control: vk::PhysicalDeviceSubgroupSizeControlProperties<'static>,
     max_buffer_bytes: u64,
     max_push_descriptors: u32,
     import_alignment: u64,
@@ -157,9 +165,13 @@ impl MoreProperties {
         let mut v13 = vk::PhysicalDeviceVulkan13Properties::default().max_buffer_size(u64::MAX);
         let mut push = vk::PhysicalDevicePushDescriptorPropertiesKHR::default();
         let mut host = vk::PhysicalDeviceExternalMemoryHostPropertiesEXT::default();
+        let mut subgroup_control = vk::PhysicalDeviceSubgroupSizeControlProperties::default();
         let mut chain = vk::PhysicalDeviceProperties2::default().push_next(&mut v11).push_next(&mut v12);
         if version >= vk::API_VERSION_1_3 {
             chain = chain.push_next(&mut v13);
+        }
+        if version >= vk::API_VERSION_1_3 || features.has(ext::subgroup_size_control::NAME) {
+            chain = chain.push_next(&mut subgroup_control);
         }
         if features.has(khr::push_descriptor::NAME) {
             chain = chain.push_next(&mut push);
@@ -169,13 +181,14 @@ impl MoreProperties {
         }
         // SAFETY: the chain holds only structures that the GPU knows.
         unsafe { instance.get_physical_device_properties2(gpu, &mut chain) };
-        (v11.p_next, v12.p_next) = (std::ptr::null_mut(), std::ptr::null_mut());
+        [v11.p_next, v12.p_next, subgroup_control.p_next] = [std::ptr::null_mut(); 3];
         Self {
             max_buffer_bytes: v11.max_memory_allocation_size.min(v13.max_buffer_size),
             max_push_descriptors: push.max_push_descriptors,
             import_alignment: host.min_imported_host_pointer_alignment.max(1),
             v11,
             v12,
+            subgroup_control,
         }
     }
 }

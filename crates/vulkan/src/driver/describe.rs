@@ -6,7 +6,8 @@ use gpufs_device::Info;
 use super::Adapter;
 
 impl Adapter {
-    pub fn info(&self, name: String) -> Info {
+    /// `imports` is what a trial of importing a `host` buffer has shown.
+    pub fn info(&self, name: String, imports: bool) -> Info {
         Info {
             name,
             backend: "vulkan".to_owned(),
@@ -15,11 +16,11 @@ impl Adapter {
             max_push_bytes: self.limits.max_push_constants_size.into(),
             is_gpu: !self.is_software(),
             own_memory_bytes: (!self.unified).then(|| self.memory_bytes()),
-            properties: self.properties().map(|(key, value)| (key.to_owned(), value)).into(),
+            properties: self.properties(imports).map(|(key, value)| (key.to_owned(), value)).into(),
         }
     }
 
-    fn properties(&self) -> [(&'static str, String); 19] {
+    fn properties(&self, imports: bool) -> [(&'static str, String); 19] {
         let limits = &self.limits;
         let driver = [self.v12.driver_name_as_c_str(), self.v12.driver_info_as_c_str()];
         let driver = driver.map(|text| text.unwrap_or_default().to_string_lossy()).join(" ");
@@ -43,7 +44,7 @@ impl Adapter {
             ("max_nesting", gpufs_compiler::front::MAX_NESTING.to_string()),
             ("stray_reads", choice(self.features.robustness2.robust_buffer_access2 == vk::TRUE, "zero", "any")),
             ("transfers", choice(self.unified, "mapped", "staged")),
-            ("host_buffers", choice(self.import_alignment.is_some(), "imported", "staged")),
+            ("host_buffers", choice(imports, "imported", "staged")),
             ("export", choice(self.exports, "opaque_fd", "none")),
             ("capabilities", crate::shader::capability_names(self).join(" ")),
         ]

@@ -56,6 +56,7 @@ features! {
     quad_control: PhysicalDeviceShaderQuadControlFeaturesKHR if khr::shader_quad_control::NAME,
     float_controls2: PhysicalDeviceShaderFloatControls2FeaturesKHR if khr::shader_float_controls2::NAME,
     expect_assume: PhysicalDeviceShaderExpectAssumeFeaturesKHR if khr::shader_expect_assume::NAME,
+    size_control: PhysicalDeviceSubgroupSizeControlFeatures if ext::subgroup_size_control::NAME,
 }
 
 const WITHOUT_FEATURES: &[&CStr] = &[
@@ -78,12 +79,15 @@ impl Features {
     pub fn query(instance: &ash::Instance, gpu: vk::PhysicalDevice, version: u32, options: &Options) -> Features {
         // SAFETY: the GPU is one of the instance's.
         let offered = unsafe { instance.enumerate_device_extension_properties(gpu) }.unwrap_or_default();
+        let has_v13 = version >= vk::API_VERSION_1_3;
         let usable = |name: &&CStr| {
             offered.iter().any(|extension| extension.extension_name_as_c_str() == Ok(name))
                 && SHORTCUTS.iter().all(|(extension, shortcut)| extension != name || options.allows(*shortcut))
+                // Vulkan 1.3 has its features, and they may not be named twice.
+                && !(has_v13 && *name == ext::subgroup_size_control::NAME)
         };
         let extensions = WITH_FEATURES.iter().chain(WITHOUT_FEATURES).copied().filter(usable).collect();
-        let mut features = Features { extensions, has_v13: version >= vk::API_VERSION_1_3, ..Features::default() };
+        let mut features = Features { extensions, has_v13, ..Features::default() };
         // SAFETY: the chain holds only structures that the GPU knows.
         features.with_chain(|chain| unsafe { instance.get_physical_device_features2(gpu, chain) });
         features.drop_costly();
@@ -92,6 +96,15 @@ impl Features {
 
     pub fn has(&self, extension: &CStr) -> bool {
         self.extensions.contains(&extension)
+    }
+
+    /// Whether a pipeline may ask for a size of subgroup, and whether for full ones.
+    pub fn subgroup_control(&self) -> (bool, bool) {
+        let (core, extension) = (&self.v13, &self.size_control);
+        (
+            core.subgroup_size_control | extension.subgroup_size_control == vk::TRUE,
+            core.compute_full_subgroups | extension.compute_full_subgroups == vk::TRUE,
+        )
     }
 
     /// No shader that the front end passes can use these, and a driver may pay for them merely being on.

@@ -13,8 +13,19 @@ impl Words {
 
     /// The module's own type if it has one, since most types may be declared only once.
     pub fn ty(&mut self, op: Op, operands: &[u32]) -> Id {
-        let found = self.declarations.iter().find(|inst| inst.op == op && inst.rest(1) == operands);
-        found.map(|inst| inst.word(0)).unwrap_or_else(|| self.new_type(op, operands))
+        self.once(Inst::new(op, operands), |module| {
+            let found = module.declarations.iter().find(|inst| inst.op == op && inst.rest(1) == operands);
+            found.map(|inst| inst.word(0)).unwrap_or_else(|| module.new_type(op, operands))
+        })
+    }
+
+    pub fn bool(&mut self) -> Id {
+        self.ty(Op::TypeBool, &[])
+    }
+
+    pub fn uvec(&mut self, len: u32) -> Id {
+        let uint = self.uint();
+        self.ty(Op::TypeVector, &[uint, len])
     }
 
     pub fn uint(&mut self) -> Id {
@@ -25,23 +36,48 @@ impl Words {
         self.ty(Op::TypePointer, &[class as u32, pointee])
     }
 
-    /// A block with one member.
-    pub fn block(&mut self, member: Id) -> Id {
-        let block = self.new_type(Op::TypeStruct, &[member]);
+    /// A block whose members lie 16 bytes apart.
+    pub fn block(&mut self, members: &[Id]) -> Id {
+        let block = self.new_type(Op::TypeStruct, members);
         self.decorate(block, Decoration::Block, &[]);
-        self.annotations.push(Inst::new(Op::MemberDecorate, &[block, 0, Decoration::Offset as u32, 0]));
+        for member in 0..members.len() as u32 {
+            let operands = [block, member, Decoration::Offset as u32, 16 * member];
+            self.annotations.push(Inst::new(Op::MemberDecorate, &operands));
+        }
         block
     }
 
     pub fn constant(&mut self, value: u32) -> Id {
-        let (ty, id) = (self.uint(), self.fresh());
-        self.declarations.push(Inst::new(Op::Constant, &[ty, id, value]));
-        id
+        let uint = self.uint();
+        self.declare(Op::Constant, uint, &[value])
     }
 
+    pub fn constants(&mut self, values: &[u32]) -> Id {
+        let parts: Vec<_> = values.iter().map(|&value| self.constant(value)).collect();
+        let vector = self.uvec(values.len() as u32);
+        self.declare(Op::ConstantComposite, vector, &parts)
+    }
+
+    pub fn null(&mut self, ty: Id) -> Id {
+        self.declare(Op::ConstantNull, ty, &[])
+    }
+
+    /// A constant of any type.
+    pub fn declare(&mut self, op: Op, ty: Id, operands: &[u32]) -> Id {
+        self.once(Inst::new(op, &[&[ty], operands].concat()), |module| {
+            let id = module.fresh();
+            module.declarations.push(Inst::new(op, &[&[ty, id], operands].concat()));
+            id
+        })
+    }
+
+    /// It joins the interface of the entry point, if there is one yet.
     pub fn variable(&mut self, class: StorageClass, pointee: Id) -> Id {
         let (ty, id) = (self.pointer(class, pointee), self.fresh());
         self.declarations.push(Inst::new(Op::Variable, &[ty, id, class as u32]));
+        if class == StorageClass::Input || self.is_at_least(4) {
+            self.entries.iter_mut().for_each(|entry| entry.operands.push(id));
+        }
         id
     }
 
@@ -68,8 +104,71 @@ impl Words {
         function
     }
 
+    /// Gives the module a new entry point. `body` gets the old one, to call.
+    pub fn wrap(&mut self, body: impl FnOnce(&mut Words, Id)) {
+        let inner = self.entries[0].word(1);
+        let outer = self.function(|code| body(code, inner));
+        self.entries[0].operands[1] = outer;
+        self.modes.iter_mut().for_each(|mode| mode.operands[0] = outer);
+    }
+
+    pub fn call(&mut self, procedure: Id) {
+        let void = self.ty(Op::TypeVoid, &[]);
+        self.value(Op::FunctionCall, void, &[procedure]);
+    }
+
     pub fn statement(&mut self, op: Op, operands: &[u32]) {
-        self.functions.push(Inst::new(op, operands));
+        self.push(Inst::new(op, operands));
+    }
+
+    pub fn push(&mut self, inst: Inst) {
+        if inst.op == Op::Label {
+            self.label = inst.word(0);
+        }
+        self.functions.push(inst);
+    }
+
+    /// An operation that gives a `uint`.
+    pub fn number(&mut self, op: Op, operands: &[u32]) -> Id {
+        let uint = self.uint();
+        self.value(op, uint, operands)
+    }
+
+    /// An operation that gives a `bool`.
+    pub fn test(&mut self, op: Op, operands: &[u32]) -> Id {
+        let bool = self.bool();
+        self.value(op, bool, operands)
+    }
+
+    /// The conjunction of two conditions. `None` always holds.
+    pub fn both(&mut self, first: Option<Id>, second: Option<Id>) -> Option<Id> {
+        first.zip(second).map(|(first, second)| self.test(Op::LogicalAnd, &[first, second])).or(first).or(second)
+    }
+
+    /// Runs `body` if the condition holds. `None` always does.
+    pub fn when(&mut self, condition: Option<Id>, body: impl FnOnce(&mut Words)) {
+        let Some(condition) = condition else { return body(self) };
+        let (then, end) = (self.fresh(), self.fresh());
+        self.statement(Op::SelectionMerge, &[end, 0]);
+        self.statement(Op::BranchConditional, &[condition, then, end]);
+        self.statement(Op::Label, &[then]);
+        body(self);
+        self.statement(Op::Branch, &[end]);
+        self.statement(Op::Label, &[end]);
+    }
+
+    /// Defines `result` as what `body` gives if the condition holds, else as `otherwise`. Its phi names only new blocks.
+    pub fn either(&mut self, [ty, result]: [Id; 2], condition: Id, body: impl FnOnce(&mut Words) -> Id, otherwise: Id) {
+        let (then, other, end) = (self.fresh(), self.fresh(), self.fresh());
+        self.statement(Op::SelectionMerge, &[end, 0]);
+        self.statement(Op::BranchConditional, &[condition, then, other]);
+        self.statement(Op::Label, &[then]);
+        let (value, from) = (body(self), self.label);
+        self.statement(Op::Branch, &[end]);
+        self.statement(Op::Label, &[other]);
+        self.statement(Op::Branch, &[end]);
+        self.statement(Op::Label, &[end]);
+        self.statement(Op::Phi, &[ty, result, value, from, otherwise, other]);
     }
 
     pub fn value(&mut self, op: Op, ty: Id, operands: &[u32]) -> Id {
@@ -78,13 +177,19 @@ impl Words {
         id
     }
 
-    /// Points to a part, of type `ty`, of the one member of a block.
-    pub fn member(&mut self, class: StorageClass, block: Id, ty: Id, indices: &[Id]) -> Id {
-        let (pointer, first) = (self.pointer(class, ty), self.constant(0));
-        self.value(Op::AccessChain, pointer, &[&[block, first], indices].concat())
+    /// Points to a member of a struct, or to a part of that member. What it points to has the type `ty`.
+    pub fn member(&mut self, class: StorageClass, whole: Id, member: u32, ty: Id, indices: &[Id]) -> Id {
+        let (pointer, member) = (self.pointer(class, ty), self.constant(member));
+        self.value(Op::AccessChain, pointer, &[&[whole, member], indices].concat())
     }
 
-    fn new_type(&mut self, op: Op, operands: &[u32]) -> Id {
+    fn once(&mut self, key: Inst, make: impl FnOnce(&mut Words) -> Id) -> Id {
+        let id = self.known.get(&key).copied().unwrap_or_else(|| make(self));
+        self.known.insert(key, id);
+        id
+    }
+
+    pub fn new_type(&mut self, op: Op, operands: &[u32]) -> Id {
         let id = self.fresh();
         self.declarations.push(Inst::new(op, &[&[id], operands].concat()));
         id

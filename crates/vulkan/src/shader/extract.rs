@@ -12,8 +12,8 @@ use spirv::{Decoration, ExecutionMode, Op, StorageClass};
 use super::refused;
 use super::words::{Inst, Words};
 
-/// SPIR-V's own limit, less room for a guard. Drivers size tables by the bound.
-const MAX_BOUND: Id = (1 << 22) - 256;
+/// SPIR-V's own limit, less room for the entry points that may be put around a module's. Drivers size tables by the bound.
+pub const MAX_BOUND: Id = (1 << 22) - 1024;
 
 /// Extensions whose every trace is left out.
 const DROPPED_EXTENSIONS: [&[u8]; 5] = [
@@ -61,7 +61,7 @@ pub fn entry_point(source: &Words, program: &Program, index: usize) -> Result<Wo
             interface.push(inst.word(1));
         }
     }
-    if interface.len() > usize::from(u16::MAX) - 8 {
+    if interface.len() > usize::from(u16::MAX) - 64 {
         return Err(refused(format!("the shader uses {} global variables, which is too many", interface.len())));
     }
     module.set_entry(function, &interface);

@@ -1,12 +1,17 @@
 //! From a user's module to the one that the driver gets, and its pipeline.
 
+mod bounds;
 mod builder;
-mod counts;
+mod builtins;
+pub mod counts;
 mod extract;
-mod guard;
+pub mod grid;
 mod leftovers;
+pub mod loop_limit;
 mod needs;
 mod pipeline;
+mod subgroups;
+mod timing;
 mod words;
 
 use std::sync::{Arc, OnceLock};
@@ -20,6 +25,8 @@ pub use needs::capability_names;
 use parking_lot::Mutex;
 pub use pipeline::{Pipeline, Pipelines};
 use pipeline::{Recipe, Slot};
+use subgroups::Subgroups;
+use timing::Timing;
 use words::Words;
 
 use crate::driver::Adapter;
@@ -51,9 +58,12 @@ pub fn compile(seat: &Seat, account: &Account, order: &Order) -> Result<Compiled
 pub struct VulkanKernel {
     pub entry: EntryPoint,
     has_barriers: bool,
+    /// Whether its pipelines take a further binding, for `loop_limit`'s test.
+    pub tests_loops: bool,
+    pub timing: Timing,
     whole: Variant,
-    /// Made when a grid first ends inside a workgroup.
-    guarded: OnceLock<Variant>,
+    /// Made when a grid first needs it.
+    part: OnceLock<Variant>,
     _charge: Charge,
 }
 
@@ -92,19 +102,35 @@ impl VulkanKernel {
         needs::substitute(adapter, &mut module);
         needs::check(adapter, &module, &entry, &lowered)?;
         leftovers::hide(adapter, account, &mut module)?;
-        let code = module.assemble();
-        // What the driver keeps is not known. It inlines, as the front end does.
-        let _charge = account.overhead(size_of_val(&*code) + lowered.bytes())?;
+        bounds::enforce(adapter, program, &mut module, entry.workgroup_size)?;
+        if module.bound > extract::MAX_BOUND {
+            let limit = extract::MAX_BOUND;
+            return Err(refused(format!("with its indices checked, the shader needs more than {limit} ids")));
+        }
+        let subgroups = subgroups::arrange(adapter, &mut module, entry.workgroup_size);
         let slots = entry.bindings.iter().map(|binding| Slot {
             kind: descriptor_type(binding.kind),
             writes: binding.writable,
             element: binding.place().2,
         });
+        let mut slots: Vec<_> = slots.collect();
+        let test = Slot { kind: vk::DescriptorType::STORAGE_BUFFER, writes: true, element: 0 };
+        let tests_loops = loop_limit::applies(adapter, &module)
+            && pipeline::check_bindings(adapter, &[&slots[..], &[test]].concat()).is_ok();
+        if tests_loops {
+            loop_limit::add_test(&mut module, slots.len() as u32);
+            slots.push(test);
+        }
+        let code = module.assemble();
+        // What the driver keeps is not known. It inlines, as the front end does.
+        let _charge = account.overhead(size_of_val(&*code) + lowered.bytes())?;
         let push_bytes = entry.push.as_ref().map_or(0, |block| block.size().next_multiple_of(4).max(4) as u32);
         Ok(VulkanKernel {
             has_barriers: ir::contains(&lowered.body, &|stmt| matches!(stmt, ir::Stmt::Barrier)),
-            whole: Variant::new(Recipe { code, slots: slots.collect(), push_bytes }),
-            guarded: OnceLock::new(),
+            tests_loops,
+            timing: Timing::new(lowered.invocations()),
+            whole: Variant::new(Recipe { code, slots, push_bytes, subgroups }),
+            part: OnceLock::new(),
             entry,
             _charge,
         })
@@ -114,18 +140,16 @@ impl VulkanKernel {
         self.whole.pipeline(gpu)
     }
 
-    /// Takes one more binding: a uniform buffer with three `u32` counts of work-items. Items beyond them do nothing.
-    pub fn guarded_pipeline(&self, gpu: &Gpu) -> Result<Arc<Pipeline>> {
-        if self.has_barriers {
-            return Err(refused("a shader with barriers cannot run a partial workgroup"));
-        }
-        let guarded = self.guarded.get_or_init(|| {
-            let Recipe { code, slots, push_bytes } = &*self.whole.recipe;
-            let code = guard::guarded(Words::from_native(code), slots.len() as u32).assemble();
-            let grid = Slot { kind: vk::DescriptorType::UNIFORM_BUFFER, writes: false, element: 0 };
-            Variant::new(Recipe { code, slots: [slots, &[grid][..]].concat(), push_bytes: *push_bytes })
+    /// Takes one more binding: a uniform buffer with a `grid::Part`.
+    pub fn part_pipeline(&self, gpu: &Gpu) -> Result<Arc<Pipeline>> {
+        let part = self.part.get_or_init(|| {
+            let whole = &*self.whole.recipe;
+            let mut module = Words::from_native(&whole.code);
+            grid::run_a_part(&mut module, whole.slots.len() as u32, self.entry.workgroup_size, !self.has_barriers);
+            let part = Slot { kind: vk::DescriptorType::UNIFORM_BUFFER, writes: false, element: 0 };
+            Variant::new(Recipe { code: module.assemble(), slots: [&whole.slots[..], &[part]].concat(), ..*whole })
         });
-        guarded.pipeline(gpu)
+        part.pipeline(gpu)
     }
 }
 
@@ -147,5 +171,5 @@ pub fn counts_pipeline(gpu: &Gpu) -> Result<Arc<Pipeline>> {
     let slots =
         [false, true].map(|writes| Slot { kind: vk::DescriptorType::STORAGE_BUFFER, writes, element: 0 }).into();
     let code = counts::module(gpu.device.adapter.limits.max_compute_work_group_count).assemble();
-    gpu.pipelines.get(&Arc::new(Recipe { code, slots, push_bytes: 4 }))
+    gpu.pipelines.get(&Arc::new(Recipe { code, slots, push_bytes: 4, subgroups: Subgroups::default() }))
 }

@@ -49,6 +49,10 @@ pub fn capability_names(adapter: &Adapter) -> Vec<String> {
     capabilities(adapter).map(|capability| format!("{capability:?}")).collect()
 }
 
+pub fn offers(adapter: &Adapter, wanted: Capability) -> bool {
+    capabilities(adapter).any(|capability| capability == wanted)
+}
+
 /// Those that the GPU has, of those that can matter to a compute shader on buffers.
 fn capabilities(adapter: &Adapter) -> impl Iterator<Item = Capability> {
     use Capability::*;
@@ -241,9 +245,7 @@ fn atomic(adapter: &Adapter, kernel: &ir::Kernel) -> Option<String> {
 
 /// A module could otherwise get past `capability` by declaring none.
 fn declared_types(module: &Words) -> Result<()> {
-    let declares = |wanted: &[Capability]| {
-        module.capabilities.iter().any(|inst| wanted.iter().any(|&capability| capability as u32 == inst.word(0)))
-    };
+    let declares = |wanted: &[Capability]| wanted.iter().any(|&capability| module.declares(capability));
     let lacking = module.declarations.iter().find_map(|inst| match (inst.op, inst.word(1)) {
         (Op::TypeFloat, 64) if !declares(&[Capability::Float64]) => Some(Capability::Float64),
         (Op::TypeInt, 64) if !declares(&[Capability::Int64, Capability::Int64Atomics]) => Some(Capability::Int64),

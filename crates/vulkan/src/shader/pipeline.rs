@@ -8,8 +8,9 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use super::refused;
+use super::subgroups::Subgroups;
 use super::words::ENTRY;
-use crate::driver::{Logical, exit};
+use crate::driver::{Adapter, Logical, exit};
 
 /// Beyond these, the pipelines that were asked for longest ago are forgotten. Kernels keep their own.
 const MAX_CACHED: usize = 1024;
@@ -30,6 +31,7 @@ pub struct Recipe {
     /// The bindings of set 0.
     pub slots: Vec<Slot>,
     pub push_bytes: u32,
+    pub subgroups: Subgroups,
 }
 
 pub struct Pipeline {
@@ -44,7 +46,7 @@ pub struct Pipeline {
 
 impl Pipeline {
     fn new(device: &Arc<Logical>, recipe: &Arc<Recipe>) -> Result<Pipeline> {
-        check_bindings(device, &recipe.slots)?;
+        check_bindings(&device.adapter, &recipe.slots)?;
         let _held = exit::hold()?;
         let mut pipeline = Pipeline {
             device: device.clone(),
@@ -90,10 +92,20 @@ impl Pipeline {
 
     fn compile(&mut self) -> ash::prelude::VkResult<()> {
         let code = vk::ShaderModuleCreateInfo::default().code(&self.recipe.code);
-        // SAFETY: the module has passed the front end and needs only what the device has, and the layout is its own.
+        let Subgroups { size, full } = self.recipe.subgroups;
+        let required = vk::PipelineShaderStageRequiredSubgroupSizeCreateInfo::default();
+        let mut required = size.map(|lanes| required.required_subgroup_size(lanes));
+        let mut stage = vk::PipelineShaderStageCreateInfo::default().stage(vk::ShaderStageFlags::COMPUTE);
+        if let Some(required) = &mut required {
+            stage = stage.push_next(required);
+        }
+        if full {
+            stage = stage.flags(vk::PipelineShaderStageCreateFlags::REQUIRE_FULL_SUBGROUPS);
+        }
+        // SAFETY: the module has passed the front end and needs only what the device has, the subgroups are ones that
+        // may be asked for, and the layout is its own.
         unsafe {
             let module = self.device.create_shader_module(&code, None)?;
-            let stage = vk::PipelineShaderStageCreateInfo::default().stage(vk::ShaderStageFlags::COMPUTE);
             let info =
                 vk::ComputePipelineCreateInfo::default().stage(stage.module(module).name(ENTRY)).layout(self.layout);
             let made = self.device.create_compute_pipelines(vk::PipelineCache::null(), &[info], None);
@@ -104,13 +116,13 @@ impl Pipeline {
     }
 }
 
-fn check_bindings(device: &Logical, slots: &[Slot]) -> Result<()> {
-    let (limits, gpu) = (&device.adapter.limits, &device.adapter.name);
+pub fn check_bindings(adapter: &Adapter, slots: &[Slot]) -> Result<()> {
+    let (limits, gpu) = (&adapter.limits, &adapter.name);
     let uniforms = slots.iter().filter(|slot| slot.kind == vk::DescriptorType::UNIFORM_BUFFER).count();
     let counts = [
         ("uniform buffers", uniforms, limits.max_per_stage_descriptor_uniform_buffers),
         ("storage buffers", slots.len() - uniforms, limits.max_per_stage_descriptor_storage_buffers),
-        ("buffers", slots.len(), limits.max_per_stage_resources.min(device.adapter.v11.max_per_set_descriptors)),
+        ("buffers", slots.len(), limits.max_per_stage_resources.min(adapter.v11.max_per_set_descriptors)),
     ];
     counts.into_iter().find(|&(_, needed, limit)| needed > limit as usize).map_or(Ok(()), |(what, needed, limit)| {
         Err(refused(format!("the shader needs {needed} {what}, and the limit of {gpu} is {limit}")))

@@ -3,7 +3,8 @@
 use std::ffi::CStr;
 
 use gpufs_spirv::Id;
-use spirv::Op;
+use rustc_hash::FxHashMap;
+use spirv::{Capability, Op};
 
 const HEADER_WORDS: usize = 5;
 
@@ -44,6 +45,8 @@ impl Inst {
             | Op::AtomicStore
             | Op::ControlBarrier
             | Op::MemoryBarrier
+            | Op::LifetimeStart
+            | Op::LifetimeStop
             | Op::LoopMerge
             | Op::SelectionMerge
             | Op::BranchConditional
@@ -68,6 +71,10 @@ pub struct Words {
     pub annotations: Vec<Inst>,
     pub declarations: Vec<Inst>,
     pub functions: Vec<Inst>,
+    /// The block that `functions` ends in, while it is being added to.
+    pub label: Id,
+    /// The types and constants that have been asked for, by their instructions less their ids.
+    pub known: FxHashMap<Inst, Id>,
 }
 
 impl Words {
@@ -125,6 +132,10 @@ impl Words {
             let operands = padded.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)).collect();
             self.extensions.push(Inst { op: Op::Extension, operands });
         }
+    }
+
+    pub fn declares(&self, capability: Capability) -> bool {
+        self.capabilities.iter().any(|inst| inst.word(0) == capability as u32)
     }
 
     /// Makes `function` the only entry point, with these variables as its interface.

@@ -15,7 +15,7 @@ fn a_limit_is_named_and_the_commands_before_it_still_run() {
     modest.limits.max_compute_work_group_count[1] = 100;
     let rig = Rig::on(modest);
     let (add, data, large) = (rig.kernel(ADD), rig.holding(&[0; 4]), rig.holding(&[0; 257]));
-    let counts = rig.holding(&[[0; 65].as_slice(), &[1, 101, 1]].concat());
+    let counts = rig.holding(&[[0; 65].as_slice(), &[1, 101, 100]].concat());
     let askew = Dispatch {
         kernel: add.clone(),
         bindings: vec![part(&large, 64, 16)],
@@ -23,11 +23,10 @@ fn a_limit_is_named_and_the_commands_before_it_still_run() {
         push: Vec::new(),
         groups: ONE,
     };
-    let too_many = "101 workgroups along y, and the device's limit is 100";
+    let too_many = "1x101x100 workgroups, and the device's limit is 10000 in all";
     let faults = [
         (dispatch(&add, &[&large], &[1], ONE), "set 0 binding 0 (Data) has 1028 bytes, and the device's limit"),
         (Command::Dispatch(askew), "starts at offset 64, and the device needs a multiple of 256"),
-        (dispatch(&add, &[&data], &[1], Groups::Direct([1, 101, 1])), too_many),
         (dispatch(&add, &[&data], &[1], Groups::Indirect(part(&counts, 260, 12))), too_many),
     ];
     for (turn, (fault, cause)) in (1..).zip(faults) {
@@ -43,7 +42,7 @@ fn memory_that_runs_out_is_an_error_and_comes_back() {
     let mut small = adapter(Vec::new());
     small.memory.memory_heaps.iter_mut().for_each(|heap| heap.size = 24 << 20);
     let ann = Rig::on(small);
-    let bob = Rig(VulkanContext::new(ann.0.seat.adapter.clone(), "vulkan", gpufs_device::Account::private()));
+    let bob = Rig::sharing(ann.0.seat.adapter.clone());
     let (hog, mut kept) = (ann.0.allocate(16 << 20).unwrap(), bob.holding(&[5]));
     assert!(matches!(bob.0.allocate(12 << 20), Err(Error::OutOfMemory(0xc0_0000))));
     assert!(matches!(bob.0.allocate(bob.adapter().max_buffer_bytes + 1), Err(Error::OutOfMemory(_))));
@@ -56,7 +55,7 @@ fn memory_that_runs_out_is_an_error_and_comes_back() {
 #[test]
 fn a_lost_device_is_opened_again_with_its_shaders_and_host_buffers() {
     let ann = Rig::new();
-    let bob = Rig(VulkanContext::new(ann.0.seat.adapter.clone(), "vulkan", gpufs_device::Account::private()));
+    let bob = Rig::sharing(ann.0.seat.adapter.clone());
     let (add, mut doomed, bystander) = (ann.kernel(ADD), ann.holding(&[1; 4]), bob.holding(&[2]));
     let host = ann.0.import(Arc::new(Region::create(1 << 16).unwrap()), 16).unwrap().unwrap();
     ann.run([dispatch(&add, &[&host], &[3], ONE)]).unwrap();
@@ -75,7 +74,7 @@ fn a_lost_device_is_opened_again_with_its_shaders_and_host_buffers() {
 
 #[test]
 fn a_cancelled_run_returns_at_once_and_keeps_what_it_uses_until_it_ends() {
-    // lavapipe ends each loop after 65,535 turns, so it takes many workgroups to wait for long.
+    // Mesa 22's lavapipe ends each loop after 65,535 turns, so it takes many workgroups to wait for long.
     let source = "#extension GL_KHR_memory_scope_semantics : require
         layout(binding = 0) buffer Gate { uint open; uint started; };
         layout(binding = 1) buffer Data { uint done; };

@@ -47,7 +47,7 @@ fn a_transfer_over_many_stages_and_threads_keeps_its_order() {
 #[test]
 fn a_small_transfer_takes_the_copy_engine_only_while_some_user_computes() {
     let ann = Rig::new();
-    let bob = Rig(VulkanContext::new(ann.0.seat.adapter.clone(), "vulkan", gpufs_device::Account::private()));
+    let bob = Rig::sharing(ann.0.seat.adapter.clone());
     // lavapipe has no copy engine, so a lane that gets no work stands in.
     let gpu = ann.0.seat.gpu().unwrap();
     let engine = Arc::new(Lane::new(&gpu.device, ann.adapter().compute));
@@ -102,4 +102,21 @@ fn another_device_reaches_the_same_memory_and_no_neighbour() {
         drop((owner, lent));
         assert_eq!(words(&window)[3], 111);
     }
+}
+
+#[test]
+fn info_says_what_an_import_really_did() {
+    let said = |adapter| {
+        let info = crate::Vulkan::of(vec![adapter]).swap_remove(0).info;
+        info.properties.into_iter().find(|(key, _)| key == "host_buffers").unwrap().1
+    };
+    let mut refusing = adapter(Vec::new());
+    // It still offers imports, and no type of its memory takes one.
+    refusing
+        .memory
+        .memory_types
+        .iter_mut()
+        .for_each(|ty| ty.property_flags = ash::vk::MemoryPropertyFlags::DEVICE_LOCAL);
+    assert!(refusing.import_alignment.is_some());
+    assert_eq!([adapter(Vec::new()), refusing].map(said), ["imported", "staged"]);
 }

@@ -1,5 +1,6 @@
 //! The device on this machine's first Vulkan driver, with every shortcut and with none. The tree's tests cover the rest.
 
+mod cutting;
 mod failures;
 mod memory;
 mod running;
@@ -14,7 +15,8 @@ use gpufs_spirv::Specialization;
 
 use crate::context::VulkanContext;
 use crate::driver::Adapter;
-use crate::{Options, Shortcut, Vulkan};
+use crate::gpu::Seat;
+use crate::{Options, Shortcut};
 
 /// Adds `gift` to one word for each work-item.
 const ADD: &str = "layout(local_size_x = 4) in;
@@ -24,15 +26,19 @@ const ADD: &str = "layout(local_size_x = 4) in;
 
 pub fn adapter(without: Vec<Shortcut>) -> Adapter {
     let options = Options { without, ..Options::from_env().unwrap() };
-    let first = Vulkan::all(&options).expect("these tests need a Vulkan driver, such as lavapipe").swap_remove(0);
-    Arc::into_inner(first.adapter).unwrap()
+    let all = Adapter::all(&options).unwrap_or_default().into_iter().flatten();
+    all.min_by_key(Adapter::rank).expect("these tests need a Vulkan driver, such as lavapipe")
 }
 
 struct Rig(VulkanContext);
 
 impl Rig {
     fn on(adapter: Adapter) -> Rig {
-        Rig(VulkanContext::new(Arc::new(adapter), "vulkan", gpufs_device::Account::private()))
+        Rig::sharing(Arc::new(adapter))
+    }
+
+    fn sharing(adapter: Arc<Adapter>) -> Rig {
+        Rig(VulkanContext::new(Seat::new(adapter, None), "vulkan", gpufs_device::Account::private()))
     }
 
     fn new() -> Rig {
@@ -111,6 +117,14 @@ fn glsl_for(target: &str, body: &str) -> Vec<u8> {
 
 pub fn assemble(text: &str) -> Vec<u8> {
     build("spirv-as", &["--target-env", "vulkan1.1"], text)
+}
+
+pub fn optimized(spirv: &[u8]) -> Vec<u8> {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, spirv).unwrap();
+    let done = process::Command::new("spirv-opt").args(["-O", "-o", "-"]).arg(file.path()).output().unwrap();
+    assert!(done.status.success(), "{}", String::from_utf8_lossy(&done.stderr));
+    done.stdout
 }
 
 fn build(tool: &str, flags: &[&str], source: &str) -> Vec<u8> {

@@ -167,3 +167,26 @@ fn a_module_that_lies_about_itself_is_refused() {
     );
     fails_with(rig.compile(&assemble(&MANY.replace("OpMemoryModel Logical GLSL450", ""))), "OpMemoryModel");
 }
+
+#[test]
+fn a_gpu_goes_without_only_the_checks_that_cannot_fail() {
+    let mut gpu = adapter(Vec::new());
+    gpu.v12.driver_id = vk::DriverId::NVIDIA_PROPRIETARY;
+    let rig = Rig::on(gpu);
+    let source = "layout(local_size_x = 8) in; layout(binding = 0) buffer Data { uint v[]; };
+        struct S { uint t[8]; uint after; }; shared S s;
+        void main() {
+            uint lane = gl_LocalInvocationID.x;
+            s.t[lane] = 1; s.after = 100; barrier();
+            for (uint step = 1; step < 8; step <<= 1) {
+                uint earlier = lane >= step ? s.t[lane - step] : 0;
+                barrier(); s.t[lane] += earlier; barrier();
+            }
+            v[lane] = s.t[lane] + 1000 * s.t[lane + 1];
+        }";
+    for module in [glsl(source), optimized(&glsl(source))] {
+        let data = rig.holding(&[0; 8]);
+        rig.run([dispatch(&rig.compile(&module).unwrap(), &[&data], &[], ONE)]).unwrap();
+        assert_eq!(words(&data), [2001, 3002, 4003, 5004, 6005, 7006, 8007, 8]);
+    }
+}

@@ -46,6 +46,11 @@ impl Lane {
 
     /// The steps run after all that this thread has in flight here, and perhaps beside other threads' work.
     pub fn start(self: &Arc<Self>, steps: Vec<Step>) -> Result<Flight> {
+        self.start_for(thread::current().id(), steps)
+    }
+
+    /// As if that thread had called `start`.
+    pub fn start_for(self: &Arc<Self>, thread: ThreadId, steps: Vec<Step>) -> Result<Flight> {
         let _held = exit::hold()?;
         let idle = self.idle.lock().pop();
         let mut slate =
@@ -53,21 +58,20 @@ impl Lane {
         self.device.check("record work", record(&mut slate, self.family.index, &steps))?;
         let commands = [slate.commands];
         let info = vk::SubmitInfo::default().command_buffers(&commands);
-        let place = self.enter();
+        let place = self.enter(thread);
         // SAFETY: the queue is locked, and the flight holds all that the commands use.
         let submitted = unsafe { self.device.queue_submit(*self.queues[place.queue].lock(), &[info], slate.fence) };
         self.device.check("submit work", submitted).inspect_err(|_| self.leave(place))?;
         Ok(Flight::new(self.clone(), place, slate, steps))
     }
 
-    pub fn serves_this_thread(&self) -> bool {
-        let thread = Some(thread::current().id());
-        self.load.lock().iter().any(|place| place.thread == thread)
+    pub fn serves(&self, thread: ThreadId) -> bool {
+        self.load.lock().iter().any(|place| place.thread == Some(thread))
     }
 
-    /// This thread's queue, else the least busy. One with work that was given up comes last: that may never end.
-    fn enter(&self) -> Place {
-        let (mut load, thread) = (self.load.lock(), Some(thread::current().id()));
+    /// The thread's queue, else the least busy. One with work that was given up comes last: that may never end.
+    fn enter(&self, thread: ThreadId) -> Place {
+        let (mut load, thread) = (self.load.lock(), Some(thread));
         let burden = |&queue: &usize| {
             let here = || load.iter().filter(|place| place.queue == queue);
             (here().any(|place| place.thread.is_none()), here().count())

@@ -1,21 +1,23 @@
-//! From commands to one submit, and waiting for it.
+//! From commands to submits, and waiting for them.
 
+mod batch;
 mod flight;
+mod grid;
 mod hazards;
 mod lane;
 mod plan;
+mod planner;
 mod record;
 mod slate;
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
+pub use batch::{Backlog, submit};
 pub use flight::Flight;
-use gpufs_device::{Cancel, Command, Error, Result, Submission};
 pub use lane::Lane;
-use plan::Plan;
+#[cfg(test)]
+pub use plan::{Cursor, Plan};
 
-use crate::gpu::Gpu;
 use crate::memory::Span;
 use crate::shader::Pipeline;
 
@@ -69,67 +71,6 @@ impl Step {
             }
             Step::Fill { to, .. } => visit(to, true),
             Step::Tick => {}
-        }
-    }
-}
-
-struct Batch {
-    plan: Plan,
-    progress: Progress,
-    cancel: Cancel,
-    /// Held so that the engine sees their buffers as in use.
-    _commands: Vec<Command>,
-}
-
-enum Progress {
-    UnderWay(Flight, Instant),
-    Ended(Duration),
-}
-
-pub fn submit(gpu: &Gpu, commands: Vec<Command>, cancel: &Cancel) -> Result<Box<dyn Submission>> {
-    if cancel.is_cancelled() {
-        return Err(Error::Cancelled);
-    }
-    let (plan, mut steps, refusal) = Plan::new(gpu, &commands);
-    let start = Instant::now();
-    let progress = if steps.is_empty() {
-        Progress::Ended(Duration::ZERO)
-    } else if suits_copy_engine(gpu, &steps) {
-        // Nothing orders the two engines, so this ends before the thread can submit more.
-        steps.retain(|step| !matches!(step, Step::Tick));
-        gpu.transfer.start(steps)?.wait(cancel)?;
-        Progress::Ended(start.elapsed())
-    } else {
-        Progress::UnderWay(gpu.compute.start(steps)?, start)
-    };
-    let batch = Box::new(Batch { plan, progress, cancel: cancel.clone(), _commands: commands });
-    if let Some(refusal) = refusal {
-        // Were it told only at the wait, the next batch would be running by then.
-        return batch.wait().and(Err(refusal));
-    }
-    Ok(batch)
-}
-
-/// Whether the steps only move many bytes over the bus, and follow nothing that is still under way.
-fn suits_copy_engine(gpu: &Gpu, steps: &[Step]) -> bool {
-    let bytes = steps.iter().map(|step| match step {
-        Step::Copy { from, to } if from.storage.on_host != to.storage.on_host => Some(to.len),
-        Step::Tick => Some(0),
-        _ => None,
-    });
-    !Arc::ptr_eq(&gpu.transfer, &gpu.compute)
-        && bytes.sum::<Option<u64>>().is_some_and(|bytes| bytes >= WORTH_THE_COPY_ENGINE)
-        && !gpu.compute.serves_this_thread()
-}
-
-impl Submission for Batch {
-    fn wait(self: Box<Self>) -> Result<Vec<Duration>> {
-        match self.progress {
-            Progress::Ended(elapsed) => self.plan.outcome(None, elapsed),
-            Progress::UnderWay(mut flight, start) => {
-                flight.wait(&self.cancel)?;
-                self.plan.outcome(flight.laps()?, start.elapsed())
-            }
         }
     }
 }
