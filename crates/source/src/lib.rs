@@ -11,7 +11,6 @@ mod options;
 mod shader;
 mod text;
 mod wgsl;
-mod wgsl_pointers;
 
 pub use error::Error;
 pub use external::find_program;

@@ -1,0 +1,80 @@
+//! The words of WGSL that naga does not know, though it or this crate has what they stand for.
+
+use std::ops::Range;
+
+/// What `enable` and `requires` may name, besides naga's own.
+const SUPPLIED: [(&str, &str); 5] = [
+    ("enable", "subgroups"),
+    ("requires", "subgroup_id"),
+    ("requires", "subgroup_uniformity"),
+    ("requires", "uniform_buffer_standard_layout"),
+    ("requires", "unrestricted_pointer_parameters"),
+];
+
+/// WGSL's declarations may come in any order, so this goes after the shader's lines.
+const ELECT: &str = "\nfn subgroupElect() -> bool { return subgroupExclusiveAdd(1u) == 0u; }\n";
+
+/// The shader as naga can parse it. Every byte that stays keeps its place.
+pub fn for_naga(text: &str) -> String {
+    let ranges = tokens(text);
+    let tokens = Vec::from_iter(ranges.iter().map(|range| &text[range.clone()]));
+    let mut result = text.to_owned();
+    let mut replace = |token: usize, word: &str| {
+        result.replace_range(ranges[token].clone(), &format!("{word:0$}", ranges[token].len()));
+    };
+    supplied_directives(&tokens).into_iter().for_each(|token| replace(token, ""));
+    for (at, _) in tokens.windows(3).enumerate().filter(|(_, three)| *three == ["var", "<", "push_constant"]) {
+        replace(at + 2, "immediate");
+    }
+    let has = |pair: [&str; 2]| tokens.windows(2).any(|two| two == pair);
+    if has(["subgroupElect", "("]) && !has(["fn", "subgroupElect"]) {
+        result += ELECT;
+    }
+    result
+}
+
+/// The tokens to take out of the directives that open the shader.
+fn supplied_directives(tokens: &[&str]) -> Vec<usize> {
+    let (mut supplied, mut start) = (Vec::new(), 0);
+    for directive in tokens.split_inclusive(|&token| token == ";") {
+        let [keyword @ ("enable" | "requires" | "diagnostic"), list @ .., ";"] = directive else { break };
+        let is_supplied = |item: &[&str]| matches!(item, [name] | [name, ","] if SUPPLIED.contains(&(keyword, name)));
+        if !list.is_empty() && list.chunks(2).all(is_supplied) {
+            supplied.extend(start..start + directive.len());
+        } else {
+            let items = (start + 1..).step_by(2).zip(list.chunks(2)).filter(|(_, item)| is_supplied(item));
+            supplied.extend(items.flat_map(|(at, item)| at..at + item.len()));
+        }
+        start += directive.len();
+    }
+    supplied
+}
+
+/// The words, the strings, and each other character that is not blank or in a comment.
+fn tokens(text: &str) -> Vec<Range<usize>> {
+    let is_in_word = |c: char| c == '_' || c.is_alphanumeric();
+    let (mut tokens, mut start, mut comment_depth) = (Vec::new(), 0, 0);
+    while let Some(first) = text[start..].chars().next() {
+        let rest = &text[start..];
+        start += if rest.starts_with("/*") {
+            comment_depth += 1;
+            2
+        } else if comment_depth > 0 && rest.starts_with("*/") {
+            comment_depth -= 1;
+            2
+        } else if comment_depth > 0 || first.is_whitespace() {
+            first.len_utf8()
+        } else if rest.starts_with("//") {
+            rest.find(['\n', '\u{b}', '\u{c}', '\u{85}', '\u{2028}', '\u{2029}']).unwrap_or(rest.len())
+        } else {
+            let len = match first {
+                '"' => rest[1..].find('"').map_or(rest.len(), |end| end + 2),
+                _ if is_in_word(first) => rest.find(|c| !is_in_word(c)).unwrap_or(rest.len()),
+                _ => first.len_utf8(),
+            };
+            tokens.push(start..start + len);
+            len
+        };
+    }
+    tokens
+}

@@ -1,0 +1,124 @@
+//! WGSL, by naga. The modules here supply the parts of the language that naga lacks or leaves to the driver.
+
+mod arithmetic;
+mod extensions;
+mod lines;
+mod overrides;
+mod pointers;
+mod report;
+mod rewrite;
+mod uniforms;
+mod words;
+
+use std::thread;
+
+use naga::back::spv;
+use naga::front::wgsl;
+use naga::proc::{BoundsCheckPolicies, BoundsCheckPolicy};
+use naga::valid::{Capabilities, ValidationFlags, Validator};
+use naga::{AddressSpace, Module, ShaderStage};
+
+use self::report::{invalid, refused, unparsed};
+use crate::error::Result;
+use crate::language::{Compiled, Source, choose_entry};
+use crate::{Declared, Options};
+
+/// naga recurses over expressions, and generated shaders have very long ones. Only the pages that it touches cost.
+const STACK_BYTES: usize = 512 << 20;
+
+pub fn compile(source: &Source, options: &Options) -> Result<Compiled> {
+    thread::scope(|scope| {
+        let builder = thread::Builder::new().name("naga".into()).stack_size(STACK_BYTES);
+        match builder.spawn_scoped(scope, || translate(source, options)) {
+            Ok(thread) => thread.join().unwrap_or_else(|_| Err(refused(source, "naga failed on it"))),
+            // Address space is limited, as by `ulimit -v`.
+            Err(_) => translate(source, options),
+        }
+    })
+}
+
+fn translate(source: &Source, options: &Options) -> Result<Compiled> {
+    let parser_options = wgsl::Options { parse_doc_comments: false, capabilities: capabilities() };
+    let parsed = wgsl::Frontend::new_with_options(parser_options).parse(&extensions::for_naga(&source.text));
+    let mut module = parsed.map_err(|error| unparsed(source, &error))?;
+    pointers::specialize(&mut module).map_err(|fault| report::at(source, fault.span(), fault))?;
+    arithmetic::keep_lets_unknown(&mut module);
+    let uniform_slots = uniforms::to_storage(&mut module);
+    let mut validator = Validator::new(ValidationFlags::all(), capabilities());
+    let info = validator.validate(&module).map_err(|error| invalid(source, &error))?;
+
+    let entries = module.entry_points.iter().filter(|entry| entry.stage == ShaderStage::Compute);
+    let entries: Vec<&str> = entries.map(|entry| entry.name.as_str()).collect();
+    let entry = entries[choose_entry(&entries, options.entry)?];
+    let (mut resolved, info) = overrides::resolve(&module, &info, entry, source, options)?;
+    arithmetic::define(&mut resolved, &info);
+    let info = validator.validate_resolved_overrides(&resolved).map_err(|error| invalid(source, &error))?;
+
+    let blank = lines::encode(&mut resolved, &source.text);
+    let debug_info =
+        spv::DebugInfo { source_code: &blank, file_name: source.name, language: spv::SourceLanguage::WGSL };
+    let pipeline = spv::PipelineOptions { shader_stage: ShaderStage::Compute, entry_point: entry.into() };
+    let written = spv::write_vec(&resolved, &info, &writer_options(debug_info), Some(&pipeline));
+    let words = lines::decode(&written.map_err(|error| refused(source, error))?);
+    Ok(Compiled {
+        spirv: uniforms::restore(&words, &uniform_slots).iter().flat_map(|word| word.to_le_bytes()).collect(),
+        declared: declared(&module),
+        overrides: module.overrides.iter().flat_map(|(_, constant)| overrides::names(constant)).collect(),
+        ..Compiled::default()
+    })
+}
+
+/// No device traces rays or has cooperative matrices, and `rewrite` does not know their expressions.
+fn capabilities() -> Capabilities {
+    spv::supported_capabilities()
+        - Capabilities::RAY_QUERY
+        - Capabilities::RAY_HIT_VERTEX_POSITION
+        - Capabilities::RAY_TRACING_PIPELINE
+        - Capabilities::RAY_TRACING_INVOCATION_REORDER
+        - Capabilities::COOPERATIVE_MATRIX
+}
+
+/// Every field is named, so that an option that naga gains has to be chosen too.
+fn writer_options(debug_info: spv::DebugInfo) -> spv::Options {
+    let unchecked = BoundsCheckPolicy::Unchecked;
+    spv::Options {
+        // The first with subgroups.
+        lang_version: (1, 3),
+        // Slots go by their names, and findings by their lines. The other flags are for other stages.
+        flags: spv::WriterFlags::DEBUG,
+        debug_info: Some(debug_info),
+        // With an empty map, each buffer keeps its own group and binding.
+        fake_missing_bindings: true,
+        binding_map: spv::BindingMap::new(),
+        // Whichever the shader needs. A device names one that it lacks.
+        capabilities: None,
+        // Every device bounds its accesses itself, and `check` has to see the index as it was.
+        bounds_check_policies: BoundsCheckPolicies {
+            index: unchecked,
+            buffer: unchecked,
+            image_load: unchecked,
+            binding_array: unchecked,
+        },
+        // An initializer. The polyfill is one store of the whole variable, which drivers unroll, and then a barrier.
+        zero_initialize_workgroup_memory: spv::ZeroInitializeWorkgroupMemoryMode::Native,
+        // It would end a long loop early, and slow down every other.
+        force_loop_bounding: false,
+        // WGSL defines a division by zero, and that of the least integer by -1.
+        emit_int_div_checks: true,
+        // A compute shader has no 16-bit inputs or outputs, and many drivers lack the capability.
+        use_storage_input_output_16: false,
+        // These are for rays and meshes.
+        ray_query_initialization_tracking: false,
+        trace_ray_argument_validation: false,
+        task_dispatch_limits: None,
+        mesh_shader_primitive_indices_clamp: false,
+    }
+}
+
+fn declared(module: &Module) -> Vec<Declared> {
+    let variables = module.global_variables.iter().filter_map(|(_, variable)| {
+        let slot = variable.binding.as_ref().filter(|_| variable.space != AddressSpace::Handle)?;
+        Some(Declared { set: slot.group, binding: slot.binding, names: variable.name.iter().cloned().collect() })
+    });
+    variables.collect()
+}
