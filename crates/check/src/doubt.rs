@@ -44,7 +44,11 @@ impl Doubts {
         for (register, &(value, _)) in registers.iter_mut().zip(&code.constants) {
             if values.origin(value) == Origin::Uninitialised {
                 let is_padding = causes.get(&value).is_none_or(|cause| is_part(cause));
-                let doubt = Doubt { bits: values.ty(value).mask(), source: Source::Value(value), is_padding };
+                let source = match causes.get(&value) {
+                    None | Some(Cause::Unwritten { .. }) => Source::Unwritten(value),
+                    Some(Cause::Arithmetic(..) | Cause::Component(..)) => Source::Operation(value),
+                };
+                let doubt = Doubt { bits: values.ty(value).mask(), source, is_padding };
                 *register = Register { doubtful: Mask::MAX, doubts: vec![doubt; width] };
             }
         }
@@ -54,6 +58,13 @@ impl Doubts {
     /// The lanes in which a register has undefined bits.
     pub fn lanes(&self, register: Value) -> Mask {
         self.registers[register.index()].doubtful
+    }
+
+    /// Those of them whose doubt passes the test.
+    pub fn lanes_where(&self, register: Value, test: impl Fn(Doubt) -> bool) -> Mask {
+        let Register { doubtful, doubts } = &self.registers[register.index()];
+        let passes = |&lane: &usize| doubts.get(lane).is_some_and(|&doubt| test(doubt));
+        lanes(*doubtful).filter(passes).fold(0, |mask, lane| mask | 1 << lane)
     }
 
     pub fn get(&self, register: Value, lane: usize) -> Option<Doubt> {
@@ -93,13 +104,13 @@ impl Doubts {
         registers.iter().fold(Mask::MAX, |all, &register| all & self.lanes(register))
     }
 
-    /// The registers hold one composite. Where only some are undefined, those are its padding.
+    /// The registers hold one composite. Where only some are undefined, the unwritten ones are its padding.
     pub fn mark_padding(&mut self, parts: &[Value], active: Mask) {
         let partly = active & !self.in_all(parts);
         for part in parts {
             let register = &mut self.registers[part.index()];
             for lane in lanes(register.doubtful & partly) {
-                register.doubts[lane].is_padding = true;
+                register.doubts[lane].is_padding = register.doubts[lane].source.is_unwritten();
             }
         }
     }

@@ -37,10 +37,21 @@ pub struct Event {
 /// Where an undefined value came from.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Source {
-    /// One of the kernel's uninitialised values.
-    Value(Value),
+    /// One of the kernel's uninitialised values, for a variable that was never written or for `OpUndef`.
+    Unwritten(Value),
+    /// One of those values, for an operation that has no result.
+    Operation(Value),
     /// A load of what was never written.
     Load(Site),
+    /// A read out of bounds, in a language where that matters only if its value does.
+    Stray(Site, Access),
+}
+
+impl Source {
+    /// Only such a value may be copied about as a composite's padding.
+    pub fn is_unwritten(self) -> bool {
+        matches!(self, Source::Unwritten(_) | Source::Load(_))
+    }
 }
 
 /// What makes an undefined value matter.
@@ -81,6 +92,8 @@ pub enum Finding {
         line: Option<Location>,
         source: Source,
         usage: Use,
+        /// The read, for a `Source::Stray`.
+        read: Option<(Event, Stray)>,
     },
 }
 

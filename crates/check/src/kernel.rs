@@ -6,7 +6,7 @@ use gpufs_compiler::interp::Interpreter;
 use gpufs_compiler::ir;
 use gpufs_device::{Account, Cancel, Charge, Dispatch, Error, Kernel, Result};
 use gpufs_host::{Arguments, Signature};
-use gpufs_spirv::EntryPoint;
+use gpufs_spirv::{EntryPoint, Language};
 use parking_lot::Mutex;
 use rustc_hash::FxHashSet;
 
@@ -20,6 +20,7 @@ const SHADOWED: usize = 4;
 pub struct CheckKernel {
     kernel: ir::Kernel,
     entry: EntryPoint,
+    language: Option<Language>,
     signature: Signature,
     log: Mutex<Log>,
     _charge: Charge,
@@ -47,10 +48,10 @@ impl Kernel for CheckKernel {
 }
 
 impl CheckKernel {
-    pub fn new(kernel: ir::Kernel, entry: EntryPoint, account: &Account) -> Result<Self> {
+    pub fn new(kernel: ir::Kernel, entry: EntryPoint, language: Option<Language>, account: &Account) -> Result<Self> {
         gpufs_host::check_footprint(&kernel)?;
         let _charge = gpufs_host::charge_for(&kernel, account)?;
-        Ok(Self { signature: Signature::of(&kernel), kernel, entry, log: Mutex::default(), _charge })
+        Ok(Self { signature: Signature::of(&kernel), kernel, entry, language, log: Mutex::default(), _charge })
     }
 
     pub fn run(&self, dispatch: &Dispatch, account: &Account, cancel: &Cancel) -> Result<Duration> {
@@ -59,7 +60,7 @@ impl CheckKernel {
         let guarded = arguments.is_partial().then(|| gpufs_host::guarded(self.kernel.clone()));
         let kernel = guarded.as_ref().unwrap_or(&self.kernel);
         let _charge = account.overhead(SHADOWED * Interpreter::footprint(kernel) as usize + kernel.bytes())?;
-        let (findings, ended) = check(kernel, &arguments, account, cancel);
+        let (findings, ended) = check(kernel, self.language, &arguments, account, cancel);
 
         let report = Report { kernel, entry: &self.entry, spans: arguments.spans(), groups: arguments.groups() };
         let Log { unread, known } = &mut *self.log.lock();
@@ -77,10 +78,16 @@ impl CheckKernel {
 }
 
 /// What was found, and whether the run came to its end.
-fn check(kernel: &ir::Kernel, arguments: &Arguments, account: &Account, cancel: &Cancel) -> (Vec<Finding>, Result<()>) {
+fn check(
+    kernel: &ir::Kernel,
+    language: Option<Language>,
+    arguments: &Arguments,
+    account: &Account,
+    cancel: &Cancel,
+) -> (Vec<Finding>, Result<()>) {
     let mut interpreter = Interpreter::new(kernel);
     let launch = arguments.launch(cancel);
-    let mut checker = Checker::new(kernel, interpreter.code(), arguments, account.no_overhead());
+    let mut checker = Checker::new(kernel, language, interpreter.code(), arguments, account.no_overhead());
     let [width, height, depth] = arguments.groups();
     let mut groups = (0..depth).flat_map(|z| (0..height).flat_map(move |y| (0..width).map(move |x| [x, y, z])));
     let ended = groups.try_for_each(|group| {

@@ -80,7 +80,12 @@ impl Processor for Checking {
             let mut compiled = Compiled { kernels: Vec::new(), log: Vec::new() };
             for (index, entry) in program.interface().entries.iter().enumerate() {
                 let kernel = gpufs_host::lower(&program, index, options)?;
-                compiled.kernels.push(Arc::new(CheckKernel::new(kernel, entry.clone(), &self.account)?));
+                compiled.kernels.push(Arc::new(CheckKernel::new(
+                    kernel,
+                    entry.clone(),
+                    program.language(),
+                    &self.account,
+                )?));
                 let name = entry.name.escape_debug();
                 compiled.log.push(format!("compiled {name} for checking, with subgroups of {subgroup_size}"));
             }

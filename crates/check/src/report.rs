@@ -31,7 +31,7 @@ impl Report<'_> {
                 let text = format!("{present} waits here, and invocation {absent} does not; {arrived} of {all} arrive");
                 ("barrier", line, text)
             }
-            Finding::Undefined { by, line, source, usage } => self.undefined(by, line, source, usage),
+            Finding::Undefined { by, line, source, usage, read } => self.undefined(by, line, source, usage, read),
         };
         match line {
             Some(line) => format!("{kind}: {}: {text}", self.line(line)),
@@ -72,7 +72,14 @@ impl Report<'_> {
         }
     }
 
-    fn undefined(&self, by: Invocation, line: Option<Location>, source: Source, usage: Use) -> Sentence {
+    fn undefined(
+        &self,
+        by: Invocation,
+        line: Option<Location>,
+        source: Source,
+        usage: Use,
+        read: Option<(Event, Stray)>,
+    ) -> Sentence {
         let uses = match usage {
             Use::Branch => format!("{} branches on", self.who(by)),
             Use::Index(memory) => format!("{} indexes {} with", self.who(by), self.name(memory)),
@@ -80,7 +87,11 @@ impl Report<'_> {
         };
         let result = |what: &str| format!("{what}; {uses} the result{}", self.at(line));
         let value = match source {
-            Source::Value(value) => value,
+            Source::Unwritten(value) | Source::Operation(value) => value,
+            Source::Stray(site, _) => {
+                let read = read.map(|(event, stray)| self.stray(event, stray));
+                return (OUT_OF_BOUNDS, site.line, result(&read.unwrap_or_default()));
+            }
             Source::Load(site) => {
                 let (name, at) = (self.name(site.memory), self.at(line));
                 let text = format!("{name} is read where nothing was written; {uses} a value from there{at}");

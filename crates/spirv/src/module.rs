@@ -3,14 +3,20 @@
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use spirv::{ExecutionModel, Op};
+use spirv::{ExecutionModel, Op, SourceLanguage};
 
 use crate::annotations::Annotations;
 use crate::binary::{self, Id, Instruction};
 use crate::error::{Error, Result};
 use crate::function::Function;
 use crate::interface::Specialization;
+use crate::language::Language;
 use crate::program::Program;
+
+/// Khronos's numbers for the tools that keep WGSL's rules in what they write. naga puts its own in the lower half of
+/// the header's word.
+const TINT: u32 = 23;
+const NAGA: u32 = 28;
 
 /// Cheap to clone.
 #[derive(Clone, Debug)]
@@ -18,6 +24,7 @@ pub struct Module(pub(crate) Arc<Sections>);
 
 #[derive(Debug, Default)]
 pub(crate) struct Sections {
+    pub language: Option<Language>,
     pub annotations: Annotations,
     pub entries: Vec<Entry>,
     /// `OpExecutionMode` and `OpExecutionModeId`, by function.
@@ -40,7 +47,9 @@ impl Module {
     /// Takes a binary in either byte order.
     pub fn parse(bytes: &[u8]) -> Result<Module> {
         let instructions = binary::instructions(bytes)?;
-        let mut sections = Sections::default();
+        let generator = binary::header(bytes)?[2];
+        let is_wgsl = generator == NAGA || matches!(generator >> 16, TINT | NAGA);
+        let mut sections = Sections { language: is_wgsl.then_some(Language::Wgsl), ..Sections::default() };
         let mut input = instructions.into_iter();
         while let Some(inst) = input.next() {
             if inst.op != Op::Function {
@@ -74,6 +83,16 @@ impl Module {
     }
 }
 
+fn source_language(inst: &Instruction) -> Option<Language> {
+    match SourceLanguage::from_u32(*inst.words.first()?)? {
+        SourceLanguage::GLSL | SourceLanguage::ESSL => Some(Language::Glsl),
+        SourceLanguage::HLSL => Some(Language::Hlsl),
+        SourceLanguage::Slang => Some(Language::Slang),
+        SourceLanguage::WGSL => Some(Language::Wgsl),
+        _ => None,
+    }
+}
+
 impl Sections {
     fn record(&mut self, inst: Instruction) -> Result<()> {
         if self.annotations.record(&inst)? {
@@ -88,10 +107,10 @@ impl Sections {
             Op::ExecutionMode | Op::ExecutionModeId => self.modes.entry(inst.word(0)?).or_default().push(inst),
             Op::ExtInstImport => _ = self.imports.insert(inst.word(0)?, inst.string(1)),
             Op::String => _ = self.strings.insert(inst.word(0)?, inst.string(1)),
+            Op::Source => self.language = source_language(&inst).or(self.language),
             Op::Capability
             | Op::Extension
             | Op::MemoryModel
-            | Op::Source
             | Op::SourceContinued
             | Op::SourceExtension
             | Op::ModuleProcessed

@@ -11,6 +11,7 @@ use crate::constant::{self, Constant, Evaluator};
 use crate::error::{Error, Result};
 use crate::function::Function;
 use crate::interface::{Interface, Scalar, SpecConstant, Specialization};
+use crate::language::Language;
 use crate::module::Module;
 use crate::reflect;
 use crate::types::{Type, Types};
@@ -91,6 +92,11 @@ impl Program {
 
     pub fn interface(&self) -> &Interface {
         &self.interface
+    }
+
+    /// What it was compiled from, if `OpSource` or the header tells.
+    pub fn language(&self) -> Option<Language> {
+        self.module.0.language
     }
 
     pub fn annotations(&self) -> &Annotations {

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering;
 
-use gpufs_compiler::interp::{Place, View, lanes};
+use gpufs_compiler::interp::{Mask, Place, View, lanes};
 use gpufs_compiler::ir::{Address, Atomic, Binary, Type, Value};
 
 use super::Checker;
@@ -20,6 +20,14 @@ pub enum Operation {
 }
 
 impl Operation {
+    /// The result, if all that it does is read.
+    fn read_into(self) -> Option<Value> {
+        match self {
+            Operation::Load { to } | Operation::Atomic { to, op: Atomic::Load } => Some(to),
+            _ => None,
+        }
+    }
+
     fn access(self) -> Access {
         match self {
             Operation::Load { .. } => Access::Read,
@@ -42,7 +50,6 @@ fn operands(op: Atomic) -> impl Iterator<Item = Value> {
 impl Checker {
     pub(super) fn access(&mut self, operation: Operation, address: &Address, ty: Type, view: &mut View) {
         let (memory, active) = (address.memory, view.active);
-        address.terms.iter().for_each(|term| self.require(term.index, active, Use::Index(memory), view));
         let is_variable = self.shadows[memory.0 as usize].written.is_some();
         if let (Operation::Atomic { op, .. }, false) = (operation, is_variable) {
             operands(op).for_each(|operand| self.require(operand, active, Use::Output(memory), view));
@@ -50,12 +57,29 @@ impl Checker {
         if let Operation::Load { to } | Operation::Atomic { to, .. } = operation {
             self.doubts().clear(to, active);
         }
-        for lane in lanes(active) {
+        if let (Operation::Store { value }, false) = (operation, is_variable) {
+            // A large copy has no `Remark::Output`, since any piece of it may be unwritten.
+            let computed = self.doubts().lanes_where(value, |doubt| !doubt.source.is_unwritten());
+            self.require(value, computed & active, Use::Output(memory), view);
+        }
+        let harmless_read = operation.read_into().filter(|_| self.strays.is_some());
+        let placed = match harmless_read {
+            Some(to) => active & !self.pass_on_doubtful_indices(address, to, ty, active),
+            None => active,
+        };
+        address.terms.iter().for_each(|term| self.require(term.index, placed, Use::Index(memory), view));
+        for lane in lanes(placed) {
             let (shadow, place) = (&self.shadows[memory.0 as usize], view.place(address, ty, lane));
             let Some((place, spot)) = place.and_then(|place| Some((place, shadow.locate(place)?))) else {
                 let on_bus = place.filter(|_| shadow.is_bus()).map(|place| Stray::Offset(place.offset as i64));
                 let event = self.event(operation, view.first + lane as u32);
-                self.findings.add(Finding::OutOfBounds(event, on_bus.unwrap_or_else(|| stray(address, view, lane))));
+                let stray = on_bus.unwrap_or_else(|| stray(address, view, lane));
+                if let Some((to, strays)) = harmless_read.zip(self.strays.as_mut()) {
+                    let source = strays.add(event, stray, lane);
+                    self.doubts().set(to, lane, Doubt { bits: ty.mask(), source, is_padding: false });
+                } else {
+                    self.findings.add(Finding::OutOfBounds(event, stray));
+                }
                 continue;
             };
             if let Some(spot) = spot {
@@ -65,6 +89,17 @@ impl Checker {
                 self.follow_doubts(operation, place, view, lane);
             }
         }
+    }
+
+    /// Makes a read through an undefined index give an undefined value, and says in which lanes it did.
+    fn pass_on_doubtful_indices(&mut self, address: &Address, to: Value, ty: Type, active: Mask) -> Mask {
+        let doubts = self.doubts();
+        let doubtful = address.terms.iter().fold(0, |mask, term| mask | doubts.lanes(term.index)) & active;
+        for lane in lanes(doubtful) {
+            let doubt = address.terms.iter().find_map(|term| doubts.get(term.index, lane)?.with_bits(ty.mask()));
+            doubt.into_iter().for_each(|doubt| doubts.set(to, lane, doubt));
+        }
+        doubtful
     }
 
     fn site(&self) -> Site {

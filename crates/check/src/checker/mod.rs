@@ -2,15 +2,18 @@
 
 mod access;
 mod shadow;
+mod strays;
 
 use gpufs_compiler::interp::{Code, Instruction, Interpreter, Mask, Observer, View, lanes};
 use gpufs_compiler::ir::{Kernel, Location, MemoryId, Op, Remark, Value};
 use gpufs_device::{Charge, Error, Result};
 use gpufs_host::Arguments;
+use gpufs_spirv::Language;
 use rustc_hash::FxHashMap;
 
 use self::access::Operation;
 use self::shadow::{Shadow, shadows};
+use self::strays::Strays;
 use crate::doubt::Doubts;
 use crate::finding::{Finding, Findings, Site, Use};
 use crate::history::History;
@@ -39,6 +42,8 @@ pub struct Checker {
     order: Order,
     /// For each subgroup that is under way.
     doubts: Vec<Doubts>,
+    /// Present if a read out of bounds matters only once its value is used.
+    strays: Option<Strays>,
     findings: Findings,
     /// The instruction at hand, and its subgroup's index in `doubts`.
     position: usize,
@@ -50,7 +55,13 @@ fn whole_room() -> u64 {
 }
 
 impl Checker {
-    pub fn new(kernel: &Kernel, code: &Code, arguments: &Arguments, charge: Charge) -> Self {
+    pub fn new(
+        kernel: &Kernel,
+        language: Option<Language>,
+        code: &Code,
+        arguments: &Arguments,
+        charge: Charge,
+    ) -> Self {
         let subgroup_size = kernel.subgroup_size as usize;
         let subgroups = Interpreter::invocations_at_once(kernel).div_ceil(subgroup_size);
         let ((shadows, histories), (site_numbers, sites)) = (shadows(kernel, arguments), sites(code));
@@ -67,6 +78,7 @@ impl Checker {
             instructions: 0,
             order: Order::new(kernel.invocations(), kernel.subgroup_size),
             doubts: vec![Doubts::new(code, &kernel.values, subgroup_size); subgroups],
+            strays: (language == Some(Language::Wgsl)).then(Strays::default),
             findings: Findings::default(),
             position: 0,
             subgroup: 0,
@@ -111,7 +123,8 @@ impl Checker {
     fn require(&mut self, register: Value, among: Mask, usage: Use, view: &View) {
         if let Some((lane, doubt)) = self.doubts().first(register, among) {
             let (by, line) = (self.order.moment(view.first + lane as u32).by, self.lines[self.position]);
-            self.findings.add(Finding::Undefined { by, line, source: doubt.source, usage });
+            let read = self.strays.as_ref().and_then(|strays| strays.find(doubt.source, by));
+            self.findings.add(Finding::Undefined { by, line, source: doubt.source, usage, read });
         }
     }
 
@@ -141,10 +154,7 @@ impl Checker {
     fn output(&mut self, memory: MemoryId, parts: &[Value], view: &View) {
         let wholly = self.doubts().in_all(parts);
         for &part in parts {
-            let doubts = self.doubts();
-            let not_padding = lanes(doubts.lanes(part) & view.active)
-                .filter(|&lane| doubts.get(part, lane).is_some_and(|doubt| !doubt.is_padding))
-                .fold(0, |mask: Mask, lane| mask | 1 << lane);
+            let not_padding = self.doubts().lanes_where(part, |doubt| !doubt.is_padding);
             self.require(part, (wholly | not_padding) & view.active, Use::Output(memory), view);
         }
     }

@@ -97,7 +97,7 @@ fn arithmetic() {
         ("conversion", "uint(float(local) - BUG(1.0, 0.5))"),
         ("conversion", "int(BUG(2147483648.0, -2147483648.0) + float(local))"),
         ("square root", "floatBitsToUint(sqrt(float(local) - BUG(1, 0)))"),
-        ("logarithm", "floatBitsToUint(log(float(local) - BUG(1, 0)))"),
+        ("logarithm", "floatBitsToUint(log(float(local) + BUG(-1, 1)))"),
         ("power", "floatBitsToUint(pow(float(local) - BUG(1, 0), 2.0))"),
         ("asin", "floatBitsToUint(asin(float(local) / BUG(62, 63)))"),
         ("clamp", "clamp(5u, local, BUG(62u, 63u))"),

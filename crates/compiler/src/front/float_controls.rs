@@ -15,6 +15,8 @@ pub struct FloatControls {
     flushed: Vec<Type>,
     towards_zero: Vec<Type>,
     forbids_fusing: bool,
+    /// What may be assumed of the floats of each width, where the entry point says.
+    fast_math: Vec<(u32, FPFastMathMode)>,
 }
 
 impl FloatControls {
@@ -28,6 +30,9 @@ impl FloatControls {
                 ExecutionMode::FPFastMathDefault => {
                     let allowed = FPFastMathMode::from_bits_truncate(program.constant(inst.word(3)?)?.1.bits() as u32);
                     controls.forbids_fusing |= !allowed.contains(FPFastMathMode::ALLOW_CONTRACT);
+                    if let Declared::Scalar(Scalar::Float { bits }) = *program.ty(inst.word(2)?)? {
+                        controls.fast_math.push((bits.into(), allowed));
+                    }
                 }
                 _ => {}
             }
@@ -37,6 +42,10 @@ impl FloatControls {
 
     pub fn flushes(&self, ty: Type) -> bool {
         self.flushed.contains(&ty)
+    }
+
+    pub fn fast_math(&self, ty: Type) -> Option<FPFastMathMode> {
+        self.fast_math.iter().find(|(bits, _)| *bits == ty.bits()).map(|&(_, allowed)| allowed)
     }
 
     pub fn rounds_towards_zero(&self, ty: Type) -> bool {

@@ -6,6 +6,7 @@
 
 mod float_controls;
 mod flow;
+mod hazards;
 mod lowerer;
 mod memory;
 mod notes;

@@ -4,7 +4,7 @@ use super::bits::resize;
 use crate::ir::{Binary, Builder, Compare, Convert, Type, Unary, Value};
 
 /// The bits of the fraction, and the bias of the exponent.
-fn format(ty: Type) -> (u64, u64) {
+pub fn format(ty: Type) -> (u64, u64) {
     match ty {
         Type::F16 => (10, 15),
         Type::F32 => (23, 127),

@@ -164,6 +164,7 @@ impl Lowerer<'_> {
             self.each_pair(inst, FIRST, |b, [x]| float::frexp(b, x, ty))?
         };
         if let Some(target) = target {
+            self.check_arithmetic(inst, &mut both)?;
             self.store(&target, &both.split_off(both.len() / 2))?;
         }
         Ok(both)

@@ -37,7 +37,7 @@ impl Lowerer<'_> {
         Ok(Some(product))
     }
 
-    fn matrix(&mut self, inst: &Instruction, index: usize) -> Result<Matrix> {
+    pub fn matrix(&mut self, inst: &Instruction, index: usize) -> Result<Matrix> {
         let (ty, scalars) = (self.type_of(inst.word(index)?)?, self.operand(inst, index)?);
         let Declared::Matrix { columns, .. } = self.program.ty(ty)? else { return Err(self.wrong_type()) };
         Ok(scalars.chunks(scalars.len() / *columns as usize).map(<[Value]>::to_vec).collect())
@@ -193,7 +193,7 @@ fn minor(b: &mut Builder, matrix: &[Vec<Value>], column: usize, row: usize) -> V
     determinant(b, &rest)
 }
 
-fn determinant(b: &mut Builder, matrix: &[Vec<Value>]) -> Value {
+pub fn determinant(b: &mut Builder, matrix: &[Vec<Value>]) -> Value {
     if let [only] = matrix {
         return only[0];
     }

@@ -15,6 +15,7 @@ pub use bits::resize;
 pub use composite::{pick, replace};
 pub use glsl::FIRST;
 use gpufs_spirv::Instruction;
+pub use linear::determinant;
 use spirv::Op;
 pub use subgroup::{ballot_words, lane, lanes_below};
 
