@@ -352,3 +352,40 @@ def test_an_error_shows_little_of_a_long_line(gpufs, fault, words):
     assert len(said) < 2000
     assert words in said
     assert re.search(r"s.wgsl:2:4000\d\d:", said), said
+
+
+def long_shader(locals_, last):
+    """A function of 900 statements, each on a line of its own from line 4 on, and the value that it ends with."""
+    steps, x, y = [], 5, 1
+    for n in range(300):
+        steps += [
+            f"let t{n} = x * K + {n}u; // }}",
+            f"if t{n} % 2 == 0 {{ y.y += t{n} >> 20u; }} else if early {{ return {n}u; }} else {{ let x = 1u; y.y ^= x; }}",
+            f"for (var i = 0u; i < 2; i++) {{ x = t{n} ^ (t{n // 2} + y.y + i); }}",
+        ]
+    ts = []
+    for n in range(300):
+        ts.append((x * 3 + n) % 2**32)
+        y = y + (ts[n] >> 20) if ts[n] % 2 == 0 else y ^ 1
+        x = ts[n] ^ (ts[n // 2] + y + 1) % 2**32
+    body = "\n".join(steps)
+    write(f"""{WORDS}{MAIN} {{ v[0] = long(v[0], false); v[1] = long(v[1], true); }}
+        fn long(start: u32, early: bool) -> u32 {{ const K = 3; var x = start; var<function> y = vec2(1u); {locals_}
+        {body}
+        return {last}; }}""")
+    return x
+
+
+@pytest.mark.parametrize(
+    ("locals_", "last"), [("", "x"), ("let p = &x;", "*p"), ("var all: array<u32, 2>;", "x + all[start % 2]")]
+)
+def test_a_long_function(gpufs, locals_, last):
+    x = long_shader(locals_, last)
+    assert gpufs.numbers("run s.wgsl --device check -g 1 -s v=5,4 -p v") == [x, 1]
+
+
+def test_a_long_function_keeps_its_lines_and_columns(gpufs):
+    long_shader("", "v[start]")
+    assert "out of bounds: s.wgsl:904: " in gpufs.refusal("run s.wgsl --device check -g 1 -s v=5,4", status=FINDINGS)
+    long_shader("", "nonsense")
+    assert "s.wgsl:904:16:" in gpufs.refusal("run s.wgsl --device check", status=REFUSED)

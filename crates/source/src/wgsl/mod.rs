@@ -3,10 +3,12 @@
 mod arithmetic;
 mod extensions;
 mod lines;
+mod long_functions;
 mod overrides;
 mod pointers;
 mod report;
 mod rewrite;
+mod tokens;
 mod uniforms;
 mod words;
 
@@ -19,7 +21,7 @@ use naga::valid::{Capabilities, ValidationFlags, Validator};
 use naga::{AddressSpace, Module, ShaderStage};
 
 use self::report::{invalid, refused, unparsed};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::language::{Compiled, Source, choose_entry};
 use crate::{Declared, Options};
 
@@ -38,8 +40,18 @@ pub fn compile(source: &Source, options: &Options) -> Result<Compiled> {
 }
 
 fn translate(source: &Source, options: &Options) -> Result<Compiled> {
+    let text = extensions::for_naga(&source.text);
+    match long_functions::cut(&text).map(|cut| translate_text(&cut, source, options)) {
+        // An error has to be about the text that the user wrote.
+        None | Some(Err(Error::Refused(_))) => translate_text(&text, source, options),
+        Some(result) => result,
+    }
+}
+
+/// `text` has the lines of `source`.
+fn translate_text(text: &str, source: &Source, options: &Options) -> Result<Compiled> {
     let parser_options = wgsl::Options { parse_doc_comments: false, capabilities: capabilities() };
-    let parsed = wgsl::Frontend::new_with_options(parser_options).parse(&extensions::for_naga(&source.text));
+    let parsed = wgsl::Frontend::new_with_options(parser_options).parse(text);
     let mut module = parsed.map_err(|error| unparsed(source, &error))?;
     pointers::specialize(&mut module).map_err(|fault| report::at(source, fault.span(), fault))?;
     arithmetic::keep_lets_unknown(&mut module);
@@ -54,7 +66,7 @@ fn translate(source: &Source, options: &Options) -> Result<Compiled> {
     arithmetic::define(&mut resolved, &info);
     let info = validator.validate_resolved_overrides(&resolved).map_err(|error| invalid(source, &error))?;
 
-    let blank = lines::encode(&mut resolved, &source.text);
+    let blank = lines::encode(&mut resolved, text);
     let debug_info =
         spv::DebugInfo { source_code: &blank, file_name: source.name, language: spv::SourceLanguage::WGSL };
     let pipeline = spv::PipelineOptions { shader_stage: ShaderStage::Compute, entry_point: entry.into() };
