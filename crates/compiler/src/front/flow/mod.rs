@@ -9,6 +9,7 @@
 
 mod calls;
 mod join;
+mod lifetimes;
 mod loops;
 mod outline;
 mod switch;
@@ -162,6 +163,7 @@ impl<'a> Lowerer<'a> {
             return Err(invalid(format!("control flow is not structured at the block %{}", block.label)));
         }
         self.state = edge.state;
+        self.begin_stage(block.label)?;
         match block.merge {
             Some(Merge::Loop { merge, continue_target }) => self.repeat(block, merge, continue_target),
             _ => self.block(block, run_on),
@@ -193,6 +195,9 @@ impl<'a> Lowerer<'a> {
         for (index, inst) in block.body.iter().enumerate() {
             self.instruction = Some(inst);
             self.spend(4 + inst.words.len())?;
+            if inst.op == Op::Variable && self.flow.frame().outline.lifetimes.deferred.contains(&inst.word(1)?) {
+                continue;
+            }
             if inst.op != Op::FunctionCall {
                 self.instruction(inst, &block.body[index + 1..])?;
             } else if !self.call(inst)? {

@@ -4,12 +4,15 @@ use gpufs_spirv::{Function, Id, Instruction};
 use rustc_hash::{FxHashMap, FxHashSet};
 use spirv::Op;
 
+use super::lifetimes::Lifetimes;
+
 pub struct Outline {
     /// The blocks that can be reached, in postorder.
     finished: FxHashMap<Id, usize>,
     /// How often each word appears as an operand: an upper bound on an id's uses, with its definition.
     mentions: FxHashMap<u32, u32>,
     pub variables: Vec<Id>,
+    pub lifetimes: Lifetimes,
 }
 
 impl Outline {
@@ -19,7 +22,7 @@ impl Outline {
             inst.words.iter().for_each(|&word| *mentions.entry(word).or_default() += 1);
             variables.extend(inst.words.get(1).filter(|_| inst.op == Op::Variable));
         }
-        Self { finished: postorder(function), mentions, variables }
+        Self { finished: postorder(function), mentions, variables, lifetimes: Lifetimes::new(function) }
     }
 
     /// A block ranks below all that it can reach without going round a loop.
@@ -46,7 +49,7 @@ fn postorder(function: &Function) -> FxHashMap<Id, usize> {
     finished
 }
 
-fn successors(function: &Function, inst: &Instruction) -> Vec<Id> {
+pub fn successors(function: &Function, inst: &Instruction) -> Vec<Id> {
     match inst.op {
         Op::Branch => inst.rest(0).to_vec(),
         Op::BranchConditional => inst.rest(1).iter().copied().take(2).collect(),
