@@ -237,6 +237,17 @@ def test_workgroup_memory_starts_as_zeroes(gpufs, device, size):
     assert gpufs.numbers(f"run s.wgsl --device {device} -g 8 -p v:8x", MESA_SHADER_CACHE_DISABLE="1") == [4096] * 8
 
 
+@pytest.mark.parametrize("parameters", ["", "ids: Ids", "@builtin(local_invocation_id) id: vec3u"])
+def test_workgroup_memory_of_any_shape_is_zeroed(gpufs, parameters):
+    write(f"""{WORDS} struct Ids {{ @builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) i: u32 }}
+        override N = 2; struct Row {{ a: array<mat2x3f, 3>, b: atomic<i32> }}
+        var<workgroup> rows: array<Row, N * 2 + 1>; var<workgroup> one: vec2u;
+        fn sum() -> u32 {{ return u32(rows[N * 2].a[2][1].z) + u32(atomicLoad(&rows[N].b)) + one.y; }}
+        @compute @workgroup_size(N, 2) fn main({parameters}) {{ v[0] = sum() + 1; }}
+        @compute @workgroup_size(1) fn other() {{ v[0] = 9; }}""")
+    assert gpufs.numbers("run s.wgsl --device check -g 2 -s N=3 -p v:1x") == [1]
+
+
 @every_device
 def test_pointers_to_every_address_space(gpufs, device):
     write(f"""requires unrestricted_pointer_parameters; {WORDS}
@@ -355,16 +366,16 @@ def test_an_error_shows_little_of_a_long_line(gpufs, fault, words):
 
 
 def long_shader(locals_, last):
-    """A function of 900 statements, each on a line of its own from line 4 on, and the value that it ends with."""
+    """A function of 300 statements, each on a line of its own from line 4 on, and the value that it ends with."""
     steps, x, y = [], 5, 1
-    for n in range(300):
+    for n in range(100):
         steps += [
             f"let t{n} = x * K + {n}u; // }}",
             f"if t{n} % 2 == 0 {{ y.y += t{n} >> 20u; }} else if early {{ return {n}u; }} else {{ let x = 1u; y.y ^= x; }}",
             f"for (var i = 0u; i < 2; i++) {{ x = t{n} ^ (t{n // 2} + y.y + i); }}",
         ]
     ts = []
-    for n in range(300):
+    for n in range(100):
         ts.append((x * 3 + n) % 2**32)
         y = y + (ts[n] >> 20) if ts[n] % 2 == 0 else y ^ 1
         x = ts[n] ^ (ts[n // 2] + y + 1) % 2**32
@@ -386,6 +397,15 @@ def test_a_long_function(gpufs, locals_, last):
 
 def test_a_long_function_keeps_its_lines_and_columns(gpufs):
     long_shader("", "v[start]")
-    assert "out of bounds: s.wgsl:904: " in gpufs.refusal("run s.wgsl --device check -g 1 -s v=5,4", status=FINDINGS)
+    assert "out of bounds: s.wgsl:304: " in gpufs.refusal("run s.wgsl --device check -g 1 -s v=5,4", status=FINDINGS)
     long_shader("", "nonsense")
-    assert "s.wgsl:904:16:" in gpufs.refusal("run s.wgsl --device check", status=REFUSED)
+    assert "s.wgsl:304:16:" in gpufs.refusal("run s.wgsl --device check", status=REFUSED)
+
+
+def test_many_variables_and_many_branches(gpufs):
+    steps = "".join(f"var x{n} = a; if a % 2 == 0 {{ x{n} += {n}u; }} a ^= x{n} >> 1;\n" for n in range(3000))
+    write(f"{WORDS}{MAIN} {{ var a = v[0]; {steps} v[0] = a; }}")
+    a = 12345
+    for n in range(3000):
+        a ^= (a + n * (a % 2 == 0)) >> 1
+    assert gpufs.numbers("run s.wgsl --device check -g 1 -s v=12345 -p v") == [a]

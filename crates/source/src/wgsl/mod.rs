@@ -11,6 +11,7 @@ mod rewrite;
 mod tokens;
 mod uniforms;
 mod words;
+mod zeroing;
 
 use std::thread;
 
@@ -64,6 +65,7 @@ fn translate_text(text: &str, source: &Source, options: &Options) -> Result<Comp
     let entry = entries[choose_entry(&entries, options.entry)?];
     let (mut resolved, info) = overrides::resolve(&module, &info, entry, source, options)?;
     arithmetic::define(&mut resolved, &info);
+    zeroing::zero_workgroup_memory(&mut resolved, &info);
     let info = validator.validate_resolved_overrides(&resolved).map_err(|error| invalid(source, &error))?;
 
     let blank = lines::encode(&mut resolved, text);
@@ -111,8 +113,8 @@ fn writer_options(debug_info: spv::DebugInfo) -> spv::Options {
             image_load: unchecked,
             binding_array: unchecked,
         },
-        // An initializer. The polyfill is one store of the whole variable, which drivers unroll, and then a barrier.
-        zero_initialize_workgroup_memory: spv::ZeroInitializeWorkgroupMemoryMode::Native,
+        // `zeroing` has done it.
+        zero_initialize_workgroup_memory: spv::ZeroInitializeWorkgroupMemoryMode::None,
         // It would end a long loop early, and slow down every other.
         force_loop_bounding: false,
         // WGSL defines a division by zero, and that of the least integer by -1.
