@@ -87,7 +87,11 @@ CASES = {
     ),
     "Pack": (
         "NaN",
-        [f"pack{kind}norm{form}(vec{form[0]}(0, NAN{', 0, 0' * (form[0] == '4')}))" for kind in "SU" for form in ("4x8", "2x16")],
+        [
+            f"pack{kind}norm{form}(vec{form[0]}(0, NAN{', 0, 0' * (form[0] == '4')}))"
+            for kind in "SU"
+            for form in ("4x8", "2x16")
+        ],
         {"packUnorm4x8(vec4(INF, -3, 0, 0))": 255, "packHalf2x16(vec2(f(1e9), 0))": 0x7C00},
     ),
     "PackDouble2x32": (

@@ -14,7 +14,8 @@ RESULTS = "@group(0) @binding(1) var<storage, read_write> r: array<u32>;\n"
 MAIN = "@compute @workgroup_size(1) fn main()"
 # `v[0]` is zero, which no compiler can know.
 UNKNOWN = """fn u(x: u32) -> u32 { return x + v[0]; } fn i(x: i32) -> i32 { return x + i32(v[0]); }
-    fn f(x: f32) -> f32 { return bitcast<f32>(u(bitcast<u32>(x))); } fn nan() -> f32 { return bitcast<f32>(u(0x7fc00000)); }
+    fn f(x: f32) -> f32 { return bitcast<f32>(u(bitcast<u32>(x))); }
+    fn nan() -> f32 { return bitcast<f32>(u(0x7fc00000)); }
 """
 LEAST = -(1 << 31)
 
@@ -110,7 +111,7 @@ def test_a_let_is_not_a_constant(gpufs, device, override):
 @pytest.mark.parametrize("expression", ["u(1) << 32u", "u(1) / 0u", "u(1) << FAR"])
 def test_a_constant_may_not_be_out_of_range(gpufs, expression):
     said = gpufs.refusal(evaluation("cpu", "u32", [expression], "override FAR = 32u;"), status=REFUSED)
-    assert "s.wgsl:7" in said
+    assert "s.wgsl:8" in said
 
 
 def test_check_finds_what_wgsl_leaves_indeterminate(gpufs):
@@ -126,7 +127,7 @@ def test_check_finds_what_wgsl_leaves_indeterminate(gpufs):
         "normalize(vec2(f(0))).x": "normalize",
     }
     said = gpufs.refusal(evaluation("check", "f32", cases), status=FINDINGS)
-    for line, words in enumerate(cases.values(), 7):
+    for line, words in enumerate(cases.values(), 8):
         assert re.search(f"undefined arithmetic: s.wgsl:{line}: .*{words}", said), said
 
 
@@ -170,7 +171,10 @@ def test_a_stray_read_matters_only_if_it_is_used(gpufs, read, values):
         ("if v[i] > 0 { r[i] = 1; }", "reads v[3] (byte 12), but v has 12 bytes; invocation 3 of workgroup 0 branches"),
         ("let x = v[i]; if i == 3 { r[x] = 1; }", "indexes r"),
         ("own[0] = vec2(1, v[i]); let both = own[i % 1]; r[i] = both.y;", "reads v[3]"),
-        ("if i == 3 { tile[0] = v[i]; } workgroupBarrier(); if i == 0 { r[0] = tile[0]; }", "invocation 3 of workgroup 0 reads"),
+        (
+            "if i == 3 { tile[0] = v[i]; } workgroupBarrier(); if i == 0 { r[0] = tile[0]; }",
+            "invocation 3 of workgroup 0 reads",
+        ),
         ("if i == 3 { bigs[0] = bigs[i]; }", "reads bigs[3]"),
         ("v[i + 3] = 1;", "writes v[3]"),
         ("tile[i] = 1;", "writes tile with index 3"),
@@ -190,7 +194,13 @@ def test_no_barrier_orders_two_workgroups(gpufs):
 
 @pytest.mark.parametrize(
     ("generator", "source", "status"),
-    [(0, "", FINDINGS), (0, "OpSource WGSL 0", 0), (28, "", 0), (23 << 16 | 1, "", 0), (28, "OpSource GLSL 450", FINDINGS)],
+    [
+        (0, "", FINDINGS),
+        (0, "OpSource WGSL 0", 0),
+        (28, "", 0),
+        (23 << 16 | 1, "", 0),
+        (28, "OpSource GLSL 450", FINDINGS),
+    ],
 )
 def test_spirv_made_from_wgsl_keeps_its_rules(gpufs, generator, source, status):
     Path("s.spvasm").write_text(f"""OpCapability Shader OpMemoryModel Logical GLSL450
@@ -219,7 +229,8 @@ def test_spirv_made_from_wgsl_keeps_its_rules(gpufs, generator, source, status):
 def test_f16(gpufs, device):
     write(f"""enable f16; {WORDS} struct P {{ gain: f16, turn: mat2x2h }} @group(0) @binding(1) var<uniform> p: P;
         var<immediate> bias: f16; var<workgroup> t: array<vec2h, 3>;
-        {MAIN} {{ t[v[1]] = p.turn * vec2(f16(v[0]) * p.gain, bias); v[0] = u32(t[1].y); v[1] = u32(t[1].x + t[2].x); }}""")
+        {MAIN} {{ t[v[1]] = p.turn * vec2(f16(v[0]) * p.gain, bias);
+            v[0] = u32(t[1].y); v[1] = u32(t[1].x + t[2].x); }}""")
     command = f"run s.wgsl --device {device} -g 1 -s v=6,1 -s gain=1.5 -s turn=0,1,2,0 -s bias=4 -p v"
     assert gpufs.numbers(command) == [9, 8]
 
@@ -229,10 +240,12 @@ def test_f16(gpufs, device):
 def test_workgroup_memory_starts_as_zeroes(gpufs, device, size):
     write(f"""{WORDS} struct Odd {{ flag: bool, rows: array<vec3f, 5>, total: atomic<u32> }}
         var<workgroup> bins: array<atomic<u32>, 4096>; var<workgroup> odd: Odd;
-        @compute @workgroup_size({size}) fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) i: u32) {{
+        @compute @workgroup_size({size})
+        fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) i: u32) {{
             for (var at = i; at < 4096; at += {size}) {{ atomicAdd(&odd.total, atomicAdd(&bins[at], 7u) + 1); }}
             workgroupBarrier();
-            if i == 0 {{ v[group.x] = atomicLoad(&odd.total) + u32(odd.flag) + u32(odd.rows[4].z); odd.flag = true; odd.rows[4].z = 9; }}
+            if i == 0 {{ v[group.x] = atomicLoad(&odd.total) + u32(odd.flag) + u32(odd.rows[4].z);
+                odd.flag = true; odd.rows[4].z = 9; }}
         }}""")
     assert gpufs.numbers(f"run s.wgsl --device {device} -g 8 -p v:8x", MESA_SHADER_CACHE_DISABLE="1") == [4096] * 8
 
@@ -281,7 +294,8 @@ def test_pointers_to_every_address_space(gpufs, device):
             let second = &own[k];
             k = 0;
             swap(second, &seeds[k + 1]);
-            let all = array(last(&table), count(&grid.cells), atomicLoad(&grid.cells[1].hits[1]), row(&params, i + 1), sums, own[1], seeds[1]);
+            let all = array(last(&table), count(&grid.cells), atomicLoad(&grid.cells[1].hits[1]),
+                row(&params, i + 1), sums, own[1], seeds[1]);
             for (var n = 0; n < 7; n++) {{ store(&v[n], all[n]); }}
         }}""")
     Path("grid.bin").write_bytes(bytes(8 + 2 * 32))
@@ -310,10 +324,12 @@ def test_a_pointer_must_fit_its_parameter(gpufs, parameter, argument):
 
 @every_device
 def test_a_uniform_buffer_keeps_its_members_and_its_layout(gpufs, device):
-    write(f"""{WORDS.replace("u32", "f32")} struct P {{ m: mat3x2f, after: f32, more: array<mat2x2f, 2>, taps: array<f32, 3> }}
+    write(f"""{WORDS.replace("u32", "f32")}
+        struct P {{ m: mat3x2f, after: f32, more: array<mat2x2f, 2>, taps: array<f32, 3> }}
         @group(0) @binding(1) var<uniform> p: P; @group(1) @binding(0) var<uniform> turn: mat2x2f;
         {MAIN} {{ let k = u32(v[0]); let whole = p;
-            v[0] = p.m[2].y; v[1] = p.m[k].x; v[2] = p.after; v[3] = whole.more[k][0].y; v[4] = p.taps[k]; v[5] = turn[k].x; }}""")
+            v[0] = p.m[2].y; v[1] = p.m[k].x; v[2] = p.after;
+            v[3] = whole.more[k][0].y; v[4] = p.taps[k]; v[5] = turn[k].x; }}""")
     np.arange(20, dtype="f4").tofile("p.bin")
     command = f"run s.wgsl --device {device} -g 1 -s v=1,0,0,0,0,0 -s turn=1,2,3,4 -i p=p.bin -p v"
     assert gpufs.numbers(command) == [5, 2, 6, 13, 17, 3]
@@ -331,7 +347,8 @@ def test_a_uniform_buffer_is_not_storage(gpufs, declaration):
     [
         "enable subgroups;",
         "/* enable /* nested */ nothing; */ enable // why\n subgroups , f16 , ;",
-        "diagnostic(off, derivative_uniformity); enable f16, subgroups; requires subgroup_id, pointer_composite_access;",
+        "diagnostic(off, derivative_uniformity);"
+        "enable f16, subgroups;\nrequires subgroup_id, pointer_composite_access;",
     ],
 )
 def test_directives_that_naga_lacks(gpufs, directives):
@@ -353,7 +370,12 @@ def test_a_finding_has_its_line(gpufs, line):
 
 @pytest.mark.parametrize(
     ("fault", "words"),
-    [("v[0] = nonsense;", "nonsense"), ("v[0] = 1u << v;", "v"), ("v[0] = é" + "x" * 100_000 + ";", "éxx"), ("v[0] = ;", ";")],
+    [
+        ("v[0] = nonsense;", "nonsense"),
+        ("v[0] = 1u << v;", "v"),
+        ("v[0] = é" + "x" * 100_000 + ";", "éxx"),
+        ("v[0] = ;", ";"),
+    ],
     ids=["unknown", "invalid", "long name", "syntax"],
 )
 def test_an_error_shows_little_of_a_long_line(gpufs, fault, words):
@@ -371,7 +393,8 @@ def long_shader(locals_, last):
     for n in range(100):
         steps += [
             f"let t{n} = x * K + {n}u; // }}",
-            f"if t{n} % 2 == 0 {{ y.y += t{n} >> 20u; }} else if early {{ return {n}u; }} else {{ let x = 1u; y.y ^= x; }}",
+            f"if t{n} % 2 == 0 {{ y.y += t{n} >> 20u; }} else if early {{ return {n}u; }}"
+            " else { let x = 1u; y.y ^= x; }",
             f"for (var i = 0u; i < 2; i++) {{ x = t{n} ^ (t{n // 2} + y.y + i); }}",
         ]
     ts = []

@@ -26,16 +26,16 @@ use crate::error::{Error, Result};
 use crate::language::{Compiled, Source, choose_entry};
 use crate::{Declared, Options};
 
-/// naga recurses over expressions, and generated shaders have very long ones. Only the pages that it touches cost.
-const STACK_BYTES: usize = 512 << 20;
-
 pub fn compile(source: &Source, options: &Options) -> Result<Compiled> {
+    // naga recurses over expressions, and generated shaders have very long ones. Only the pages that it touches cost.
+    let stack_bytes = 2 * gpufs_quota::address_space::compiler_stack_bytes() as usize;
+    let run = || gpufs_spirv::with_default_float_mode(|| translate(source, options));
     thread::scope(|scope| {
-        let builder = thread::Builder::new().name("naga".into()).stack_size(STACK_BYTES);
-        match builder.spawn_scoped(scope, || translate(source, options)) {
+        let builder = thread::Builder::new().name("naga".into()).stack_size(stack_bytes);
+        match builder.spawn_scoped(scope, run) {
             Ok(thread) => thread.join().unwrap_or_else(|_| Err(refused(source, "naga failed on it"))),
             // Address space is limited, as by `ulimit -v`.
-            Err(_) => translate(source, options),
+            Err(_) => run(),
         }
     })
 }
