@@ -43,12 +43,14 @@ install_rust_tools() {
     cargo clippy --version >/dev/null 2>&1 || step rustup component add clippy
 }
 
-# The environment keeps a copy of the list that it was made from, and is made anew when that list changes.
+# The environment keeps a copy of the lists that it was made from, and is made anew when they change.
 install_python_tools() {
-    if ! cmp -s tests/requirements.txt .venv/requirements.txt || ! .venv/bin/python -c ''; then
+    local lists=(tests/requirements.txt tests/programs.txt)
+    if ! cmp -s <(cat "${lists[@]}") .venv/requirements.txt || ! .venv/bin/python -c ''; then
         step python3 -m venv --clear .venv
         step .venv/bin/python -m pip install --quiet --requirement tests/requirements.txt
-        cp tests/requirements.txt .venv/requirements.txt
+        step .venv/bin/python -m pip install --quiet --no-deps --requirement tests/programs.txt
+        cat "${lists[@]}" >.venv/requirements.txt
     fi
 }
 

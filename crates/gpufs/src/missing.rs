@@ -63,7 +63,8 @@ pub fn report(devices: &[&Info]) -> Vec<String> {
         lines.extend(for_gpu(Path::new("/"), family, failure.map(|error| error.to_string()).as_deref()));
     }
     if find_program(&["glslang", "glslangValidator"]).is_none() {
-        lines.push(format!("glslang, for GLSL and HLSL (WGSL and SPIR-V need nothing): {}", get(family.glslang)));
+        let languages = if find_program(&["dxc", "slangc"]).is_some() { "GLSL" } else { "GLSL and HLSL" };
+        lines.push(format!("glslang, for {languages} (WGSL and SPIR-V need nothing): {}", get(family.glslang)));
     }
     if access("/dev/fuse", AccessFlags::R_OK | AccessFlags::W_OK).is_err() {
         lines.push("/dev/fuse, for mounts: modprobe fuse, or give a container --device /dev/fuse".into());

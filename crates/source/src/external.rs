@@ -2,8 +2,9 @@
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
 use std::path::{self, Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Command, ExitStatus, Output, Stdio};
 use std::{env, fs, io};
 
 use tempfile::TempDir;
@@ -11,6 +12,9 @@ use tempfile::TempDir;
 use crate::Options;
 use crate::error::{Error, Result};
 use crate::language::Source;
+use crate::watchdog::{SHELL, Watchdog};
+
+pub const GLSLANG: [&str; 2] = ["glslang", "glslangValidator"];
 
 /// A compiler's command line, and a private folder with its input and its output.
 pub struct Compiler {
@@ -46,16 +50,19 @@ impl Compiler {
         Ok(compiler)
     }
 
-    /// glslang, set up for a compute shader on its standard input.
-    pub fn glslang(source: &Source, text: &str, options: &Options) -> Result<Self> {
-        let program = find_program(&["glslang", "glslangValidator"]).ok_or_else(|| {
+    pub fn find_glslang(source: &Source) -> Result<PathBuf> {
+        find_program(&GLSLANG).ok_or_else(|| {
             Error::failed(format!(
                 "{}: compiling it needs glslang or glslangValidator on PATH (Debian's package is glslang-tools); \
                  WGSL and SPIR-V need nothing",
                 source.name
             ))
-        })?;
-        let mut compiler = Self::new(&program, source, text, options)?;
+        })
+    }
+
+    /// glslang, set up for a compute shader on its standard input.
+    pub fn glslang(source: &Source, text: &str, options: &Options) -> Result<Self> {
+        let mut compiler = Self::new(&Self::find_glslang(source)?, source, text, options)?;
         let output = compiler.output();
         compiler.command.args(["--stdin", "-S", "comp", "-V", "--target-env", "vulkan1.2", "-g", "--quiet"]);
         compiler.command.args(["--auto-map-bindings", "-o"]).arg(output);
@@ -72,15 +79,36 @@ impl Compiler {
 
     /// The module, and the compiler's warnings.
     pub fn run(mut self, source: &Source) -> Result<(Vec<u8>, String)> {
-        let program = self.command.get_program().display().to_string();
-        let done = self.command.output().map_err(|error| Error::failed(format!("cannot run {program}: {error}")))?;
+        let done = self.wait()?;
         let messages = tidy(&String::from_utf8_lossy(&[done.stdout, done.stderr].concat()), source);
-        match (done.status.code(), fs::read(self.output())) {
-            (Some(0), Ok(spirv)) => Ok((spirv, messages)),
-            (Some(_), _) => Err(Error::refused(format!("{} does not compile:\n{messages}", source.name))),
-            (None, _) => {
-                Err(Error::failed(format!("{program} failed on {}: {}\n{messages}", source.name, done.status)))
-            }
+        match fs::read(self.output()) {
+            Ok(spirv) if done.status.success() => Ok((spirv, messages)),
+            _ => Err(self.failure(done.status, &messages, source)),
+        }
+    }
+
+    /// What it prints, and its warnings.
+    pub fn print(mut self, source: &Source) -> Result<(String, String)> {
+        let done = self.wait()?;
+        let messages = tidy(&String::from_utf8_lossy(&done.stderr), source);
+        match done.status.success() {
+            true => Ok((String::from_utf8_lossy(&done.stdout).into_owned(), messages)),
+            false => Err(self.failure(done.status, &messages, source)),
+        }
+    }
+
+    fn wait(&mut self) -> Result<Output> {
+        let cannot_run = |program: &OsStr, error| Error::failed(format!("cannot run {}: {error}", program.display()));
+        let watchdog = Watchdog::start(self.folder.path()).map_err(|error| cannot_run(SHELL.as_ref(), error))?;
+        let done = self.command.process_group(watchdog.group()).output();
+        done.map_err(|error| cannot_run(self.command.get_program(), error))
+    }
+
+    fn failure(&self, status: ExitStatus, messages: &str, source: &Source) -> Error {
+        let program = self.command.get_program().display();
+        match status.code() {
+            Some(_) => Error::refused(format!("{} does not compile:\n{messages}", source.name)),
+            None => Error::failed(format!("{program} failed on {}: {status}\n{messages}", source.name)),
         }
     }
 }

@@ -54,7 +54,8 @@ pub fn compile(bytes: Vec<u8>, options: &Options) -> Result<Compiled> {
     match language {
         Language::Wgsl => refuse_preprocessing(options, "WGSL").and_then(|()| wgsl::compile(&source, options)),
         Language::Glsl => glsl::compile(&source, options),
-        Language::Hlsl | Language::Slang => hlsl::compile(&source, options),
+        Language::Hlsl => hlsl::compile(&source, options),
+        Language::Slang => hlsl::compile_slang(&source, options),
         Language::Assembly => refuse_preprocessing(options, "SPIR-V").and_then(|()| assemble(&source)),
     }
 }

@@ -10,6 +10,7 @@ mod language;
 mod options;
 mod shader;
 mod text;
+mod watchdog;
 mod wgsl;
 
 pub use error::Error;

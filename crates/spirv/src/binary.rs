@@ -67,7 +67,8 @@ pub(crate) fn header(bytes: &[u8]) -> Result<[u32; HEADER_BYTES / 4]> {
     bytes.as_chunks().0.first_chunk().map(|words| words.map(read)).ok_or_else(|| cut_off_header(bytes))
 }
 
-pub(crate) fn instructions(bytes: &[u8]) -> Result<Vec<Instruction>> {
+/// Takes a binary in either byte order, and checks only that it divides into known instructions.
+pub fn instructions(bytes: &[u8]) -> Result<Vec<Instruction>> {
     let read = byte_order(bytes)?;
     if bytes.len() > MAX_MODULE_BYTES {
         return Err(Error::TooLarge(format!("a module may have {} MiB", MAX_MODULE_BYTES >> 20)));

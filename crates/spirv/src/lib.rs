@@ -17,7 +17,7 @@ mod types;
 mod value;
 
 pub use annotations::Annotations;
-pub use binary::{Id, Instruction, MAX_MODULE_BYTES, is_binary};
+pub use binary::{Id, Instruction, MAX_MODULE_BYTES, instructions, is_binary};
 pub use constant::Constant;
 pub use error::Error;
 pub use float_mode::with_default_float_mode;

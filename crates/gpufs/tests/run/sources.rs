@@ -1,4 +1,4 @@
-//! The four languages.
+//! WGSL, GLSL, HLSL and assembly. `tests/defaults/test_hlsl.py` compares the compilers of HLSL, and has Slang.
 
 use std::process::Command;
 

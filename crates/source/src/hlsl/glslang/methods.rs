@@ -1,0 +1,117 @@
+//! glslang declares a method's object to be a local variable, but passes whatever it is. So an object in a buffer, or in
+//! a global variable, is copied to a local one for the call, and copied back if the method can change it.
+
+use std::collections::HashSet;
+
+use gpufs_spirv::Id;
+use spirv::{Op, StorageClass};
+
+use crate::hlsl::module::{Instruction, Module};
+
+pub fn copy_objects(module: &mut Module) {
+    let (types, changed) = (module.types(), changed_pointers(module));
+    let parameters = first_parameters(module);
+    module.edit(|module, mut inst, code| {
+        let (Op::FunctionCall, &[_, _, callee, object, ..]) = (inst.op, &inst.words[..]) else {
+            return code.push(inst);
+        };
+        let Some(&(_, wanted, parameter)) = parameters.iter().find(|found| found.0 == callee) else {
+            return code.push(inst);
+        };
+        let given =
+            types.get(&object).copied().filter(|&given| given != wanted && module.global(given).0 == Op::TypePointer);
+        let (Some(outer), Some(inner)) = (given.and_then(|given| module.part(given, 0)), module.part(wanted, 0)) else {
+            return code.push(inst);
+        };
+        let is_constant = given.is_some_and(|given| {
+            [StorageClass::Uniform, StorageClass::PushConstant]
+                .iter()
+                .any(|&class| module.global(given).1[1] == class as u32)
+        });
+        let local = module.new_id();
+        let start = code.iter().position(|inst| inst.op == Op::Label).map_or(0, |label| label + 1);
+        code.insert(start, Instruction::new(Op::Variable, &[wanted, local, StorageClass::Function as u32]));
+        let mut copier = Copier { module, code };
+        copier.copy((object, outer), (local, inner));
+        inst.words[3] = local;
+        copier.code.push(inst);
+        if changed.contains(&parameter) && !is_constant {
+            copier.copy((local, inner), (object, outer));
+        }
+    });
+}
+
+/// Each function's id, and the type and the id of its first parameter.
+fn first_parameters(module: &Module) -> Vec<(Id, Id, Id)> {
+    let first = |code: &Vec<Instruction>| {
+        let parameter = code.iter().find(|inst| inst.op == Op::FunctionParameter)?;
+        Some((code[0].words[1], parameter.words[0], parameter.words[1]))
+    };
+    module.functions.iter().filter_map(first).collect()
+}
+
+/// The pointers through which something may be stored.
+fn changed_pointers(module: &Module) -> HashSet<Id> {
+    let parameters = first_parameters(module);
+    let mut changed = HashSet::new();
+    loop {
+        let before = changed.len();
+        for inst in module.functions.iter().flatten().rev() {
+            changed.extend(match (inst.op, &inst.words[..]) {
+                (Op::Store, &[pointer, ..]) => Some(pointer),
+                (Op::AccessChain, &[_, id, base, ..]) => changed.contains(&id).then_some(base),
+                (Op::FunctionCall, &[_, _, callee, object, ..]) => {
+                    parameters.iter().any(|found| found.0 == callee && changed.contains(&found.2)).then_some(object)
+                }
+                _ => None,
+            });
+        }
+        if changed.len() == before {
+            return changed;
+        }
+    }
+}
+
+struct Copier<'a> {
+    module: &'a mut Module,
+    code: &'a mut Vec<Instruction>,
+}
+
+impl Copier<'_> {
+    /// Each is a pointer and the type that it points at.
+    fn copy(&mut self, (from, from_type): (Id, Id), (to, to_type): (Id, Id)) {
+        let value = self.emit(Op::Load, from_type, &[from]);
+        let value = self.convert(value, from_type, to_type);
+        self.code.push(Instruction::new(Op::Store, &[to, value]));
+    }
+
+    /// The types differ only in layout, and in that a buffer holds a boolean as an integer.
+    fn convert(&mut self, value: Id, from: Id, to: Id) -> Id {
+        let parts = match self.module.global(to) {
+            _ if from == to => return value,
+            (Op::TypeStruct, [_, members @ ..]) => members.len() as u32,
+            (Op::TypeArray, &[_, _, length]) => self.module.value(length).unwrap_or(0),
+            _ if self.module.scalar(to).0 == Op::TypeBool => {
+                let zero = self.module.integer(from, 0);
+                return self.emit(Op::INotEqual, to, &[value, zero]);
+            }
+            _ => {
+                let [one, zero] = [1, 0].map(|bit| self.module.integer(to, bit));
+                return self.emit(Op::Select, to, &[value, one, zero]);
+            }
+        };
+        let mut converted = Vec::new();
+        for index in 0..parts {
+            let Some((from, to)) = self.module.part(from, index).zip(self.module.part(to, index)) else { break };
+            let part = self.emit(Op::CompositeExtract, from, &[value, index]);
+            converted.push(self.convert(part, from, to));
+        }
+        self.emit(Op::CompositeConstruct, to, &converted)
+    }
+
+    fn emit(&mut self, op: Op, ty: Id, operands: &[u32]) -> Id {
+        let id = self.module.new_id();
+        self.code.push(Instruction::new(op, &[&[ty, id], operands].concat()));
+        id
+    }
+}

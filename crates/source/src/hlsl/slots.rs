@@ -1,0 +1,185 @@
+//! Gives buffers the same names, registers and bindings, whichever compiler made the module.
+//!
+//! HLSL numbers its `b`, `t` and `u` registers apart, and Vulkan has one row of bindings for all. A register's number
+//! is its binding, unless the entry point uses another register of that number.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use gpufs_spirv::Id;
+use spirv::{Decoration, Op, StorageClass};
+
+use super::declarations::{Declarations, GLOBALS};
+use super::module::Module;
+use crate::language::Compiled;
+use crate::{Declared, Register};
+
+/// Ends the name of the buffer that holds another's counter.
+pub const COUNTER: &str = "@count";
+/// Compilers are told to shift each class far from the others, so that a binding tells the register even of a buffer
+/// whose declaration we have not seen. glslang keeps a binding in 16 bits.
+pub const SHIFTS: [(char, u32); 3] = [('b', SPAN), ('t', 2 * SPAN), ('u', 3 * SPAN)];
+const SPAN: u32 = 1 << 13;
+
+/// Push constants are one too.
+pub fn is_buffer(module: &Module, variable: Id) -> bool {
+    let classes = [StorageClass::Uniform, StorageClass::StorageBuffer, StorageClass::PushConstant];
+    module.block(variable).is_some() && classes.iter().any(|&class| module.global(variable).1[2] == class as u32)
+}
+
+/// Calls each buffer's variable what the source calls it.
+pub fn name_variables(module: &mut Module, declarations: &Declarations) {
+    for variable in module.all(Op::Variable) {
+        let Some(block) = module.block(variable).filter(|_| is_buffer(module, variable)) else { continue };
+        // glslang names only the type of a cbuffer.
+        let given = Some(module.name(variable)).filter(|name| !name.is_empty()).unwrap_or(module.name(block));
+        let declared = |name: &&str| declarations.resource(name).is_some();
+        let counted = given.strip_prefix("counter.var.").or(given.strip_suffix(".counter").filter(declared));
+        let name = match (given, counted) {
+            (_, Some(buffer)) => format!("{buffer}{COUNTER}"),
+            ("$Global" | "globalParams", _) if !declared(&given) => GLOBALS.into(),
+            _ => {
+                let name = given.strip_suffix(".elements").filter(declared).unwrap_or(given);
+                let name = name.strip_prefix("entryPointParams.").unwrap_or(name);
+                // slangc joins a namespace to its members with a dot.
+                let last = name.rsplit(['.', ':']).next().filter(declared);
+                last.unwrap_or(name).into()
+            }
+        };
+        module.names.insert((variable, None), name);
+    }
+}
+
+/// What the source asks for.
+#[derive(Clone, Copy)]
+struct Wish {
+    set: u32,
+    register: Option<Register>,
+    binding: Binding,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Binding {
+    Exactly(u32),
+    OfRegister(u32),
+    Any,
+}
+
+/// `module` has only the buffers that its entry point uses, with their variables named.
+pub fn finish(mut module: Module, declarations: &Declarations) -> Compiled {
+    let mut variables: BTreeMap<String, Vec<Id>> = BTreeMap::new();
+    for variable in module.all(Op::Variable) {
+        if is_buffer(&module, variable) {
+            drop_compilers_names(&mut module, variable);
+        }
+        let classes = [StorageClass::Uniform, StorageClass::StorageBuffer, StorageClass::UniformConstant];
+        if classes.iter().any(|&class| module.global(variable).1[2] == class as u32) {
+            // slangc may give one buffer several variables, of different types.
+            let name = Some(module.name(variable)).filter(|name| !name.is_empty());
+            variables.entry(name.map_or_else(|| variable.to_string(), Into::into)).or_default().push(variable);
+        }
+    }
+    let mut wishes = declared_wishes(declarations);
+    for (name, ids) in &variables {
+        if wishes.iter().all(|(known, _)| known != name) {
+            let counted = name.strip_suffix(COUNTER).and_then(|name| declarations.resource(name));
+            let wish = counted.map_or_else(
+                || compilers_wish(&module, ids[0]),
+                |buffer| Wish {
+                    set: buffer.binding.get(1).copied().flatten().unwrap_or(buffer.space),
+                    register: None,
+                    binding: buffer.counter_binding.map_or(Binding::Any, Binding::Exactly),
+                },
+            );
+            wishes.push((name.clone(), wish));
+        }
+    }
+    let mut compiled = Compiled::default();
+    for ((name, wish), binding) in wishes.iter().zip(bindings(&wishes, |name| variables.contains_key(name))) {
+        let Some(ids) = variables.get(name) else {
+            let register = wish.register.filter(|_| wish.set == 0).map(|register| register.to_string());
+            let names = [name.clone()].into_iter().chain(register).collect();
+            compiled.declared.push(Declared { set: wish.set, binding, names });
+            continue;
+        };
+        for &id in ids {
+            module.decorate((id, None), Decoration::DescriptorSet, &[wish.set]);
+            module.decorate((id, None), Decoration::Binding, &[binding]);
+        }
+        compiled.registers.extend(wish.register.map(|register| ((wish.set, binding), register)));
+    }
+    Compiled { spirv: module.into_bytes(), ..compiled }
+}
+
+/// A block's type, and the array in a structured buffer, have no names in HLSL. The binder hides one that starts with `@`.
+fn drop_compilers_names(module: &mut Module, variable: Id) {
+    let Some(block) = module.block(variable) else { return };
+    module.names.remove(&(block, None));
+    if module.name(variable).ends_with(COUNTER) {
+        module.names.insert((block, Some(0)), COUNTER.into());
+    } else if module.part(block, 0).is_some_and(|member| module.global(member).0 == Op::TypeRuntimeArray) {
+        module.names.insert((block, Some(0)), "@data".into());
+    }
+}
+
+/// As in Direct3D, a resource with no register gets the first of its class that is free.
+fn declared_wishes(declarations: &Declarations) -> Vec<(String, Wish)> {
+    let mut wishes = Vec::new();
+    for resource in declarations.resources.iter().filter(|resource| !resource.binding.contains(&None)) {
+        let Some(class) = resource.class else { continue };
+        let (set, binding) = match (&resource.binding[..], resource.register) {
+            ([Some(binding), set @ ..], _) => (set.first().copied().flatten().unwrap_or(0), Binding::Exactly(*binding)),
+            (_, Some(number)) => (resource.space, Binding::OfRegister(number)),
+            _ => (resource.space, Binding::Any),
+        };
+        let register = binding.number().map(|number| Register { class, number });
+        wishes.push((resource.name.clone(), class, Wish { set, register, binding }));
+    }
+    for index in 0..wishes.len() {
+        let (_, class, Wish { set, register, .. }) = wishes[index];
+        let is_free = |free: &Register| wishes.iter().all(|(.., wish)| (wish.set, wish.register) != (set, Some(*free)));
+        wishes[index].2.register = register.or_else(|| (0..).map(|number| Register { class, number }).find(is_free));
+    }
+    wishes.into_iter().map(|(name, _, wish)| (name, wish)).collect()
+}
+
+fn compilers_wish(module: &Module, variable: Id) -> Wish {
+    let [set, binding] = [Decoration::DescriptorSet, Decoration::Binding]
+        .map(|decoration| module.decoration((variable, None), decoration).unwrap_or(0));
+    let number = binding % SPAN;
+    match SHIFTS.iter().find(|(_, shift)| *shift == binding - number) {
+        Some(&(class, _)) => {
+            Wish { set, register: Some(Register { class, number }), binding: Binding::OfRegister(number) }
+        }
+        None => Wish { set, register: None, binding: Binding::Exactly(binding) },
+    }
+}
+
+impl Binding {
+    fn number(self) -> Option<u32> {
+        if let Binding::Exactly(number) | Binding::OfRegister(number) = self { Some(number) } else { None }
+    }
+}
+
+/// As in dxc, a buffer that asks for no binding gets the first that is free. Registers that meet go above all others.
+fn bindings(wishes: &[(String, Wish)], is_used: impl Fn(&str) -> bool) -> Vec<u32> {
+    let place = |wish: &Wish| Some((wish.set, wish.binding.number()?));
+    let mut taken: BTreeSet<(u32, u32)> = wishes.iter().filter_map(|(_, wish)| place(wish)).collect();
+    let mut first_free = |set| (0..).find(|&number| taken.insert((set, number))).unwrap_or(0);
+    let mut numbers =
+        Vec::from_iter(wishes.iter().map(|(_, wish)| wish.binding.number().unwrap_or_else(|| first_free(wish.set))));
+    let mut last = numbers.iter().copied().max().unwrap_or(0);
+    // Two names for one register are one buffer.
+    let mut moved = BTreeMap::new();
+    for ((name, wish), number) in wishes.iter().zip(&mut numbers) {
+        let meets = |(name, other): &(String, Wish)| {
+            is_used(name) && place(other) == place(wish) && other.register != wish.register
+        };
+        if matches!(wish.binding, Binding::OfRegister(_)) && is_used(name) && wishes.iter().any(meets) {
+            *number = *moved.entry((place(wish), wish.register.map(|register| register.class))).or_insert_with(|| {
+                last = last.saturating_add(1);
+                last
+            });
+        }
+    }
+    numbers
+}
