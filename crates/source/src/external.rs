@@ -14,6 +14,8 @@ use crate::error::{Error, Result};
 use crate::language::Source;
 use crate::watchdog::{SHELL, Watchdog};
 
+pub const NOT_ASCII: &str =
+    "A character there may not be ASCII. An included file must be UTF-8 with no byte order mark.";
 pub const GLSLANG: [&str; 2] = ["glslang", "glslangValidator"];
 
 /// A compiler's command line, and a private folder with its input and its output.
@@ -128,8 +130,8 @@ fn tidy(messages: &str, source: &Source) -> String {
     if !source.name.starts_with("./") {
         text = text.replace(": ./", &format!(": {}/", source.folder().display()));
     }
-    if text.contains("'\u{fffd}'") || text.contains("'<bad token>'") {
-        text.push_str("\nThat character is not ASCII. An included file must be UTF-8 with no byte order mark.");
+    if ["'\u{fffd}'", "'<bad token>'", "cannot be preceded by another token"].iter().any(|sign| text.contains(sign)) {
+        text = format!("{text}\n{NOT_ASCII}");
     }
     text
 }

@@ -84,6 +84,8 @@ pub struct Resource {
     /// The arguments of `[[vk::binding]]`, each `None` unless it is a literal.
     pub binding: Vec<Option<u32>>,
     pub counter_binding: Option<u32>,
+    /// Whether its members are globals, as those of a `cbuffer` are.
+    pub is_open: bool,
 }
 
 /// The shape of a numeric type that is built in.
@@ -197,7 +199,7 @@ impl Declarations {
                 (Some([keyword, name, rest @ ..]), Some(body)) => {
                     let ty = Type { members: self.members(&body.inner).into(), ..Type::default() };
                     let class = if keyword.is("cbuffer") { 'b' } else { 't' };
-                    self.resources.push(resource(&name.text, ty, class, statement, rest));
+                    self.resources.push(Resource { is_open: true, ..resource(&name.text, ty, class, statement, rest) });
                 }
                 _ => self.variables(statement).into_iter().for_each(|found| self.global(found, statement)),
             }
@@ -218,7 +220,12 @@ impl Declarations {
                 if is_constant || base == "ParameterBlock" {
                     return;
                 } else if self.resource(GLOBALS).is_none() {
-                    self.resources.push(Resource { name: GLOBALS.into(), class: Some('b'), ..Resource::default() });
+                    self.resources.push(Resource {
+                        name: GLOBALS.into(),
+                        class: Some('b'),
+                        is_open: true,
+                        ..Resource::default()
+                    });
                 }
                 let globals = self.resources.iter_mut().find(|resource| resource.name == GLOBALS);
                 return Rc::make_mut(&mut globals.expect("it was just added").ty.members).push(member);
@@ -344,5 +351,6 @@ fn resource(name: &str, ty: Type, class: char, statement: &[Token], declarator: 
         space: number("space").unwrap_or(0),
         binding: arguments("vk::binding").into_iter().map(literal).collect(),
         counter_binding: arguments("vk::counter_binding").first().and_then(|tokens| literal(tokens)),
+        is_open: false,
     }
 }

@@ -68,9 +68,6 @@ enum Binding {
 pub fn finish(mut module: Module, declarations: &Declarations) -> Compiled {
     let mut variables: BTreeMap<String, Vec<Id>> = BTreeMap::new();
     for variable in module.all(Op::Variable) {
-        if is_buffer(&module, variable) {
-            drop_compilers_names(&mut module, variable);
-        }
         let classes = [StorageClass::Uniform, StorageClass::StorageBuffer, StorageClass::UniformConstant];
         if classes.iter().any(|&class| module.global(variable).1[2] == class as u32) {
             // slangc may give one buffer several variables, of different types.
@@ -93,6 +90,11 @@ pub fn finish(mut module: Module, declarations: &Declarations) -> Compiled {
             wishes.push((name.clone(), wish));
         }
     }
+    for variable in module.all(Op::Variable) {
+        if is_buffer(&module, variable) {
+            name_block(&mut module, variable, declarations);
+        }
+    }
     let mut compiled = Compiled::default();
     for ((name, wish), binding) in wishes.iter().zip(bindings(&wishes, |name| variables.contains_key(name))) {
         let Some(ids) = variables.get(name) else {
@@ -110,11 +112,15 @@ pub fn finish(mut module: Module, declarations: &Declarations) -> Compiled {
     Compiled { spirv: module.into_bytes(), ..compiled }
 }
 
-/// A block's type, and the array in a structured buffer, have no names in HLSL. The binder hides one that starts with `@`.
-fn drop_compilers_names(module: &mut Module, variable: Id) {
+/// Drops the names that HLSL does not have. The binder hides one that starts with `@`.
+fn name_block(module: &mut Module, variable: Id, declarations: &Declarations) {
     let Some(block) = module.block(variable) else { return };
     module.names.remove(&(block, None));
-    if module.name(variable).ends_with(COUNTER) {
+    if declarations.resource(module.name(variable)).is_some_and(|resource| resource.is_open) {
+        // Like a block of GLSL that has no variable.
+        let name = module.names.remove(&(variable, None));
+        module.names.extend(name.map(|name| ((block, None), name)));
+    } else if module.name(variable).ends_with(COUNTER) {
         module.names.insert((block, Some(0)), COUNTER.into());
     } else if module.part(block, 0).is_some_and(|member| module.global(member).0 == Op::TypeRuntimeArray) {
         module.names.insert((block, Some(0)), "@data".into());

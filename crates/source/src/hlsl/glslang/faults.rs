@@ -8,6 +8,7 @@ use spirv::Op;
 
 use super::{PREFIX, branches, spelling};
 use crate::error::{Error, Result};
+use crate::external::NOT_ASCII;
 use crate::hlsl::declarations::{Declarations, Shape, is_integer};
 use crate::hlsl::module::{Instruction, Module};
 use crate::hlsl::tokens::{Token, find};
@@ -28,6 +29,11 @@ pub fn in_includes(text: &str, source: &Source) -> Result<()> {
 }
 
 pub fn in_source(tokens: &[Token], declarations: &Declarations) -> Result<()> {
+    // So its preprocessor prints a byte that it cannot read.
+    let mut is_unread = |rest: &[Token]| rest.iter().map(|token| &*token.text).take(3).eq(["<", "bad", "token"]);
+    if let Some(token) = find(tokens, &mut is_unread) {
+        return Err(Error::refused(format!("{}: glslang cannot read this line. {NOT_ASCII}", token.location())));
+    }
     let fault = |rest: &[Token]| {
         let word = rest[0].word()?;
         let (scalar, shape) = declarations.numeric(word).unzip();

@@ -36,8 +36,8 @@ pub fn compile(source: &Source, options: &Options) -> Result<Translation> {
     let (text, mut warnings) = preprocess(source, options)?;
     let read = tokens::read(&text, source.name, source.folder());
     let declarations = Declarations::read(&read.tokens);
-    let entry = choose_entry(&declarations, read.is_whole, source, options)?;
     faults::in_source(&read.tokens, &declarations)?;
+    let entry = choose_entry(&declarations, read.is_whole, source, options)?;
     let has_halves = has_sixteen_bits(source, &read.tokens);
     let tokens = operators::rewrite(&spelling::rewrite(&read.tokens), &declarations, has_halves)?;
 
