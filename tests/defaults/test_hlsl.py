@@ -179,7 +179,7 @@ def test_constant_buffers_have_relaxed_std140(gpufs, compiler):
     declarations = f"""{STRUCTS}
         cbuffer C {{ float a; float3 b; float list[2]; float after; float2 c; Point inner; float z; float grid[2][2]; }}
         ConstantBuffer<Outer> o; ConstantBuffer<Point> p;
-        float gain; uniform float3 tint; const float bias; static const float KEPT = 2; float2 shift;
+        float gain; uniform float3 tint; float unread; const float bias; static const float KEPT = 2; float2 shift;
         float charge(Point of) {{ return of.charge; }}
         struct Push {{ float a; float3 b; float list[2]; float z; }};
         [[vk::push_constant]] Push pushed;"""
@@ -187,7 +187,7 @@ def test_constant_buffers_have_relaxed_std140(gpufs, compiler):
         **{"b.x": 4, "list[1]": 32, "after": 48, "c.x": 52, "inner.at.x": 68, "z": 80, "grid[1][0]": 128},
         **{"o.points[1].at.y": 40, "o.b": 48, "o.tight.e.x": 96, "o.list[1]": 128, "o.c.x": 144, "o.z": 160},
         **{"p.at.x": 4, "p.charge": 12, "charge(p)": 12},
-        **{"gain + KEPT": 2, "tint.x": 4, "bias": 16, "shift.x": 20},
+        **{"gain + KEPT": 2, "tint.x": 4, "bias": 20, "shift.x": 24},
         **{"pushed.b.x": 4, "pushed.list[1]": 20, "pushed.z": 24},
     }
     check_offsets(gpufs, declarations, offsets, "C o p $Globals push")
@@ -483,6 +483,16 @@ def test_slang(gpufs, install):
     flags = "--device vulkan -g 1 -s gain=10 -i points=points.bin -i packed=points.bin -p r:8"
     assert gpufs.numbers(f"run src/s.slang {flags}", GPUFS_VULKAN_VALIDATE="1") == [60, 144]
     assert gpufs.numbers(f"run - -I src {flags}", Path("src/s.slang").read_bytes()) == [60, 144]
+    Path("b.slang").write_text("""struct Params { float gain; float2 at; RWStructuredBuffer<float> y; };
+        ParameterBlock<Params> params;
+        [numthreads(1, 1, 1)] void main(uniform StructuredBuffer<float> x) { params.y[0] = x[0] * params.at.x; }""")
+    assert gpufs.numbers("run b.slang --device cpu -s x=3 -i params=points.bin -p params.y:4") == [3]
+    Path("buffers.slang").write_text(
+        "StructuredBuffer<float> x : register(t2); RWStructuredBuffer<float> y : register(u2);"
+    )
+    write("import buffers;", "y[0] = 2 * x[0];", "c.slang")
+    done = gpufs("run c.slang --device cpu -s x=3 -p u2:4")
+    assert (done.stdout, done.stderr) == (b"6.0\n", b"")
     assert "needs slangc" in gpufs.refusal("run src/s.slang", status=1, PATH="/nonexistent")
 
 

@@ -24,9 +24,7 @@ pub fn compile(program: &Path, source: &Source, options: &Options) -> Result<Tra
     let command = &mut compiler.command;
     command.args(["-spirv", "-T", "cs_6_6", "-fspv-target-env=vulkan1.2", "-E", &entry, "-Fo"]).arg(output).arg(input);
     command.args(has_sixteen_bits(source, &read.tokens).then_some("-enable-16bit-types"));
-    for (class, shift) in slots::SHIFTS {
-        command.args([&format!("-fvk-{class}-shift"), &shift.to_string(), "all"]);
-    }
+    command.args(slots::shift_flags());
     let (spirv, warnings) = compiler.run(source)?;
     let mut module = Module::parse(&spirv)?;
     if !is_whole {

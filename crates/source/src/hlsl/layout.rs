@@ -91,6 +91,11 @@ impl Planner<'_> {
             })?;
             members.push((target, name, ty, extent, member.and_then(|member| member.offset)));
         }
+        // slangc reorders the globals of namespaces. A struct that we know only in part keeps its order.
+        let position = |name: &str| declared.members.iter().position(|member| member.name == name);
+        if members.iter().all(|member| position(member.1).is_some()) {
+            members.sort_by_key(|member| position(member.1));
+        }
         members.sort_by_key(|member| match member.4 {
             Some(Offset::Register(offset)) => offset,
             _ => u64::MAX,

@@ -15,10 +15,15 @@ use crate::{Declared, Register};
 
 /// Ends the name of the buffer that holds another's counter.
 pub const COUNTER: &str = "@count";
-/// Compilers are told to shift each class far from the others, so that a binding tells the register even of a buffer
-/// whose declaration we have not seen. glslang keeps a binding in 16 bits.
-pub const SHIFTS: [(char, u32); 3] = [('b', SPAN), ('t', 2 * SPAN), ('u', 3 * SPAN)];
+/// A compiler is told to shift each class far from the others, so that a binding tells the register even of a buffer whose
+/// declaration we have not seen.
+const SHIFTS: [(char, u32); 3] = [('b', SPAN), ('t', 2 * SPAN), ('u', 3 * SPAN)];
 const SPAN: u32 = 1 << 13;
+
+/// As dxc and slangc take them.
+pub fn shift_flags() -> impl Iterator<Item = String> {
+    SHIFTS.into_iter().flat_map(|(class, shift)| [format!("-fvk-{class}-shift"), shift.to_string(), "all".into()])
+}
 
 /// Push constants are one too.
 pub fn is_buffer(module: &Module, variable: Id) -> bool {
@@ -148,16 +153,23 @@ fn declared_wishes(declarations: &Declarations) -> Vec<(String, Wish)> {
     wishes.into_iter().map(|(name, _, wish)| (name, wish)).collect()
 }
 
+/// For a buffer whose declaration we have not seen, its binding is taken for a register's number.
 fn compilers_wish(module: &Module, variable: Id) -> Wish {
-    let [set, binding] = [Decoration::DescriptorSet, Decoration::Binding]
-        .map(|decoration| module.decoration((variable, None), decoration).unwrap_or(0));
-    let number = binding % SPAN;
-    match SHIFTS.iter().find(|(_, shift)| *shift == binding - number) {
-        Some(&(class, _)) => {
-            Wish { set, register: Some(Register { class, number }), binding: Binding::OfRegister(number) }
+    let get = |target, decoration| module.decoration(target, decoration);
+    let [set, binding] =
+        [Decoration::DescriptorSet, Decoration::Binding].map(|kind| get((variable, None), kind).unwrap_or(0));
+    let targets = [(variable, None), (module.block(variable).unwrap_or(0), Some(0))];
+    let register = match SHIFTS.iter().find(|(_, shift)| *shift == binding - binding % SPAN) {
+        Some(&(class, _)) => Register { class, number: binding % SPAN },
+        None if module.global(variable).1[2] == StorageClass::Uniform as u32 => {
+            Register { class: 'b', number: binding }
         }
-        None => Wish { set, register: None, binding: Binding::Exactly(binding) },
-    }
+        None if targets.iter().any(|&target| get(target, Decoration::NonWritable).is_some()) => {
+            Register { class: 't', number: binding }
+        }
+        None => Register { class: 'u', number: binding },
+    };
+    Wish { set, register: Some(register), binding: Binding::OfRegister(register.number) }
 }
 
 impl Binding {

@@ -113,11 +113,11 @@ pub struct Tokens {
     pub is_whole: bool,
 }
 
-/// `text` has no comments. Its `#line` directives name files from `folder`.
+/// `text` has no comments. In its `#line` directives, an include that starts with `./` is in `folder`.
 pub fn read(text: &str, name: &str, folder: &Path) -> Tokens {
     let place = Place { file: name.into(), line: 1, row_major: false };
     let (open, once) = Default::default();
-    let mut reader = Reader { folder, place, tokens: Vec::new(), open, is_whole: true, once, repeated_in: None };
+    let mut reader = Reader { name, folder, place, tokens: Vec::new(), open, is_whole: true, once, repeated_in: None };
     let mut rest = text;
     while let Some(first) = rest.chars().next() {
         let (kind, length) = match first {
@@ -164,6 +164,7 @@ fn measure(text: &str, first: char) -> (Option<Kind>, usize) {
 }
 
 struct Reader<'a> {
+    name: &'a str,
     folder: &'a Path,
     place: Place,
     tokens: Vec<Token>,
@@ -178,12 +179,14 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     fn directive(&mut self, text: &str) {
-        let identity = |file: &str| self.folder.join(file).canonicalize().unwrap_or_else(|_| file.into());
+        let identity = |file: &str| Path::new(file).canonicalize().unwrap_or_else(|_| file.into());
         if let Some(rest) = text.strip_prefix("line ") {
             let (line, file) = rest.split_once(' ').unwrap_or((rest, ""));
             // The directive's own line end is yet to be counted.
             self.place.line = line.parse().unwrap_or(1_usize).saturating_sub(1);
             let file = file.trim_matches('"');
+            let beside = file.strip_prefix("./").filter(|_| file != self.name).map(|name| self.folder.join(name));
+            let file = &*beside.map_or_else(|| file.into(), |path| path.display().to_string());
             if self.repeated_in.as_deref() == Some(file) {
                 self.repeated_in = None;
             } else if self.repeated_in.is_none() && line == "1" && self.once.contains(&identity(file)) {

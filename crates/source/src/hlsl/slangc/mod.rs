@@ -20,6 +20,8 @@ use crate::{Language, Options};
 const PRELUDE: &str = include_str!("prelude.slang");
 /// Stands for the `#` of a pragma, which slangc's preprocessor would drop.
 const HASH: &str = "gpufs_hash";
+/// Of registers that have no binding, or the same one. `slots` sees to those.
+const REGISTER_WARNINGS: &str = "39001,39029";
 /// Of a global that is not marked `uniform`, of implicit conversions, and of a pragma: all proper in HLSL.
 const HLSL_WARNINGS: &str = "39019,30081,30082,15601";
 
@@ -43,12 +45,12 @@ pub fn compile(program: &Path, language: Language, source: &Source, options: &Op
     // Optimising needs a library that not every slangc has.
     command.args(["-entry", &entry, "-stage", "compute", "-target", "spirv", "-O0", "-g1", "-o"]).arg(output);
     command.args(["-fvk-use-entrypoint-name", "-matrix-layout-column-major"]);
-    for (class, shift) in slots::SHIFTS {
-        command.args([&format!("-fvk-{class}-shift"), &shift.to_string(), "all"]);
-    }
+    command.args(["-warnings-disable", REGISTER_WARNINGS]);
     if is_hlsl {
         let has_halves = has_sixteen_bits(source, &read.tokens);
         differs_from_hlsl(&read.tokens, &declarations, has_halves).map_or(Ok(()), |cause| Err(refused(cause)))?;
+        // It can crash where registers meet. With these flags it crashes on Slang's `uniform` parameters instead.
+        command.args(slots::shift_flags());
         command.args(["-warnings-disable", HLSL_WARNINGS]).args(type_macros(&read.tokens, has_halves));
     }
     let (spirv, warnings) = compiler.run(source)?;
