@@ -238,7 +238,7 @@ impl Declarations {
         statements(body).flat_map(|statement| self.variables(statement)).map(|(member, _)| member).collect()
     }
 
-    /// The variables of a statement that take room in a buffer, each with its declarator. Notes its types and functions.
+    /// A statement's variables that take room in a buffer, each with its declarator. Notes its types and functions.
     fn variables<'a>(&mut self, statement: &'a [Token]) -> Vec<(Member, &'a [Token])> {
         if let Some(name) = function_name(statement) {
             let is_compute = |token| {

@@ -15,8 +15,8 @@ use crate::{Declared, Register};
 
 /// Ends the name of the buffer that holds another's counter.
 pub const COUNTER: &str = "@count";
-/// A compiler is told to shift each class far from the others, so that a binding tells the register even of a buffer whose
-/// declaration we have not seen.
+/// A compiler is told to shift each class far from the others, so that a binding tells the register even of a
+/// buffer whose declaration we have not seen.
 const SHIFTS: [(char, u32); 3] = [('b', SPAN), ('t', 2 * SPAN), ('u', 3 * SPAN)];
 const SPAN: u32 = 1 << 13;
 

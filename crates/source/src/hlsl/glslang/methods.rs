@@ -1,5 +1,5 @@
-//! glslang declares a method's object to be a local variable, but passes whatever it is. So an object in a buffer, or in
-//! a global variable, is copied to a local one for the call, and copied back if the method can change it.
+//! glslang declares a method's object to be a local variable, but passes whatever it is. So an object in a buffer, or
+//! in a global variable, is copied to a local one for the call, and copied back if the method can change it.
 
 use std::collections::HashSet;
 

@@ -54,10 +54,10 @@ pub fn rewrite(tokens: &[Token], declarations: &Declarations, has_halves: bool) 
         wide: names_after(tokens, |word| {
             matches!(declarations.numeric(word), Some(("double" | "float64_t" | "uint64_t", _)))
         }),
-        other_matrices: names_after(
-            tokens,
-            |word| matches!(declarations.numeric(word), Some((scalar, Shape::Matrix)) if !matches!(scalar, "float" | "half")),
-        ),
+        other_matrices: names_after(tokens, |word| match declarations.numeric(word) {
+            Some((scalar, Shape::Matrix)) => !matches!(scalar, "float" | "half"),
+            _ => false,
+        }),
         constants: HashMap::new(),
         specialized: HashSet::new(),
         indices: 0,

@@ -57,7 +57,8 @@ GPUFS_SIGNS(int) GPUFS_SIGNS(uint) GPUFS_SIGNS(float) GPUFS_SIGNS(double)
 #define GPUFS_ORDER(R, A, B) \
     R gpufs_min(A x, B y) { R a = x, b = y; return b < a || a != a ? b : a; } \
     R gpufs_max(A x, B y) { R a = x, b = y; return b > a || a != a ? b : a; }
-#define GPUFS_ORDER_VECTORS(R, A, B, N) GPUFS_ORDER(R##N, A##N, B##N) GPUFS_ORDER(R##N, A##N, B) GPUFS_ORDER(R##N, A, B##N)
+#define GPUFS_ORDER_VECTORS(R, A, B, N) \
+    GPUFS_ORDER(R##N, A##N, B##N) GPUFS_ORDER(R##N, A##N, B) GPUFS_ORDER(R##N, A, B##N)
 #define GPUFS_ORDERS(R, A, B) GPUFS_ORDER(R, A, B) \
     GPUFS_ORDER_VECTORS(R, A, B, 2) GPUFS_ORDER_VECTORS(R, A, B, 3) GPUFS_ORDER_VECTORS(R, A, B, 4)
 #define GPUFS_MIXED(R, A) GPUFS_ORDERS(R, R, A) GPUFS_ORDERS(R, A, R)

@@ -1,4 +1,4 @@
-// Comes before an HLSL shader that slangc compiles, and gives operators and intrinsics the meaning that they have in HLSL.
+// Comes before an HLSL shader that slangc compiles, and gives operators and intrinsics HLSL's meaning.
 
 // slangc inverts the bits of a vector of integers.
 vector<bool, N> operator!<let N : int>(vector<int, N> x) { return x == 0; }
