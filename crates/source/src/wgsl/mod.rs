@@ -42,18 +42,26 @@ pub fn compile(source: &Source, options: &Options) -> Result<Compiled> {
 
 fn translate(source: &Source, options: &Options) -> Result<Compiled> {
     let text = extensions::for_naga(&source.text);
-    match long_functions::cut(&text).map(|cut| translate_text(&cut, source, options)) {
-        // An error has to be about the text that the user wrote.
-        None | Some(Err(Error::Refused(_))) => translate_text(&text, source, options),
-        Some(result) => result,
+    if let Some(cut) = long_functions::cut(&text)
+        && let Ok(mut module) = parse(&cut)
+        && long_functions::join(&mut module)
+    {
+        match translate_module(module, &cut, source, options) {
+            // An error has to be about the text that the user wrote.
+            Err(Error::Refused(_)) => {}
+            result => return result,
+        }
     }
+    translate_module(parse(&text).map_err(|error| unparsed(source, &error))?, &text, source, options)
 }
 
-/// `text` has the lines of `source`.
-fn translate_text(text: &str, source: &Source, options: &Options) -> Result<Compiled> {
-    let parser_options = wgsl::Options { parse_doc_comments: false, capabilities: capabilities() };
-    let parsed = wgsl::Frontend::new_with_options(parser_options).parse(text);
-    let mut module = parsed.map_err(|error| unparsed(source, &error))?;
+fn parse(text: &str) -> std::result::Result<Module, wgsl::ParseError> {
+    let options = wgsl::Options { parse_doc_comments: false, capabilities: capabilities() };
+    wgsl::Frontend::new_with_options(options).parse(text)
+}
+
+/// The module's spans are in `text`, which has the lines of `source`.
+fn translate_module(mut module: Module, text: &str, source: &Source, options: &Options) -> Result<Compiled> {
     pointers::specialize(&mut module).map_err(|fault| report::at(source, fault.span(), fault))?;
     arithmetic::keep_lets_unknown(&mut module);
     let uniform_slots = uniforms::to_storage(&mut module);

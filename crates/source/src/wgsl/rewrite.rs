@@ -37,9 +37,18 @@ pub fn blocks_mut(statement: &mut Statement) -> Vec<&mut Block> {
 
 /// Puts what `replace` gives in the place of each expression. It gets the old handle, and the expression with new
 /// operands. What it adds is evaluated where the old one was, or on entry if that needed no evaluation.
-pub fn rewrite(function: &mut Function, mut replace: impl FnMut(&mut Builder, Value, Expression) -> Value) {
-    let (mut values, mut starts, mut body) = (Vec::<Value>::new(), vec![0], Block::new());
-    for (old, mut expression, span) in function.expressions.take().drain() {
+pub fn rewrite(function: &mut Function, replace: impl FnMut(&mut Builder, Value, Expression) -> Value) {
+    rewrite_after(Arena::new(), function, replace);
+}
+
+/// `rewrite`, with the function's expressions put after the `earlier` ones, which `replace` may refer to.
+pub fn rewrite_after(
+    earlier: Arena<Expression>,
+    function: &mut Function,
+    mut replace: impl FnMut(&mut Builder, Value, Expression) -> Value,
+) {
+    let (mut values, mut starts, mut body) = (Vec::<Value>::new(), vec![earlier.len() as u32], Block::new());
+    for (old, mut expression, span) in std::mem::replace(&mut function.expressions, earlier).drain() {
         operands(&mut expression).into_iter().for_each(|operand| *operand = values[operand.index()]);
         let is_on_entry = expression.needs_pre_emit();
         values.push(replace(&mut Builder { expressions: &mut function.expressions, span }, old, expression));
