@@ -147,9 +147,7 @@ impl<'a> Text<'a> {
 
     /// The tokens before which to cut, and the text that does it. `outline` is the shader without its functions' bodies.
     fn cuts(&self, function: &Function, outline: &str, outline_tokens: usize) -> Vec<(usize, String)> {
-        let Some(body) =
-            function.body().filter(|body| body.len() >= MIN_PART_TOKENS + MIN_PART_TOKENS.max(outline_tokens / 4))
-        else {
+        let Some(body) = function.body().filter(|body| body.len() >= outline_tokens.max(2 * MIN_PART_TOKENS)) else {
             return Vec::new();
         };
         let last_mention = FastHashMap::from_iter(body.clone().map(|at| (self.tokens[at], at)));
