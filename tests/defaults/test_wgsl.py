@@ -411,7 +411,8 @@ def long_shader(locals_, last):
 
 
 @pytest.mark.parametrize(
-    ("locals_", "last"), [("", "x"), ("let p = &x;", "*p"), ("var all = array(start, 0u); let far = 33u;", "x + all[(1u << far) / 2]")]
+    ("locals_", "last"),
+    [("", "x"), ("let p = &x;", "*p"), ("var all = array(start, 0u); let far = 33u;", "x + all[(1u << far) / 2]")],
 )
 def test_a_long_function(gpufs, locals_, last):
     x = long_shader(locals_, last)
