@@ -218,6 +218,13 @@ POINTERS = {
         %r = OpLoad %uint %p; OpStore %p %c1""",
     "stored": """%p = OpPtrAccessChain %pointer %first %k; %place = OpAccessChain %to_pointer %kept %low
         OpStore %place %p; %q = OpLoad %pointer %place; %r = OpLoad %uint %q""",
+    # The header of the loop has the access, and branches two ways inside the loop.
+    "header": """OpBranch %before; %before = OpLabel; OpBranch %loop; %loop = OpLabel
+        %n = OpPhi %uint %c0 %before %m %next; %p = OpPtrAccessChain %pointer %first %k; %r = OpLoad %uint %p
+        %is_first = OpIEqual %bool %n %c0; OpLoopMerge %after %next None; OpBranchConditional %is_first %one %other
+        %one = OpLabel; OpBranch %next; %other = OpLabel; OpBranch %next
+        %next = OpLabel; %m = OpIAdd %uint %n %c1; %done = OpIEqual %bool %m %c3
+        OpBranchConditional %done %after %loop; %after = OpLabel""",
     # It walks up to one past the end, or to the key, in a loop of one block.
     "phi": """%end = OpPtrAccessChain %pointer %first %c4; OpBranch %before; %before = OpLabel; OpBranch %loop
         %loop = OpLabel; %p = OpPhi %pointer %first %before %next %loop; %n = OpPhi %uint %c0 %before %m %loop
