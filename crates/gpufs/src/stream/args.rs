@@ -37,7 +37,7 @@ Exit status:
 #[derive(clap::Args)]
 #[command(after_help = DETAILS)]
 pub struct Stream {
-    /// SPIR-V, WGSL, GLSL or HLSL. With none, frames are only passed on or converted
+    /// SPIR-V, WGSL, GLSL, HLSL or Slang. With none, frames are only passed on or converted
     pub(super) shader: Option<PathBuf>,
 
     /// Where frames come from
