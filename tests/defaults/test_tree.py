@@ -179,9 +179,32 @@ def test_a_long_scripts_last_line_runs_at_a_read_or_a_close(gpu):
         (gpu / "ctl").write_bytes(cut_in(b"d 999", 5)[0])
     assert (gpu / "error").read_text() == "no object 999\n"
     (gpu / "0/marker").write_bytes(cut_in(b"12", 2)[0])
-    (gpu / "0/ctl").write_bytes(cut_in(b"size 5", 6, 1001)[0])
+    (gpu / "0/ctl").write_bytes(cut_in(b"size 5", 6)[0])
     until(lambda: LINUX_6_16 or (gpu / "0/buffer").stat().st_size)
     assert ((gpu / "0/marker").read_text(), (gpu / "0/buffer").read_bytes()) == ("12\n", bytes(5))
+
+
+@pytest.mark.parametrize("length", [64, 128, 300, 2000])
+def test_a_small_scripts_last_line_runs_before_its_writer_uses_another_file(gpu, length):
+    (gpu / "ctl").write_text("n b")
+    with open(gpu / "0/ctl", "wb", 0) as ctl:
+        ctl.write(cut_in(b"size 5", 6, length)[0])
+        assert (gpu / "0/buffer").read_bytes() == bytes(5)
+        ctl.write(cut_in(b"size x", 6, length)[0])
+        with fails(errno.EINVAL), open(gpu / "0/buffer", "r+b", 0) as buffer:
+            buffer.write(b"abc")
+    assert "'x'" in (gpu / "error").read_text() and (gpu / "0/buffer").read_bytes() == bytes(5)
+
+
+@pytest.mark.parametrize("length", [1024, 8190])
+def test_a_buffered_writer_may_use_other_files_in_the_middle_of_a_line(gpu, length):
+    (gpu / "ctl").write_text("n b\n" * 200)
+    first, rest = cut_in(b"d 158\n", 3, length)
+    with open(gpu / "ctl", "wb", 0) as ctl:
+        for piece in first, rest[:1], rest[1:]:
+            ctl.write(piece)
+            assert "size 0" in (gpu / "0/info").read_text()
+    assert ids(gpu) == set(range(200)) - {158}
 
 
 def test_a_clunk_runs_the_last_line_and_a_hang_up_does_not(nine):
@@ -308,6 +331,50 @@ def test_a_buffered_file_does_not_repeat_what_failed_as_it_closes(gpu, spirv, sp
     with fails(errno.ENOENT):
         (gpu / "ctl").write_text("n b\nd 99\n")
     assert ids(gpu) == {0, 1, 2}
+
+
+@pytest.mark.parametrize("script", [b"wait 1 10\n", b"wait 0\nwait 1 10\n", b"wait 1 10\nsize 4\n"])
+def test_a_loop_that_polls_is_not_taken_for_a_retry(gpu, script):
+    (gpu / "ctl").write_text("n b")
+    with open(gpu / "0/ctl", "wb", 0) as ctl:
+        for _ in range(2):
+            with fails(errno.ETIMEDOUT):
+                ctl.write(script)
+        sh("echo 1 >0/marker", gpu)
+        assert ctl.write(script) == len(script)
+
+
+def test_a_script_that_did_no_work_may_come_again_once_the_cause_is_mended(gpu, spirv):
+    set_up(gpu, spirv)
+    open_gate(gpu)
+    Path("good.spv").write_bytes(spirv["gate"])
+    (gpu / "1/shader").write_bytes(b"junk")
+    with open(gpu / "1/ctl", "wb", 0) as ctl:
+        with fails(errno.EINVAL):
+            ctl.write(b"b 0\nc\nr main\n")
+        sh("cp ../good.spv 1/shader", gpu)
+        ctl.write(b"b 0\nc\nr main\n")
+    assert starts(gpu) == 1
+
+
+def test_another_process_on_the_same_open_file_is_no_retry_and_hides_none(gpu, spirv, spawn):
+    set_up(gpu, spirv)
+    body = f"""
+ ctl = os.open('{gpu}/1/ctl', os.O_WRONLY)
+ def let_a_child_run(*_):
+  if not os.fork():
+   try: os.write(ctl, b'r main')
+   finally: os._exit(0)
+  os.wait()
+ signal.signal(signal.SIGALRM, let_a_child_run)
+ os.write(ctl, b'r main')"""
+    child = python(spawn, body)
+    until(lambda: starts(gpu))
+    child.send_signal(signal.SIGALRM)
+    until(lambda: starts(gpu) == 2)
+    open_gate(gpu)
+    assert (outcome(child), starts(gpu)) == (str(errno.ECANCELED), 2)
+    assert "taken for a retry" in (gpu / "error").read_text()
 
 
 def test_a_write_that_did_nothing_may_come_again(gpu, spawn):

@@ -284,7 +284,7 @@ impl Filesystem for TreeFilesystem {
         let ended = self.file(handle).ok().filter(|file| file.role() != Role::Other && file.is_ended_by(closer));
         match ended {
             Some(file) => {
-                self.transfers.retries.forget(handle);
+                self.transfers.retries.forget(handle, Some(closer.thread));
                 self.transfers.finish(request, file, reply);
             }
             None => reply.ok(),
@@ -302,7 +302,7 @@ impl Filesystem for TreeFilesystem {
         reply: ReplyEmpty,
     ) {
         let closing = self.closing.lock();
-        self.transfers.retries.forget(handle);
+        self.transfers.retries.forget(handle, None);
         if let Some(file) = self.files.remove(handle).filter(|file| file.awaits_finish()) {
             self.transfers.finish_late(file);
         }

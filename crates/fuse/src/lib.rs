@@ -4,6 +4,7 @@
 
 mod filesystem;
 mod handles;
+mod held;
 mod inodes;
 mod mount;
 mod open;

@@ -137,6 +137,11 @@ impl OpenFile {
         self.replies.noted(sender.thread, outcome)
     }
 
+    /// For that thread's `error`.
+    pub fn note_failure(&self, thread: u32, error: Error) {
+        _ = self.replies.noted::<()>(thread, Err(error));
+    }
+
     /// Notes that a descriptor has been closed, and says whether that ends the writing. If so, `finish` must follow.
     pub fn is_ended_by(&self, closer: Sender) -> bool {
         let mut writer = self.writer.lock();
@@ -154,10 +159,13 @@ impl OpenFile {
         self.replies.noted(thread, outcome)
     }
 
-    /// Whether a line should be run now that the last descriptor has gone, with nothing known of how its writer ended.
+    pub fn holds_last_line_of(&self, thread: u32) -> bool {
+        matches!(self.role(), Role::Ctl { .. } | Role::Marker) && self.writer.lock().has_last_line_of(thread)
+    }
+
+    /// Whether a line should be run now that the last descriptor has gone, with no word of its writer's `close`.
     pub fn awaits_finish(&self) -> bool {
-        let writer = self.writer.lock();
-        matches!(self.role(), Role::Ctl { .. }) && writer.is_cut && !writer.filled_a_buffer
+        matches!(self.role(), Role::Ctl { .. }) && self.writer.lock().has_whole_line()
     }
 
     /// For a file that `awaits_finish`. A failure is left in the tree, and to the file's writer.
@@ -167,14 +175,7 @@ impl OpenFile {
         let Some((thread, writer)) = self.caller.lock().clone() else { return };
         self.record_reply(thread, None);
         if let Err(error) = outcome {
-            self.replies.record(
-                ERRORS,
-                writer,
-                format!(
-                    "{error}
-"
-                ),
-            );
+            self.replies.record(ERRORS, writer, format!("{error}\n"));
         }
     }
 

@@ -90,6 +90,11 @@ pub fn is_dying(thread: u32) -> bool {
     Status::read(thread).is_some_and(|status| status.exit_code != 0)
 }
 
+/// Whether the thread is still there, and is not dying.
+pub fn is_well(thread: u32) -> bool {
+    Status::read(thread).is_some_and(|status| status.exit_code == 0)
+}
+
 pub fn are_one_process(thread: u32, other: u32) -> bool {
     fs::exists(format!("/proc/{thread}/task/{other}")).unwrap_or(false)
 }

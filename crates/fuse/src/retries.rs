@@ -6,11 +6,17 @@
 use std::time::{Duration, Instant};
 
 use fuser::FileHandle;
-use gpufs_tree::{Kind, is_run, lines};
+use gpufs_tree::{Error, Kind, is_unsafe_to_repeat, lines};
 use parking_lot::Mutex;
+
+use crate::process::are_one_process;
 
 /// Long enough for a program to unwind and close the file.
 const WINDOW: Duration = Duration::from_secs(2);
+/// Those of writers that were killed stay as long as their file is open, so the oldest must make room.
+const MAX_FAILURES: usize = 256;
+const REFUSED: &str =
+    "the same write was interrupted, so this is taken for a retry; to repeat it, read its reply first";
 
 #[derive(Default)]
 pub struct Retries(Mutex<Vec<Failure>>);
@@ -33,30 +39,44 @@ struct Failure {
 }
 
 impl Failure {
+    fn is_in_process_of(&self, thread: u32) -> bool {
+        thread == self.thread || are_one_process(thread, self.thread)
+    }
+
     fn is_repeated_by(&self, attempt: Attempt) -> bool {
         // A buffer that could not be emptied may have grown since.
         let is_the_same = attempt.data == self.data
             || attempt.data.starts_with(&self.data) && (self.data.ends_with(b"\n") || lines::is_cut(&self.data, false));
-        is_the_same && self.expiry.is_none_or(|expiry| attempt.thread == self.thread && Instant::now() < expiry)
+        is_the_same
+            && attempt.file == self.file
+            && match self.expiry {
+                // Go may retry from any of its threads.
+                None => self.is_in_process_of(attempt.thread),
+                Some(expiry) => attempt.thread == self.thread && Instant::now() < expiry,
+            }
     }
 
     /// Whether the writer has gone on to other work. But a handler may well write `stop` before the retry.
     fn is_superseded_by(&self, attempt: Attempt) -> bool {
-        attempt.thread == self.thread && (self.expiry.is_some() || attempt.kind == Kind::Data)
+        attempt.file == self.file && self.is_in_process_of(attempt.thread)
+            || attempt.thread == self.thread && (self.expiry.is_some() || attempt.kind == Kind::Data)
     }
 }
 
 impl Retries {
-    /// The errno with which to refuse this write, if it is a retry.
-    pub fn refusal(&self, attempt: Attempt) -> Option<i32> {
+    /// The errno with which to refuse this write, if it is a retry. After a signal, `explain` is told why. After any other
+    /// failure, that one's sentence is what the writer needs.
+    pub fn refusal(&self, attempt: Attempt, explain: impl FnOnce(Error)) -> Option<i32> {
         let mut failures = self.0.lock();
-        let on_this_file = failures.iter_mut().find(|failure| failure.file == attempt.file);
-        if let Some(failure) = on_this_file.filter(|failure| failure.is_repeated_by(attempt)) {
-            failure.expiry.get_or_insert(Instant::now() + WINDOW);
+        if let Some(failure) = failures.iter_mut().find(|failure| failure.is_repeated_by(attempt)) {
+            if failure.expiry.is_none() {
+                failure.expiry = Some(Instant::now() + WINDOW);
+                explain(Error::new(failure.errno, REFUSED));
+            }
             failure.thread = attempt.thread;
             return Some(failure.errno);
         }
-        failures.retain(|failure| failure.file != attempt.file && !failure.is_superseded_by(attempt));
+        failures.retain(|failure| !failure.is_superseded_by(attempt));
         None
     }
 
@@ -65,27 +85,31 @@ impl Retries {
     pub fn note(&self, attempt: Attempt, errno: i32, was_signalled: bool) -> i32 {
         let Attempt { file, kind, thread, data } = attempt;
         let had_effect = match errno {
+            _ if kind != Kind::Stream => false,
             libc::EINTR => false,
             libc::ECANCELED | libc::EUCLEAN => true,
-            libc::ETIMEDOUT | libc::EIO if is_run(data) => true,
-            _ => lines::has_several(data),
+            _ => is_unsafe_to_repeat(data, matches!(errno, libc::ETIMEDOUT | libc::EIO)),
         };
-        if kind != Kind::Stream || !had_effect {
+        if !had_effect {
             return errno;
         }
         let is_interrupted = was_signalled && errno == libc::ECANCELED;
         let expiry = (!is_interrupted).then(|| Instant::now() + WINDOW);
-        self.0.lock().push(Failure { file, thread, data: data.into(), errno, expiry });
+        let mut failures = self.0.lock();
+        let surplus = failures.len().saturating_sub(MAX_FAILURES);
+        failures.drain(..surplus);
+        failures.push(Failure { file, thread, data: data.into(), errno, expiry });
         if is_interrupted { libc::EINTR } else { errno }
     }
 
     /// A writer that has looked at its reply knows of the failure. Another thread's read tells it nothing.
     pub fn note_read(&self, file: FileHandle, thread: u32) {
-        self.0.lock().retain(|failure| failure.file != file || failure.expiry.is_none() && failure.thread != thread);
+        self.0.lock().retain(|failure| failure.file != file || failure.thread != thread && failure.expiry.is_none());
     }
 
-    /// The writer has closed the file, so its next write is deliberate.
-    pub fn forget(&self, file: FileHandle) {
-        self.0.lock().retain(|failure| failure.file != file);
+    /// The writer has closed the file, so its next write is deliberate. `None` stands for every writer.
+    pub fn forget(&self, file: FileHandle, closer: Option<u32>) {
+        let is_anothers = |failure: &Failure| closer.is_some_and(|closer| !failure.is_in_process_of(closer));
+        self.0.lock().retain(|failure| failure.file != file || is_anothers(failure));
     }
 }

@@ -15,6 +15,7 @@ use fuser::{Errno, FileHandle, INodeNo, Notifier, ReplyData, ReplyEmpty, ReplyWr
 use gpufs_tree::{Cancel, Kind};
 use parking_lot::{Condvar, Mutex};
 
+use crate::held::HeldLines;
 use crate::open::OpenFile;
 use crate::retries::{Attempt, Retries};
 use crate::signal;
@@ -45,6 +46,7 @@ pub struct Transfers {
     cached: Mutex<HashSet<INodeNo>>,
     notifier: OnceLock<Notifier>,
     pub retries: Retries,
+    held: HeldLines,
     /// Last lines that are being run after their files were closed.
     late_lines: AtomicUsize,
 }
@@ -107,13 +109,14 @@ impl Transfers {
             READ_BUFFER.with_borrow_mut(|buffer| {
                 buffer.resize(buffer.len().max(read.len), 0);
                 let into = &mut buffer[..read.len];
-                let outcome = match read.cache {
+                let finished = ticket.transfers.held.finish_before(thread, &read.file, &ticket.cancel);
+                let outcome = finished.and_then(|()| match read.cache {
                     None => read.file.read(thread, read.offset, into, &ticket.cancel),
                     Some(inode) => {
                         ticket.transfers.cached.lock().insert(inode);
                         read.file.read_for_cache(thread, read.offset, into, &ticket.cancel)
                     }
-                };
+                });
                 // The file must close when it is released, which may be as soon as the reply is out.
                 drop(read.file);
                 match outcome {
@@ -129,10 +132,14 @@ impl Transfers {
             let (Write { handle, sender, file, offset, append }, transfers) = (write, &ticket.transfers);
             ticket.await_late_lines(&file);
             let attempt = Attempt { file: handle, kind: file.kind(), thread: sender.thread, data };
-            let failure = transfers.retries.refusal(attempt).or_else(|| {
-                let error = file.write(sender, offset, append, data, &ticket.cancel).err()?;
-                Some(transfers.retries.note(attempt, error.errno, ticket.cancel.is_cancelled()))
-            });
+            let failure =
+                transfers.retries.refusal(attempt, |error| file.note_failure(sender.thread, error)).or_else(|| {
+                    let finished = transfers.held.finish_before(sender.thread, &file, &ticket.cancel);
+                    let error =
+                        finished.and_then(|()| file.write(sender, offset, append, data, &ticket.cancel)).err()?;
+                    Some(transfers.retries.note(attempt, error.errno, ticket.cancel.is_cancelled()))
+                });
+            transfers.held.note_write(sender.thread, &file);
             drop(file);
             transfers.drop_cached_pages();
             match failure {

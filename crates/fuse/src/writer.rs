@@ -4,6 +4,11 @@
 use fuser::LockOwner;
 use gpufs_tree::{IMAGE_HEADER_BYTES, lines};
 
+use crate::process;
+
+/// Runtimes' buffers have 4 KiB or more, and some are emptied a little before they are full.
+const SMALL_WRITE_BYTES: usize = 2048;
+
 /// Who made a request.
 #[derive(Clone, Copy)]
 pub struct Sender {
@@ -23,19 +28,33 @@ pub struct Writer {
     pub has_written: bool,
     /// Whether the tree may be holding the start of a line.
     pub is_cut: bool,
-    pub filled_a_buffer: bool,
+    filled_a_buffer: bool,
+    /// Whether no write since the last whole one looks as if a runtime's buffer had made it.
+    is_unbuffered: bool,
 }
 
 impl Writer {
     pub fn note(&mut self, sender: Sender, offset: u64, data: &[u8]) {
+        let filled_a_buffer = lines::fills_a_buffer(data);
         *self = Self {
             last: Some(sender),
             first: if offset == 0 { sender.process } else { self.first },
             end: offset.saturating_add(data.len() as u64),
             has_written: true,
             is_cut: lines::is_cut(data, self.is_cut),
-            filled_a_buffer: lines::fills_a_buffer(data),
+            filled_a_buffer,
+            is_unbuffered: !filled_a_buffer && data.len() < SMALL_WRITE_BYTES && (self.is_unbuffered || !self.is_cut),
         };
+    }
+
+    /// Whether that thread has left a line that is unlikely to go on.
+    pub fn has_last_line_of(&self, thread: u32) -> bool {
+        self.is_cut && self.is_unbuffered && self.last.is_some_and(|last| last.thread == thread)
+    }
+
+    /// Whether a line is left, of a writer that does not seem to have been killed in the middle of it.
+    pub fn has_whole_line(&self) -> bool {
+        self.is_cut && (!self.filled_a_buffer || self.last.is_some_and(|last| process::is_well(last.thread)))
     }
 
     /// Notes a close, and says whether it is the last writer's.

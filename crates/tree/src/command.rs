@@ -106,6 +106,9 @@ const SHADER: Grammar = Grammar {
 
 const QUEUE: Grammar = Grammar { file: "a queue's ctl", usages: &["name NAME"] };
 
+/// The commands that come to the same whether they are given once or twice.
+const IDEMPOTENT: &str = "autofree b c evict image kernel lookup name resident s set size spec subgroup wait";
+
 /// Why a line is not a command.
 enum Fault {
     Shape,
@@ -131,6 +134,14 @@ pub fn lines(data: &[u8]) -> impl Iterator<Item = Result<Vec<&str>>> {
 pub fn is_run(data: &[u8]) -> bool {
     let mut lines = lines(data);
     lines.next().is_some_and(|words| words.is_ok_and(|words| short_form(words[0]) == "r")) && lines.next().is_none()
+}
+
+/// Whether a write that has failed may have done something that it would do a second time, if it were made again.
+/// `may_have_run` says that the failure is one that a run can end with.
+pub fn is_unsafe_to_repeat(data: &[u8], may_have_run: bool) -> bool {
+    let verbs = Vec::from_iter(lines(data).map(|words| words.map_or("", |words| short_form(words[0]))));
+    let Some((&last, earlier)) = verbs.split_last() else { return false };
+    may_have_run && last == "r" || !earlier.iter().all(|verb| IDEMPOTENT.split(' ').any(|other| other == *verb))
 }
 
 fn short_form(verb: &str) -> &str {

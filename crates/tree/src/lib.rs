@@ -18,7 +18,7 @@ mod tree;
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
-pub use command::is_run;
+pub use command::{is_run, is_unsafe_to_repeat};
 pub use files::{Error, File, Kind, Node, OpenMode, Result, Stat, Step, Users};
 use gpufs_engine::Engine;
 pub use gpufs_engine::{Cancel, Shared, Sharing, User, Watch};

@@ -38,10 +38,6 @@ pub fn fills_a_buffer(data: &[u8]) -> bool {
     [0, HEADER_ROOM].iter().any(|header| (data.len() + header).is_multiple_of(BLOCK_BYTES))
 }
 
-pub fn has_several(data: &[u8]) -> bool {
-    data.trim_ascii().iter().any(is_line_end)
-}
-
 /// What one open file has been told of a line that has not ended. No lock is held while lines run.
 pub(crate) struct Lines(Mutex<State>);
 
