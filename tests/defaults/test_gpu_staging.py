@@ -1,6 +1,6 @@
 """Memory that a device must copy loses no update."""
 
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 from gpu_client import Client, glsl, serve
@@ -100,3 +100,29 @@ def test_packets_before_one_that_the_device_refuses_keep_their_results():
     with pytest.raises(Refused, match="workgroups"):
         client.complete([packet, packet, indirect])
     assert client.values(buffer) == [128]
+
+
+@pytest.mark.parametrize("way", ["run", "packet"])
+def test_a_run_from_before_the_window_loses_no_update(way):
+    """The owner's run counts until it is told to stop, and a staged run adds to the same word meanwhile."""
+    home, away = Client("cpu"), Client("vulkan")
+    buffer, flag = home.buffer([0, 0], placement="host"), home.buffer([0], placement="host")
+    source = """layout(binding = 0) buffer B { uint sum, turns; }; layout(binding = 1) buffer F { uint flag; };
+        void main() { while (atomicAdd(flag, 0) == 0) { atomicAdd(sum, 1); atomicAdd(turns, 1); } }"""
+    ours, module = home.shader(glsl(source), buffer, flag), glsl(COUNT)
+    packet = home.packet(ours, [buffer, flag], (1, 1, 1), (1, 1, 1))
+    with ThreadPoolExecutor(2) as pool:
+        try:
+            first = pool.submit(runs("cpu", ours, 1) if way == "run" else lambda: Client("cpu").complete([packet]))
+            while home.values(buffer)[1] == 0:
+                assert not first.done(), first.result()
+            window = away.ctl("ctl", "n x 8 " + " ".join(map(hex, home.addresses(buffer))))
+            # A run on other bytes does not wait, and has the driver compile the shader.
+            away.run(away.shader(module, away.buffer([0], placement="host")))
+            second = pool.submit(runs("vulkan", away.shader(module, window), 20))
+            assert not wait([second], 0.5).done
+        finally:
+            home.write(f"{flag}/buffer", b"\x01")
+        side_by_side(first.result, second.result)
+    total, turns = home.values(buffer)
+    assert total == turns + 20 * 64

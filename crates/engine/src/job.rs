@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use gpufs_device::{Cancel, Command, Dispatch, Groups, Kernel, Submission};
+use gpufs_device::{Cancel, Command, Dispatch, Groups};
 
 use crate::buffer::{Buffer, Span};
 use crate::error::{Error, Result, check_alignment};
 use crate::shader::Shader;
 use crate::source::Reflection;
-use crate::staging::{self, StagedBatch};
+use crate::staging::{Notice, StagedBatch};
 
 const COUNT_BYTES: u64 = size_of::<u32>() as u64;
 
@@ -37,6 +37,8 @@ impl Grid {
 /// All that a run needs, checked and kept alive. Later changes to the shader and its pool do not reach it.
 pub struct Job<'a> {
     pub(crate) shader: &'a Shader,
+    /// The shader's interface, and the index of the entry point in it.
+    pub(crate) entry: (Arc<Reflection>, usize),
     pub(crate) dispatch: Dispatch,
 }
 
@@ -45,13 +47,17 @@ impl Job<'_> {
     pub fn run(self, cancel: &Cancel) -> Result<()> {
         let call = self.shader.header.activity.begin(cancel);
         // Bound after `call`, so dropped before it: whoever sees the call end finds its buffers free.
-        let Self { shader, dispatch } = self;
+        let Self { shader, entry: (interface, index), dispatch } = self;
         let kernel = dispatch.kernel.clone();
         let timer = shader.port.clock.timer(&call.cancel);
         let result = if shader.is_deleted() || call.cancel.is_cancelled() {
             Err(Error::Stopped)
         } else {
-            timer.time(1, || submit(shader, dispatch, &call.cancel)?.wait())
+            let (mut commands, notice) = (vec![Command::Dispatch(dispatch)], Notice::default());
+            timer.time(1, || match StagedBatch::of(&mut commands, |_| Some(&interface.entries[index]), &notice) {
+                Some(staged) => staged.submit(&shader.port, commands, &call.cancel)?.wait(),
+                None => shader.port.context.submit(commands, &call.cancel)?.wait(),
+            })
         };
         shader.collect_log(&*kernel);
         let times = result.map_err(|error| match error {
@@ -62,20 +68,4 @@ impl Job<'_> {
         shader.record_run(times.into_iter().sum());
         Ok(())
     }
-}
-
-fn submit(shader: &Shader, dispatch: Dispatch, cancel: &Cancel) -> gpufs_device::Result<Box<dyn Submission>> {
-    let found = staging::is_any_staged().then(|| entry_point(shader, &dispatch.kernel)).flatten();
-    let mut commands = vec![Command::Dispatch(dispatch)];
-    match StagedBatch::of(&mut commands, |_| found.as_ref().map(|(interface, index)| &interface.entries[*index])) {
-        Some(staged) => staged.submit(&shader.port, commands, cancel),
-        None => shader.port.context.submit(commands, cancel),
-    }
-}
-
-/// An interface and the kernel's index in it, unless the shader has changed since the job was made.
-fn entry_point(shader: &Shader, kernel: &Arc<dyn Kernel>) -> Option<(Arc<Reflection>, usize)> {
-    let interface = shader.interface().ok()?;
-    let mut compiled = interface.entries.iter().map_while(|entry| shader.compiled_entry(&entry.name).ok());
-    compiled.find(|(.., code)| Arc::ptr_eq(code, kernel)).map(|(interface, index, _)| (interface, index))
 }

@@ -70,14 +70,16 @@ impl Port {
 
     /// Another port's storage, by the best route that the device has.
     pub(crate) fn reach(&self, storage: &Storage) -> Result<View> {
-        if let Some(region) = &storage.region {
-            return self.import(region, storage.memory.len());
-        }
-        Ok(match self.context.reach(&storage.memory)? {
-            Some(memory) if Arc::ptr_eq(&memory, &storage.memory) => (memory, Route::Direct),
-            Some(memory) => (memory, Route::Imported),
-            None => (Arc::new(Staged(storage.memory.clone())), Route::Staged),
-        })
+        let view = match &storage.region {
+            Some(region) => self.import(region, storage.memory.len())?,
+            None => match self.context.reach(&storage.memory)? {
+                Some(memory) if Arc::ptr_eq(&memory, &storage.memory) => (memory, Route::Direct),
+                Some(memory) => (memory, Route::Imported),
+                None => (Arc::new(Staged(storage.memory.clone())) as _, Route::Staged),
+            },
+        };
+        storage.memory.sharers.add(&view.0);
+        Ok(view)
     }
 
     fn import(&self, region: &Arc<Region>, len: u64) -> Result<View> {

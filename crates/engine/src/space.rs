@@ -18,7 +18,6 @@ use crate::ids::Ids;
 use crate::kernel::Kernels;
 use crate::limits::{MAX_NAME_BYTES, MAX_POOLS};
 use crate::object::{Header, Object};
-use crate::staging::Staging;
 use crate::{Addresses, Buffer, Placement, Pool, Port, Queue, Shader, User};
 
 /// What an object takes before it holds anything.
@@ -87,7 +86,7 @@ impl Space {
         let port = Arc::new(Port {
             user: User::new(account.name()),
             device: info.clone(),
-            context: Arc::new(Staging(device.open(&account)?, account.clone())),
+            context: device.open(&account)?,
             bus,
             memory: own_memory.unwrap_or_else(|| account.meter(Limit::Memory).clone()),
             clock: Clock::new(account.clone(), info.is_gpu),

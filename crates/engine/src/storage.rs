@@ -25,7 +25,7 @@ pub(crate) struct Storage {
 
 /// The memory as its owner's device sees it. Its writes wait while a staged run's results are merged into it.
 pub(crate) struct OwnerView {
-    sharers: Arc<Sharers>,
+    pub sharers: Arc<Sharers>,
     memory: Arc<dyn Memory>,
 }
 

@@ -14,7 +14,7 @@ use crate::Port;
 use crate::clock::Timer;
 use crate::error::{Error, Result};
 use crate::kernel::Kernel;
-use crate::staging::StagedBatch;
+use crate::staging::{Notice, StagedBatch};
 
 /// Enough that the device has the next batch at hand when it ends one.
 const MAX_IN_FLIGHT: usize = 3;
@@ -47,6 +47,7 @@ struct Batch {
     runs: Vec<Option<Run>>,
     signals: Vec<Signal>,
     footprint: Footprint,
+    notice: Notice,
     submission: Option<Box<dyn Submission>>,
 }
 
@@ -137,7 +138,8 @@ impl<'a> Pipeline<'a> {
             return Ok(());
         }
         // A staged batch is copied in now and back when it is waited for, so nothing may overlap it.
-        let staged = StagedBatch::of(&mut self.commands, |index| Some(self.open.runs[index].as_ref()?.kernel.entry()));
+        let entry = |index: usize| Some(self.open.runs[index].as_ref()?.kernel.entry());
+        let staged = StagedBatch::of(&mut self.commands, entry, &self.open.notice);
         let is_staged = staged.is_some();
         self.complete_down_to(if is_staged { 0 } else { MAX_IN_FLIGHT - 1 })?;
         if !self.commands.is_empty() {
@@ -184,6 +186,7 @@ impl<'a> Pipeline<'a> {
             }
         }
         batch.footprint.written.clear();
+        batch.notice.withdraw();
         self.spare.extend(self.in_flight.pop_front());
         Ok(true)
     }

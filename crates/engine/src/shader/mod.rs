@@ -202,7 +202,7 @@ impl Shader {
         };
         let bus = state.pool.as_ref().filter(|_| kernel.uses_bus()).map_or_else(Vec::new, |pool| pool.residents());
         let dispatch = Dispatch { kernel, bindings, bus, push: state.push.for_entry(entry), groups: grid.resolve()? };
-        Ok(Job { shader: self, dispatch })
+        Ok(Job { shader: self, entry: (interface, index), dispatch })
     }
 
     pub(crate) fn compiled_entry(&self, name: &str) -> Result<CompiledEntry> {

@@ -9,7 +9,7 @@ use gpufs_spirv::EntryPoint;
 
 use super::replica::Replica;
 use super::turns::{Claim, Turn};
-use super::{Sharers, Staged, sharers};
+use super::{Notice, Sharers, Staged, sharers};
 use crate::Port;
 
 /// A copy starts at a multiple of this, so that offsets keep their alignment.
@@ -18,37 +18,44 @@ const ALIGNMENT: u64 = 256;
 /// Nothing else that its thread has submitted may be under way, from its `submit` to the end of its wait.
 pub(crate) struct StagedBatch {
     claims: Vec<Claim>,
-    /// Whether each of the commands' ranges may be written, in the order of `ranges`.
+    /// Whether each of the commands' ranges may be written, in the order of `accesses`.
     writes: Vec<bool>,
 }
 
 impl StagedBatch {
-    /// `None` if the commands can go straight to the device. `entry` gives the entry point of the dispatch with some
-    /// index. With none, all its bindings count as writable.
-    pub fn of<'a>(commands: &mut [Command], entry: impl Fn(usize) -> Option<&'a EntryPoint>) -> Option<Self> {
-        if !sharers::is_any_staged() && !commands.iter_mut().flat_map(ranges).any(|range| is_staged(range)) {
+    /// `None` if the commands can go straight to the device. Then the notice says what they write, and must be withdrawn
+    /// when they have ended. `entry` gives the entry point of the dispatch with some index.
+    pub fn of<'a>(
+        commands: &mut [Command],
+        entry: impl Fn(usize) -> Option<&'a EntryPoint>,
+        notice: &Notice,
+    ) -> Option<Self> {
+        let mut has_copies = false;
+        let all = accesses(commands, &entry).inspect(|(range, _)| has_copies |= is_staged(range));
+        notice.post(all.filter_map(|(range, writes)| writes.then_some(&*range)));
+        if !has_copies && !sharers::is_any_staged() {
             return None;
         }
-        let (mut batch, mut has_copies) = (Self { claims: Vec::new(), writes: Vec::new() }, false);
-        for (index, command) in commands.iter_mut().enumerate() {
-            let first = batch.writes.len();
-            add_writes(command, entry(index), &mut batch.writes);
-            for (range, &writes) in ranges(command).zip(&batch.writes[first..]) {
-                let (is_staged, bytes) = (is_staged(range), range.offset..range.offset + range.len);
-                has_copies |= is_staged;
-                let buffer = writes.then(|| Sharers::of(&range.memory)).flatten().filter(|buffer| buffer.is_staged());
-                batch.claims.extend(buffer.map(|buffer| Claim { buffer, bytes, is_staged }));
-            }
+        let mut batch = Self { claims: Vec::new(), writes: Vec::new() };
+        for (range, writes) in accesses(commands, &entry) {
+            let (is_staged, bytes) = (is_staged(range), range.offset..range.offset + range.len);
+            let buffer = writes.then(|| Sharers::of(&range.memory)).flatten().filter(|buffer| buffer.is_staged());
+            batch.claims.extend(buffer.map(|buffer| Claim { buffer, bytes, is_staged }));
+            batch.writes.push(writes);
         }
+        if !has_copies && batch.claims.is_empty() {
+            return None;
+        }
+        notice.withdraw();
         let key = |claim: &Claim| (Arc::as_ptr(&claim.buffer).addr(), claim.bytes.start, claim.bytes.end);
         batch.claims.sort_unstable_by_key(key);
         batch.claims.dedup_by_key(|claim| key(claim));
-        (has_copies || !batch.claims.is_empty()).then_some(batch)
+        Some(batch)
     }
 
     pub fn submit(self, port: &Port, mut commands: Vec<Command>, cancel: &Cancel) -> Result<Box<dyn Submission>> {
         let _turn = Turn::take(self.claims, cancel)?;
-        let all = commands.iter_mut().flat_map(ranges).zip(self.writes);
+        let all = accesses(&mut commands, &|_| None).map(|(range, _)| range).zip(self.writes);
         let mut staged: Vec<_> = all.filter(|(range, _)| is_staged(range)).collect();
         let _in_use = staged.iter().map(|(range, _)| Range::clone(range)).collect();
         staged.sort_by_key(|(range, _)| (Arc::as_ptr(&range.memory).addr(), range.offset));
@@ -70,29 +77,26 @@ fn is_staged(range: &Range) -> bool {
     Staged::of(&range.memory).is_some()
 }
 
-fn ranges(command: &mut Command) -> impl Iterator<Item = &mut Range> {
-    let (most, bus, last) = match command {
-        Command::Dispatch(dispatch) => {
-            let counts = if let Groups::Indirect(counts) = &mut dispatch.groups { Some(counts) } else { None };
-            (&mut dispatch.bindings[..], &mut dispatch.bus[..], counts)
-        }
-        Command::Copy { from, to } => (std::slice::from_mut(from), &mut [][..], Some(to)),
-        Command::Fill { to, .. } => (std::slice::from_mut(to), &mut [][..], None),
-    };
-    most.iter_mut().chain(bus.iter_mut().map(|resident| &mut resident.range)).chain(last)
-}
-
-/// Says of each of the command's `ranges` whether it may be written.
-fn add_writes(command: &Command, entry: Option<&EntryPoint>, writes: &mut Vec<bool>) {
-    match command {
-        Command::Dispatch(dispatch) => {
-            writes.extend((0..dispatch.bindings.len()).map(|at| entry.is_none_or(|entry| entry.bindings[at].writable)));
-            writes.extend(dispatch.bus.iter().map(|_| true));
-            writes.extend(matches!(dispatch.groups, Groups::Indirect(_)).then_some(false));
-        }
-        Command::Copy { .. } => writes.extend([false, true]),
-        Command::Fill { .. } => writes.push(true),
-    }
+/// Each range, and whether it may be written. All the bindings of a dispatch with no entry point may.
+fn accesses<'a, 'b: 'a>(
+    commands: &'a mut [Command],
+    entry: &impl Fn(usize) -> Option<&'b EntryPoint>,
+) -> impl Iterator<Item = (&'a mut Range, bool)> {
+    commands.iter_mut().enumerate().flat_map(move |(index, command)| {
+        let (bindings, bus, read, written) = match command {
+            Command::Dispatch(dispatch) => {
+                let counts = if let Groups::Indirect(counts) = &mut dispatch.groups { Some(counts) } else { None };
+                (&mut dispatch.bindings[..], &mut dispatch.bus[..], counts, None)
+            }
+            Command::Copy { from, to } => (&mut [][..], &mut [][..], Some(from), Some(to)),
+            Command::Fill { to, .. } => (&mut [][..], &mut [][..], None, Some(to)),
+        };
+        let entry = entry(index);
+        let is_writable = move |at: usize| entry.is_none_or(|entry| entry.bindings[at].writable);
+        let bindings = bindings.iter_mut().enumerate().map(move |(at, range)| (range, is_writable(at)));
+        let written = bus.iter_mut().map(|resident| &mut resident.range).chain(written);
+        bindings.chain(written.map(|range| (range, true))).chain(read.map(|range| (range, false)))
+    })
 }
 
 /// How many of the sorted ranges must share a copy with the first, and the bytes of that copy.

@@ -1,6 +1,7 @@
 //! The last resort for memory that a device cannot reach: copying it there and back.
 
 mod batch;
+mod notice;
 mod replica;
 mod sharers;
 mod turns;
@@ -9,11 +10,11 @@ use std::any::Any;
 use std::sync::Arc;
 
 pub(crate) use batch::StagedBatch;
-use gpufs_device::{Cancel, Command, Compiled, Context, Error, Memory, Order, Region, Result, Submission};
-use gpufs_quota::Account;
-pub(crate) use sharers::{Sharers, is_any_staged};
+use gpufs_device::{Error, Memory, Result};
+pub(crate) use notice::Notice;
+pub(crate) use sharers::Sharers;
 
-/// Memory that the processor can read and write, and the device cannot.
+/// Memory that the processor can read and write, and the device cannot. Only a `StagedBatch` takes it to the device.
 pub(crate) struct Staged(pub Arc<dyn Memory>);
 
 impl Staged {
@@ -41,40 +42,5 @@ impl Memory for Staged {
 
     fn resize(&mut self, _len: u64) -> Result<()> {
         Err(Error::Failed("staged memory cannot be resized".into()))
-    }
-}
-
-/// A context that tells each buffer's `Sharers` how its device reaches the buffer. `Staged` memory gets to it only by
-/// way of a `StagedBatch`.
-pub(crate) struct Staging(
-    pub Arc<dyn Context>,
-    #[expect(dead_code, reason = "copies are charged through the port")] pub Arc<Account>,
-);
-
-impl Context for Staging {
-    fn allocate(&self, len: u64) -> Result<Arc<dyn Memory>> {
-        self.0.allocate(len)
-    }
-
-    fn import(&self, region: Arc<Region>, len: u64) -> Result<Option<Arc<dyn Memory>>> {
-        let sharers = Sharers::of_region(&region);
-        self.0.import(region, len).inspect(|view| sharers.iter().for_each(|sharers| sharers.add(view.as_ref())))
-    }
-
-    fn reach(&self, foreign: &Arc<dyn Memory>) -> Result<Option<Arc<dyn Memory>>> {
-        let sharers = Sharers::of(foreign);
-        self.0.reach(foreign).inspect(|view| sharers.iter().for_each(|sharers| sharers.add(view.as_ref())))
-    }
-
-    fn build(&self, order: &Order) -> Result<Compiled> {
-        self.0.build(order)
-    }
-
-    fn batch_limit(&self) -> usize {
-        self.0.batch_limit()
-    }
-
-    fn submit(&self, batch: Vec<Command>, cancel: &Cancel) -> Result<Box<dyn Submission>> {
-        self.0.submit(batch, cancel)
     }
 }

@@ -30,7 +30,7 @@ pub fn is_any_staged() -> bool {
     STAGED_BUFFERS.load(SeqCst) > 0
 }
 
-fn address(memory: &Arc<dyn Memory>) -> usize {
+pub fn address(memory: &Arc<dyn Memory>) -> usize {
     match (Staged::of(memory), (&**memory as &dyn Any).downcast_ref::<HostMemory>()) {
         (Some(Staged(original)), _) => address(original),
         (_, Some(host)) => Arc::as_ptr(host.region()).addr(),
@@ -43,24 +43,24 @@ impl Sharers {
     pub fn new(memory: &Arc<dyn Memory>, region: Option<&Arc<Region>>) -> Arc<Self> {
         let sharers = Arc::<Self>::default();
         region.inspect(|region| sharers.list(Arc::as_ptr(region).addr()));
-        sharers.add(Staged::of(memory).is_none().then_some(memory));
+        sharers.add(memory);
         sharers
     }
 
     pub fn of(memory: &Arc<dyn Memory>) -> Option<Arc<Self>> {
-        BY_ADDRESS.read().get(&address(memory))?.upgrade()
+        Self::at(address(memory))
     }
 
-    pub fn of_region(region: &Arc<Region>) -> Option<Arc<Self>> {
-        BY_ADDRESS.read().get(&Arc::as_ptr(region).addr())?.upgrade()
+    pub fn at(address: usize) -> Option<Arc<Self>> {
+        BY_ADDRESS.read().get(&address)?.upgrade()
     }
 
-    /// Notes a device that reaches the bytes as `view`, or that stages them if it has none.
-    pub fn add(self: &Arc<Self>, view: Option<&Arc<dyn Memory>>) {
-        match view {
-            Some(view) => self.list(address(view)),
-            None if self.is_staged.swap(true, SeqCst) => {}
-            None => _ = STAGED_BUFFERS.fetch_add(1, SeqCst),
+    /// Notes a device that sees the bytes as `view`.
+    pub fn add(self: &Arc<Self>, view: &Arc<dyn Memory>) {
+        if Staged::of(view).is_none() {
+            self.list(address(view));
+        } else if !self.is_staged.swap(true, SeqCst) {
+            STAGED_BUFFERS.fetch_add(1, SeqCst);
         }
     }
 

@@ -10,12 +10,12 @@ use gpufs_device::{Cancel, Error, Result};
 use gpufs_shm::{Event, sleep_until};
 use parking_lot::Mutex;
 
-use super::Sharers;
+use super::{Sharers, notice};
 
 /// The claims of each batch that has its turn or waits for it, in the order in which they came.
 static CLAIMS: Mutex<BTreeMap<u64, Vec<Claim>>> = Mutex::new(BTreeMap::new());
 static NEXT_TICKET: AtomicU64 = AtomicU64::new(0);
-static TURN_ENDED: LazyLock<Event> = LazyLock::new(Event::default);
+pub static TURN_ENDED: LazyLock<Event> = LazyLock::new(Event::default);
 
 /// Bytes that a batch may write.
 pub struct Claim {
@@ -26,10 +26,11 @@ pub struct Claim {
 
 impl Claim {
     fn excludes(&self, other: &Claim) -> bool {
-        Arc::ptr_eq(&self.buffer, &other.buffer)
-            && (self.is_staged || other.is_staged)
-            && self.bytes.start < other.bytes.end
-            && other.bytes.start < self.bytes.end
+        Arc::ptr_eq(&self.buffer, &other.buffer) && (self.is_staged || other.is_staged) && self.overlaps(&other.bytes)
+    }
+
+    pub fn overlaps(&self, bytes: &Range<u64>) -> bool {
+        self.bytes.start < bytes.end && bytes.start < self.bytes.end
     }
 }
 
@@ -37,7 +38,7 @@ impl Claim {
 pub struct Turn(u64);
 
 impl Turn {
-    /// It waits only for batches that came earlier, so none can wait for each other.
+    /// It waits only for batches that came earlier or that wait for nothing, so none can wait for each other.
     pub fn take(claims: Vec<Claim>, cancel: &Cancel) -> Result<Turn> {
         let mut all = CLAIMS.lock();
         let ticket = NEXT_TICKET.fetch_add(1, Relaxed);
@@ -47,7 +48,8 @@ impl Turn {
         let is_due = || {
             let all = CLAIMS.lock();
             let mut earlier = all.range(..ticket).flat_map(|(_, claims)| claims);
-            (!earlier.any(|theirs| all[&ticket].iter().any(|ours| ours.excludes(theirs)))).then_some(())
+            let is_excluded = earlier.any(|theirs| all[&ticket].iter().any(|ours| ours.excludes(theirs)));
+            (!is_excluded && !notice::any_meets(&all[&ticket])).then_some(())
         };
         sleep_until(&[&TURN_ENDED], None, cancel, is_due).map(|()| turn).map_err(|_| Error::Cancelled)
     }
