@@ -36,7 +36,7 @@ impl<'a> Helper<'a> {
         if self.child.is_none() {
             let Source { spirv, specialization, .. } = &*recipe.source;
             let order = Order { spirv, specialization, subgroup_size: None, cancel: self.cancel };
-            self.child = Child::start(self.account, &[TASK.as_ref(), llvm.path().as_os_str()], &order)?;
+            self.child = Child::start(self.account, &[TASK.as_ref(), llvm.file().as_os_str()], &order)?;
         }
         let Some(child) = &mut self.child else { return Ok(None) };
         let flags = [recipe.guarded, recipe.large_buffers].map(u8::from);

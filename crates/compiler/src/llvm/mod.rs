@@ -82,14 +82,20 @@ impl Llvm {
 
     /// The length and the time of the library's file, which tell one build of a version from another.
     pub fn stamp(&self) -> Option<(u64, SystemTime)> {
+        let file = fs::metadata(self.file()).ok()?;
+        Some((file.len(), file.modified().ok()?))
+    }
+
+    /// Where the dynamic linker found it. Another process may not find it by its `path`: a bare name also gives a library
+    /// that something else has loaded, such as a Vulkan driver that brings its own.
+    pub fn file(&self) -> &Path {
         // SAFETY: the struct is all pointers, which may be null. The name lasts as long as the library, so for good.
         let name = unsafe {
             let mut found: libc::Dl_info = std::mem::zeroed();
             libc::dladdr(self.api.LLVMContextCreate as *const _, &mut found);
-            (!found.dli_fname.is_null()).then(|| CStr::from_ptr(found.dli_fname))?
+            (!found.dli_fname.is_null()).then(|| CStr::from_ptr(found.dli_fname))
         };
-        let file = fs::metadata(OsStr::from_bytes(name.to_bytes())).ok()?;
-        Some((file.len(), file.modified().ok()?))
+        name.map_or(&self.path, |name| OsStr::from_bytes(name.to_bytes()).as_ref())
     }
 
     /// Version 17 compiles some chains of shuffles wrongly, such as the one that takes every tenth word on AVX2.
