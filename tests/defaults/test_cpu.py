@@ -1,5 +1,6 @@
 """The cpu device gives what a GPU would, whatever the processor, the host program's mode and the process's limits."""
 
+import json
 import math
 import os
 import struct
@@ -29,6 +30,14 @@ def test_a_lock_between_workgroups(gpufs, size):
             while (atomicCompSwap(v[0], 0, 1) != 0) {{}}
             memoryBarrierBuffer(); v[1]++; memoryBarrierBuffer(); atomicExchange(v[0], 0); }} }}""")
     assert gpufs.numbers("run s.comp --device cpu -g 64 -p v:2x") == [0, 64]
+
+
+@pytest.mark.parametrize("env", [{}, NARROWEST, {"GPUFS_LLVM": "none"}], ids=["widest", "narrowest", "interpreter"])
+@pytest.mark.parametrize("size", [3, 20, 32])
+def test_every_invocation_of_a_small_workgroup_may_wait(gpufs, env, size):
+    Path("s.comp").write_text(f"""{WORDS}layout(local_size_x = {size}) in;
+        void main() {{ atomicAdd(v[0], 1); while (atomicAdd(v[0], 0) < {10 * size}) {{}} atomicAdd(v[1], 1); }}""")
+    assert gpufs.numbers("run s.comp --device cpu -g 10 -p v:2x", **env) == [10 * size] * 2
 
 
 MEETING = """@group(0) @binding(0) var<storage, read_write> v: array<atomic<u32>>;
@@ -244,3 +253,16 @@ def test_a_low_compile_bytes_is_named(gpufs, device):
         outcomes.append(done.returncode == 0)
         assert done.stdout.split()[-2:] == [b"63", b"2"] or b"the limit max_compile_bytes" in done.stderr, done.stderr
     assert outcomes == sorted(outcomes) and not outcomes[0] and outcomes[-1]
+
+
+def test_a_server_compiles_with_the_libllvm_that_its_driver_brought(gpufs):
+    """A driver from conda has its own, where the dynamic linker does not look. The Vulkan loader loads this one."""
+    name = "libLLVM.so.40.1"
+    options = f"-Wl,-soname,{name},-z,nodelete,--no-as-needed"
+    subprocess.run(["cc", "-shared", "-xc", "/dev/null", options, "-l:libLLVM-15.so.1", "-o", name], check=True)
+    driver = {"library_path": str(Path(name).absolute()), "api_version": "1.3.0"}
+    Path("driver.json").write_text(json.dumps({"file_format_version": "1.0.0", "ICD": driver}))
+    gpufs.serve("", VK_DRIVER_FILES=str(Path("driver.json").absolute()), GPUFS_CACHE="none", GPUFS_LLVM="")
+    assert f"libllvm {name}" in gpufs.ok("read --connect ./s --device cpu info")
+    module("void main() { v[0] *= 3u; }")
+    assert gpufs.numbers("run m.spv --connect ./s --device cpu -g 1 -s v=5 -p v") == [15]

@@ -39,13 +39,18 @@ impl Gang {
         if let Some(parts) = forced_parts {
             return if parts == 0 { scalar } else { with(parts) };
         }
+        // Every invocation may say that it has arrived, and then wait for all. On a GPU, one subgroup arrives together.
+        let waits = has_waits(kernel);
+        if waits && (2..=kernel.subgroup_size).contains(&invocations) {
+            return with(invocations.div_ceil(lanes).next_power_of_two());
+        }
         let shapes = Shapes::of(kernel, with(2));
         if invocations == 1 || prefers_scalars(kernel, with(2), &shapes) {
             return scalar;
         }
         let (pressure, code) = (pressure(kernel, &shapes), size(&kernel.body));
         // One subgroup may wait for a lock that another holds.
-        let max_width = if has_waits(kernel) { kernel.subgroup_size } else { u32::MAX };
+        let max_width = if waits { kernel.subgroup_size } else { u32::MAX };
         let fits = |gang: &Gang| {
             let padding = gang.count() * gang.width() - invocations.next_multiple_of(lanes);
             // A few spills cost less than idle units do.
