@@ -1,12 +1,12 @@
 //! One user's limits, over all devices and connections.
 
 use std::any::Any;
-use std::sync::{Arc, LazyLock, Weak};
+use std::sync::{Arc, Weak};
 
 use gpufs_shm::Cancel;
 use parking_lot::Mutex;
 
-use crate::address_space::compiles_at_once;
+use crate::address_space::{OWN_COMPILES, compiles_at_once};
 use crate::{Charge, Event, Exceeded, Gate, House, Limit, Meter, Settings, Sharing};
 
 /// Of each kind of work that takes much memory for a short while.
@@ -35,8 +35,6 @@ pub struct Account {
 impl Account {
     pub fn new(name: &str, house: Arc<House>) -> Arc<Self> {
         let places = if house.sharing.is_some() { AT_ONCE } else { usize::MAX };
-        // A program may have several devices of its own, and they share its address space.
-        static OWN_COMPILES: LazyLock<Arc<Gate>> = LazyLock::new(|| Arc::new(Gate::new(compiles_at_once())));
         let compiling = match house.sharing {
             Some(_) => Arc::new(Gate::new(compiles_at_once().min(AT_ONCE))),
             None => OWN_COMPILES.clone(),

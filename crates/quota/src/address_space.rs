@@ -3,15 +3,21 @@
 //! Stacks and heaps take much of it and little memory, so they are sized generously unless it is limited.
 
 use std::fs;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
+use gpufs_shm::Cancel;
 use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
+
+use crate::gate::Gate;
 
 const MAX_STACK_BYTES: u64 = 256 << 20;
 /// Enough for the deepest nesting that a shader may have.
 const MIN_STACK_BYTES: u64 = 8 << 20;
 /// A compile of the largest shader, with its stack.
 const COMPILE_BYTES: u64 = 2 << 30;
+
+/// A program may have several devices of its own, and they share its address space.
+pub(crate) static OWN_COMPILES: LazyLock<Arc<Gate>> = LazyLock::new(|| Arc::new(Gate::new(compiles_at_once())));
 
 fn limit(resource: Resource) -> Option<u64> {
     getrlimit(resource).ok().map(|(soft, _)| soft).filter(|&soft| soft != RLIM_INFINITY)
@@ -45,6 +51,12 @@ pub fn compiler_stack_bytes() -> u64 {
 /// How many compiles there is room for. Running out in the middle of one would end the process.
 pub(crate) fn compiles_at_once() -> usize {
     (room() / COMPILE_BYTES).max(1) as usize
+}
+
+/// Calls a compiler that belongs to no device, when there is room for it among those of the program's own devices.
+pub fn compile_in_turn<T>(work: impl FnOnce() -> T) -> T {
+    let _pass = OWN_COMPILES.enter(&Cancel::new());
+    work()
 }
 
 /// glibc reserves 64 MiB for each thread's heap, until nothing is left. Under `ulimit -v`, this has threads share heaps

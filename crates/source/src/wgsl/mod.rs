@@ -27,6 +27,10 @@ use crate::language::{Compiled, Source, choose_entry};
 use crate::{Declared, Options};
 
 pub fn compile(source: &Source, options: &Options) -> Result<Compiled> {
+    gpufs_quota::address_space::compile_in_turn(|| on_deep_stack(source, options))
+}
+
+fn on_deep_stack(source: &Source, options: &Options) -> Result<Compiled> {
     // naga recurses over expressions, and generated shaders have very long ones. Only the pages that it touches cost.
     let stack_bytes = 2 * gpufs_quota::address_space::compiler_stack_bytes() as usize;
     let run = || gpufs_spirv::with_default_float_mode(|| translate(source, options));
