@@ -6,9 +6,9 @@ cd "$(dirname "$0")/.."
 
 packages=(
     busybox-static diod ffmpeg fuse3 g++ gcc glslang-tools glslc iproute2 libc6-dev libegl-dev libegl-mesa0 libepoxy-dev
-    libgl-dev libgl1-mesa-dri libgles-dev libglew-dev libglfw3-dev libglx-mesa0 libhsa-runtime-dev libllvm15 libvulkan1
-    mandoc mesa-vulkan-drivers ocl-icd-opencl-dev pkg-config pocl-opencl-icd python3-venv qemu-system-x86 shellcheck
-    spirv-tools strace vulkan-validationlayers xvfb
+    libgl-dev libgl1-mesa-dri libgles-dev libglew-dev libglfw3-dev libglx-mesa0 libhsa-runtime-dev libllvm15 libvulkan-dev
+    libvulkan1 mandoc mesa-vulkan-drivers ocl-icd-opencl-dev pkg-config pocl-opencl-icd python3-venv qemu-system-x86
+    shellcheck spirv-tools strace vulkan-validationlayers xvfb
 )
 
 step() {
