@@ -1,5 +1,6 @@
 """`run` covers what it is given, asks where it cannot know, and needs just the members that a shader reads."""
 
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -77,6 +78,8 @@ def test_a_picture_outranks_a_larger_input(gpufs):
 
 
 SUMS = "@group(0) @binding(1) var<storage, read_write> sums: array<atomic<u32>>;"
+TOTAL = "@group(0) @binding(1) var<storage, read_write> sum: atomic<u32>;"
+READ = "@group(0) @binding(2) var<storage>"
 
 
 @pytest.mark.parametrize(
@@ -86,11 +89,45 @@ SUMS = "@group(0) @binding(1) var<storage, read_write> sums: array<atomic<u32>>;
         (64, "@group(0) @binding(1) var<storage, read_write> r: array<u32, 4000>;", "r[id.x] = v[id.x / 4];", "-p r"),
         ("8, 8", "", "v[id.y * 100 + id.x] = 1;", "-p v"),
         (64, "", "v[id.y * 100 + id.x] = 1;", "-p v"),
+        (64, f"{TOTAL} {READ} data: array<u32, 2000>;", "atomicAdd(&sum, v[data[id.x]]);", "-s data[0]=1 -p sum"),
     ],
 )
 def test_what_is_ambiguous_is_asked(gpufs, size, declarations, body, flags):
     np.save("v.npy", np.ones(1000, "u4"))
     assert "add -g" in gpufs.refusal(f"{wgsl(body, size, WORDS + declarations)} -i v=v.npy {flags}")
+
+
+@pytest.mark.parametrize(
+    ("members", "body", "flags"),
+    [
+        ("uint v[];", "v[gl_WorkGroupID.x] = 1;", "-p V:1000x"),
+        ("uint v[20][30];", "v[i / 30][i % 30] = 1;", "-p V"),
+        ("uint count, v[20][30];", "v[i / 30][i % 30] = 1;", "-p V"),
+        ("uint v[500], more[];", "v[i] = more[0];", "-s more=3 -p V"),
+    ],
+)
+def test_a_grid_that_could_fall_short_is_asked(gpufs, members, body, flags):
+    run = glsl(f"buffer V {{ {members} }};", f"uint i = gl_GlobalInvocationID.x; {body}", "local_size_x = 64")
+    assert "add -g" in gpufs.refusal(f"{run} {flags}")
+
+
+@pytest.mark.parametrize(
+    ("members", "size"), [("uint v[20][30];", ""), ("uint v[][30];", ":20x"), ("uint v[20][30], spare;", "")]
+)
+def test_an_array_of_arrays_has_two_dimensions(gpufs, members, size):
+    body = "uvec3 at = gl_GlobalInvocationID; v[at.y][at.x] = 30 * at.y + at.x;"
+    run = glsl(f"buffer V {{ {members} }};", body, "local_size_x = 8, local_size_y = 8")
+    gpufs.ok(f"{run} -o V=v.bin{size}")
+    assert np.fromfile("v.bin", "u4")[:600].tolist() == list(range(600))
+
+
+def test_an_input_picture_does_not_settle_the_grid_of_a_larger_output(gpufs):
+    Image.new("RGB", (16, 8)).save("p.png")
+    body = "for (var plane = 0u; plane < 3; plane++) { v[128 * plane + 16 * id.y + id.x] = p[0] >> 24; }"
+    run = wgsl(body, "8, 8", f"{WORDS} {READ} p: array<u32>;") + " -i p=p.png"
+    assert gpufs.numbers(f"{run} -p v:3x8x16") == [255] * 384
+    for size in ["16x32", "512x"]:
+        assert "add -g" in gpufs.refusal(f"{run} -p v:{size}")
 
 
 def test_one_workgroup_runs_if_it_covers_every_array(gpufs):
@@ -112,6 +149,15 @@ def test_a_shader_that_cannot_tell_workgroups_apart_runs_once(gpufs, ids):
     np.save("v.npy", np.ones(100, "u4"))
     run = wgsl("for (var at = 0u; at < arrayLength(&v); at++) { v[at] += 1; }", 1, ids=ids)
     assert gpufs.numbers(f"{run} -i v=v.npy -p v") == [2] * 100
+
+
+def test_an_id_that_goes_unused_tells_nothing(gpufs):
+    np.save("v.npy", np.ones(100, "u4"))
+    Path("s.hlsl").write_text("""RWStructuredBuffer<uint> v; [numthreads(4, 1, 1)]
+        void main(uint id : SV_DispatchThreadID, uint own : SV_GroupIndex) {
+            for (uint i = own; i < 100; i += 4) v[i] += 1;
+        }""")
+    assert gpufs.numbers("run s.hlsl -i v=v.npy -p v") == [2] * 100
 
 
 def test_an_atomics_result_tells_workgroups_apart(gpufs):
@@ -175,6 +221,26 @@ def test_a_struct_that_is_loaded_whole_needs_only_what_is_used(gpufs):
     assert gpufs.numbers(f"{run} -s a=1 -s b=2 -p v:1x") == [3]
     assert "--set b=VALUE" in gpufs.refusal(f"{run} -s a=1 -p v:1x")
     assert "--set a=VALUE --set b=VALUE" in gpufs.refusal(f"{run} -p p -p v:1x")
+
+
+def test_a_member_is_read_through_the_copy_of_a_pointer(gpufs):
+    run = glsl(LIGHTS + "layout(push_constant) uniform P { float gain; };", "float kept = gain; v[0] = kept;")
+    subprocess.run(["glslangValidator", "-V", "s.comp", "-o", "s.spv"], check=True, capture_output=True)
+    text = subprocess.check_output(["spirv-dis", "s.spv"], text=True)
+    copying = text.replace("OpStore %kept", "%copy = OpCopyObject %_ptr_Function_float %kept\nOpStore %copy")
+    assert copying != text
+    Path("s.spvasm").write_text(copying)
+    assert "--set gain=VALUE" in gpufs.refusal(run.replace("comp", "spvasm") + " -p v:1x")
+
+
+@pytest.mark.parametrize("file", ["p.npy", "p.csv"])
+@pytest.mark.parametrize("name", ["padding", "bias"])
+def test_records_of_uniforms_need_just_what_is_read(gpufs, file, name):
+    np.save("p.npy", np.array([(2,)], [("stride", "f4")]))
+    Path("p.csv").write_text("stride,other\n2,3\n")
+    block = LIGHTS + f"uniform P {{ float stride, {name}; }};"
+    assert gpufs.numbers(glsl(block, "v[0] = stride;") + f" -i P={file} -p v:1x") == [2]
+    assert name in gpufs.refusal(glsl(block, f"v[0] = stride + {name};") + f" -i P={file} -p v:1x")
 
 
 def test_a_file_must_reach_the_last_member_that_is_read(gpufs):

@@ -15,7 +15,7 @@ ITEM = "struct Item { pos: vec2f, id: i32, _pad: u32 }"
 
 def copy(element):
     """A shader that copies the array `v` to `r`."""
-    Path("copy.wgsl").write_text(f"""{ITEM}
+    Path("copy.wgsl").write_text(f"""enable f16; {ITEM}
         @group(0) @binding(0) var<storage> v: array<{element}>;
         @group(0) @binding(1) var<storage, read_write> r: array<{element}>;
         @compute @workgroup_size(1) fn main(@builtin(global_invocation_id) id: vec3u) {{ r[id.x] = v[id.x]; }}""")
@@ -78,6 +78,8 @@ def test_floats_are_spelled_in_many_ways(gpufs, text):
         ("f32", "1.234;2.345\n", "group of thousands"),
         ("i32", "1,000\t2,000\n", "group of thousands"),
         ("i32", "1 000\n2 000\n", "groups of digits"),
+        ("i32", "mass\n1 200\n2 300\n", "groups of digits"),
+        ("f32", "Mass (g)\n100 000\n200 500\n", "groups of digits"),
         ("f32", "0,1\n0.5,1.5\n", "pandas"),
         ("f32", "1.5;2,5\n", '"2,5" is not a number like the others'),
         ("i32", "1\n\n\nx\n3\n", 'line 4: "x" is not a number'),
@@ -238,6 +240,7 @@ def test_a_picture_of_16_bits_keeps_them(gpufs, element, pixels):
     gpufs.refusal(f"{copy(element)} -i v=v.png --expect r=off.png", status=4)
 
 
-def test_a_picture_of_16_bits_is_not_replaced_by_one_of_8(gpufs):
+@pytest.mark.parametrize("element", ["u32", "vec4u", "vec4h"])
+def test_a_picture_of_16_bits_is_not_replaced_by_a_coarser_one(gpufs, element):
     picture = saved(deep_png(np.full((1, 1, 3), 1000)), "v.png")
-    assert "16 bits" in gpufs.refusal(f"{copy('u32')} {picture} -o r=v.png")
+    assert "16 bits" in gpufs.refusal(f"{copy(element)} {picture} -o r=v.png")

@@ -185,6 +185,17 @@ def test_a_shader_with_barriers_gets_whole_workgroups_and_a_reduction_is_not_gue
         kernel([1] * 5, sums)
 
 
+@pytest.mark.parametrize("block", ["layout(push_constant) uniform", "layout(binding = 1) uniform"])
+def test_a_whole_block_may_lack_what_is_never_read(device, block):
+    declarations = f"layout(binding = 0) buffer V {{ float v[]; }}; {block} P {{ float a, b, spare; }};"
+    kernel, v = glsl(declarations, "v[i] += a - b;", device=device), np.zeros(1, np.float32)
+    kernel(v, P=np.float32([3, 1]).tobytes())
+    kernel(v, P=np.array([(10, 30)], [("b", "f4"), ("a", "f4")]))
+    assert v[0] == 22
+    with pytest.raises(gpufs.ArgumentError, match="at least 8 bytes, not 4"):
+        kernel(v, P=bytes(4))
+
+
 def test_a_call_like_an_earlier_one_is_as_careful():
     declarations = """layout(push_constant) uniform P { int gain; };
         layout(binding = 0) buffer Y { int y[]; }; layout(binding = 1) buffer X { int x[]; };"""

@@ -101,7 +101,8 @@ impl<'a> Dataflow<'a> {
                 self.use_whole([pointer]);
                 self.use_whole(indices.iter().copied().filter(|_| inst.op != Op::Load));
             }
-            (Op::Load | Op::CopyObject | Op::CopyLogical, &[_, result, source, ..]) => self.copy(result, source),
+            (Op::Load | Op::CopyLogical, &[_, result, source, ..]) => self.copy(result, source),
+            (Op::CopyObject, &[_, result, source]) => self.pass(result, source),
             (Op::Variable, &[_, result, _, ref initializer @ ..]) => {
                 initializer.iter().for_each(|&source| self.copy(result, source));
             }
@@ -170,10 +171,15 @@ impl<'a> Dataflow<'a> {
         self.copy(result, callee);
         let parameters = self.program.function(callee).map_or(&[][..], |function| &function.parameters);
         for (&(_, parameter), &argument) in parameters.iter().zip(arguments) {
-            self.copy(parameter, argument);
-            if self.is_local(argument) {
-                self.copy(argument, parameter);
-            }
+            self.pass(parameter, argument);
+        }
+    }
+
+    /// As `copy`, and what is stored through the copy of a pointer is seen through the original.
+    fn pass(&mut self, id: Id, source: Id) {
+        self.copy(id, source);
+        if self.is_local(source) {
+            self.copy(source, id);
         }
     }
 

@@ -79,7 +79,9 @@ impl Fit {
 
     /// Bytes are taken as they are. A last number that they end within is filled up with zeroes.
     fn raw(parameter: &Parameter, len: u64) -> Result<Self, Misfit> {
-        let (elements, least) = (parameter.elements.unbounded(), parameter.layout.size());
+        let Parameter { layout, reads, role, is_whole, .. } = parameter;
+        let least = if *is_whole && role.is_parameters() { reads.end(layout) } else { layout.size() };
+        let elements = parameter.elements.unbounded();
         if len < least {
             return Err(Misfit::Shape(format!("at least {least} bytes, not {len}")));
         }
@@ -152,7 +154,7 @@ fn copy(source: &[u8], from: u64, target: &mut [u8], to: u64, run: Run) {
 }
 
 fn items(parameter: &Parameter, dtype: &Dtype, shape: &[u64]) -> Result<Items, Misfit> {
-    let (Elements { element, stride, .. }, mut pairing) = (&parameter.elements, Pairing::default());
+    let (Elements { element, stride, .. }, mut pairing) = (&parameter.elements, Pairing::new(parameter));
     let (scalar, is_swapped) = match *dtype {
         Dtype::Number { scalar, is_big_endian } => (scalar, is_big_endian),
         Dtype::Record { .. } => {
@@ -196,7 +198,7 @@ fn items(parameter: &Parameter, dtype: &Dtype, shape: &[u64]) -> Result<Items, M
 
 /// How the header is paired, where the elements start in the array, and those.
 fn after_header(parameter: &Parameter, dtype: &Dtype, shape: &[u64]) -> Result<(Pairing, u64, Items), Misfit> {
-    let (elements, mut pairing) = (&parameter.elements, Pairing::default());
+    let (elements, mut pairing) = (&parameter.elements, Pairing::new(parameter));
     let (numbers, each) = (elements.numbers_in_header(), elements.element.scalar_count().max(1));
     if let Dtype::Record { fields, .. } = dtype
         && product(shape) == Some(1)

@@ -67,15 +67,15 @@ impl Given {
 
     fn unset_in(&self, parameter: &Parameter, unset: &mut Vec<Parameter>) {
         let range = parameter.range();
-        if parameter.reads.is_empty() || range.is_empty() || self.contains(&range) || unset.len() >= MAX_UNSET {
+        if !parameter.is_read() || range.is_empty() || self.contains(&range) || unset.len() >= MAX_UNSET {
             return;
         }
         if self.overlaps(&range) { self.unset_parts(parameter, unset) } else { unset.push(parameter.clone()) }
     }
 
     fn unset_parts(&self, parameter: &Parameter, unset: &mut Vec<Parameter>) {
-        let Parameter { slot, name, offset, layout, reads, is_whole, .. } = parameter;
-        let part = |name, at: u64, layout, reads: Reads| Parameter::new(*slot, name, offset + at, layout, reads);
+        let Parameter { slot, name, offset, layout, reads, is_whole, role, .. } = parameter;
+        let part = |name, at: u64, layout, reads: Reads| Parameter::new(*slot, *role, name, offset + at, layout, reads);
         match layout {
             Layout::Struct(members) => {
                 for (position, member) in members.iter().enumerate() {

@@ -2,10 +2,10 @@
 
 use std::fmt;
 
-use gpufs_spirv::Layout;
+use gpufs_spirv::{Layout, Member};
 
 use crate::usage::Writes;
-use crate::{Parameter, Signature, tuple};
+use crate::{Parameter, Signature, product, tuple};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Grid {
@@ -21,6 +21,8 @@ pub struct Array {
     name: String,
     /// In elements, the slowest dimension first.
     shape: Vec<u64>,
+    /// The dimensions of an element that is itself an array.
+    inner: Vec<u64>,
     /// Whether the shader declares its length.
     is_fixed: bool,
 }
@@ -45,11 +47,28 @@ const ONE_WORKGROUP: Grid = Grid::Workgroups([1; 3]);
 
 impl Array {
     pub fn new(parameter: &Parameter, shape: Vec<u64>) -> Self {
-        Self { slot: parameter.slot, name: parameter.name.clone(), shape, is_fixed: !parameter.elements.is_open() }
+        let Parameter { slot, name, elements, .. } = parameter;
+        Self {
+            slot: *slot,
+            name: name.clone(),
+            shape,
+            inner: dimensions(&elements.element),
+            is_fixed: !elements.is_open(),
+        }
     }
 
     fn len(&self) -> u64 {
-        self.shape.iter().fold(1, |len: u64, &side| len.saturating_mul(side))
+        product(&self.shape).unwrap_or(u64::MAX)
+    }
+
+    /// With the elements of its inner arrays as its own.
+    fn unnested(&self) -> Self {
+        Self { shape: [&self.shape[..], &self.inner].concat(), inner: Vec::new(), ..self.clone() }
+    }
+
+    /// Whether it is like `float m[20][30]`, which may want an invocation for each row or for each number.
+    fn is_fixed_and_nested(&self) -> bool {
+        self.is_fixed && !self.inner.is_empty()
     }
 }
 
@@ -76,8 +95,9 @@ impl Signature {
         }
         let arrays = self.with_members(arrays);
         let grid = match picture {
-            Some(picture) if picture.elements.is_some() || self.workgroup_axes() > 1 || self.dispatching.axes[1] => {
-                self.cover_picture(picture)
+            Some(picture) if picture.elements.is_some() => self.cover_picture(picture),
+            Some(picture) if self.workgroup_axes() > 1 || self.dispatching.axes[1] => {
+                self.cover_picture(picture).filter(|_| !arrays.iter().any(|array| self.outgrows(array, picture)))
             }
             _ => self.leading(&arrays).and_then(|array| self.cover_array(array)),
         };
@@ -111,10 +131,19 @@ impl Signature {
         (!self.repeats_work(invocations)).then(|| self.at_least(invocations))
     }
 
+    /// Whether it is written, and has more than some numbers for each pixel of a picture that the job reads.
+    fn outgrows(&self, array: &Array, Picture { sides: [width, height], .. }: Picture) -> bool {
+        let sides = [height, width].map(u64::from);
+        let has_channels = !self.dispatching.axes[2] && array.shape.windows(2).any(|pair| pair == sides);
+        self.slots[array.slot].writes == Writes::Plain && array.len() > sides[0] * sides[1] && !has_channels
+    }
+
     /// An invocation for each element. The last dimension is x.
     fn cover_array(&self, array: &Array) -> Option<Grid> {
         let (dispatching, axes) = (self.dispatching, self.workgroup_axes());
         let sides = match axes {
+            _ if dispatching.ignores_invocations && self.workgroup_size != [1; 3] => return None,
+            1 if array.is_fixed_and_nested() => return None,
             // A shader that makes one index of x and y is right in one row. Any other that reads y wants rows.
             1 if dispatching.axes[1] && !(dispatching.reads_workgroup_count && array.shape.len() <= 1) => return None,
             1 => vec![array.len()],
@@ -129,6 +158,7 @@ impl Signature {
 
     fn fits_one_workgroup(&self, array: &Array) -> bool {
         let [x, y, z] = self.workgroup_size.map(u64::from);
+        let array = if array.is_fixed_and_nested() { &array.unnested() } else { array };
         match (array.shape.as_slice(), self.workgroup_axes()) {
             (&[height, width], _) if self.dispatching.axes[1] => width <= x && height <= y,
             (&[depth, height, width], 3) => width <= x && height <= y && depth <= z,
@@ -147,7 +177,10 @@ impl Signature {
             alike.max_by_key(|array| (array.len(), array.shape.len()))
         };
         let Some(lead) = largest(false) else { return largest(true) };
+        let has_output = arrays.iter().any(|array| !array.is_fixed && self.slots[array.slot].writes == Writes::Plain);
         let disagrees = |array: &Array| match (self.slots[array.slot].writes, array.is_fixed) {
+            // It may be the data, and the other a table or the totals.
+            (Writes::None, true) if !has_output => array.len() > lead.len(),
             (Writes::None, _) | (Writes::Atomic, true) => false,
             (_, true) => array.len() > lead.len(),
             (_, false) => array.len() < lead.len() || array.shape.len() == lead.shape.len() && self.differ(array, lead),
@@ -160,22 +193,47 @@ impl Signature {
         self.workgroup_axes() > 1 && one.shape != other.shape
     }
 
-    /// The arrays, and the longest in each storage buffer that is a struct and has none among them.
+    /// The arrays, and the longest among the other members of each storage buffer.
+    ///
+    /// An array of arrays gets their dimensions too, where the workgroup has as many.
     fn with_members(&self, arrays: &[Array]) -> Vec<Array> {
-        let structs = self.slots.iter().filter(|slot| !slot.role.is_parameters() && !slot.whole.elements.is_array);
-        let structs =
-            structs.map(|slot| &slot.whole).filter(|whole| arrays.iter().all(|array| array.slot != whole.slot));
-        let members = structs.filter_map(|whole| Some(Array::new(whole, vec![longest_array(&whole.layout)?])));
-        arrays.iter().cloned().chain(members).collect()
+        let wholes = self.slots.iter().filter(|slot| !slot.role.is_parameters()).map(|slot| &slot.whole);
+        let members = wholes.filter_map(|whole| {
+            let mut sides = match &whole.layout {
+                Layout::Struct(_) if whole.elements.is_array => longest_array(&whole.elements.header)?,
+                Layout::Struct(members) if arrays.iter().all(|array| array.slot != whole.slot) => {
+                    longest_array(members)?
+                }
+                _ => return None,
+            };
+            let inner = sides.split_off(1);
+            Some(Array { slot: whole.slot, name: whole.name.clone(), shape: sides, inner, is_fixed: true })
+        });
+        let suits = |array: &Array| array.shape.len() + array.inner.len() <= self.workgroup_axes();
+        arrays
+            .iter()
+            .cloned()
+            .chain(members)
+            .map(|array| if suits(&array) { array.unnested() } else { array })
+            .collect()
     }
 }
 
-fn longest_array(layout: &Layout) -> Option<u64> {
+/// Those of an array of fixed length, and of the arrays in it. Anything else has none.
+fn dimensions(layout: &Layout) -> Vec<u64> {
     match layout {
-        Layout::Array { len, .. } => *len,
-        Layout::Struct(members) => members.iter().filter_map(|member| longest_array(&member.layout)).max(),
-        _ => None,
+        Layout::Array { element, len: Some(len), .. } => [vec![*len], dimensions(element)].concat(),
+        _ => Vec::new(),
     }
+}
+
+/// Its dimensions.
+fn longest_array(members: &[Member]) -> Option<Vec<u64>> {
+    let arrays = members.iter().filter_map(|member| match &member.layout {
+        Layout::Struct(members) => longest_array(members),
+        layout => Some(dimensions(layout)).filter(|sides| !sides.is_empty()),
+    });
+    arrays.max_by_key(|sides| product(sides))
 }
 
 impl UnknownGrid {
@@ -188,7 +246,9 @@ impl UnknownGrid {
 
 impl fmt::Display for UnknownGrid {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let arrays = Vec::from_iter(self.arrays.iter().map(|array| format!("{} {}", array.name, tuple(&array.shape))));
+        let arrays = Vec::from_iter(
+            self.arrays.iter().map(|array| format!("{} {}", array.name, tuple(&array.unnested().shape))),
+        );
         write!(
             f,
             "for workgroups of {}, their number does not follow from the arrays, whose elements are arranged as {}",

@@ -3,7 +3,7 @@
 use gpufs_spirv::{Layout, Member};
 
 use crate::reads::{ANY, Reads};
-use crate::{Dtype, Field, Misfit};
+use crate::{Dtype, Field, Misfit, Parameter};
 
 /// Bytes that lie together both in the array's item and in the shader's element.
 #[derive(Clone, Copy, Debug)]
@@ -18,8 +18,10 @@ pub struct Run {
 #[derive(Clone, Debug, Default)]
 pub struct Pairing {
     pub runs: Vec<Run>,
-    /// Whether the records lack a member, which is padding.
+    /// Whether the records lack a member, which is padding or is never read.
     pub omits_members: bool,
+    /// Push constants and uniforms need just what is read. Data needs all but padding, which a copy of a struct reads.
+    is_parameters: bool,
     /// The fields that the shader has no member for.
     pub spare_fields: Vec<String>,
 }
@@ -28,6 +30,10 @@ pub struct Pairing {
 type Offsets = (u64, u64);
 
 impl Pairing {
+    pub fn new(parameter: &Parameter) -> Self {
+        Self { is_parameters: parameter.role.is_parameters(), ..Self::default() }
+    }
+
     pub fn add(&mut self, (in_array, in_buffer): Offsets, len: u64, is_swapped: bool) {
         match self.runs.last_mut() {
             Some(last)
@@ -107,13 +113,17 @@ impl Pairing {
         for (position, member) in members.iter().enumerate() {
             let (name, reads) = (member.label(position), reads.part(position as u32));
             let named = fields.iter().find(|field| field.name == name);
+            let may_lack = match self.is_parameters {
+                true => reads.is_empty(),
+                false => is_padding(&name) || name.starts_with('_') && reads.is_empty(),
+            };
             match named.or(fields.get(position).filter(|_| by_position)) {
                 Some(field) => {
                     let at = (at.0 + field.offset, at.1 + member.offset);
                     self.pair(&member.layout, &reads, &field.dtype, at, &within(&name))?;
                     spare.retain(|name| *name != field.name);
                 }
-                None if is_padding(&name) || name.starts_with('_') && reads.is_empty() => self.omits_members = true,
+                None if may_lack => self.omits_members = true,
                 None => {
                     let (name, wanted) = (within(&name), Dtype::packed(&member.layout));
                     return Err(Misfit::Fields(format!("records with the field {name}: {wanted}")));

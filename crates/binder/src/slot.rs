@@ -69,6 +69,7 @@ pub struct Parameter {
     pub layout: Layout,
     pub elements: Elements,
     pub is_whole: bool,
+    pub(crate) role: Role,
     pub(crate) reads: Reads,
 }
 
@@ -108,7 +109,10 @@ impl Slot {
             place: binding.map(|binding| (binding.set, binding.binding)),
             element: binding.and_then(|binding| binding.element),
             name: String::new(),
-            whole: Parameter { is_whole: true, ..Parameter::new(index, String::new(), 0, &root, access.reads.clone()) },
+            whole: Parameter {
+                is_whole: true,
+                ..Parameter::new(index, role, String::new(), 0, &root, access.reads.clone())
+            },
             bytes_read: access.reads.end(&root),
             writes: if role.is_writable() { access.writes } else { Writes::None },
             names: Vec::new(),
@@ -148,7 +152,7 @@ impl Slot {
             return Ok(whole.clone());
         }
         let reads = reads_at(&whole.layout, &whole.reads, offset - whole.offset, &layout);
-        Ok(Parameter::new(whole.slot, path.into(), offset, &layout, reads))
+        Ok(Parameter::new(whole.slot, self.role, path.into(), offset, &layout, reads))
     }
 
     /// Whether a path starts with a name of the slot, or of a member of it.
@@ -222,14 +226,25 @@ impl Slot {
 
 impl Parameter {
     /// It looks through structs of one member.
-    pub(crate) fn new(slot: usize, name: String, mut offset: u64, mut layout: &Layout, mut reads: Reads) -> Self {
+    pub(crate) fn new(
+        slot: usize,
+        role: Role,
+        name: String,
+        mut offset: u64,
+        mut layout: &Layout,
+        mut reads: Reads,
+    ) -> Self {
         while let Layout::Struct(members) = layout
             && let [only] = members.as_slice()
         {
             (offset, layout, reads) = (offset.saturating_add(only.offset), &only.layout, reads.part(0));
         }
         let elements = Elements::of(offset, layout);
-        Self { slot, name, offset, layout: layout.clone(), elements, is_whole: false, reads }
+        Self { slot, name, offset, layout: layout.clone(), elements, is_whole: false, role, reads }
+    }
+
+    pub fn is_read(&self) -> bool {
+        !self.reads.is_empty()
     }
 
     /// Its bytes in the slot. An array with no length has no end.

@@ -7,6 +7,13 @@ use spirv::{BuiltIn, Decoration, Op, Scope, StorageClass};
 use crate::dataflow::Dataflow;
 use crate::reads::Reads;
 
+const INVOCATION_IDS: [BuiltIn; 4] = [
+    BuiltIn::GlobalInvocationId,
+    BuiltIn::LocalInvocationId,
+    BuiltIn::LocalInvocationIndex,
+    BuiltIn::SubgroupLocalInvocationId,
+];
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Writes {
     #[default]
@@ -34,6 +41,8 @@ pub struct Dispatching {
     /// The components of those ids that matter to it.
     pub axes: [bool; 3],
     pub reads_workgroup_count: bool,
+    /// It looks at nothing that differs within a workgroup, whose invocations so all do the same.
+    pub ignores_invocations: bool,
 }
 
 pub struct Usage {
@@ -61,7 +70,8 @@ impl Usage {
                 () => Writes::None,
             },
         };
-        let variables = program.mentioned_globals(entry).into_iter().map(|id| (id, access(id))).collect();
+        let variables: FxHashMap<_, _> =
+            program.mentioned_globals(entry).into_iter().map(|id| (id, access(id))).collect();
 
         let ids = built_in(program, &[BuiltIn::GlobalInvocationId, BuiltIn::WorkgroupId]);
         let axes = [0, 1, 2].map(|axis| ids.iter().any(|&id| !flow.reads(id).part(axis).is_empty()));
@@ -74,10 +84,15 @@ impl Usage {
             _ => None,
         });
         let uses_atomics_result = is_read(&flow, &Vec::from_iter(on_buffers));
-        // To pick a number out of an id shows that it was meant to matter. To declare one does not.
-        let picked = code().filter(|inst| matches!(inst.op, Op::Load | Op::CompositeExtract));
-        let picked = picked.filter_map(|inst| inst.word(1).ok());
-        flow.assume_used(Vec::from_iter(picked.filter(|&id| matches!(flow.type_of(id), Some(Type::Scalar(_))))));
+        // Atomics may count invocations, and to pick a number out of an id shows that those were meant. Stores would
+        // only be done again.
+        if variables.values().all(|access| access.writes != Writes::Plain) {
+            let picked = code().filter(|inst| matches!(inst.op, Op::Load | Op::CompositeExtract));
+            let picked = picked.filter_map(|inst| inst.word(1).ok());
+            flow.assume_used(Vec::from_iter(picked.filter(|&id| matches!(flow.type_of(id), Some(Type::Scalar(_))))));
+        }
+        let mut varying = built_in(program, &INVOCATION_IDS);
+        varying.extend(atomics.iter().filter_map(|inst| inst.word(1).ok()));
 
         let is_subgroup = |id| program.constant(id).is_ok_and(|(_, scope)| scope.bits() == Scope::Subgroup as u64);
         let dispatching = Dispatching {
@@ -86,6 +101,7 @@ impl Usage {
             tells_workgroups_apart: uses_atomics_result || is_read(&flow, &ids),
             axes,
             reads_workgroup_count,
+            ignores_invocations: !is_read(&flow, &varying),
         };
         Self { dispatching, variables }
     }

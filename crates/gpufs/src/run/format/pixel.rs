@@ -48,6 +48,11 @@ impl Pixel {
         if self.has_16_bits { u16::MAX } else { u8::MAX.into() }
     }
 
+    /// Whether each level of a picture of 16 bits has a value of its own.
+    pub fn holds_16_bits(&self) -> bool {
+        self.has_16_bits && self.scalar != Scalar::Float { bits: 16 }
+    }
+
     /// The channels of the pixel that starts at `start`, from 0 to `top_level`.
     pub fn levels(&self, bytes: &[u8], start: u64) -> impl Iterator<Item = u16> {
         let top = f64::from(self.top_level());

@@ -38,7 +38,7 @@ pub fn decode(file: &[u8], elements: &Elements) -> Result<Data> {
         pixel.set(&mut bytes, elements.start_of(index), rgba(samples, sample_size));
     }
     let left_out = match () {
-        () if has_16_bits && pixel.top_level() < u16::MAX => Some("the low 8 of its 16 bits".into()),
+        () if has_16_bits && !pixel.holds_16_bits() => Some("the lowest of its 16 bits".into()),
         () if reader.info().is_animated() => Some("its further frames".into()),
         () => None,
     };

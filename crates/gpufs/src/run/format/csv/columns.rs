@@ -28,6 +28,10 @@ pub fn by_name(table: &Table, slot: &Slot) -> Option<Choice> {
         Layout::Scalar(_) => vec![vec![slot.whole.name.clone(), slot.name.clone()]],
         _ => names(elements).map(spellings).collect(),
     };
+    let is_optional = |names: &Vec<String>| match slot.role.is_parameters() {
+        true => slot.member(&names[0]).is_ok_and(|member| !member.is_read()),
+        false => names[0].split(['.', '[']).any(is_padding),
+    };
     table.rows.iter().take(MAX_TITLE_LINES).enumerate().find_map(|(header, row)| {
         let cells = Vec::from_iter(row.iter().map(|cell| cell.trim_start_matches('#').trim()));
         let loose = Vec::from_iter(cells.iter().map(|cell| loosely(cell)));
@@ -38,7 +42,6 @@ pub fn by_name(table: &Table, slot: &Slot) -> Option<Choice> {
             exact.or_else(|| spellings.find_map(|name| only(&loose, &loosely(name))))
         };
         let columns = Vec::from_iter(wanted.iter().map(column));
-        let is_optional = |names: &Vec<String>| names[0].split(['.', '[']).any(is_padding);
         let is_complete = columns.iter().zip(&wanted).all(|(column, names)| column.is_some() || is_optional(names));
         let mut taken = Vec::from_iter(columns.iter().flatten());
         taken.sort();

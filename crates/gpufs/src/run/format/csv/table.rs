@@ -107,6 +107,7 @@ impl Table {
             return Err(Failure::usage("it holds no numbers"));
         }
         let header = self.rows.drain(..first).next_back();
+        self.check_spaces(header.as_ref())?;
         match &header {
             Some(header) if is_lone_float(elements) => self.join_decimal_commas(header),
             Some(_) => {}
@@ -187,27 +188,42 @@ impl Table {
         }
     }
 
+    /// Refuses lines such as `1 200`, unless each part is under a name and could be a number by itself.
+    fn check_spaces(&self, header: Option<&StringRecord>) -> Result<()> {
+        let is_open = self.delimiter == b' ' && !self.is_declared;
+        let could_be_one_column = is_open && self.rows.iter().all(|row| is_grouped(&self.joined(row), '.'));
+        let is_named = |row: &StringRecord| {
+            header.is_some_and(|header| header.len() == row.len()) && !row.iter().any(|cell| cell.starts_with('0'))
+        };
+        self.rows.iter().find(|row| could_be_one_column && !is_named(row)).map_or(Ok(()), |row| {
+            self.ambiguous(row, "is several numbers, or one in groups of digits; put commas between numbers, or a line sep=, above them")
+        })
+    }
+
+    fn joined(&self, row: &StringRecord) -> String {
+        Vec::from_iter(row.iter()).join(&char::from(self.delimiter).to_string())
+    }
+
+    fn ambiguous(&self, row: &StringRecord, problem: &str) -> Result<()> {
+        Err(refusal(Cell { text: &self.joined(row), line: line_of(row) }, problem))
+    }
+
     /// Refuses what a line of names would have settled.
     fn check_headless(&self, elements: &Elements) -> Result<()> {
         let Some((first, rest)) = self.rows.split_first() else { return Ok(()) };
-        let joined = |row: &StringRecord| Vec::from_iter(row.iter()).join(&char::from(self.delimiter).to_string());
-        let ambiguous =
-            |row: &StringRecord, problem| Err(refusal(Cell { text: &joined(row), line: line_of(row) }, problem));
         let widest = self.rows.iter().find(|row| row.len() > 1).unwrap_or(first);
         let others = || rest.iter().flatten().filter(|cell| !cell.is_empty());
         let has_floats = !rest.is_empty() && others().all(|cell| cell.contains('.'));
         if is_lone_float(elements) && self.may_have_decimal_commas() {
-            ambiguous(widest, "is two numbers, or one with a decimal comma; start the file with a line sep=, or sep=;")
-        } else if self.delimiter == b' '
-            && !self.is_declared
-            && self.rows.iter().all(|row| is_grouped(&joined(row), '.'))
-        {
-            ambiguous(widest, "is several numbers, or one in groups of digits; put commas between numbers")
+            self.ambiguous(
+                widest,
+                "is two numbers, or one with a decimal comma; start the file with a line sep=, or sep=;",
+            )
         } else if counts_columns(first.iter())
             && has_floats
             && (first.len() > 1 || others().any(|it| it.ends_with(".0")))
         {
-            ambiguous(
+            self.ambiguous(
                 first,
                 "is numbers, or pandas's names for the columns; put a line of names in its place, or above it",
             )
