@@ -364,6 +364,72 @@ def test_statics_start_as_zero(gpufs, compiler):
     assert evaluate(gpufs, declarations, ["n++", "list[n]", "next()", "next()"], device="check") == [0, 0, 0, 1]
 
 
+def test_a_global_may_start_from_a_call(gpufs, install):
+    install("glslang")
+    declarations = """static const float3 L = {1, 2, 3}; static const float SQUARE = dot(L, L), HALF = SQUARE / 2;
+        static const float2x2 M = {1, 2, 3, 4}; static const float2x2 MM = mul(M, M);
+        float two() { return 2; } static float called = two();
+        namespace Inner { static const int SIGN = sign(-4.0); }"""
+    assert evaluate(gpufs, declarations, ["HALF", "MM[0][1]", "called", "Inner::SIGN"]) == [7, 10, 2, -1]
+
+
+def test_a_function_may_have_the_name_of_an_intrinsic(gpufs, compiler):
+    declarations = """struct Q { float a; };
+        Q mul(Q x, Q y) { x.a *= y.a; return x; } float mul(Q x, float y) { return x.a * y; }
+        struct Ray {
+            float d; float dot(float x, float y) { return x - y; } float own() { return dot(d, 1.0); }
+            float Store(uint at, float x) { return x; }
+        };
+        bool any(uint mask, uint bits) { return (mask & bits) != 0; }
+        RWByteAddressBuffer bytes;
+        uint GetDimensions() { uint size; bytes.GetDimensions(size); return size; }
+        float stored() { bytes.Store(0, 1.5); return asfloat(bytes.Load(0)); }
+        static float2x2 m = {1, 2, 3, 4}; static Q q = {3}; static Ray ray = {5};"""
+    expected = {
+        **{"mul(m, m)[0][1]": 10, "(m * m)[0][1]": 4, "mul(mul(q, q), 2.0)": 18},
+        **{"ray.own()": 4, "dot(int2(16777217, 0), int2(1, i)) - 16777216": 1, "ray.Store(0, 2.5)": 2.5},
+        **{"any(6u, 2u)": 1, "any(uint2(i, 0))": 0, "GetDimensions()": 8, "stored()": 1.5},
+    }
+    assert evaluate(gpufs, declarations, expected, "-s bytes=0,0") == list(expected.values())
+
+
+def test_a_compound_assignment_reads_its_target_last(gpufs, install):
+    install("glslang")
+    declarations = """static float3 v; static int n; static float list[2];
+        float two() { v = 10; n = 9; list[1] = 7; return 2; }"""
+    expressions = ["(v.zx /= two()).x", "(n = 0, n -= two() / 4)", "(list[1] = 0, list[i + 1] %= i ? 5 : two())"]
+    assert evaluate(gpufs, declarations, [*expressions, "(n = 0, n -= (v.y -= two()))"]) == [5, 8, 1, 1]
+
+
+def test_a_choice_between_structs_of_a_buffer(gpufs, compiler):
+    declarations = """struct S { float a; bool on; }; StructuredBuffer<S> s;
+        S made() { S it = {7, true}; return it; } float get(S it) { return it.on ? it.a : -it.a; }"""
+    np.array([2, 0, 3, 1], "f4").tofile("s.bin")
+    expressions = ["get(i == 0 ? s[0] : made())", "get(i != 0 ? made() : s[1])", "get(i != 0 ? s[9] : s[0])"]
+    assert evaluate(gpufs, declarations, expressions, "-i s=s.bin") == [-2, 3, -2]
+
+
+@pytest.mark.parametrize("compilers", [["glslang"], ["glslang", "slangc"]])
+def test_a_byte_address_buffer_compares_by_the_type_of_the_value(gpufs, install, compilers):
+    install(*compilers)
+    body = """int n = i + 5; uint old; b.InterlockedMax(0, n); b.InterlockedMin(4, -1, old);
+        b.InterlockedMin(8, 5); b.InterlockedMax(12, i + 5); b.InterlockedMin(16, asint(old) - 9);"""
+    write("RWByteAddressBuffer b;", body)
+    np.array([-2, 3, -2, -2, 3], "i4").tofile("b.bin")
+    gpufs.ok("run s.hlsl --device vulkan -g 1 -i b=b.bin -o b=b.bin", GPUFS_VULKAN_VALIDATE="1")
+    assert np.fromfile("b.bin", "i4").tolist() == [5, -1, 5, -2, -6]
+
+
+def test_check_lets_a_shader_use_infinities(gpufs, compiler):
+    assert evaluate(gpufs, "", ["exp(log(float(i)))", "min(rsqrt(float(i)), 3)"], device="check") == [0, 3]
+
+
+def test_a_condition_may_have_64_bits(gpufs, compiler):
+    declarations = "#extension GL_EXT_any : enable\n" * (compiler == "glslang")
+    declarations += "uint64_t high() { uint64_t x = 1; return x << 40; }"
+    assert evaluate(gpufs, declarations, ["high() ? r[1] + 2 : 0", "high() && r[0] > 0"]) == [2, 1]
+
+
 def test_records_are_appended_and_flags_are_words(gpufs, compiler):
     declarations = (
         """struct S { bool2 on; float3 at; }; cbuffer C { bool flag; S first; }; AppendStructuredBuffer<S> kept;"""
@@ -435,6 +501,8 @@ def test_glslang_only_forms(gpufs, install):
         ("void f(inout int x) { x++; }", "f(r[0]);", "s.hlsl:3: glslang cannot translate an inout argument"),
         ("void f() { r[0]++; }", "i > 0 ? f() : f();", "s.hlsl:3: glslang cannot translate ?: with no value"),
         ("RWByteAddressBuffer b; double d;", "b.Store(0, d);", "Store"),
+        ("struct S { static const int K = 3; float a; };", "", "cannot translate a static variable in a struct"),
+        ("cbuffer C { float a; static float k = 3; }", "", "cannot translate a static variable in a cbuffer"),
         ("", "int64_t n = i; r[0] = n;", "glslang cannot translate int64_t"),
     ],
 )

@@ -140,7 +140,7 @@ def test_an_instruction(gpufs, name):
         assert [int(line) - HEAD.count("\n") for line in found] == list(range(1, len(batch) + 1)), done.stderr.decode()
 
 
-def logarithm(source="", mode=""):
+def apply(function, source, mode):
     Path("s.spvasm").write_text(f"""
         OpCapability Shader
         {'OpCapability FloatControls2 OpExtension "SPV_KHR_float_controls2"' if mode else ""}
@@ -160,13 +160,13 @@ def logarithm(source="", mode=""):
         %main = OpFunction %void None %function %start = OpLabel
         %at = OpAccessChain %to_float %v %zero
         %x = OpLoad %float %at
-        %y = OpExtInst %float %std Log %x
+        %y = OpExtInst %float %std {function} %x
         OpStore %at %y
         OpReturn OpFunctionEnd""")
 
 
 @pytest.mark.parametrize(
-    ("source", "mode", "zero_is_defined", "negative_is_defined"),
+    ("source", "mode", "infinity_is_defined", "nan_is_defined"),
     [
         ("", "", False, False),
         ("OpSource HLSL 600", "", True, False),
@@ -174,9 +174,10 @@ def logarithm(source="", mode=""):
         ("", "NotInf", False, True),
     ],
 )
-def test_a_module_may_count_on_infinities_and_nans(gpufs, source, mode, zero_is_defined, negative_is_defined):
-    logarithm(source, mode)
-    for x, is_defined in (0, zero_is_defined), (-1, negative_is_defined):
+def test_a_module_may_count_on_infinities_and_nans(gpufs, source, mode, infinity_is_defined, nan_is_defined):
+    cases = [("Log", 0, infinity_is_defined), ("Log", -1, nan_is_defined), ("Atanh", 1, nan_is_defined)]
+    for function, x, is_defined in cases:
+        apply(function, source, mode)
         Path("x.bin").write_bytes(struct.pack("f", x))
         done = gpufs("run s.spvasm --device check -g 1 -i 0=x.bin -p 0")
         assert done.returncode == (0 if is_defined else FINDINGS), done.stderr.decode()

@@ -1,6 +1,7 @@
 //! What a shader declares at its top level. Compilers drop or garble some of it: majorness, offsets and registers.
 
 use std::collections::{HashMap, HashSet};
+use std::ops::RangeInclusive;
 use std::rc::Rc;
 
 use super::tokens::{Token, find, is_image};
@@ -41,6 +42,8 @@ pub struct Declarations {
     pub entries: Vec<String>,
     /// Methods too.
     pub functions: HashSet<String>,
+    /// The functions that are not methods, each with every number of arguments that it takes.
+    pub free_functions: HashSet<(String, usize)>,
     /// Structs and typedefs.
     pub types: HashMap<String, Type>,
 }
@@ -192,7 +195,7 @@ impl Declarations {
     }
 
     fn scope(&mut self, tokens: &[Token]) {
-        for statement in statements(tokens) {
+        for statement in bare_statements(tokens) {
             let keyword = statement.iter().position(|token| token.is_any(&["namespace", "cbuffer", "tbuffer"]));
             match (keyword.map(|at| &statement[at..]), statement.last()) {
                 (Some([keyword, ..]), Some(body)) if keyword.is("namespace") => self.scope(&body.inner),
@@ -201,7 +204,13 @@ impl Declarations {
                     let class = if keyword.is("cbuffer") { 'b' } else { 't' };
                     self.resources.push(Resource { is_open: true, ..resource(&name.text, ty, class, statement, rest) });
                 }
-                _ => self.variables(statement).into_iter().for_each(|found| self.global(found, statement)),
+                _ => {
+                    if let Some((name, parameters)) = function_head(statement) {
+                        let counts = argument_counts(&parameters.arguments());
+                        self.free_functions.extend(counts.map(|count| (name.into(), count)));
+                    }
+                    self.variables(statement).into_iter().for_each(|found| self.global(found, statement));
+                }
             }
         }
     }
@@ -235,12 +244,12 @@ impl Declarations {
     }
 
     fn members(&mut self, body: &[Token]) -> Vec<Member> {
-        statements(body).flat_map(|statement| self.variables(statement)).map(|(member, _)| member).collect()
+        bare_statements(body).flat_map(|statement| self.variables(statement)).map(|(member, _)| member).collect()
     }
 
     /// A statement's variables that take room in a buffer, each with its declarator. Notes its types and functions.
     fn variables<'a>(&mut self, statement: &'a [Token]) -> Vec<(Member, &'a [Token])> {
-        if let Some(name) = function_name(statement) {
+        if let Some((name, _)) = function_head(statement) {
             let is_compute = |token| {
                 attribute(token, "shader").is_some() && find(&token.inner, &mut |t| t[0].is("\"compute\"")).is_some()
             };
@@ -304,8 +313,8 @@ impl Declarations {
     }
 }
 
-/// Each without its semicolon. One that ends in a body may have none.
-fn statements(mut rest: &[Token]) -> impl Iterator<Item = &[Token]> {
+/// Each with its semicolon. One that ends in a body may have none.
+pub fn statements(mut rest: &[Token]) -> impl Iterator<Item = &[Token]> {
     std::iter::from_fn(move || {
         let mut ends_at_body = true;
         let is_last = |token: &Token| {
@@ -313,15 +322,27 @@ fn statements(mut rest: &[Token]) -> impl Iterator<Item = &[Token]> {
             token.is(";") || token.is("{}") && ends_at_body
         };
         let end = rest.iter().position(is_last).or(rest.len().checked_sub(1))?;
-        let statement = &rest[..end + usize::from(!rest[end].is(";"))];
-        rest = &rest[end + 1..];
-        Some(statement)
+        rest.split_off(..=end)
     })
 }
 
-fn function_name(statement: &[Token]) -> Option<&str> {
+fn bare_statements(tokens: &[Token]) -> impl Iterator<Item = &[Token]> {
+    statements(tokens).map(|statement| match statement {
+        [bare @ .., last] if last.is(";") => bare,
+        _ => statement,
+    })
+}
+
+/// The name and the parameters, if the statement declares a function.
+pub fn function_head(statement: &[Token]) -> Option<(&str, &Token)> {
     let head = statement.split(|token| token.is_any(&["=", ":", "{}"])).next()?;
-    head.windows(2).rfind(|pair| pair[1].is("()"))?[0].word()
+    let pair = head.windows(2).rfind(|pair| pair[1].is("()"))?;
+    Some((pair[0].word()?, &pair[1]))
+}
+
+fn argument_counts(parameters: &[&[Token]]) -> RangeInclusive<usize> {
+    let is_required = |parameter: &&&[Token]| !parameter.iter().any(|token| token.is_any(&["=", "void"]));
+    parameters.iter().filter(is_required).count()..=parameters.len()
 }
 
 fn has_attribute(statement: &[Token], name: &str) -> bool {

@@ -104,8 +104,11 @@ impl Module {
             (Op::DecorateId | Op::DecorateString | Op::MemberDecorateString, _) => self.other_decorations.push(inst),
             (Op::Capability | Op::Extension | Op::ExtInstImport | Op::MemoryModel | Op::EntryPoint, _)
             | (Op::ExecutionMode | Op::ExecutionModeId | Op::String, _) => self.preamble.push(inst),
-            // The text that they quote is not the user's.
-            (Op::Source | Op::SourceContinued | Op::SourceExtension | Op::ModuleProcessed | Op::Line, _) => {}
+            // `check` goes by the language. The text that these quote is not the user's.
+            (Op::Source, [language, version, ..]) => {
+                self.preamble.push(Instruction::new(inst.op, &[*language, *version]))
+            }
+            (Op::SourceContinued | Op::SourceExtension | Op::ModuleProcessed | Op::Line, _) => {}
             (Op::TypeForwardPointer, _) => self.forward_pointers.push(inst),
             (_, [id, ..]) if inst.is_type() => self.define(*id, inst),
             (_, [ty, id, ..]) if self.globals.contains_key(ty) => self.define(*id, inst),

@@ -200,7 +200,7 @@ impl Reader<'_> {
                 "pragmaonce" => _ = self.once.insert(identity(&self.place.file)),
                 "pragmapack_matrix(row_major)" => self.place.row_major = true,
                 "pragmapack_matrix(column_major)" => self.place.row_major = false,
-                other => self.is_whole &= other.starts_with("pragma"),
+                other => self.is_whole &= ["pragma", "extension"].iter().any(|name| other.starts_with(name)),
             }
         }
     }

@@ -16,23 +16,24 @@ use crate::ir::{Binary, Builder, Compare, Convert, Type, Unary, Value};
 type Test = fn(&mut Builder, Value) -> Value;
 
 /// The arguments that give a NaN.
-fn outside_domain(op: Glsl) -> Option<(&'static str, Test)> {
+fn outside_domain(op: Glsl, is_wgsl: bool) -> Option<(&'static str, Test)> {
     Some(match op {
         Glsl::Sqrt | Glsl::InverseSqrt => ("a square root of a negative number", is_negative),
         Glsl::Log | Glsl::Log2 => ("a logarithm of a negative number", is_negative),
         Glsl::Asin | Glsl::Acos => ("an asin or acos of a number beyond 1", is_beyond_one),
         Glsl::Acosh => ("an acosh of a number below 1", |b, x| float::is_below(b, x, 1.0)),
-        Glsl::Atanh => ("an atanh of a number beyond 1", is_beyond_one),
+        // WGSL has 1 and -1 in its domain.
+        Glsl::Atanh if is_wgsl => ("an atanh of a number beyond 1", is_beyond_one),
+        Glsl::Atanh => ("an atanh of 1, -1 or a number beyond them", |b, x| compare_size(b, 1.0, Compare::FLe, x)),
         _ => return None,
     })
 }
 
-/// The arguments at which the function has a pole.
+/// The arguments that give an infinity.
 fn pole(op: Glsl) -> Option<(&'static str, Test)> {
     Some(match op {
         Glsl::InverseSqrt => ("an inverse square root of zero", is_zero),
         Glsl::Log | Glsl::Log2 => ("a logarithm of zero", is_zero),
-        Glsl::Atanh => ("an atanh of 1 or -1", |b, x| compare_size(b, 1.0, Compare::FEq, x)),
         _ => return None,
     })
 }
@@ -42,8 +43,8 @@ impl Lowerer<'_> {
         let op = inst.decode(3, Glsl::from_u32)?;
         let mut hazards = self.without_result(inst, op, result)?;
         let has_infinities = matches!(self.program.language(), Some(Language::Hlsl | Language::Slang | Language::Wgsl));
-        let poles = pole(op).filter(|_| !has_infinities);
-        for (found, assumption) in [(outside_domain(op), FPFastMathMode::NOT_NAN), (poles, FPFastMathMode::NOT_INF)] {
+        let (nans, poles) = (outside_domain(op, self.is_wgsl()), pole(op).filter(|_| !has_infinities));
+        for (found, assumption) in [(nans, FPFastMathMode::NOT_NAN), (poles, FPFastMathMode::NOT_INF)] {
             if let Some((what, test)) = found
                 && self.may_assume(inst, assumption)?
             {

@@ -1,4 +1,4 @@
-//! Makes the module's use of buffers valid for Vulkan, and corrects what `GetDimensions` says of them.
+//! Makes the module's use of buffers valid for Vulkan, and corrects their methods.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::mem;
@@ -162,6 +162,24 @@ pub fn correct_dimensions(module: &mut Module) {
             (Op::Store, &[variable, old]) if module.name(variable) == "gpufs_stride" => {
                 inst.words[1] = stride.take().map_or(old, |stride| module.unsigned(stride));
             }
+            _ => {}
+        }
+        code.push(inst);
+    });
+}
+
+/// A `ByteAddressBuffer` compares signed numbers if the value is one. The source passes it through `gpufs_bound`.
+pub fn correct_bounds(module: &mut Module) {
+    let types = module.types();
+    let mut signed = HashSet::new();
+    module.edit(|module, mut inst, code| {
+        let is_signed = |id| types.get(&id).is_some_and(|&ty| matches!(module.global(ty), (Op::TypeInt, [_, _, 1])));
+        match (inst.op, &inst.words[..]) {
+            (_, &[_, id, _, value]) if module.callee(&inst) == Some("gpufs_bound") && is_signed(value) => {
+                signed.insert(id);
+            }
+            (Op::AtomicUMin, [.., value]) if signed.contains(value) => inst.op = Op::AtomicSMin,
+            (Op::AtomicUMax, [.., value]) if signed.contains(value) => inst.op = Op::AtomicSMax,
             _ => {}
         }
         code.push(inst);

@@ -88,7 +88,8 @@ impl Rewriter<'_> {
                 false => token.clone(),
             });
             let replacement = if is_call {
-                self.call(&result[start..], &token.inner)
+                let follows_type = result[..start].last().is_some_and(|ty| ty.kind == Kind::Word || ty.is("<>"));
+                self.call(&result[start..], &token.inner).filter(|_| !follows_type)
             } else if is_member && !(is_written && at + 1 == tokens.len()) {
                 self.matrix_swizzle(&result[start..], &tokens[..at])?
             } else {
@@ -114,7 +115,11 @@ impl Rewriter<'_> {
         let mut parts = group.arguments();
         let count = parts.len();
         let pattern = match before {
-            _ if self.declarations.functions.contains(&*name.text) => return None,
+            [] if self.is_shaders_own(&name.text, count) => match (&*name.text, count) {
+                // Unmarked, the intrinsic would be taken for `*`.
+                ("mul", 2) => self.intrinsic("mul", count, written)?,
+                _ => return None,
+            },
             [] if matches!(self.declarations.numeric(&name.text), Some((_, Shape::Matrix))) => {
                 return Some(fill("(0, $0)", &[tokens]));
             }
@@ -126,15 +131,25 @@ impl Rewriter<'_> {
                     .fold(pattern, |pattern, at| pattern.replace(&format!("${at}"), &format!("gpufs_widen(${at})")))
             }
             [] => self.intrinsic(&name.text, count, written)?,
-            [object @ .., dot] if dot.is(".") && !self.images.contains(&*object.first()?.text) => {
+            [object @ .., dot] if dot.is(".") && self.is_buffers_method(object.first()?, &name.text) => {
                 parts.extend([object, template]);
-                method(&name.text, count, template)?
+                method(&name.text, &parts[..count], template)?
             }
             _ => return None,
         };
         let mut replacement = fill(&pattern, &parts);
         replacement[0].place.clone_from(&tokens[0].place);
         Some(replacement)
+    }
+
+    /// Whether a call may be to a function of the shader. Only the arguments' types would tell for sure.
+    fn is_shaders_own(&self, name: &str, count: usize) -> bool {
+        self.methods.contains(name) || self.declarations.free_functions.contains(&(name.into(), count))
+    }
+
+    fn is_buffers_method(&self, object: &Token, name: &str) -> bool {
+        !self.images.contains(&*object.text)
+            && (self.buffers.contains(&*object.text) || !self.declarations.functions.contains(name))
     }
 
     /// Where glslang cannot convert an intrinsic's arguments to one type, the result is zero.
@@ -206,8 +221,10 @@ fn is_safe_argument(tokens: &[Token]) -> bool {
 }
 
 /// In the pattern, the buffer and the template's argument follow the method's own arguments.
-fn method(name: &str, count: usize, template: &[Token]) -> Option<String> {
-    Some(match (name, count, template) {
+fn method(name: &str, arguments: &[&[Token]], template: &[Token]) -> Option<String> {
+    // To dxc, a literal with no minus is unsigned here.
+    let is_literal = matches!(arguments, [_, [value], ..] if value.kind == Kind::Number);
+    Some(match (name, arguments.len(), template) {
         // `buffers` corrects what is stored in the two variables.
         ("GetDimensions", 1, []) => "($1.GetDimensions(gpufs_count, gpufs_stride), $0 = 4 * gpufs_count)".into(),
         ("GetDimensions", 2, []) => {
@@ -222,6 +239,8 @@ fn method(name: &str, count: usize, template: &[Token]) -> Option<String> {
             }
             _ => return None,
         },
+        ("InterlockedMin" | "InterlockedMax", 2, []) if !is_literal => format!("$2.{name}($0, gpufs_bound($1))"),
+        ("InterlockedMin" | "InterlockedMax", 3, []) if !is_literal => format!("$3.{name}($0, gpufs_bound($1), $2)"),
         // glslang does not convert the arguments of these.
         ("InterlockedCompareStore", 3, []) => {
             "$3.InterlockedCompareExchange($0, (uint)($1), (uint)($2), gpufs_original)".into()

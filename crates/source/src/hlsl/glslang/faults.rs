@@ -9,7 +9,7 @@ use spirv::Op;
 use super::{PREFIX, branches, spelling};
 use crate::error::{Error, Result};
 use crate::external::NOT_ASCII;
-use crate::hlsl::declarations::{Declarations, Shape, is_integer};
+use crate::hlsl::declarations::{Declarations, Shape, function_head, is_integer, statements};
 use crate::hlsl::module::{Instruction, Module};
 use crate::hlsl::tokens::{Token, find};
 use crate::language::Source;
@@ -36,6 +36,9 @@ pub fn in_source(tokens: &[Token], declarations: &Declarations) -> Result<()> {
     }
     let fault = |rest: &[Token]| {
         let word = rest[0].word()?;
+        if matches!(word, "struct" | "class" | "cbuffer" | "tbuffer") && has_static_member(rest) {
+            return Some(format!("a static variable in a {word}"));
+        }
         let (scalar, shape) = declarations.numeric(word).unzip();
         let sides = match rest.get(1) {
             Some(template) if word == "matrix" => {
@@ -55,6 +58,13 @@ pub fn in_source(tokens: &[Token], declarations: &Declarations) -> Result<()> {
         cause.is_some()
     });
     token.zip(cause).map_or(Ok(()), |(token, cause)| Err(refusal(&token.location(), &cause)))
+}
+
+/// Of the declaration that `tokens` start with. glslang would give it room like any member, and ignore its value.
+fn has_static_member(tokens: &[Token]) -> bool {
+    let body = tokens.iter().find(|token| token.is_any(&["{}", ";"]));
+    let is_static = |member: &[Token]| member.iter().any(|token| token.is("static")) && function_head(member).is_none();
+    body.is_some_and(|body| statements(&body.inner).any(is_static))
 }
 
 /// What is to blame if glslang has crashed on these tokens.

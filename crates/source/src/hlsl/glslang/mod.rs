@@ -8,9 +8,11 @@ mod branches;
 mod buffers;
 mod calls;
 mod faults;
-mod methods;
+mod globals;
 mod operators;
+mod order;
 mod spelling;
+mod structs;
 
 use std::collections::HashSet;
 use std::mem;
@@ -40,6 +42,7 @@ pub fn compile(source: &Source, options: &Options) -> Result<Translation> {
     let entry = choose_entry(&declarations, read.is_whole, source, options)?;
     let has_halves = has_sixteen_bits(source, &read.tokens);
     let tokens = operators::rewrite(&spelling::rewrite(&read.tokens), &declarations, has_halves)?;
+    let tokens = globals::keep_callees(&tokens, &entry);
 
     let text = line_directive(1, "prelude") + &prelude(&tokens) + &tokens::write(&tokens);
     let mut compiler = Compiler::glslang(source, &text, &Options { defines: &[], ..*options })?;
@@ -63,7 +66,9 @@ pub fn compile(source: &Source, options: &Options) -> Result<Translation> {
     let mut module = Module::parse(&spirv)?;
     branches::drop_dead(&mut module);
     buffers::legalize(&mut module);
-    methods::copy_objects(&mut module);
+    structs::copy_objects(&mut module);
+    structs::convert_choices(&mut module);
+    order::read_targets_late(&mut module);
     buffers::unwrap_blocks(&mut module);
     faults::in_module(&module)?;
     branches::evaluate_lazily(&mut module);
@@ -73,6 +78,7 @@ pub fn compile(source: &Source, options: &Options) -> Result<Translation> {
     slots::name_variables(&mut module, &declarations);
     layout::correct(&mut module, &declarations).map_err(|cause| refused(&cause))?;
     buffers::correct_dimensions(&mut module);
+    buffers::correct_bounds(&mut module);
     integer_matrices_to_arrays(&mut module);
     drop_prelude_lines(&mut module);
     Ok(Translation { module, declarations, warnings })

@@ -4,6 +4,7 @@
 //! `x` becomes `(0, x)`, which it does not fold. An expression that might be an array's length is left as it is.
 
 use std::collections::{HashMap, HashSet};
+use std::{mem, slice};
 
 use super::PREFIX;
 use super::calls::matrix_elements;
@@ -27,7 +28,11 @@ pub struct Rewriter<'a> {
     pub declarations: &'a Declarations,
     /// The names of textures and texel buffers, whose methods and indices are not a buffer's.
     pub images: HashSet<String>,
+    /// The names that may stand for a buffer.
+    pub buffers: HashSet<String>,
     pub has_halves: bool,
+    /// The methods of the struct at hand, which hide the intrinsics of their names.
+    pub methods: HashSet<String>,
     /// The names that may stand for something of 64 bits.
     wide: HashSet<String>,
     /// Those that may stand for a matrix of something other than floats.
@@ -36,6 +41,8 @@ pub struct Rewriter<'a> {
     constants: HashMap<String, (bool, Shape)>,
     /// The specialization constants so far.
     specialized: HashSet<String>,
+    /// The structs for which `gpufs_product` has been declared.
+    products: HashSet<String>,
     /// How many variables hold an index that must be evaluated only once.
     indices: usize,
 }
@@ -50,7 +57,9 @@ pub fn rewrite(tokens: &[Token], declarations: &Declarations, has_halves: bool) 
     let mut rewriter = Rewriter {
         declarations,
         images,
+        buffers: names_after(tokens, |word| word.ends_with("StructuredBuffer") || word.ends_with("ByteAddressBuffer")),
         has_halves,
+        methods: HashSet::new(),
         wide: names_after(tokens, |word| {
             matches!(declarations.numeric(word), Some(("double" | "float64_t" | "uint64_t", _)))
         }),
@@ -60,6 +69,7 @@ pub fn rewrite(tokens: &[Token], declarations: &Declarations, has_halves: bool) 
         }),
         constants: HashMap::new(),
         specialized: HashSet::new(),
+        products: HashSet::new(),
         indices: 0,
     };
     let tokens = rewriter.statements(tokens, true)?;
@@ -88,7 +98,12 @@ impl Rewriter<'_> {
             let length = match &*first.text {
                 "{}" => {
                     let is_namespace = result.iter().rev().nth(1).is_some_and(|word| word.is("namespace"));
+                    let mut head = result.iter().rev().take_while(|token| !token.is_any(&[";", "{}", "()"]));
+                    let is_struct = head.any(|word| word.is_any(&["struct", "class"]));
+                    let outer =
+                        is_struct.then(|| mem::replace(&mut self.methods, Declarations::read(&first.inner).functions));
                     result.push(first.with_inner(self.statements(&first.inner, is_namespace)?));
+                    outer.into_iter().for_each(|outer| self.methods = outer);
                     1
                 }
                 ";" | "[]" | "return" | "else" | "do" => {
@@ -115,6 +130,7 @@ impl Rewriter<'_> {
                         let name = rest[..length].windows(2).find(|pair| pair[1].is("="));
                         self.specialized.extend(name.map(|pair| pair[0].text.to_string()));
                     }
+                    result.extend(self.product_overload(&rest[..length]).filter(|_| is_global).into_iter().flatten());
                     let statement = self.constant_declaration(&rest[..length], is_global);
                     for (index, item) in statement.split(|token| token.is(",")).enumerate() {
                         result.extend(fill(if index > 0 { ", $0" } else { "$0" }, &[&self.expression(item)?]));
@@ -125,6 +141,14 @@ impl Rewriter<'_> {
             rest = &rest[length..];
         }
         Ok(result)
+    }
+
+    /// Every `mul` is marked, as it may be the intrinsic. So the mark must take what the shader's own `mul` returns.
+    fn product_overload(&mut self, statement: &[Token]) -> Option<Vec<Token>> {
+        let [.., result, name, parameters] = statement else { return None };
+        let is_struct = self.declarations.types.get(&*result.text).is_some_and(|ty| !ty.members.is_empty());
+        (name.is("mul") && parameters.is("()") && is_struct && self.products.insert(result.text.to_string()))
+            .then(|| fill("$0 gpufs_product(const $0 x) { return x; }", &[slice::from_ref(result)]))
     }
 
     /// Notes the constants that a statement declares. Takes `const` from what glslang should not treat as one.
@@ -190,10 +214,15 @@ impl Rewriter<'_> {
     fn conditional(&mut self, tokens: &[Token], question: usize, colon: usize, no: &[Token]) -> Result<Vec<Token>> {
         let (condition, yes) = (self.binary(&tokens[..question], 0)?, self.expression(&tokens[question + 1..colon])?);
         let is_lazy = self.needs_guard(&tokens[question..]) && !self.is_constant(tokens, false);
-        Ok(fill(
-            if is_lazy { "gpufs_if($0) ? $1 : (gpufs_else(), $2)" } else { "$0 ? $1 : $2" },
-            &[&condition, &yes, no],
-        ))
+        Ok(match is_lazy {
+            true => fill("$0 ? $1 : (gpufs_else(), $2)", &[&self.mark_condition(&condition), &yes, no]),
+            false => fill("$0 ? $1 : $2", &[&condition, &yes, no]),
+        })
+    }
+
+    /// glslang makes no boolean of a 64-bit argument.
+    fn mark_condition(&self, condition: &[Token]) -> Vec<Token> {
+        fill(if self.is_wide(condition) { "gpufs_if(($0) != 0)" } else { "gpufs_if($0)" }, &[condition])
     }
 
     /// In `count *= 0.5`, glslang makes an integer of 0.5 first.
@@ -207,9 +236,9 @@ impl Rewriter<'_> {
             }
             "+=" => "$0 = ($2) + $1",
             "*=" => "$0 = ($2) * $1",
-            "-=" => "$0 = $1 - ($2)",
-            "/=" => "$0 = $1 / ($2)",
-            "%=" => "$0 = $1 % ($2)",
+            // The value may change the target, so `order` has it evaluated first.
+            "-=" | "/=" | "%=" if self.has_effects(value) => "$0 = (gpufs_late(), $1) $3 (gpufs_early(), ($2))",
+            "-=" | "/=" | "%=" => "$0 = $1 $3 ($2)",
             _ => return Ok([&self.operand(target, true)?, operator, value].concat()),
         };
         let is_image = target.first().is_some_and(|name| self.images.contains(&*name.text));
@@ -225,7 +254,10 @@ impl Rewriter<'_> {
         let written = self.operand(&target, true)?;
         before.extend(match self.has_effects(&target) {
             true => [&written, operator, value].concat(),
-            false => fill(pattern, &[&written, &self.operand(&target, false)?, value]),
+            false => {
+                let operation = [operator[0].with_text(&operator[0].text[..1])];
+                fill(pattern, &[&written, &self.operand(&target, false)?, value, &operation])
+            }
         });
         Ok(fill("($0)", &[&before]))
     }
@@ -251,7 +283,7 @@ impl Rewriter<'_> {
             match &*operator.text {
                 // glslang evaluates both sides.
                 "&&" | "||" if self.needs_guard(right) && !self.is_constant(so_far, false) => {
-                    result = fill("gpufs_if($0)", &[&result]);
+                    result = self.mark_condition(&result);
                 }
                 // It folds a remainder of floats, and a comparison of a vector with a scalar, wrongly.
                 "%" if !self.is_constant(so_far, true) => operand = fill("(0, $0)", &[&operand]),

@@ -8,6 +8,10 @@
 GPUFS_VECTORS(GPUFS_IF, bool)
 void gpufs_else() {}
 
+// gpufs_late, gpufs_early: mark the target and the value of a compound assignment.
+void gpufs_late() {}
+void gpufs_early() {}
+
 // gpufs_product: marks the result of mul.
 #define GPUFS_PRODUCT(T) T gpufs_product(const T x) { return x; }
 #define GPUFS_PRODUCTS(T) GPUFS_VECTORS(GPUFS_PRODUCT, T) \
@@ -37,6 +41,10 @@ static uint gpufs_count, gpufs_stride;
 
 // gpufs_original: takes the value that InterlockedCompareStore replaces.
 static uint gpufs_original;
+
+// gpufs_bound: marks the value of a ByteAddressBuffer's minimum or maximum, whose type says how to compare.
+uint gpufs_bound(const int x) { return x; }
+uint gpufs_bound(const uint x) { return x; }
 
 // gpufs_any, gpufs_all: glslang is wrong on constants that are not booleans.
 #define GPUFS_ANY(T) bool gpufs_any(T x) { return any(x); } bool gpufs_all(T x) { return all(x); }

@@ -112,6 +112,12 @@ fn differs_from_hlsl(tokens: &[Token], declarations: &Declarations, has_halves: 
     if mentions(tokens, |word| word == "msad4") && !declarations.functions.contains("msad4") {
         return Some("slangc mistranslates msad4".into());
     }
+    if let Some(method) = signed_bound(tokens) {
+        return Some(format!(
+            "slangc's {} of a ByteAddressBuffer takes a signed value for an unsigned one",
+            method.text
+        ));
+    }
     let has_doubles = mentions(tokens, is_double);
     let is_rounded = |text: &str| match text.strip_suffix(['h', 'H']) {
         // The low 13 bits of a float are what 16 bits cannot hold.
@@ -125,6 +131,36 @@ fn differs_from_hlsl(tokens: &[Token], declarations: &Declarations, has_halves: 
     };
     let literal = find(tokens, &mut |rest| rest[0].kind == Kind::Number && is_rounded(&rest[0].text))?;
     Some(format!("slangc would round {} to fewer bits than HLSL does; end it in f or L", literal.text))
+}
+
+/// The first `.InterlockedMin` or `.InterlockedMax` whose value looks signed.
+fn signed_bound(tokens: &[Token]) -> Option<&Token> {
+    fn is_signed(value: &[Token], integers: &HashSet<&str>) -> bool {
+        match value {
+            [first, ..] if first.is_any(&["-", "asint"]) => true,
+            [first, ..] if first.is("()") => is_signed(&first.inner, integers),
+            _ => value.iter().any(|token| integers.contains(&*token.text)),
+        }
+    }
+    let is_int = |word: &str| matches!(numeric(word), Some(("int" | "int32_t", _)));
+    // The signed types, and the variables, buffers and functions that are declared with one.
+    let mut integers = HashSet::new();
+    find(tokens, &mut |rest| {
+        if is_int(&rest[0].text) || rest[0].is("<>") && mentions(&rest[..1], is_int) {
+            let statement = rest[1..].split(|token| token.is_any(&[";", "{}"])).next().unwrap_or_default();
+            let names = statement.split(|token| token.is(",")).map_while(|declarator| declarator.first()?.word());
+            integers.extend(names.filter(|name| numeric(name).is_none()).chain(rest[0].word()));
+        }
+        false
+    });
+    let mut is_method = false;
+    find(tokens, &mut |rest| {
+        let follows_dot = std::mem::replace(&mut is_method, rest[0].is("."));
+        let [name, arguments, ..] = rest else { return false };
+        follows_dot
+            && name.is_any(&["InterlockedMin", "InterlockedMax"])
+            && arguments.arguments().get(1).is_some_and(|value| is_signed(value, &integers))
+    })
 }
 
 fn is_double(word: &str) -> bool {

@@ -1,13 +1,39 @@
-//! glslang declares a method's object to be a local variable, but passes whatever it is. So an object in a buffer, or
-//! in a global variable, is copied to a local one for the call, and copied back if the method can change it.
+//! A struct has one type in a buffer and another in a variable. Adds the conversions that glslang leaves out.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use gpufs_spirv::Id;
 use spirv::{Op, StorageClass};
 
 use crate::hlsl::module::{Instruction, Module};
 
+/// `?:` gives a variable's type, and glslang hands it an operand from a buffer as it is.
+pub fn convert_choices(module: &mut Module) {
+    let mut wanted = HashMap::new();
+    for inst in module.functions.iter().flatten() {
+        if let (Op::Select, &[ty, _, _, yes, no]) = (inst.op, &inst.words[..])
+            && matches!(module.global(ty).0, Op::TypeStruct | Op::TypeArray)
+        {
+            wanted.extend([(yes, ty), (no, ty)]);
+        }
+    }
+    let mut converted = HashMap::new();
+    module.edit(|module, mut inst, code| {
+        if inst.op == Op::Select {
+            inst.ids().skip(3).for_each(|id| *id = converted.get(id).copied().unwrap_or(*id));
+        }
+        let result = module.typed_result(&inst);
+        code.push(inst);
+        if let Some((from, id)) = result
+            && let Some(&to) = wanted.get(&id)
+        {
+            converted.insert(id, Copier { module, code }.convert(id, from, to));
+        }
+    });
+}
+
+/// glslang declares a method's object to be a local variable, but passes whatever it is. So an object in a buffer, or
+/// in a global variable, is copied to a local one for the call, and copied back if the method can change it.
 pub fn copy_objects(module: &mut Module) {
     let (types, changed) = (module.types(), changed_pointers(module));
     let parameters = first_parameters(module);

@@ -1,0 +1,28 @@
+//! Makes `x -= f()` read `x` after the call, which may change it.
+//!
+//! The source was rewritten to `x = (gpufs_late(), x) - (gpufs_early(), f())`. glslang evaluates that from left to right.
+
+use std::collections::HashSet;
+
+use gpufs_spirv::Id;
+
+use crate::hlsl::module::{Instruction, Module};
+
+/// Moves the code between the two marks to just before the first instruction that needs it.
+pub fn read_targets_late(module: &mut Module) {
+    let mut start = 0;
+    // Each read that waits, with its results. The innermost assignment's is last.
+    let mut waiting: Vec<(Vec<Instruction>, HashSet<Id>)> = Vec::new();
+    module.edit(|module, mut inst, code| match module.callee(&inst) {
+        Some("gpufs_late") => start = code.len(),
+        Some("gpufs_early") => {
+            let read = code.split_off(start);
+            let results = read.iter().filter_map(|inst| module.result(inst)).collect();
+            waiting.push((read, results));
+        }
+        _ => {
+            let needed = waiting.pop_if(|(_, results)| inst.ids().any(|id| results.contains(id)));
+            code.extend(needed.into_iter().flat_map(|(read, _)| read).chain([inst]));
+        }
+    });
+}
