@@ -99,18 +99,11 @@ fn split(module: &mut Module, mut code: Vec<Instruction>) -> Vec<Instruction> {
             }
         } else if module.callee(&inst) == Some("gpufs_else") {
             let (Some(true), Some(choice)) = (choices.pop(), open.last_mut()) else { continue };
-            // A struct from a buffer is converted only just before the operator.
-            let first = code[choice.end].words.get(3).copied();
-            let is_late = |inst: &&mut Instruction| inst.op == Op::CopyLogical && Some(inst.words[1]) == first;
-            if let Some(late) = code[at..choice.end].iter_mut().find(is_late) {
-                add(mem::replace(&mut late.op, Op::Nop), &late.words);
-            }
             add(Op::Branch, &[choice.merge]);
             add(Op::Label, &[choice.otherwise]);
             choice.early = block;
         } else {
             match inst.op {
-                Op::Nop => continue,
                 Op::Label => block = inst.words[0],
                 Op::Line => line = Some(inst.clone()),
                 _ => {}

@@ -1,6 +1,6 @@
 //! Makes `x -= f()` read `x` after the call, which may change it.
 //!
-//! The source was rewritten to `x = (gpufs_late(), x) - (gpufs_early(), f())`. glslang evaluates that from left to right.
+//! The source was rewritten to `x = (gpufs_late(), x) - (gpufs_early(), f())`. glslang goes from left to right.
 
 use std::collections::HashSet;
 

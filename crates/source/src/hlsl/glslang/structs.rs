@@ -1,21 +1,35 @@
 //! A struct has one type in a buffer and another in a variable. Adds the conversions that glslang leaves out.
 
 use std::collections::{HashMap, HashSet};
+use std::mem;
 
 use gpufs_spirv::Id;
 use spirv::{Op, StorageClass};
 
 use crate::hlsl::module::{Instruction, Module};
 
-/// `?:` gives a variable's type, and glslang hands it an operand from a buffer as it is.
+/// `?:` gives a variable's type. glslang hands it an operand from a buffer as it is, or else converts that only once
+/// both operands have been evaluated, and then not its booleans.
 pub fn convert_choices(module: &mut Module) {
-    let mut wanted = HashMap::new();
-    for inst in module.functions.iter().flatten() {
-        if let (Op::Select, &[ty, _, _, yes, no]) = (inst.op, &inst.words[..])
-            && matches!(module.global(ty).0, Op::TypeStruct | Op::TypeArray)
-        {
-            wanted.extend([(yes, ty), (no, ty)]);
+    let (mut wanted, mut copies) = (HashMap::new(), HashMap::new());
+    for mut code in mem::take(&mut module.functions) {
+        for at in 0..code.len() {
+            match (code[at].op, &code[at].words[..]) {
+                (Op::CopyLogical, &[_, id, original]) => _ = copies.insert(id, (at, original)),
+                (Op::Select, &[ty, ..]) if matches!(module.global(ty).0, Op::TypeStruct | Op::TypeArray) => {
+                    for side in [3, 4] {
+                        if let Some(&(copy, original)) = copies.get(&code[at].words[side]) {
+                            code[copy] = Instruction::new(Op::Nop, &[]);
+                            code[at].words[side] = original;
+                        }
+                        wanted.insert(code[at].words[side], ty);
+                    }
+                }
+                _ => {}
+            }
         }
+        code.retain(|inst| inst.op != Op::Nop);
+        module.functions.push(code);
     }
     let mut converted = HashMap::new();
     module.edit(|module, mut inst, code| {
