@@ -376,6 +376,8 @@ def test_a_global_may_start_from_a_call(gpufs, install):
 def test_a_function_may_have_the_name_of_an_intrinsic(gpufs, compiler):
     declarations = """struct Q { float a; };
         Q mul(Q x, Q y) { x.a *= y.a; return x; } float mul(Q x, float y) { return x.a * y; }
+        void mul(inout Q x, uint2 y) { x.a *= y.y; }
+        float2x2 square(float2x2 m) { Q unused = {1}; mul(unused, uint2(1, 2)); return mul(m, m); }
         struct Ray {
             float d; float dot(float x, float y) { return x - y; } float own() { return dot(d, 1.0); }
             float Store(uint at, float x) { return x; }
@@ -386,7 +388,7 @@ def test_a_function_may_have_the_name_of_an_intrinsic(gpufs, compiler):
         float stored() { bytes.Store(0, 1.5); return asfloat(bytes.Load(0)); }
         static float2x2 m = {1, 2, 3, 4}; static Q q = {3}; static Ray ray = {5};"""
     expected = {
-        **{"mul(m, m)[0][1]": 10, "(m * m)[0][1]": 4, "mul(mul(q, q), 2.0)": 18},
+        **{"mul(m, m)[0][1]": 10, "(m * m)[0][1]": 4, "mul(mul(q, q), 2.0)": 18, "square(m)[0][1]": 10},
         **{"ray.own()": 4, "dot(int2(16777217, 0), int2(1, i)) - 16777216": 1, "ray.Store(0, 2.5)": 2.5},
         **{"any(6u, 2u)": 1, "any(uint2(i, 0))": 0, "GetDimensions()": 8, "stored()": 1.5},
     }

@@ -114,6 +114,15 @@ impl Rewriter<'_> {
                     result.extend([first.clone(), rest[1].with_inner(self.statements(&rest[1].inner, false)?)]);
                     2
                 }
+                // A product that is not used needs no mark, and the shader's own `mul` may have no result to mark.
+                "mul"
+                    if rest.get(2).is_some_and(|end| end.is(";"))
+                        && rest[1].is("()")
+                        && !result.last().is_some_and(|last| last.is("return")) =>
+                {
+                    result.extend([first.clone(), rest[1].with_inner(self.statements(&rest[1].inner, false)?)]);
+                    2
+                }
                 "case" | "default" => {
                     let length = rest.iter().position(|token| token.is(":")).map_or(1, |colon| colon + 1);
                     result.extend_from_slice(&rest[..length]);
