@@ -130,6 +130,24 @@ def test_an_input_picture_does_not_settle_the_grid_of_a_larger_output(gpufs):
         assert "add -g" in gpufs.refusal(f"{run} -p v:{size}")
 
 
+@pytest.mark.parametrize(
+    ("body", "is_covered"),
+    [
+        ("v[group.x * 64 + own] = 2;", True),
+        ("v[(group.x << 6) | own] = 2;", True),
+        ("let at = vec3u(64, 1, 1) * group; v[at.x + own] = 2;", True),
+        ("v[128 * group.x + own] = 2; v[128 * group.x + 64 + own] = 2;", True),
+        ("if own == 0 { v[group.x] = 2; }", False),
+        ("if own < 10 { v[10 * group.x + own] = 2; }", False),
+    ],
+)
+def test_a_workgroup_for_each_element_or_row_is_not_guessed(gpufs, body, is_covered):
+    np.save("v.npy", np.ones(1000, "u4"))
+    ids = "@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) own: u32"
+    run = wgsl(body, ids=ids) + " --device cpu -i v=v.npy -p v"
+    assert gpufs.numbers(run) == [2] * 1000 if is_covered else "add -g" in gpufs.refusal(run)
+
+
 def test_one_workgroup_runs_if_it_covers_every_array(gpufs):
     run = wgsl("atomicAdd(&sums[0], 100 + select(0, v[id.x], id.x < arrayLength(&v)));", 64, WORDS + SUMS)
     assert gpufs.numbers(f"{run} -s v=1,2,3 -p sums:1x") == [6406]

@@ -142,7 +142,7 @@ impl Signature {
     fn cover_array(&self, array: &Array) -> Option<Grid> {
         let (dispatching, axes) = (self.dispatching, self.workgroup_axes());
         let sides = match axes {
-            _ if dispatching.ignores_invocations && self.workgroup_size != [1; 3] => return None,
+            _ if dispatching.may_share_elements && self.workgroup_size != [1; 3] => return None,
             1 if array.is_fixed_and_nested() => return None,
             // A shader that makes one index of x and y is right in one row. Any other that reads y wants rows.
             1 if dispatching.axes[1] && !(dispatching.reads_workgroup_count && array.shape.len() <= 1) => return None,

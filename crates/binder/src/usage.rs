@@ -41,8 +41,8 @@ pub struct Dispatching {
     /// The components of those ids that matter to it.
     pub axes: [bool; 3],
     pub reads_workgroup_count: bool,
-    /// It looks at nothing that differs within a workgroup, whose invocations so all do the same.
-    pub ignores_invocations: bool,
+    /// A workgroup may stand for fewer elements than it has invocations, as when each takes one element or one row.
+    pub may_share_elements: bool,
 }
 
 pub struct Usage {
@@ -91,6 +91,12 @@ impl Usage {
             let picked = picked.filter_map(|inst| inst.word(1).ok());
             flow.assume_used(Vec::from_iter(picked.filter(|&id| matches!(flow.type_of(id), Some(Type::Scalar(_))))));
         }
+        let workgroup_ids = built_in(program, &[BuiltIn::WorkgroupId]);
+        let width = program.interface().entries[entry].workgroup_size[0];
+        let scaled = flow.origins(code().filter_map(|inst| multiplied(program, inst, width)));
+        let steps_too_little = is_read(&flow, &workgroup_ids)
+            && !is_read(&flow, &built_in(program, &[BuiltIn::GlobalInvocationId]))
+            && !workgroup_ids.iter().any(|id| scaled.contains(id));
         let mut varying = built_in(program, &INVOCATION_IDS);
         varying.extend(atomics.iter().filter_map(|inst| inst.word(1).ok()));
 
@@ -101,7 +107,7 @@ impl Usage {
             tells_workgroups_apart: uses_atomics_result || is_read(&flow, &ids),
             axes,
             reads_workgroup_count,
-            ignores_invocations: !is_read(&flow, &varying),
+            may_share_elements: steps_too_little || !is_read(&flow, &varying),
         };
         Self { dispatching, variables }
     }
@@ -133,6 +139,19 @@ fn targets(flow: &Dataflow, inst: &Instruction) -> Vec<Id> {
     };
     let is_shared = |class| !matches!(class, StorageClass::Function | StorageClass::Private);
     operands.iter().copied().filter(|&id| flow.class(id).is_some_and(is_shared)).collect()
+}
+
+/// The operand that an instruction multiplies by a constant of at least `least`.
+fn multiplied(program: &Program, inst: &Instruction, least: u32) -> Option<Id> {
+    let constant = |id| program.is_constant(id).then(|| Some(program.constant(id).ok()?.1.part(0).bits())).flatten();
+    let (operand, factor) = match (inst.op, &*inst.words) {
+        (Op::IMul, &[_, _, one, other]) => {
+            constant(other).map(|it| (one, it)).or_else(|| Some((other, constant(one)?)))?
+        }
+        (Op::ShiftLeftLogical, &[_, _, base, count]) => (base, 1 << constant(count)?.min(32)),
+        _ => return None,
+    };
+    (factor >= least.into()).then_some(operand)
 }
 
 fn built_in(program: &Program, kinds: &[BuiltIn]) -> Vec<Id> {
