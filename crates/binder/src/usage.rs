@@ -93,7 +93,7 @@ impl Usage {
         }
         let workgroup_ids = built_in(program, &[BuiltIn::WorkgroupId]);
         let width = program.interface().entries[entry].workgroup_size[0];
-        let scaled = flow.origins(code().filter_map(|inst| multiplied(program, inst, width)));
+        let scaled = flow.origins(multiplied(program, code(), width));
         let steps_too_little = is_read(&flow, &workgroup_ids)
             && !is_read(&flow, &built_in(program, &[BuiltIn::GlobalInvocationId]))
             && !workgroup_ids.iter().any(|id| scaled.contains(id));
@@ -141,17 +141,27 @@ fn targets(flow: &Dataflow, inst: &Instruction) -> Vec<Id> {
     operands.iter().copied().filter(|&id| flow.class(id).is_some_and(is_shared)).collect()
 }
 
-/// The operand that an instruction multiplies by a constant of at least `least`.
-fn multiplied(program: &Program, inst: &Instruction, least: u32) -> Option<Id> {
-    let constant = |id| program.is_constant(id).then(|| Some(program.constant(id).ok()?.1.part(0).bits())).flatten();
-    let (operand, factor) = match (inst.op, &*inst.words) {
-        (Op::IMul, &[_, _, one, other]) => {
-            constant(other).map(|it| (one, it)).or_else(|| Some((other, constant(one)?)))?
+/// The values that are multiplied by a constant of at least `least`. A vector goes by its first component.
+fn multiplied<'a>(program: &Program, code: impl Iterator<Item = &'a Instruction>, least: u32) -> Vec<Id> {
+    let (mut derived, mut found) = (FxHashMap::default(), Vec::new());
+    for inst in code {
+        let declared = |id| program.is_constant(id).then(|| Some(program.constant(id).ok()?.1.part(0).bits()));
+        let constant = |id| declared(id).flatten().or_else(|| derived.get(&id).copied());
+        let reaches = |factor: Option<u64>| factor >= Some(least.into());
+        match (inst.op, &*inst.words) {
+            (Op::IMul, &[_, _, value, factor]) if reaches(constant(factor)) => found.push(value),
+            (Op::IMul, &[_, _, factor, value]) if reaches(constant(factor)) => found.push(value),
+            (Op::ShiftLeftLogical, &[_, _, value, count])
+                if reaches(constant(count).map(|count| 1 << count.min(32))) =>
+            {
+                found.push(value);
+            }
+            (Op::CompositeConstruct | Op::Bitcast, &[_, result, first, ..])
+            | (Op::CompositeExtract, &[_, result, first, 0]) => derived.extend(constant(first).map(|it| (result, it))),
+            _ => {}
         }
-        (Op::ShiftLeftLogical, &[_, _, base, count]) => (base, 1 << constant(count)?.min(32)),
-        _ => return None,
-    };
-    (factor >= least.into()).then_some(operand)
+    }
+    found
 }
 
 fn built_in(program: &Program, kinds: &[BuiltIn]) -> Vec<Id> {
