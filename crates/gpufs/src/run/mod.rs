@@ -16,6 +16,7 @@ mod second_opinion;
 pub mod shader;
 pub mod temporary;
 
+use std::path::Path;
 use std::process::ExitCode;
 
 use gpufs_binder::Slot;
@@ -69,7 +70,8 @@ impl Run {
         if inputs.filter(|path| is_standard(path)).count() > 1 {
             return Err(Failure::usage("standard input (-) can be only one of the files"));
         }
-        if !self.prints.is_empty() && self.outputs.iter().any(|output| is_standard(&output.path)) {
+        let is_stdout = |path| ["-", "/dev/stdout", "/dev/fd/1"].map(Path::new).contains(&path);
+        if !self.prints.is_empty() && self.outputs.iter().any(|output| is_stdout(output.path.as_path())) {
             return Err(Failure::usage("--print and -o SLOT=- would share standard output; use one of them"));
         }
         Ok(())

@@ -24,6 +24,7 @@ fn bytes_flow_through_pipes() {
     assert_eq!(printed(folder.pipe("double.wgsl -i 0=- -o 1.2=-", b"")), "");
     folder.ends("- -i 0=-", USAGE, &["standard input"]);
     folder.ends(&format!("{LINE} -o 1.2=- -p 1.2"), USAGE, &["standard output"]);
+    folder.ends(&format!("{LINE} -o 1.2=/dev/stdout -p 1.2"), USAGE, &["standard output"]);
 }
 
 #[test]
