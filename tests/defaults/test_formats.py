@@ -127,6 +127,12 @@ def test_a_table_comes_out_as_it_went_in(gpufs, element, name, text):
     assert Path(name).read_text() == text
 
 
+@pytest.mark.parametrize("header", ["y,x", "v_y,v_x", "v[1],v[0]"])
+def test_a_vectors_columns_go_by_name(gpufs, header):
+    table = saved(header + "\n2,1\n")
+    assert gpufs.numbers(f"{copy('vec2u')} {table} -p r") == [1, 2]
+
+
 def test_numpy_reads_our_tables_and_we_read_its(gpufs):
     values = np.random.default_rng(1).normal(size=(5, 3)).astype("f4")
     np.savetxt("v.csv", values, delimiter=",", header="a,b,c")
@@ -180,6 +186,8 @@ def test_a_file_with_no_extension_says_what_it_is(gpufs):
         ("-", NPZ, "NumPy archive"),
         ("-", JPEG, "JPEG"),
         ("-", b"1,2,3,4\n", "csv:-"),
+        ("-", b"[\n  [1.0, 2.0]\n]\n", "numbers as text"),
+        ("v", "1.5\r\n2.5\r\n".encode("utf-16"), "csv:v"),
     ],
 )
 def test_what_is_plainly_not_raw_is_refused_by_name(gpufs, name, contents, cause):

@@ -68,18 +68,18 @@ impl Format {
     }
 }
 
-/// [`Format::Csv`], if it is text that ends in a line of numbers.
+/// [`Format::Csv`], if it is text whose last line with a digit has only numbers. Those may be in brackets.
 fn has_numbers(file: &[u8]) -> Option<Format> {
-    let is_text = |bytes: &[u8]| bytes.iter().all(|byte| !byte.is_ascii_control() || byte.is_ascii_whitespace());
-    let (start, end) = (&file[..file.len().min(4096)], &file[file.len().saturating_sub(4096)..]);
-    let last = end.trim_ascii_end().rsplit(|byte| b"\r\n".contains(byte)).next()?;
-    let cells = Vec::from_iter(last.split(|byte| b",; \t".contains(byte)).filter(|cell| !cell.is_empty()));
-    let is_number = |cell: &&[u8]| {
-        let cell = cell.strip_prefix(b"\xef\xbb\xbf").unwrap_or(cell);
-        str::from_utf8(cell).is_ok_and(|cell| cell.trim_matches('"').parse::<f64>().is_ok())
-    };
+    let decode = |bytes| encoding_rs::UTF_8.decode(bytes).0;
+    let is_text = |text: &str| text.chars().all(|c| !c.is_control() || c.is_ascii_whitespace());
+    // The start settles it for nearly all raw data, of which no more is then decoded.
+    let text = Some(file).filter(|file| is_text(&decode(&file[..file.len().min(4096)]))).map(decode)?;
+    let last = text.rsplit(['\r', '\n']).find(|line| line.contains(|c: char| c.is_ascii_digit()))?;
+    let cells = Vec::from_iter(last.split([',', ';', ' ', '\t', '"', '[', ']']).filter(|cell| !cell.is_empty()));
+    let after = text.rsplit(|c: char| c.is_ascii_digit()).next().unwrap_or_default();
+    let is_numbers =
+        cells.iter().all(|cell| cell.parse::<f64>().is_ok()) && after.chars().all(|c| " \t\r\n,;.\"]".contains(c));
     // A lone word of digits may well be bytes.
-    let is_separated = cells.len() > 1 || end.contains(&b'\n');
-    let is_table = is_text(start) && is_text(end) && is_separated && !cells.is_empty() && cells.iter().all(is_number);
-    is_table.then_some(Format::Csv)
+    let is_separated = cells.len() > 1 || text.contains('\n');
+    (is_numbers && is_separated && is_text(&text)).then_some(Format::Csv)
 }

@@ -26,6 +26,12 @@ pub fn by_name(table: &Table, slot: &Slot) -> Option<Choice> {
     let wanted: Vec<Vec<String>> = match elements.element {
         _ if !elements.header.is_empty() => return None,
         Layout::Scalar(_) => vec![vec![slot.whole.name.clone(), slot.name.clone()]],
+        // A vector's columns may also start with the buffer's name.
+        Layout::Vector { .. } => {
+            let with_own =
+                |name: String| [spellings(name.clone()), spellings(slot.whole.name.clone() + &name)].concat();
+            names(elements).map(with_own).collect()
+        }
         _ => names(elements).map(spellings).collect(),
     };
     let is_optional = |names: &Vec<String>| match slot.role.is_parameters() {
