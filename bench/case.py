@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from devices import Job, Slot
+from devices import Job
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -32,17 +32,17 @@ class Case:
     accumulates: bool = False  # outputs are zeroed before every dispatch
 
     @property
-    def outputs(self) -> dict[Slot, Array]:
-        return {(0, len(self.inputs) + i): array for i, array in enumerate(self.expected)}
+    def outputs(self) -> dict[int, Array]:
+        return dict(enumerate(self.expected, len(self.inputs)))
 
     def job(self, spirv: bytes) -> Job:
         """Outputs start as all ones (NaN as floats), so that an element never written shows."""
         fill = b"\0" if self.accumulates else b"\xff"
         buffers = self.inputs + [fill * (array.nbytes * self.copies) for array in self.expected]
         push = b"".join(struct.pack("<f" if isinstance(value, float) else "<I", value) for value in self.push)
-        return Job(spirv, {(0, i): data for i, data in enumerate(buffers)}, self.groups, push=push)
+        return Job(spirv, buffers, self.groups, push=push)
 
-    def check(self, read: Callable[[Slot], bytes]) -> None:
+    def check(self, read: Callable[[int], bytes]) -> None:
         """Raises ValueError unless every output matches."""
         for slot, array in self.outputs.items():
             want = array.ravel()
@@ -50,7 +50,7 @@ class Case:
                 wrong = np.flatnonzero(~(np.maximum(got, want) - np.minimum(got, want) <= self.tolerance))
                 if wrong.size > self.outliers * want.size:
                     raise ValueError(
-                        f"wrong result in binding {slot[1]}: {wrong.size} of {want.size} elements, "
+                        f"wrong result in binding {slot}: {wrong.size} of {want.size} elements, "
                         f"first [{wrong[0]}] = {got[wrong[0]]}, expected {want[wrong[0]]}"
                     )
 

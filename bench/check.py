@@ -2,14 +2,14 @@
 """Time the check device against Oclgrind with race detection, on the benchmark's kernels at a small size.
 
 Usage: check.py DIR [KERNEL...], where DIR is a mount of the check device. A finding on it ends the script.
-Needs Oclgrind (Debian's oclgrind), PyOpenCL and glslang. Oclgrind uses every core, and check uses one.
+Needs Oclgrind (Debian's oclgrind), PyOpenCL and glslang.
 """
 
 import os
 import statistics
 import sys
 import tempfile
-import time
+import timeit
 from pathlib import Path
 
 import numpy as np
@@ -57,11 +57,7 @@ def cases() -> dict[str, Case]:
 def seconds(device: Mount | OpenCL, job: Job) -> float:
     """The faster of two dispatches."""
     device.load(job)
-    times = []
-    for _ in range(2):
-        start = time.perf_counter()
-        device.run()
-        times.append(time.perf_counter() - start)
+    times = timeit.repeat(device.run, repeat=2, number=1)
     device.free()
     return min(times)
 

@@ -5,7 +5,7 @@ import argparse
 import os
 import random
 import struct
-import time
+import timeit
 from collections.abc import Callable
 from pathlib import Path
 
@@ -77,9 +77,7 @@ def compile_ms(root: Path, spirv: bytes) -> float:
         folder = root / os.read(ctl.fileno(), 64).decode().strip()
         (folder / "shader").write_bytes(spirv)
         with open(folder / "ctl", "wb", buffering=0) as shader_ctl:
-            start = time.perf_counter()
-            shader_ctl.write(b"c\n")
-            return 1e3 * (time.perf_counter() - start)
+            return 1e3 * timeit.timeit(lambda: shader_ctl.write(b"c\n"), number=1)
 
 
 def main() -> None:

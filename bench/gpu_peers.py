@@ -6,7 +6,7 @@ Each line has a figure's name, its median and its unit, as `gpufs bench` prints 
 
 import argparse
 import statistics
-import time
+import timeit
 from collections.abc import Callable
 from pathlib import Path
 
@@ -19,13 +19,7 @@ REPEATS = 200
 
 
 def seconds(work: Callable[[], object]) -> float:
-    times = []
-    for _ in range(SAMPLES):
-        start = time.perf_counter()
-        work()
-        torch.cuda.synchronize()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
+    return statistics.median(timeit.repeat(lambda: (work(), torch.cuda.synchronize()), repeat=SAMPLES, number=1))
 
 
 def figure(name: str, value: float, unit: str) -> None:
@@ -46,7 +40,7 @@ def launches() -> None:
 
 def polled_submit(empty: bytes) -> None:
     vulkan = Vulkan("")
-    vulkan.load(Job(empty, {}))
+    vulkan.load(Job(empty, []))
     figure("vulkan_polled_submit", seconds(lambda: vulkan.run_polled(REPEATS)) / REPEATS * 1e6, "us")
 
 

@@ -8,6 +8,7 @@ import argparse
 import statistics
 import sys
 import time
+import timeit
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -35,10 +36,7 @@ def race(title: str, runners: Runners, rounds: int, repeats: int = 1) -> None:
     times: dict[str, list[float]] = {name: [] for name in runners}
     for _ in range(rounds):
         for name, run in runners.items():
-            start = time.perf_counter()
-            for _ in range(repeats):
-                run()
-            times[name].append((time.perf_counter() - start) / repeats)
+            times[name].append(timeit.timeit(run, number=repeats) / repeats)
             # The last one's threads may still be spinning.
             time.sleep(0.02)
     medians = {name: statistics.median(each) for name, each in times.items()}

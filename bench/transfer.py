@@ -47,7 +47,7 @@ def main() -> None:
             os.close(file)
             # So that the server's memory includes the compiler's.
             device = Mount(str(root))
-            device.load(Job(compile_glsl(Path(__file__).with_name("kernels").joinpath("sha256.comp").read_text()), {}))
+            device.load(Job(compile_glsl(Path(__file__).with_name("kernels").joinpath("sha256.comp").read_text()), []))
             device.free()
             peak = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{server}/status").read_text())[0]
             (root / "ctl").write_text("d 0\n")

@@ -67,11 +67,11 @@ def main() -> None:
         libraries = [f"-L{gpufs.parent}", "-lgpufs", f"-Wl,-rpath,{gpufs.parent}"]
         build = [*shlex.split(os.environ.get("CC", "cc")), "-O3", f"-I{HERE.parent}/include", f"{HERE}/video_peer.c"]
         subprocess.run([*build, "-o", peer, *libraries], check=True)
-        serve = [gpufs, "serve", "--device", args.device, "--listen", env["GPUFS"]]
-        with subprocess.Popen(serve, stderr=subprocess.PIPE) as server:
+        serve = [gpufs, "serve", "--notify-stdout", "--log=off", "--device", args.device, "--listen", env["GPUFS"]]
+        with subprocess.Popen(serve, stdout=subprocess.PIPE) as server:
             try:
-                if not any(b"listening on" in line for line in server.stderr or []):
-                    raise SystemExit(f"`{gpufs} serve` failed; run it by hand to see why")
+                if not (server.stdout and server.stdout.readline()):
+                    raise SystemExit(f"`{gpufs} serve` failed")
                 held, is_whole = chain(gpufs, peer, env, EXAMPLE, args.rate * args.seconds, args.rate)
                 best, is_sound = chain(gpufs, peer, env, EXAMPLE, args.rate * args.seconds // 2, 0)
                 chain(gpufs, peer, env, SUITE, args.rate * args.seconds // 2, 0)

@@ -6,15 +6,16 @@ import pickle
 import statistics
 import tempfile
 import time
-from dataclasses import dataclass, replace
+import timeit
+from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
 from case import Case
-from devices import DeviceError, Job, Slot, open_device
+from devices import DeviceError, Job, Mount, Vulkan
 
-PATIENCE_S = 120
+TIMEOUT_S = 120
 
 
 @dataclass
@@ -40,10 +41,10 @@ class OpenCL:
 
     def load(self, job: Job) -> None:
         flags = self.cl.mem_flags.READ_WRITE | self.cl.mem_flags.COPY_HOST_PTR
-        self.buffers = {slot: self.cl.Buffer(self.context, flags, hostbuf=data) for slot, data in job.buffers.items()}
+        self.buffers = [self.cl.Buffer(self.context, flags, hostbuf=data) for data in job.buffers]
         # Vulkan's float rules are relaxed too.
         (self.kernel,) = self.cl.Program(self.context, self.source).build("-cl-fast-relaxed-math").all_kernels()
-        self.kernel.set_args(*self.buffers.values(), *(job.push[i : i + 4] for i in range(0, len(job.push), 4)))
+        self.kernel.set_args(*self.buffers, *(job.push[i : i + 4] for i in range(0, len(job.push), 4)))
         required_size = self.cl.kernel_work_group_info.COMPILE_WORK_GROUP_SIZE
         self.local = self.kernel.get_work_group_info(required_size, self.device)
         self.grid = [count * size for count, size in zip(job.groups, self.local, strict=True)]
@@ -51,16 +52,16 @@ class OpenCL:
     def run(self) -> None:
         self.cl.enqueue_nd_range_kernel(self.queue, self.kernel, self.grid, self.local).wait()
 
-    def write(self, slot: Slot, data: bytes) -> None:
+    def write(self, slot: int, data: bytes) -> None:
         self.cl.enqueue_copy(self.queue, self.buffers[slot], data)
 
-    def read(self, slot: Slot) -> bytes:
+    def read(self, slot: int) -> bytes:
         out = bytearray(self.buffers[slot].size)
         self.cl.enqueue_copy(self.queue, out, self.buffers[slot])
         return bytes(out)
 
     def free(self) -> None:
-        self.buffers = {}
+        self.buffers = []
 
 
 class Bench:
@@ -68,7 +69,8 @@ class Bench:
 
     def open(self, spec: str) -> str:
         kind, _, place = spec.partition(":")
-        self.device = OpenCL(place) if kind == "opencl" else open_device(spec)
+        kinds: dict[str, type[Mount | Vulkan | OpenCL]] = {"mount": Mount, "vulkan": Vulkan, "opencl": OpenCL}
+        self.device = kinds[kind](place)
         return self.device.name
 
     def load(self, task_file: Path) -> float:
@@ -78,12 +80,7 @@ class Bench:
         self.case, self.job = task.case, task.case.job(task.spirv)
         if isinstance(self.device, OpenCL):
             self.device.source = task.opencl
-        stub = replace(
-            self.job,
-            buffers=dict.fromkeys(self.job.buffers, bytes(1 << 16)),
-            groups=(1, 1, 1),
-            push=bytes(len(self.job.push)),
-        )
+        stub = Job(task.spirv, [bytes(1 << 16)] * len(self.job.buffers), push=bytes(len(self.job.push)))
         start = time.perf_counter()
         self.device.load(stub)
         self.device.run()
@@ -96,14 +93,8 @@ class Bench:
 
     def time(self, dispatches: int) -> float:
         """The median time of a dispatch, from submission to completion."""
-        times = []
-        for _ in range(dispatches):
-            if self.case.accumulates:
-                self._reset()
-            start = time.perf_counter()
-            self.device.run()
-            times.append(time.perf_counter() - start)
-        return statistics.median(times)
+        setup = self._reset if self.case.accumulates else "pass"
+        return statistics.median(timeit.repeat(self.device.run, setup, repeat=dispatches, number=1))
 
     def finish(self) -> None:
         self.case.check(self.device.read)
@@ -142,7 +133,7 @@ class Worker:
             self._start()
         try:
             self.pipe.send((request, arguments))
-            reply = self.pipe.recv() if self.pipe.poll(PATIENCE_S) else DeviceError(f"no answer in {PATIENCE_S} s")
+            reply = self.pipe.recv() if self.pipe.poll(TIMEOUT_S) else DeviceError(f"no answer in {TIMEOUT_S} s")
         except (EOFError, OSError):
             self.process.join(5)
             reply = DeviceError(f"the worker died with status {self.process.exitcode}")

@@ -15,7 +15,7 @@ import tempfile
 import venv
 from pathlib import Path
 
-from project import ROOT
+from package import ROOT
 
 # What the block of commands for each has in it.
 WAYS = {"wheel": ".whl", "deb": ".deb", "pip": "git+file", "cargo": "cargo install"}
@@ -43,6 +43,8 @@ UNPACK = """
 sudo() { dpkg-deb --extract "$3" "$WORK/unpacked"; }
 PATH=$WORK/unpacked/usr/bin:/usr/bin
 """
+CHECK_DRIVER = "gpufs exec -- vulkaninfo --summary | grep 'driverInfo.*llvm'\n"
+NO_DRIVER = "{ gpufs exec true 2>&1 || true; } | grep 'cargo build --release --workspace'\n"
 CHECK_PYTHON = """
 python example.py
 python -c 'import gpufs; print(gpufs.Device("cpu").info("backend"))' | grep ^llvm
@@ -56,6 +58,7 @@ printf '#include <gpufs.h>\\nint main(void) { gpufs_device *d; return gpufs_devi
 cc open.c $(pkg-config --cflags --libs gpufs) -o open
 ./open
 grep ExecStart=/usr/bin/gpufs "$usr/lib/systemd/system/gpufs.service"
+grep '^naga ' "$usr/share/doc/gpufs/copyright"
 source "$usr/share/bash-completion/completions/gpufs"
 COMP_WORDS=(gpufs devi) COMP_CWORD=1; _gpufs gpufs devi gpufs; [ "${COMPREPLY[*]}" = devices ]
 """
@@ -97,6 +100,7 @@ def try_way(way: str, checkout: Path, work: Path, env: dict[str, str]) -> None:
         ls *.png
     """
     script += commands("gpufs devices") + commands("gpufs completions")
+    script += NO_DRIVER if way == "cargo" else CHECK_DRIVER
     script += {"wheel": CHECK_PYTHON, "pip": CHECK_PYTHON, "deb": CHECK_DEB, "cargo": ""}[way]
     bash(script, checkout, env, namespace=way == "wheel" or (way == "deb" and os.geteuid() == 0))
 
@@ -104,7 +108,7 @@ def try_way(way: str, checkout: Path, work: Path, env: dict[str, str]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=WAYS, action="append", help="try this way; may be repeated")
-    parser.add_argument("--debug", type=Path, metavar="DIR", help="rehearse: pack this build, and do not optimise")
+    parser.add_argument("--debug", type=Path, metavar="DIR", help="rehearse with this build, and do not optimise")
     args = parser.parse_args()
     ways = args.only or list(WAYS)
     env = {name: value for name, value in os.environ.items() if not name.startswith(("GPUFS", "PYTHONPATH", "CONDA"))}
@@ -116,9 +120,10 @@ def main() -> None:
         else:
             subprocess.run(["git", "clone", "--quiet", ROOT, checkout], check=True)
         if args.debug:
-            options = [ROOT / "packaging/package.py", "--built", args.debug.resolve(), "--out", "dist", "--no-compress"]
+            options = [ROOT / "packaging/package.py", "--built", args.debug.resolve(), "--out", "dist", "--trial"]
             packing = packing.replace("packaging/package.py", shlex.join(map(str, options)))
-            env |= {"CARGO_PROFILE_RELEASE_OPT_LEVEL": "0"}
+            # maturin builds for itself, and must not replace the files of a build that tests are using.
+            env |= {"CARGO_PROFILE_RELEASE_OPT_LEVEL": "0", "CARGO_TARGET_DIR": str(args.debug.resolve() / "packages")}
         try:
             if {"wheel", "deb"} & {*ways}:
                 bash(packing + "ls -l dist", checkout, env)

@@ -25,15 +25,14 @@ for option in level=4 inline-8bit-counters pc-table trace-compares; do
 done
 host=$(rustc --print host-tuple)
 home=$(realpath -m "${CARGO_TARGET_DIR:-target}/fuzz")
-# The fuzzers get the versions that the product has.
-[[ fuzz/Cargo.lock -nt Cargo.lock ]] || cp Cargo.lock fuzz/
-RUSTFLAGS=$flags cargo build --release --manifest-path fuzz/Cargo.toml --target "$host" --target-dir "$home" "${@/#/--bin=}"
+RUSTFLAGS=$flags cargo build --profile fuzz --package gpufs-fuzz --features libfuzzer --target "$host" --target-dir "$home" \
+    "${@/#/--bin=}"
 
 # libFuzzer stops at a finding, so it is started again. Its -fork would spend minutes on running slow seeds over and over.
 search() {
     local name=$1 work=$2 end=$((SECONDS + seconds)) left
     while ((left = end - SECONDS, left > 0)); do
-        GPUFS_FUZZ_SEEDS=$work/seeds TMPDIR=$work/tmp "$home/$host/release/$name" \
+        GPUFS_FUZZ_SEEDS=$work/seeds TMPDIR=$work/tmp "$home/$host/fuzz/$name" \
             -max_total_time="$left" -timeout=200 -rss_limit_mb=3000 -max_len=16384 -entropic_scale_per_exec_time=1 \
             -print_final_stats=1 -artifact_prefix="$work/findings/" "$work/corpus" "$work/seeds" 2>&1 | tee "$work/last" &&
             return

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Makes crates/spirv/src/text/grammar.txt from Khronos's SPIRV-Headers.
+"""Makes crates/base/spirv/src/text/grammar.txt from Khronos's SPIRV-Headers.
 
 Use the release that the `spirv` crate was made from; its version names it.
 """
@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-OUTPUT = Path(__file__).resolve().parent.parent / "crates/spirv/src/text/grammar.txt"
+OUTPUT = Path(__file__).resolve().parent.parent / "crates/base/spirv/src/text/grammar.txt"
 
 PREAMBLE = """\
 # Made by scripts/grammar.py from the grammar files of https://github.com/KhronosGroup/SPIRV-Headers, {release}.

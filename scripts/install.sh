@@ -5,8 +5,9 @@ set -eu
 root=$(dirname "$0")/..
 prefix=${1:-/usr/local}
 built=${2:-${CARGO_TARGET_DIR:-$root/target}/release}
+libraries="libgpufs.so libgpufs.a libgpufs_opencl.so libgpufs_gl.so libgpufs_vulkan.so"
 
-for file in gpufs libgpufs.so libgpufs.a libgpufs_opencl.so libgpufs_gl.so; do
+for file in gpufs $libraries; do
     [ -f "$built/$file" ] || {
         echo "There is no $built/$file: run \`cargo build --release --workspace\` first." >&2
         exit 1
@@ -14,9 +15,10 @@ for file in gpufs libgpufs.so libgpufs.a libgpufs_opencl.so libgpufs_gl.so; do
 done
 
 install -D -t "$prefix/bin" "$built/gpufs"
-install -D -t "$prefix/lib" "$built/libgpufs.so" "$built/libgpufs_opencl.so" "$built/libgpufs_gl.so"
-install -D -m 644 -t "$prefix/lib" "$built/libgpufs.a"
-install -D -m 644 -t "$prefix/lib/pkgconfig" "$root/crates/capi/gpufs.pc"
+for library in $libraries; do
+    install -D -m 644 -t "$prefix/lib" "$built/$library"
+done
+install -D -m 644 -t "$prefix/lib/pkgconfig" "$root/crates/faces/capi/gpufs.pc"
 install -D -m 644 -t "$prefix/include" "$root"/include/*.h
 install -D -m 644 -t "$prefix/include/silk" "$root/include/silk/silk.h"
 for page in "$root"/man/*.[1-9]; do

@@ -1,14 +1,16 @@
 #!/usr/bin/env bash
-# Installs what the tests need, if it is missing, and then runs every check and every test.
+# Installs what the tests need, if it is missing, and then runs every check and the quick tests. --long runs every test.
 # On Debian and Ubuntu it needs only Rust. Elsewhere, install the equivalents of `packages` first.
 set -euo pipefail
 cd "$(dirname "$0")/.."
+[[ $* =~ ^(--long)?$ ]] || { echo 'usage: scripts/test.sh [--long]' >&2; exit 2; }
+long=$*
 
 packages=(
-    busybox-static diod ffmpeg fuse3 g++ gcc glslang-tools glslc iproute2 libc6-dev libegl-dev libegl-mesa0 libepoxy-dev
-    libgl-dev libgl1-mesa-dri libgles-dev libglew-dev libglfw3-dev libglx-mesa0 libhsa-runtime-dev libllvm15 libvulkan-dev
-    libvulkan1 mandoc mesa-vulkan-drivers ocl-icd-opencl-dev pkg-config pocl-opencl-icd python3-venv qemu-system-x86
-    shellcheck spirv-tools strace vulkan-validationlayers xvfb
+    diod ffmpeg fuse3 g++ gcc glslang-tools glslc iproute2 libc6-dev libegl-dev libegl-mesa0 libepoxy-dev libgl-dev
+    libgl1-mesa-dri libgles-dev libglew-dev libglfw3-dev libglx-mesa0 libhsa-runtime-dev libllvm15 libvulkan-dev libvulkan1
+    mandoc mesa-vulkan-drivers ocl-icd-opencl-dev pkg-config pocl-opencl-icd python3-venv shellcheck spirv-tools strace
+    vulkan-tools vulkan-validationlayers xvfb ${long:+busybox-static dpkg-dev pandoc qemu-system-x86}
 )
 
 step() {
@@ -67,20 +69,23 @@ cargo build --quiet --locked --workspace --all-targets &
 build=$!
 install_packages
 install_python_tools
-step scripts/guest_kernel.sh "${XDG_CACHE_HOME:-$HOME/.cache}/gpufs-peers/guest"
+if [[ $long ]]; then
+    step scripts/guest_kernel.sh "${XDG_CACHE_HOME:-$HOME/.cache}/gpufs-peers/guest"
+    step cargo install --quiet --locked --debug --root .venv cargo-deb@3.8.0
+fi
 mapfile -t shell_sources < <(sources -name '*.sh' -o -path ./.ci/run)
 mapfile -t python_sources < <(sources -name '*.py' -not -path '*/tests/*')
 
 step cargo fmt --all --check
-step rustfmt --check --edition 2024 fuzz/fuzz_targets/*.rs
 step shellcheck "${shell_sources[@]}"
 step .venv/bin/python -m ruff check
 step .venv/bin/python -m ruff format --check
 ((${#python_sources[@]} == 0)) || step .venv/bin/python -m mypy "${python_sources[@]}"
-step .venv/bin/python scripts/man.py --check
+step scripts/man.sh --check
 step mandoc -Tlint -Wwarning man/*.[1-9]
 step wait "$build"
-step cargo clippy --locked --workspace --all-targets -- -D warnings
+# Nothing is linked here, so libFuzzer itself need not be compiled.
+CUSTOM_LIBFUZZER_PATH=$PWD/Cargo.lock step cargo clippy --locked --workspace --all-targets --features libfuzzer -- -D warnings
 
 # Every test compiles its shaders afresh, and leaves nothing in the user's cache.
 export GPUFS_CACHE=none
@@ -89,16 +94,28 @@ if [[ $("${CARGO_TARGET_DIR:-target}/debug/gpufs" devices) != cpu* ]]; then
     VK_DRIVER_FILES=$(printf '%s:' /usr/share/vulkan/icd.d/lvp_icd*.json)
     export VK_DRIVER_FILES
 fi
-# Any message of the validation layer aborts the process that causes it.
-GPUFS_VULKAN_VALIDATE=1 step cargo test --locked --workspace --no-fail-fast
-# The tree's tests again: on Vulkan as it comes, and as on a GPU with memory of its own and few extensions.
-for without in '' mapping,push_descriptors,robustness2,export; do
-    GPUFS_TEST_DEVICE=vulkan GPUFS_VULKAN_VALIDATE=1 GPUFS_VULKAN_WITHOUT=$without \
-        step cargo test --locked --workspace --test tree
-done
-
-# `cargo test` has just built it. To build it alone would choose other features, and compile much of it again.
+# Building it alone would choose other features than the tests do, and compile much of it again.
 export GPUFS_BIN=${CARGO_TARGET_DIR:-target}/debug/gpufs
-# Many tests mostly wait, so several files run at once. The soak test would starve them.
-step .venv/bin/python -m pytest --numprocesses 3 --dist loadfile --ignore tests/test_soak.py
-step .venv/bin/python -m pytest tests/test_soak.py
+# Any message of the validation layer aborts the process that causes it.
+rust_tests=(env GPUFS_VULKAN_VALIDATE=1 cargo test --locked --workspace --no-fail-fast)
+# Many tests mostly wait, so several files run at once.
+python_tests=(.venv/bin/python -m pytest --numprocesses 3 --dist loadfile)
+
+if [[ $long ]]; then
+    step "${rust_tests[@]}"
+    # The tree's tests again: on Vulkan as it comes, and as on a GPU with memory of its own and few extensions.
+    for without in '' mapping,push_descriptors,robustness2,export; do
+        GPUFS_TEST_DEVICE=vulkan GPUFS_VULKAN_WITHOUT=$without step "${rust_tests[@]}" --test tree
+    done
+    # These would starve the others: the soak test, and those that build.
+    alone=(tests/test_soak.py tests/test_crates.py tests/python/test_packages.py)
+    step "${python_tests[@]}" "${alone[@]/#/--ignore=}"
+    step .venv/bin/python -m pytest "${alone[@]}"
+else
+    # The Rust tests whose names start so are long. docs/testing.md says what else the quick tests leave out.
+    slow=(generated/ long/ precision/ arithmetic/ floats/ library/ shapes/ damaged:: passes::math::)
+    GPUFS_TEST_BACKENDS=optimised LOOM_MAX_PREEMPTIONS=1 step "${rust_tests[@]}" --tests -- "${slow[@]/#/--skip=}"
+    step "${python_tests[@]}" -m 'not long'
+    count=$("${rust_tests[@]}" --tests -- --list 2>/dev/null | grep -c "${slow[@]/#/-e^}")
+    echo "$count long Rust tests were left out too: scripts/test.sh --long runs every test, in full."
+fi

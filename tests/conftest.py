@@ -7,6 +7,29 @@ import pytest
 from harness import ROOT, Gpufs
 from installation import Installation, run
 
+LEFT_OUT = pytest.StashKey[int]()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection_modifyitems(config, items):
+    def count():
+        return sum(item.get_closest_marker("long") is not None for item in items)
+
+    before = count()
+    yield
+    # pytest-xdist's workers collect the tests, and do not pass on what they deselect.
+    getattr(config, "workeroutput", {})["long"] = before - count()
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_testnodedown(node):
+    node.config.stash[LEFT_OUT] = getattr(node, "workeroutput", {}).get("long", 0)
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if count := config.stash.get(LEFT_OUT, 0):
+        terminalreporter.write_line(f"{count} long Python tests were left out: scripts/test.sh --long runs them.")
+
 
 @pytest.fixture(scope="session")
 def binary():

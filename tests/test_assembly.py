@@ -1,4 +1,4 @@
-"""`gpufs asm` and `gpufs dis` as commands. The syntax is tested in crates/spirv."""
+"""`gpufs asm` and `gpufs dis` as commands. The syntax is tested in crates/base/spirv."""
 
 import os
 import pty

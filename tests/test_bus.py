@@ -183,7 +183,9 @@ def test_running_out_of_descriptors_is_named_and_passes(gpufs):
     with pytest.raises(OSError, match=os.strerror(errno.EMFILE)):
         ctl(gpu / "ctl", "n b 1 host\n" * 100)
     assert "limit max_descriptors" in (gpu / "error").read_text()
-    with pytest.raises(OSError, match=os.strerror(errno.EMFILE)):
-        ctl(gpu / "0/ctl", "resident")
-    ctl(gpu / "ctl", "d 1")
     assert ctl(gpu / "0/ctl", "resident").startswith("0x")
+    with pytest.raises(OSError, match=os.strerror(errno.EMFILE)):
+        (gpu / "0/marker").write_text("1")
+    ctl(gpu / "ctl", "d 1")
+    (gpu / "0/marker").write_text("2")
+    assert (gpu / "0/marker").read_text() == "2\n"

@@ -33,6 +33,12 @@ def test_the_library(c, gpufs, way):
     c.run(c.build("tests/c/library.c"), "copies" if way == "tcp" else "maps", server=serve(gpufs, way))
 
 
+@pytest.mark.parametrize("count", [10_000, pytest.param(100_000, marks=pytest.mark.long)])
+def test_a_buffer_takes_no_descriptor_and_no_mapping(c, count):
+    c.run(c.build("tests/c/many.c"), str(count))
+
+
+@pytest.mark.long
 def test_static_linking(c):
     program = c.build("tests/c/library.c", static=True)
     assert "libgpufs" not in run("readelf", "--dynamic", program)
@@ -113,7 +119,7 @@ def test_null_arguments_get_errors(c):
 
 
 def test_pkg_config_knows_the_version_and_the_checkout(c, gpufs):
-    version, checkout = gpufs("--version").decode().split()[1], ROOT / "crates/capi"
+    version, checkout = gpufs("--version").decode().split()[1], ROOT / "crates/faces/capi"
     assert c.pkg_config("--modversion") == c.pkg_config("--modversion", folder=checkout) == [version]
     paths = [Path(flag[2:]).resolve() for flag in c.pkg_config("--cflags", "--libs-only-L", folder=checkout)]
     assert paths == [ROOT / "include", (ROOT / "target/release").resolve()]

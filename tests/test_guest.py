@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 from harness import NUMBERS, PATIENCE, ROOT, sh
 
+pytestmark = pytest.mark.long
+
 KERNEL = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "gpufs-peers/guest"
 
 

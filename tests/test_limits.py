@@ -116,6 +116,7 @@ def test_memory(server, device):
     ],
     ids=["modules", "objects", "rings", "pools", "images", "texts", "replies"],
 )
+@pytest.mark.long
 def test_memory_covers_more_than_buffers(server, hoard):
     ann = server.user("memory=1M")
     ann.ctl("ctl", "n b 4\nn p 1\ns 0 0 65536")
@@ -136,6 +137,7 @@ def test_memory_that_a_run_holds_stays_charged(server):
     assert ann.ctl("ctl", "stop 1\nn b 6M") == "0"
 
 
+@pytest.mark.long
 def test_a_vast_info_is_refused_before_it_is_made(server, tmp_path):
     def members(kind):
         return "".join(f"{kind} m{number};" for number in range(300))
@@ -183,6 +185,7 @@ def test_a_deleted_users_memory_comes_back_while_a_window_remembers_them(server)
     until(gets_it)
 
 
+@pytest.mark.long
 def test_memory_covers_checking(server):
     ann = server.user("memory=8M", "check")
     load(ann.write, server.spirv["square"], bytes(8 * MIB))
@@ -346,3 +349,15 @@ def test_a_buffer_of_5_gib_works_to_its_last_word(gpufs, tmp_path):
     client.write("0/buffer", struct.pack("<I", 7), size - 4)
     client.ctl("1/ctl", "r main")
     assert client.read("0/buffer", size - 8) == struct.pack("<2I", 0, 7 + size // 4)
+
+
+def test_a_finding_does_not_hide_that_checking_was_cut_short(gpufs):
+    address = gpufs.serve("--device", "check", "--threads", "1", "--limit", "memory=8M")[1]
+    shader = gpufs.folder / "a.comp"
+    shader.write_text(
+        "#version 450\nlayout(local_size_x = 64) in; layout(binding = 0) buffer B { uint v[]; };\n"
+        "void main() { v[gl_GlobalInvocationID.x - 1] += 1; }"
+    )
+    words = ["run", "--connect", address, shader, "-g", "16384", "-o", f"v={gpufs.folder}/out.bin:{4 * MIB}"]
+    done = subprocess.run([gpufs.binary, *words], env=gpufs.env, capture_output=True, text=True, check=False)
+    assert (done.returncode, "checking this run needs more memory" in done.stderr) == (1, True), done.stderr

@@ -14,6 +14,8 @@ import pytest
 from harness import NUMBERS, PATIENCE, SQUARES, load, sh, until
 from nine import READ, Nine, dial
 
+pytestmark = pytest.mark.long
+
 
 class Relay(threading.Thread):
     """Holds replies back until the client has stopped talking. So each release is a round trip that it waited for."""

@@ -3,13 +3,14 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 import pytest
-from harness import PATIENCE, ROOT
+from harness import PATIENCE, ROOT, sh
 from pages import PAGES, anchors, blocks, links
 
 SCRIPTS = ROOT / "tests/manual"
@@ -22,6 +23,8 @@ ELSEWHERE = [
         for words in ["git+file", "cargo install", "package.py", ".whl", ".deb", "gpufs devices", "gpufs completions"]
     ),
 ]
+# The pages whose blocks take several seconds.
+LONG = {"check", "directgma", "performance", "video", "vulkan"}
 # Fixed ports and paths meet nobody else's there, no other host can be reached, and every process ends with the script.
 SANDBOX = ["unshare", "--net", "--pid", "--mount-proc", "--kill-child", *["--map-root-user"] * (os.geteuid() != 0)]
 
@@ -77,7 +80,9 @@ def check_output(block, output):
         )
 
 
-@pytest.mark.parametrize("page", PAGES, ids=name)
+@pytest.mark.parametrize(
+    "page", [pytest.param(page, marks=[pytest.mark.long] * (page.stem in LONG)) for page in PAGES], ids=name
+)
 def test_every_block_runs_and_prints_what_it_says(page, binary):
     assert not [it.line for it in blocks(page) if not it.language and re.search(r"^\$ ", it.text, re.M)], "say console"
     code = [it for it in blocks(page) if it.language and not runs_elsewhere(page, it)]
@@ -104,6 +109,23 @@ def test_every_link_leads_somewhere(page):
         return target.exists() and (not anchor or anchor in anchors(target))
 
     assert not [link for link in links(page) if not link.startswith("https://") and not leads_somewhere(link)]
+
+
+@pytest.mark.long
+def test_the_man_pages_are_made_from_the_manual(tmp_path):
+    for folder in "docs", "man", "scripts":
+        shutil.copytree(ROOT / folder, tmp_path / folder, ignore=shutil.ignore_patterns("*.[1-9]"))
+    sh("scripts/man.sh; scripts/man.sh --check; mandoc -Tlint -Wwarning man/*.[1-9]", tmp_path)
+
+    (tmp_path / "docs/bench.md").write_text(
+        "# Trial\n\nSee [files.md](files.md).\n\n<!-- needs nothing -->\n```sh\n.a --b '\\n'\n```\n\n"
+        "| Status | Means | Then |\n|---|---|---|\n| 7 | `a\\|b` | stop |\n"
+    )
+    assert sh("! scripts/man.sh --check 2>&1", tmp_path) == "man/gpufs.1 is out of date: run scripts/man.sh\n"
+    overstruck = sh("scripts/man.sh; mandoc -Tascii man/gpufs.1", tmp_path)
+    shown = re.sub(".\b", "", overstruck).split("\nTRIAL\n")[1].split("SEE ALSO")[0]
+    assert " ".join(shown.split()) == r"See gpufs(4). .a --b '\n' Status 7 Means: a|b Then: stop"
+    assert r".a \-\-b" in (tmp_path / "man/gpufs.1").read_text()
 
 
 def test_the_readme_lists_every_page():

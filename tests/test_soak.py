@@ -8,8 +8,11 @@ import subprocess
 import time
 from pathlib import Path
 
+import pytest
 from harness import until
 from nine import Nine
+
+pytestmark = pytest.mark.long
 
 CLIENTS, USERS = 200, 4
 SECONDS = float(os.environ.get("GPUFS_TEST_SOAK", "6"))

@@ -74,6 +74,7 @@ def test_every_y4m_colour_space_keeps_its_header_and_its_bytes(gpufs, clips, nam
 
 
 @pytest.mark.parametrize("name", ["yuv420p", "yuv411p", "yuvj420p", "yuva444p", "yuv420p10le", *RAW])
+@pytest.mark.long
 def test_formats_convert_as_ffmpeg_has_them(gpufs, clips, name):
     def convert(source, target):
         return stream(gpufs, "--size=72x38", "--format", source, "--out-format", target, stdin=clips(source))[0]
@@ -102,6 +103,7 @@ def test_uyvy_to_rgba(gpufs, folder):
 
 
 @pytest.mark.parametrize("name", ["yuv420p", "yuv410p", "yuyv422", "rgb24", "nv12", "ya8"])
+@pytest.mark.long
 def test_sizes_that_are_no_multiple_of_anything_survive_conversion(gpufs, name):
     # Greys, so that chroma is the same everywhere.
     grey = RANDOM.integers(0, 256, (2, 7, 13), "u1").tobytes()

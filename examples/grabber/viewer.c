@@ -2,7 +2,7 @@
 
 #include "frames.h"
 
-#define PATIENCE_NS UINT64_C(30000000000)
+#define TIMEOUT_NS UINT64_C(30000000000)
 
 static int is_intact(int64_t frame, const gpufs_buffer *buffer) {
     static uint8_t staging[WIDTH * HEIGHT];
@@ -33,7 +33,7 @@ int main(int argc, char **argv) {
 
     for (int64_t frame = 0; frame < frames; frame++) {
         int64_t i = frame % BUFFERS, lap = frame / BUFFERS;
-        check(gpufs_marker_wait(markers[i], GPUFS_GE, 2 * lap + 1, PATIENCE_NS));
+        check(gpufs_marker_wait(markers[i], GPUFS_GE, 2 * lap + 1, TIMEOUT_NS));
         if (!is_intact(frame, buffers[i])) {
             fprintf(stderr, "viewer: frame %" PRId64 " is damaged\n", frame);
             return 1;

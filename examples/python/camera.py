@@ -15,12 +15,12 @@ import gpufs
 WIDTH, HEIGHT, SLOTS, SQUARE = 640, 360, 3, 16
 GREY, RED = [128, 100, 128, 100], [102, 63, 240, 63]
 # A stage gives up if its neighbour is silent for this many seconds.
-PATIENCE = 30
+TIMEOUT = 30
 
 
 def film(raw: gpufs.Buffer, converted: gpufs.Marker, frames: int) -> None:
     for frame in range(frames):
-        converted.wait(frame - SLOTS + 1, timeout=PATIENCE)
+        converted.wait(frame - SLOTS + 1, timeout=TIMEOUT)
         pairs, left = raw[frame % SLOTS], 4 * frame % (WIDTH - SQUARE)
         pairs.view(np.uint32)[:] = np.array(GREY, np.uint8).view(np.uint32)
         pairs[100 : 100 + SQUARE, left // 2 : (left + SQUARE) // 2] = RED
@@ -40,7 +40,7 @@ def convert(raw: gpufs.Buffer, colour: gpufs.Buffer, tracked: gpufs.Marker, fram
 
 def track(colour: gpufs.Buffer, tracked: gpufs.Marker, frames: int) -> None:
     for frame in range(frames):
-        colour.marker.wait(frame + 1, timeout=PATIENCE)
+        colour.marker.wait(frame + 1, timeout=TIMEOUT)
         pixels = colour[frame % SLOTS]
         top, left = divmod(int(np.argmax(pixels[..., 0])), WIDTH)
         print(f"frame {frame}: {pixels[top, left].tolist()} at {left}, {top}")

@@ -6,7 +6,7 @@
 The manual is docs/python.md.
 """
 
-from . import _native
+from . import _fork, _native
 from ._buffer import Buffer, array, window, zeros
 from ._device import Device, use
 from ._errors import ArgumentError, Error, FindingError, GoneError, ShaderError, TimedOutError
@@ -16,6 +16,7 @@ from ._queue import Queue
 from ._storage import Address
 
 __version__ = _native.VERSION
+_fork.register()
 
 __all__ = [
     "Address",

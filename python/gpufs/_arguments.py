@@ -9,7 +9,7 @@ from ._buffer import Buffer
 from ._device import Device
 from ._errors import ArgumentError
 from ._foreign import Misfit, adopt
-from ._link import Lane, Span
+from ._link import Span, Workspace
 from ._native import Parameter, address_of, pack
 from ._storage import Storage, locate
 
@@ -112,11 +112,11 @@ def is_plain_number(parameter: Parameter, value: Any) -> bool:
     return type(value) in PLAIN_NUMBERS and parameter.is_number
 
 
-def bind_uniform(lane: Lane, device: Device, parts: Parts, values: list[Any]) -> Span | None:
+def bind_uniform(workspace: Workspace, device: Device, parts: Parts, values: list[Any]) -> Span | None:
     """A uniform block that lies in a buffer is bound there, so that it holds what earlier commands wrote."""
     if len(parts) != 1 or type(value := values[parts[0][1]]) not in (Buffer, np.ndarray):
         return None
-    return Argument(parts[0][0], value).in_place(device, lane.link.alignment)
+    return Argument(parts[0][0], value).in_place(device, workspace.link.alignment)
 
 
 class Copied(NamedTuple):
@@ -128,17 +128,17 @@ class Copied(NamedTuple):
     sent: NDArray[np.uint8] | None
 
 
-def copy_in(lane: Lane, whole: Parameter, arguments: list[Argument], everyone: list[Argument]) -> Copied:
+def copy_in(workspace: Workspace, whole: Parameter, arguments: list[Argument], everyone: list[Argument]) -> Copied:
     first = arguments[0]
     needs_care = whole.is_writable and any(_needs_care(argument, everyone) for argument in arguments)
     if not needs_care and first.storage is None and first.has_shaders_layout():
-        span = lane.take(first.fit.size)
+        span = workspace.take(first.fit.size)
         span[0].write(span[1], np.ascontiguousarray(first.array))
         return Copied(arguments, span, None)
     sent = np.zeros(max(whole.slot_size, *(each.fit.size for each in arguments)), np.uint8)
     for argument in arguments:
         argument.pack(sent)
-    span = lane.take(sent.size)
+    span = workspace.take(sent.size)
     span[0].write(span[1], sent)
     return Copied(arguments, span, sent)
 

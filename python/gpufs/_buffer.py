@@ -102,7 +102,8 @@ class Buffer(_native.Exporter):
         return self, key
 
     def _mapped(self) -> NDArray[Any] | None:
-        if self._array is None and (memory := self._storage.mapped()) is not None:
+        is_unknown = self._array is None or self._storage.pages == "stale"
+        if is_unknown and (memory := self._storage.mapped()) is not None:
             self._array = np.ndarray(self.shape, self.dtype, memory, self._offset)
         return self._array
 
@@ -226,7 +227,7 @@ def window(
     size = math.prod(sides) * base.itemsize
     if size > address[0] or (shape is None and size != address[0]):
         raise ArgumentError(f"the buffer has {address[0]} bytes, and {sides} of {base} are {size}")
-    return view(Storage.of(chosen, link, link.connection.window(address)), 0, sides, base)
+    return view(Storage.of(chosen, link, link.connection.window(address, True)), 0, sides, base)
 
 
 def _address(where: str | tuple[int, int, int]) -> Address:

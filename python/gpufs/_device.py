@@ -1,8 +1,10 @@
 """Devices: which one is meant, and where it is served."""
 
+import contextlib
 import os
 import threading
 import warnings
+from collections.abc import Callable
 from typing import Any, Self
 
 from . import _native
@@ -27,8 +29,8 @@ class Device:
     name: str
     _key: _Key
     _current: Link | None
-    # What another process must pass as `connect` to reach the same bus, or False if it cannot.
-    _server: str | bool
+    # Where this process, or the one that it forked from, has begun to serve it to others.
+    _socket: str | None
 
     def __new__(
         cls,
@@ -47,10 +49,10 @@ class Device:
         with _lock:
             if key not in _devices:
                 self = super().__new__(cls)
-                self._key, self._server, self.name = key, server, name
+                self._key, self._socket, self.name = key, None, name
                 self.name = self._connect().connection.name()
                 _devices[key] = _devices.setdefault((self.name, key[1], key[2], key[3]), self)
-                if warning := self.info("warning"):
+                if warning := self._link().connection.warning():
                     warnings.warn(f"gpufs device {self.name}: {warning}", RuntimeWarning, stacklevel=2)
             device = _devices[key]
         assert isinstance(device, cls)
@@ -72,26 +74,33 @@ class Device:
         if server is not False:
             connection = _native.Connection(self.name, None if server is True else server, True, 0, token)
         else:
-            connection = self._parents_server() or self._own_server(threads)
+            connection = self._parents_server() or _native.Connection(self.name, None, False, threads, None)
         self._current = Link(connection)
         return self._current
 
     def _parents_server(self) -> _native.Connection | None:
         """After a fork, the buffers that came along lie there."""
-        try:
-            return _native.Connection("", self._server, False, 0, None) if isinstance(self._server, str) else None
-        except Error:
-            return None
+        if self._socket is not None:
+            with contextlib.suppress(GoneError):
+                return _native.Connection("", self._socket, False, 0, None)
+        self._socket = None
+        return None
 
-    def _own_server(self, threads: int) -> _native.Connection:
-        try:
-            self._server = _native.serve(self.name, threads)
-            connection = _native.Connection("", self._server, False, 0, None)
-        except (OSError, GoneError):
-            self._server = False
-            return _native.Connection(self.name, None, False, threads, None)
-        _devices[connection.name(), self._server, 0, None] = self
-        return connection
+    def _address(self) -> str | bool:
+        """What another process must pass as `connect` to reach the same bus. This one listens from then on."""
+        if self._key[1] is not False:
+            return self._key[1]
+        with _lock:
+            if self._socket is None:
+                try:
+                    self._socket = self._link().connection.listen()
+                except Error as error:
+                    raise Error(
+                        f"other processes cannot reach this one's buffers ({error}), which takes /proc and a temporary "
+                        "folder; to share one, allocate it on gpufs.Device(connect=True)"
+                    ) from None
+                _devices[self.name, self._socket, 0, None] = self
+            return self._socket
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _reopen, self._key[:3]
@@ -120,11 +129,20 @@ def _server_for(connect: str | os.PathLike[str] | bool | None) -> str | bool:
     return "unix!" + os.path.abspath(path) if is_path and path and not path.startswith("/") else connect
 
 
+class Checking:
+    """How one test under the pytest fixture has its shaders compiled."""
+
+    def __init__(self, subgroup_size: int | None = None, allowed: tuple[str, ...] = ()):
+        self.subgroup_size, self.allowed = subgroup_size, allowed
+        # For each compile, a function that forgets its code and returns its log.
+        self.releases: list[Callable[[], str]] = []
+
+
 class _Choice:
     default: Device | None = None
-    # Under the pytest fixture, what stands in for every device, and its subgroup size.
+    # Under the pytest fixture, what stands in for every device, and how it checks.
     forced: Device | None = None
-    subgroup_size: int | None = None
+    checking: Checking | None = None
 
 
 choice = _Choice()
@@ -149,12 +167,16 @@ def as_given(device: Device | str | None) -> Device:
     return choice.default
 
 
-def _forget_links() -> None:
+def listen_for_children() -> None:
+    """A child of `fork` uses the devices that its parent serves."""
+    for device in list(_devices.values()):
+        if device._current is not None:
+            device._address()
+
+
+def forget_links() -> None:
     global _lock
     _lock = threading.RLock()
     for device in _devices.values():
         if device._current is not None:
             device._current.is_inherited, device._current = True, None
-
-
-os.register_at_fork(after_in_child=_forget_links)

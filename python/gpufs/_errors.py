@@ -1,10 +1,6 @@
 """Exceptions. Sentences are for people, and may be reworded."""
 
-import re
 from collections.abc import Iterable
-
-# How the server starts the sentence of a command that failed on a queue.
-_QUEUE_PREFIX = re.compile(r"queue \d+ stopped: (packets? \d+( to \d+)?: )?")
 
 
 class Error(Exception):
@@ -35,18 +31,11 @@ class MissingOverride(Error):
     """A WGSL override, whose name is the argument, has no value yet. It never leaves the package."""
 
 
-def of_run(error: Error, logs: Iterable[str], hide_queue: bool) -> Error:
-    """What to raise for a failed run, given the logs of the shaders that it may have been of."""
-    if type(error) is not Error:
-        return error
-    cause = _QUEUE_PREFIX.sub("", str(error), count=1)
-    sentence = cause if hide_queue else str(error)
-    for log in logs:
-        findings = [line.removeprefix("error: ") for line in log.splitlines() if line.startswith("error: ")]
-        if any(finding in cause for finding in findings):
-            found = FindingError(sentence)
-            for finding in findings:
-                if finding not in cause:
-                    found.add_note(finding)
-            return found
-    return Error(sentence)
+def with_findings(error: Error, logs: Iterable[str]) -> Error:
+    """Gives a FindingError the other findings as notes, from the logs of the shaders that it may have been of."""
+    if isinstance(error, FindingError):
+        for line in "".join(logs).splitlines():
+            kind, _, text = line.partition(": ")
+            if kind == "error" and text not in str(error):
+                error.add_note(text)
+    return error

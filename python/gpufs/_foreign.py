@@ -25,7 +25,7 @@ def adopt(value: Any) -> Buffer | NDArray[Any] | None:
     if isinstance(value, bytes | bytearray):
         return np.frombuffer(value, RAW)
     if isinstance(value, np.void) or (isinstance(value, list | tuple) and value and isinstance(value[0], np.void)):
-        return _read_only(np.array(value))
+        return read_only(np.array(value))
     if isinstance(value, int | float | np.generic | list | tuple):
         return None
     if hasattr(value, "__dlpack__"):
@@ -35,12 +35,13 @@ def adopt(value: Any) -> Buffer | NDArray[Any] | None:
     except TypeError:
         if not hasattr(value, "__array__"):
             return None
-    return _read_only(np.asarray(value).view())
+    return read_only(value)
 
 
-def _read_only(array: NDArray[Any]) -> NDArray[Any]:
-    array.flags.writeable = False
-    return array
+def read_only(array: Any) -> NDArray[Any]:
+    view = np.asarray(array).view()
+    view.flags.writeable = False
+    return view
 
 
 def _by_dlpack(value: Any) -> NDArray[Any]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ._buffer import Buffer
 from ._device import Device, choice
-from ._errors import ArgumentError, Error, TimedOutError, of_run
+from ._errors import ArgumentError, Error, TimedOutError, with_findings
 from ._grid import Counts
 from ._program import Call, flattened
 from ._repeat import Recipe, Repeat, outline, repeat
@@ -57,23 +57,23 @@ class Kernel:
         largest array. Ctrl-C cancels the run, as does the passing of `timeout` seconds.
         """
         call = self._call(arrays, named, groups, invocations, None)
-        lane = call.link.take_lane()
+        workspace = call.link.take_workspace()
         try:
-            bindings, push, grid = call.bind(lane)
+            bindings, push, grid = call.bind(workspace)
         except Error:
-            lane.give_back()
+            workspace.give_back()
             raise
-        # After a failure the lane is dropped: its queue has stopped, and a GPU may still be writing its memory.
+        # After a failure the workspace is dropped: its queue has stopped, and a GPU may still be writing its memory.
         try:
-            lane.queue.run(call.code, bindings, push, grid, timeout)
+            workspace.queue.run(call.code, bindings, push, grid, timeout)
         except TimedOutError:
-            lane.queue.stop()
+            workspace.queue.stop()
             raise TimedOutError(f"{self._name()} was stopped after {timeout} s") from None
         except Error as error:
-            raise of_run(error, (code.log() for code in [call.code]), hide_queue=True) from None
+            raise with_findings(error, (code.log() for code in [call.code])) from None
         if call.copies:
             call.copy_out()
-        lane.give_back()
+        workspace.give_back()
 
     def _call(
         self,
@@ -88,7 +88,7 @@ class Kernel:
         values, program = [*arrays, *named.values(), groups], self._source.program(named)
         forms, places = outline(values)
         counts = invocations, None if places[-1] else groups
-        key = (program, queues_device, choice.default, choice.forced, choice.subgroup_size, counts, *named, *forms)
+        key = (program, queues_device, choice.default, choice.forced, choice.checking, counts, *named, *forms)
         try:
             recipe = self._recipes.get(key)
         except TypeError:

@@ -1,41 +1,37 @@
 """One connection to a device, and the queues and scratch memory that calls on it reuse."""
 
-import resource
-
 from . import _native
 
 Span = tuple[_native.Memory, int, int]
 
+# A multiple of every device's alignment for bindings.
 GPU_ALIGNMENT = 256
-_CPU_ALIGNMENT = 8
 _SMALL_BYTES = 64 << 10
 _CHUNK_BYTES = 1 << 20
-# Fresh memory costs a page fault for each page, so a lane keeps what it has used, up to this much.
+# Fresh memory costs a page fault for each page, so a workspace keeps what it has used, up to this much.
 _KEPT_BYTES = 256 << 20
 
 
 class Link:
     def __init__(self, connection: _native.Connection):
         self.connection = connection
-        self.alignment = GPU_ALIGNMENT if connection.name().startswith("vulkan") else _CPU_ALIGNMENT
-        self.has_own_memory = connection.info("gpu_type") == "discrete"
+        self.alignment = connection.binding_alignment() or GPU_ALIGNMENT
+        self.has_own_memory = connection.is_discrete()
         self.is_inherited = False
-        self.idle: list[Lane] = []
+        self.idle: list[Workspace] = []
 
     def allocate(self, size: int, host: bool) -> _native.Memory:
         # An empty buffer would have no address to tell it by.
-        memory = self.connection.allocate(size or 4, host)
-        make_room_for_descriptors()
-        return memory
+        return self.connection.allocate(size or 4, host)
 
-    def take_lane(self) -> "Lane":
+    def take_workspace(self) -> "Workspace":
         try:
             return self.idle.pop()
         except IndexError:
-            return Lane(self)
+            return Workspace(self)
 
 
-class Lane:
+class Workspace:
     """A queue, and memory for the arguments of its commands that do not lie in a buffer already."""
 
     def __init__(self, link: Link):
@@ -77,17 +73,3 @@ class Lane:
         """Leaves large memory to the commands that use it."""
         self._large.clear()
         self._taken = 0
-
-
-def make_room_for_descriptors() -> None:
-    """A buffer takes up to four, and the usual soft limit is 1,024. It is raised once half of it is in use."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if soft == hard:
-        return
-    try:
-        with open("/dev/null", "rb", buffering=0) as probe:
-            if probe.fileno() < soft // 2:
-                return
-    except OSError:
-        pass
-    resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))

@@ -3,13 +3,14 @@
 import os
 import threading
 from collections.abc import Iterable
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from . import _arguments, _grid, _native
 from ._arguments import Argument, Copied, Parts
-from ._device import Device, as_given, choice, resolve
+from ._device import Checking, Device, as_given, choice, resolve
 from ._errors import ArgumentError
-from ._link import Lane, Link, Span
+from ._link import Link, Span, Workspace
 from ._native import Parameter
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ class Program:
     def __init__(self, shader: _native.Shader):
         self.shader, self.slots = shader, shader.slots()
         self.binding_count = sum(not whole.is_push for whole in self.slots)
-        self.codes: dict[tuple[Link, int | None], _native.Code] = {}
+        self.codes: dict[tuple[Link, Checking | None], _native.Code] = {}
         self._plans: dict[tuple[object, ...], Plan] = {}
 
     def plan(self, positional: int, names: Iterable[str]) -> Plan:
@@ -44,16 +45,26 @@ class Program:
             self._plans[key] = Plan(storage, [slot for slot in slots if not slot[0].is_storage], sides)
         return self._plans[key]
 
-    def code(self, link: Link) -> _native.Code:
-        key = link, choice.subgroup_size
+    def code(self, link: Link, grid: "_Grid | None") -> _native.Code:
+        """It is compiled for the grid of its first call."""
+        checking = choice.checking
+        key = link, checking
         if key not in self.codes:
             with _compiling.setdefault(self, threading.Lock()):
                 try:
                     if key not in self.codes:
-                        self.codes[key] = link.connection.compile(self.shader, key[1])
+                        invocations = grid[:3] if grid and len(grid) == 4 and not grid[3] else None
+                        lanes, allowed = (checking.subgroup_size, checking.allowed) if checking else (None, ())
+                        self.codes[key] = link.connection.compile(self.shader, lanes, allowed, invocations)
+                        if checking:
+                            checking.releases.append(partial(self._release, key))
                 finally:
                     _compiling.pop(self, None)
         return self.codes[key]
+
+    def _release(self, key: tuple[Link, Checking | None]) -> str:
+        code = self.codes.pop(key)
+        return code.log() if key[0].connection.is_alive() else ""
 
     def live_codes(self) -> list[_native.Code]:
         return [
@@ -81,26 +92,31 @@ class Call:
         homes = (argument.storage.device for argument in self.arguments if argument.storage is not None)
         self.device = as_given(device) if is_queued else resolve(device or next(homes, None))
         self.link = self.device._link()
-        self.code = program.code(self.link)
-        self.grid = self._grid(*counts)
+        try:
+            self.grid = self._grid(*counts)
+        except ArgumentError:
+            # A grid is not worth mending for a shader that the device refuses.
+            program.code(self.link, None)
+            raise
+        self.code = program.code(self.link, self.grid)
         if self.plan.sides:
             self._add_sides()
 
-    def bind(self, lane: Lane) -> tuple[list[Span], bytes | bytearray, "_Grid"]:
+    def bind(self, workspace: Workspace) -> tuple[list[Span], bytes | bytearray, "_Grid"]:
         """The bindings, the push constants and the grid."""
         device = self.device
         spans: list[Any] = [None] * self.program.binding_count
         start = 0
         for whole, parts in self.plan.storage:
             end = start + len(parts)
-            span = self.arguments[start].in_place(device, lane.link.alignment)
+            span = self.arguments[start].in_place(device, workspace.link.alignment)
             if span is None:
                 own = self.arguments[start:end]
                 for argument in own if self.is_queued else ():
                     # A copy would miss what earlier commands write, and later ones would miss what this one does.
                     if whole.is_writable or argument.storage is not None:
                         raise _arguments.refuse_on_queue(argument, device)
-                copied = _arguments.copy_in(lane, whole, own, self.arguments)
+                copied = _arguments.copy_in(workspace, whole, own, self.arguments)
                 if whole.is_writable:
                     self.copies.append(copied)
                 span = copied.span
@@ -110,10 +126,10 @@ class Call:
             if whole.is_push:
                 push = _arguments.constants(whole, parts, self.values)
                 continue
-            span = _arguments.bind_uniform(lane, device, parts, self.values)
+            span = _arguments.bind_uniform(workspace, device, parts, self.values)
             if span is None:
                 block = _arguments.constants(whole, parts, self.values)
-                span = lane.take(len(block))
+                span = workspace.take(len(block))
                 span[0].write(span[1], block)
             spans[whole.slot] = span
         return spans, push, self.grid

@@ -12,10 +12,10 @@ import numpy as np
 from . import _native, _unfinished
 from ._buffer import Buffer
 from ._device import Device, resolve
-from ._errors import ArgumentError, Error, GoneError, of_run
+from ._errors import ArgumentError, Error, GoneError, with_findings
 from ._grid import Counts
 from ._kernel import Kernel
-from ._link import Lane, Span
+from ._link import Span, Workspace
 from ._marker import Comparison, Marker, checked
 
 
@@ -28,11 +28,11 @@ class Queue:
 
     def __init__(self, device: Device | str | None = None):
         self.device = resolve(device)
-        self._lane = Lane(self.device._link())
+        self._workspace = Workspace(self.device._link())
         self._codes: set[_native.Code] = set()
         self._scratch = threading.Lock()
         self._explained = partial(_explained, self._codes)
-        _unfinished.add(work := _unfinished.Work(self._lane.queue, self._explained))
+        _unfinished.add(work := _unfinished.Work(self._workspace.queue, self._explained))
         weakref.finalize(self, _unfinished.release, work).atexit = False
 
     def run(
@@ -48,13 +48,13 @@ class Queue:
 
         `groups` may be a buffer of three uint32, which is read when the command starts.
         """
-        lane, call = self._usable_lane(), kernel._call(arrays, named, groups, invocations, self.device)
+        workspace, call = self._usable_workspace(), kernel._call(arrays, named, groups, invocations, self.device)
         with self._scratch:
-            bindings, push, grid = call.bind(lane)
-            lane.let_go()
+            bindings, push, grid = call.bind(workspace)
+            workspace.let_go()
         self._codes.add(call.code)
         try:
-            lane.queue.dispatch(call.code, bindings, push, grid)
+            workspace.queue.dispatch(call.code, bindings, push, grid)
         except Error as error:
             raise self._explained(error) from None
 
@@ -90,7 +90,7 @@ class Queue:
 
     def stop(self) -> None:
         """Cancels what is running and drops the rest, for good."""
-        self._usable_lane().queue.stop()
+        self._usable_workspace().queue.stop()
 
     def __enter__(self) -> Self:
         return self
@@ -98,21 +98,21 @@ class Queue:
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         if kind is None:
             self.finish()
-        elif self.device._current is self._lane.link and self._lane.link.connection.is_alive():
+        elif self.device._current is self._workspace.link and self._workspace.link.connection.is_alive():
             self.stop()
 
     def __reduce__(self) -> tuple[Any, ...]:
         raise ArgumentError("a queue cannot be pickled; make one in each process")
 
-    def _usable_lane(self) -> Lane:
-        if self.device._current is not self._lane.link:
+    def _usable_workspace(self) -> Workspace:
+        if self.device._current is not self._workspace.link:
             raise GoneError("the queue is from before a fork, or of a server that has gone; make a new one")
-        return self._lane
+        return self._workspace
 
     @contextmanager
     def _command(self) -> Iterator[_native.Queue]:
         try:
-            yield self._usable_lane().queue
+            yield self._usable_workspace().queue
         except Error as error:
             raise self._explained(error) from None
 
@@ -128,4 +128,4 @@ class Queue:
 
 
 def _explained(codes: Collection[_native.Code], error: Error) -> Error:
-    return of_run(error, (code.log() for code in list(codes)), hide_queue=False)
+    return with_findings(error, (code.log() for code in list(codes)))

@@ -9,7 +9,7 @@ import numpy as np
 
 from ._arguments import is_plain_number
 from ._buffer import Buffer
-from ._link import GPU_ALIGNMENT, Lane, Span
+from ._link import GPU_ALIGNMENT, Span, Workspace
 from ._native import address_of, pack
 from ._program import Call
 from ._storage import locate
@@ -84,14 +84,14 @@ class Repeat:
         self.values, self.places, self.blocks = values, places, blocks
         self.copies: list[tuple[Span, Any]] = []
 
-    def bind(self, lane: Lane) -> tuple[list[Span], bytes | bytearray, "_Grid"]:
+    def bind(self, workspace: Workspace) -> tuple[list[Span], bytes | bytearray, "_Grid"]:
         recipe, push = self.recipe, b""
         spans: list[Any] = [None] * recipe.binding_count
         for index, position, size, is_writable in recipe.arrays:
             if place := self.places[position]:
                 spans[index] = place[0].memory(), place[1], size
             else:
-                spans[index] = span = lane.take(size)
+                spans[index] = span = workspace.take(size)
                 span[0].write(span[1], self.values[position])
                 if is_writable:
                     self.copies.append((span, self.values[position]))
@@ -99,7 +99,7 @@ class Repeat:
             if slot is None:
                 push = block
             else:
-                spans[slot] = span = lane.take(len(block))
+                spans[slot] = span = workspace.take(len(block))
                 span[0].write(span[1], block)
         if isinstance(recipe.grid, int):
             storage, offset = self.places[recipe.grid]

@@ -1,10 +1,8 @@
 """A buffer's memory, as each process reaches it, and the way back from a pointer to its buffer."""
 
-import os
-import threading
 import weakref
-from bisect import bisect_left
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +10,7 @@ from numpy.typing import NDArray
 from . import _cuda, _native
 from ._device import Device
 from ._errors import Error, GoneError
-from ._link import Link, make_room_for_descriptors
+from ._link import Link
 
 
 class Address(NamedTuple):
@@ -32,27 +30,44 @@ class Storage:
     Not sooner, since a `multiprocessing.Pool` hangs if unpickling fails.
     """
 
-    def __init__(self, name: str, server: str | bool, address: Address):
+    __slots__ = (
+        "__weakref__",
+        "_cuda",
+        "_device",
+        "_link",
+        "_marker",
+        "_memory",
+        "_origin",
+        "_owner",
+        "address",
+        "pages",
+    )
+
+    def __init__(self, address: Address, origin: tuple[str, str | bool] | None):
         self.address = address
-        self._origin = name, server
+        # The device's name and server, if it came from another process.
+        self._origin = origin
         self._device: Device | None = None
         self._link: Link | None = None
-        # The newest comes last. Arrays may still point into the earlier ones.
-        self._memories: list[_native.Memory] = []
+        self._memory: _native.Memory | None = None
+        # The first that it had, which arrays point into.
+        self._owner: _native.Memory | None = None
         self._marker: _native.Marker | None = None
         self._cuda: _cuda.Import | None = None
+        # A child of `fork` gets a stale copy of pages that are still private, so it maps the buffer anew.
+        self.pages: Literal["private", "shared", "stale"] = "private" if origin is None else "shared"
         _by_address.setdefault(address, self)
 
     @classmethod
     def of(cls, device: Device, link: Link, memory: _native.Memory) -> "Storage":
-        self = cls(device.name, device._server, Address(*memory.address()))
-        self._device = device
-        self._adopt(link, memory)
+        self = cls(Address(*memory.address()), None)
+        self._device, self._link, self._memory, self._owner = device, link, memory, memory
         return self
 
     @property
     def device(self) -> Device:
         if self._device is None:
+            assert self._origin is not None
             name, server = self._origin
             try:
                 self._device = Device(name, connect=server)
@@ -63,21 +78,15 @@ class Storage:
     def memory(self) -> _native.Memory:
         """Ready for the device to use."""
         link = self.device._link()
-        if link is not self._link:
+        if link is not self._link or self._memory is None:
             try:
-                self._adopt(link, link.connection.window(self.address))
+                self._memory = link.connection.window(self.address, self._owner is None)
             except GoneError as error:
                 raise _gone(error) from None
-            make_room_for_descriptors()
+            self._link, self._owner, self._marker, self._cuda = link, self._owner or self._memory, None, None
         if self._cuda is not None:
             self._cuda.synchronize()
-        return self._memories[-1]
-
-    def _adopt(self, link: Link, memory: _native.Memory) -> None:
-        self._memories.append(memory)
-        self._link, self._marker, self._cuda = link, None, None
-        if (pointer := memory.pointer()) is not None:
-            _note(pointer, self)
+        return self._memory
 
     def marker(self) -> _native.Marker:
         memory = self.memory()
@@ -86,27 +95,28 @@ class Storage:
         return self._marker
 
     def mapped(self) -> NDArray[np.uint8] | None:
-        pointer = (self._memories[-1] if self._memories else self.memory()).pointer()
-        return None if pointer is None else bytes_at(pointer, self.address.size, self)
+        pointer = (self._owner or self.memory()).pointer()
+        if pointer is None:
+            return None
+        # A window on a buffer of this process lies in that buffer's pages, whose views must still be found.
+        known, offset = locate(pointer) or (None, 0)
+        if not known or known.address.marker != self.address.marker or offset + self.address.size > known.address.size:
+            _mappings.add(pointer, self.address.size, weakref.ref(self))
+        return bytes_at(pointer, self.address.size, self)
 
     def cuda(self) -> _cuda.Import:
         memory = self.memory()
         if self._cuda is None:
-            self._cuda = _cuda.Import(memory, self.device.info("gpu_uuid"))
-            _note(self._cuda.pointer, self)
+            self._cuda = _cuda.Import(memory, self.device._link().connection.gpu_uuid())
+            _mappings.add(self._cuda.pointer, self.address.size, weakref.ref(self))
         return self._cuda
 
     def __reduce__(self) -> tuple[Any, ...]:
-        if self._origin[1] is False:
-            raise Error(
-                "other processes cannot reach this buffer, because this one could not listen on a socket, which takes "
-                "/proc and a temporary folder; allocate it on gpufs.Device(connect=True)"
-            )
-        return _revive, (*self._origin, self.address)
+        return _revive, (*(self._origin or (self.device.name, self.device._address())), self.address)
 
 
 def _revive(name: str, server: str | bool, address: Address) -> Storage:
-    return _by_address.get(address) or Storage(name, server, address)
+    return _by_address.get(address) or Storage(address, (name, server))
 
 
 def _gone(cause: Error) -> GoneError:
@@ -128,35 +138,19 @@ def bytes_at(pointer: int, size: int, owner: object) -> NDArray[np.uint8]:
 
 
 _by_address: "weakref.WeakValueDictionary[Address, Storage]" = weakref.WeakValueDictionary()
-# The start and end of each mapping, in order. It is replaced whole, so that readers need no lock.
-_mappings: list[tuple[int, int, "weakref.ref[Storage]"]] = []
-_noting = threading.Lock()
+_mappings = _native.Mappings()
+# The buffer that is mapped at a pointer, for the processor or for CUDA, and the offset in it.
+locate: Callable[[int], tuple[Storage, int] | None] = _mappings.find
 
 
-def _note(start: int, storage: Storage) -> None:
-    global _mappings
-    end = start + storage.address.size
-    with _noting:
-        # Whatever started in this range has been unmapped.
-        before, after = _mappings[: bisect_left(_mappings, (start,))], _mappings[bisect_left(_mappings, (end,)) :]
-        _mappings = [*before, (start, end, weakref.ref(storage)), *after]
-        if len(_mappings) > 4 * len(_by_address) + 64:
-            _mappings = [mapping for mapping in _mappings if mapping[2]() is not None]
+def storages() -> list[Storage]:
+    """The oldest first."""
+    return [storage for reference in _by_address.valuerefs() if (storage := reference())]
 
 
-def locate(pointer: int) -> tuple[Storage, int] | None:
-    """The buffer that is mapped there, for the processor or for CUDA, and the offset in it."""
-    mappings = _mappings
-    if index := bisect_left(mappings, (pointer + 1,)):
-        start, end, reference = mappings[index - 1]
-        if pointer < end and (storage := reference()) is not None:
-            return storage, pointer - start
-    return None
-
-
-def _unlock() -> None:
-    global _noting
-    _noting = threading.Lock()
-
-
-os.register_at_fork(after_in_child=_unlock)
+def forget_copies() -> None:
+    """For a child of `fork`. Another thread may have allocated while the fork was prepared."""
+    for storage in storages():
+        if storage.pages == "private":
+            storage.pages, storage._owner = "stale", None
+            del _by_address[storage.address]

@@ -15,7 +15,7 @@ from ._errors import Error, TimedOutError
 # How long each queue gets before the next is looked at.
 _TURN_SECONDS = 0.02
 # At exit, how long queues may all wait for markers, which another process could be about to set.
-_PATIENCE_SECONDS = 2.0
+_EXIT_TIMEOUT_SECONDS = 2.0
 
 
 @dataclass(eq=False)
@@ -86,7 +86,7 @@ def _finish_all() -> None:
     while left := [work for work in list(_all) if _advance(work)]:
         if not all(map(_is_held, left)):
             last_progress = time.monotonic()
-        elif time.monotonic() - last_progress > _PATIENCE_SECONDS:
+        elif time.monotonic() - last_progress > _EXIT_TIMEOUT_SECONDS:
             _all.clear()
             _warn("the program ended while a queue was waiting for a marker, so its later commands never ran")
 

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._errors import ArgumentError
+from ._foreign import read_only
 from ._kernel import Kernel
 from ._native import Parameter, Shader
 from ._program import flattened
@@ -138,7 +139,7 @@ class _Task:
         named: dict[str, Any] = {}
         for name, block in zip(self.inputs, blocks, strict=False):
             # Other tasks may be reading it.
-            named[name] = block.copy() if name in self.outputs else _read_only(block)
+            named[name] = block.copy() if name in self.outputs else read_only(block)
         ranges = [(int(block[0, 0]), int(block[0, 1])) for block in blocks[len(self.inputs) :]]
         before = [
             depth * (self.has_outer_halo or start > 0) for depth, (start, _) in zip(self.depths, ranges, strict=True)
@@ -153,13 +154,7 @@ class _Task:
 
 
 def _constant(value: Any, chunk: Chunk) -> Any:
-    return value(chunk) if callable(value) else _read_only(value) if isinstance(value, np.ndarray) else value
-
-
-def _read_only(array: NDArray[Any]) -> NDArray[Any]:
-    view = np.asarray(array).view()
-    view.flags.writeable = False
-    return view
+    return value(chunk) if callable(value) else read_only(value) if isinstance(value, np.ndarray) else value
 
 
 def _map(task: _Task, inputs: list[Any], chunks: tuple[tuple[int, ...], ...]) -> list[Any]:

@@ -8,6 +8,8 @@ import pytest
 from command import every_device
 from PIL import Image
 
+pytestmark = pytest.mark.long
+
 WORDS = "@group(0) @binding(0) var<storage, read_write> v: array<u32>;"
 ID = "@builtin(global_invocation_id) id: vec3u"
 SIDES = "struct Sides { width: u32, height: u32 } @group(0) @binding(1) var<uniform> sides: Sides;"

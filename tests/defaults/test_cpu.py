@@ -12,6 +12,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+pytestmark = pytest.mark.long
+
 FLOATS = "#version 450\nlayout(binding = 0) buffer V { float v[]; };\n"
 WORDS = "#version 450\nlayout(binding = 0) buffer V { uint v[]; };\n"
 NARROWEST = {"GPUFS_ISA": "sse" if os.uname().machine == "x86_64" else "neon"}

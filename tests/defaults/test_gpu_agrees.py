@@ -9,6 +9,8 @@ import pytest
 from gpu_client import Client, glsl, serve
 from nine import Refused
 
+pytestmark = pytest.mark.long
+
 both_devices = pytest.mark.parametrize("device", ["cpu", "vulkan"])
 # Some would wrap around to an element that is there, in an offset of 32 bits or when cut to 32.
 KEYS = [0, 1, 2, 3, 4, 5, 64, -1, -4, 1 << 20, 0x40000001, 0x7FFFFFFF, -(1 << 31), 0x10000000, 0x7654321, 9]

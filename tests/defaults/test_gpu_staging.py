@@ -6,6 +6,8 @@ import pytest
 from gpu_client import Client, glsl, serve
 from nine import Refused
 
+pytestmark = pytest.mark.long
+
 HEAD = "layout(local_size_x = 64) in; layout(binding = 0) buffer B { uint v[]; };"
 COUNT = HEAD + "void main() { atomicAdd(v[0], 1); }"
 # The device that owns a buffer, where it lies, and a device that stages it.

@@ -13,6 +13,8 @@ import numpy as np
 import pytest
 from command import PATIENCE, every_device
 
+pytestmark = pytest.mark.long
+
 DATA = Path(__file__).parent / "hlsl"
 REFUSED = 3
 OUT = "RWStructuredBuffer<float> r;\n"

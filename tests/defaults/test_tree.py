@@ -14,6 +14,8 @@ import pytest
 from harness import PATIENCE, load, sh, until
 from nine import Nine, Refused
 
+pytestmark = pytest.mark.long
+
 FLUSH = 108
 IMAGE = b"".join(b"%11s " % field for field in (b"k8", b"0", b"0", b"4", b"2")) + b"abcdefgh"
 # Before it, a mount does not hear when an object's ctl file or a queue is closed.

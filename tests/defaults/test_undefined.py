@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 from command import numbers_in
 
+pytestmark = pytest.mark.long
+
 FINDINGS = 6
 # The compiler cannot fold what passes through `f`, `h`, `d`, `i` or `u`.
 HEAD = """#version 450

@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 from command import PATIENCE, every_device
 
+pytestmark = pytest.mark.long
+
 FORMATS = [
     *["gray", "gray10le", "gray16le", "ya8", "gbrp", "gbrp12le", "gbrap", "gbrap16le"],
     *["yuv410p", "yuv411p", "yuv420p", "yuv422p", "yuv440p", "yuv444p", "yuvj420p", "yuvj444p", "yuva420p"],

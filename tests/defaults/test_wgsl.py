@@ -414,6 +414,7 @@ def long_shader(locals_, last):
     ("locals_", "last"),
     [("", "x"), ("let p = &x;", "*p"), ("var all = array(start, 0u); let far = 33u;", "x + all[(1u << far) / 2]")],
 )
+@pytest.mark.long
 def test_a_long_function(gpufs, locals_, last):
     x = long_shader(locals_, last)
     assert gpufs.numbers("run s.wgsl --device check -g 1 -s v=5,4 -p v") == [x, 1]
@@ -426,6 +427,7 @@ def test_a_long_function_keeps_its_lines_and_columns(gpufs):
     assert "s.wgsl:304:16:" in gpufs.refusal("run s.wgsl --device check", status=REFUSED)
 
 
+@pytest.mark.long
 def test_many_variables_and_many_branches(gpufs):
     steps = "".join(f"var x{n} = a; if a % 2 == 0 {{ x{n} += {n}u; }} a ^= x{n} >> 1;\n" for n in range(3000))
     write(f"{WORDS}{MAIN} {{ var a = v[0]; {steps} v[0] = a; }}")

@@ -9,8 +9,11 @@ drawn, shown = (np.asarray(Image.open(path), int) for path in ["mandelbrot.png",
 assert drawn.shape == shown.shape and abs(drawn - shown).mean() < 3
 END
 
+block 'gpufs exec' 2>errors
+grep 'race: ' errors
+
 block 'gpufs mount'
 
 # The installs are tried by the commands of that page, and CI runs this very test by that script.
 grep -qxF "$(text 'pip install')" "$ROOT/docs/install.md"
-grep -qxF "$(text 'scripts/test.sh')" "$ROOT/.ci/run"
+grep -qxF "$(text 'scripts/test.sh') --long" "$ROOT/.ci/run"

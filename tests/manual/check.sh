@@ -1,6 +1,7 @@
 # shellcheck shell=bash
 fresh
-block racy.comp
+block 'check examples/racy.comp'
+block 'allow race:racy'
 block 'for n in'
 same "$(xargs <"${printed:?}")" '6 6 6 6 6'
 

@@ -5,7 +5,7 @@ fresh
 mkdir bin
 cat >bin/cargo <<'END'
 #!/bin/bash -e
-built=target/fuzz/$(rustc --print host-tuple)/release
+built=target/fuzz/$(rustc --print host-tuple)/fuzz
 mkdir -p "$built"
 for argument; do
     [[ $argument == --bin=* ]] || continue

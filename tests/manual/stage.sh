@@ -14,7 +14,8 @@ fresh() {
     mkdir crates docs target
     cp -r "$ROOT"/{bench,examples,fuzz,scripts,Cargo.lock} .
     ln -s "$ROOT"/{include,man} .
-    cp -r "$ROOT/crates/capi" crates
+    mkdir crates/faces
+    cp -r "$ROOT/crates/faces/capi" crates/faces
     ln -s "$BUILT" target/release
 }
 

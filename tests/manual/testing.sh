@@ -7,7 +7,8 @@ text 'doubles its word' >x.comp
 cargo() {
     [[ $2 != --release ]] || shift
     same "$2 $4" '-p --test'
-    local program=TEST_$5 crate=$ROOT/crates/${3#gpufs-}
+    local program=TEST_$5 crate
+    crate=$(echo "$ROOT"/crates/*/"${3#gpufs-}")
     [[ -f $crate/tests/$5.rs || -f $crate/tests/$5/main.rs ]]
     shift 5
     [[ ${1:-} != -- ]] || shift

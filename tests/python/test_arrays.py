@@ -56,6 +56,9 @@ def test_a_buffer_and_its_views_are_never_copied(name):
     assert [np.asarray(view)[0, 0] for view in views] == [8] * 5
     assert is_in_place(buffer[1], buffer.part(1, 2))
     assert is_in_place(buffer[0, 2:], buffer[0, 2:]) == (name == "cpu")
+    first = int(buffer.device.info("binding_alignment")) // 4
+    assert first < 64
+    assert is_in_place(buffer[0, first:], buffer[0, first:])
     ordinary = np.zeros(4, np.uint32)
     assert not is_in_place(ordinary, ordinary)
     assert ordinary[0] == 1
@@ -250,13 +253,34 @@ def test_a_buffer_of_another_device_is_copied():
         assert y[0] == 5
 
 
-def test_more_buffers_than_the_usual_limit_on_descriptors_allows():
+@pytest.mark.parametrize("name", ["cpu", "vulkan"])
+def test_buffers_and_markers_take_no_descriptor_and_no_socket(name):
     script = """
-        import resource, gpufs
-        resource.setrlimit(resource.RLIMIT_NOFILE, (128, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
-        print(len([gpufs.zeros(1) for _ in range(200)]))
+        import os, resource, sys, gpufs
+        from kernels import SAXPY
+        limit = 128, resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, limit)
+        gpufs.use(sys.argv[1])
+        buffers = [gpufs.array([n], "f4") for n in range(1000)]
+        for n, y in enumerate(buffers):
+            y.marker.set(n)
+        SAXPY(buffers[7], buffers[999].numpy(), a=2)
+        assert resource.getrlimit(resource.RLIMIT_NOFILE) == limit
+        opened = [os.path.realpath(entry) for entry in os.scandir("/proc/self/fd") if int(entry.name) > 2]
+        assert not any("socket" in name for name in opened)
+        print(buffers[999][0], buffers[999].marker.value)
     """
-    assert python(script) == "200\n"
+    assert python(script, name) == "1013.0 999\n"
+
+
+def test_a_client_keeps_no_descriptor_for_what_it_has_mapped(servers):
+    script = """
+        import resource, sys, gpufs
+        resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
+        buffers = [gpufs.zeros(1, device=gpufs.Device(connect=sys.argv[1])) for _ in range(100)]
+        print(sum(y.marker.value + y.numpy().flags.writeable for y in buffers))
+    """
+    assert python(script, servers.serve("--listen", servers.folder / "many", "--device", "cpu")[1]) == "100\n"
 
 
 def test_with_no_llvm_it_warns_and_interprets():

@@ -244,6 +244,22 @@ def test_findings_and_prints():
     assert "printf: item 0\nprintf: item 1\n" in kernel.log
 
 
+def test_a_finding_is_told_by_its_type_and_has_the_others_as_notes():
+    kernel = glsl("layout(binding = 0) buffer B { uint v[]; };", "v[0] = i; v[99] = 1;", device="check")
+    with pytest.raises(gpufs.FindingError, match=r"^(race|out of bounds): ") as first:
+        kernel(np.zeros(4, np.uint32), invocations=2)
+    kinds = [text.partition(":")[0] for text in [str(first.value), *first.value.__notes__]]
+    assert sorted(kinds) == ["out of bounds", "race"]
+
+
+@pytest.mark.parametrize("count", [3, 4, 6])
+def test_a_first_call_compiles_once(count):
+    kernel = glsl("layout(binding = 0) buffer B { uint v[]; };", "v[i] = i;", device="cpu")
+    kernel(values := np.zeros(count, np.uint32))
+    assert values.tolist() == list(range(count))
+    assert kernel.log.count("compiled main") == 1
+
+
 def test_the_stubs_have_the_modules_functions_and_their_parameters():
     def declared(body, prefix=""):
         for node in body:

@@ -145,6 +145,7 @@ def large_checksums():
     return sums.map_blocks(checksum, chunks=(1, 1), meta=np.empty((0, 0), np.uint32))
 
 
+@pytest.mark.long
 def test_an_array_four_times_a_workers_limit_and_one_compile_each(client, numpys_checksums):
     processes, part = client.run(os.getpid), len(numpys_checksums) // WORKERS
     assert large_checksums()[:part].compute()[:, 0].tolist() == numpys_checksums[:part]
@@ -152,6 +153,7 @@ def test_an_array_four_times_a_workers_limit_and_one_compile_each(client, numpys
     assert list(client.run(lambda: gpufs.Device().info("shaders")).values()) == ["1"] * WORKERS
 
 
+@pytest.mark.long
 def test_four_times_all_their_limits_and_a_worker_is_killed_halfway(client, numpys_checksums):
     victim, *_ = client.run(os.getpid).values()
     checksums = large_checksums().persist()

@@ -1,12 +1,14 @@
-"""The wheel and the Debian package, made of this build, and what `gpufs devices` says is missing."""
+"""The wheel and the Debian package, and what `gpufs devices` says is missing."""
 
 import os
 import subprocess
 import sys
 
+import pytest
 from harness import ROOT
 
 
+@pytest.mark.long
 def test_both_install_and_run_the_readmes_examples(binary):
     command = [
         sys.executable,
@@ -16,7 +18,7 @@ def test_both_install_and_run_the_readmes_examples(binary):
         "--only=wheel",
         "--only=deb",
     ]
-    output = subprocess.run(command, stdout=subprocess.PIPE, text=True, timeout=600, check=True).stdout
+    output = subprocess.run(command, stdout=subprocess.PIPE, text=True, timeout=1800, check=True).stdout
     assert [line for line in output.splitlines() if line.startswith("==")] == ["== wheel works", "== deb works"]
 
 

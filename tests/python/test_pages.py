@@ -44,6 +44,7 @@ def test_python_blocks_print_what_they_say(page, run, tmp_path):
         assert " passed" in run(sys.executable, "-m", "pytest")
 
 
+@pytest.mark.long
 def test_the_examples_commands(run, tmp_path):
     script = "".join(block for page in PAGES[1:] for block in blocks(page, "sh") if "examples/" in block)
     for name, options in SMALLER.items():

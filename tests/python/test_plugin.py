@@ -43,3 +43,33 @@ def test_findings_fail_just_the_tests_that_ask_for_them(tmp_path):
     assert "gpufs.FindingError: race: " in some
     assert "racy.comp:11" in some
     assert "3 failed, 2 passed" in report("--gpufs-check")
+
+
+ALLOWING = f"""
+import numpy as np, pytest, gpufs
+
+racy = gpufs.Kernel({str(ROOT / "examples/racy.comp")!r})
+
+@pytest.mark.gpufs_allow("barrier", "race:examples/racy.comp:11")
+def test_marked(gpufs_check):
+    racy(np.zeros(64, np.uint32))
+
+@pytest.mark.gpufs_allow("race:racy.comp:12")
+def test_marked_elsewhere(gpufs_check):
+    racy(np.zeros(64, np.uint32))
+"""
+
+
+def test_rules_make_findings_warnings(tmp_path):
+    (tmp_path / "test_project.py").write_text(ALLOWING)
+
+    def run(*options):
+        command = [sys.executable, "-m", "pytest", "-p", "gpufs.pytest_plugin", "--strict-markers", *options]
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=120, check=False)
+
+    marked = run().stdout
+    assert "1 failed, 1 passed, 1 warning" in marked
+    assert "FindingWarning: race: " in marked
+    allowed = run("--gpufs-allow", "race")
+    assert (allowed.returncode, "2 passed, 2 warnings" in allowed.stdout) == (0, True)
+    assert "the kinds are out-of-bounds, race" in run("--gpufs-allow", "races").stderr

@@ -1,12 +1,16 @@
 """Buffers that other processes reach."""
 
+import itertools
 import multiprocessing
 import os
 import pickle
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
-from harness import PATIENCE
+from harness import PATIENCE, ROOT
 from kernels import SAXPY, python
 
 import gpufs
@@ -61,6 +65,113 @@ def test_a_forked_child_uses_what_it_inherits_and_harms_none_of_it():
     queue.run(SAXPY, y, y, a=1)
     queue.finish()
     assert (process.exitcode, y[:].tolist()) == (0, [4, 20])
+
+
+def peek(y):
+    y[1] = 9
+    return int(y[0])
+
+
+@pytest.mark.parametrize("name", ["cpu", "vulkan"])
+def test_sharing_a_buffer_loses_no_write_that_is_under_way(name):
+    counts, ones = gpufs.zeros(1 << 16, device=name), gpufs.array(np.ones(1 << 16, np.float32)[64:], device=name)
+    sums, done = gpufs.zeros(1 << 21, np.uint32, device=name), threading.Event()
+    view = sums.numpy()
+
+    def count():
+        for rounds in itertools.count(1):
+            view[2:] += 1
+            if done.is_set():
+                return rounds
+
+    with multiprocessing.get_context("spawn").Pool(1) as pool, ThreadPoolExecutor() as threads, ExitStack() as end:
+        end.callback(done.set)
+        pool.apply(peek, (gpufs.zeros(2),))
+        rounds = threads.submit(count)
+        with gpufs.Queue(name) as queue:
+            for step in range(300):
+                queue.run(SAXPY, ones, counts.part(64, None), a=1)
+                if step == 100:
+                    peeks = pool.map_async(peek, [counts, sums])
+            assert peeks.get(PATIENCE) == [0, 0]
+    assert view.ctypes.data == sums.numpy().ctypes.data
+    assert (view[1], counts[1]) == (9, 9)
+    assert (view[2:] == rounds.result()).all()
+    assert (counts[64:] == 300).all()
+
+
+def test_a_fork_shares_more_buffers_than_there_are_descriptors():
+    script = """
+        import multiprocessing, os, resource, gpufs, pytest
+        from kernels import SAXPY
+        from test_processes import peek
+        resource.setrlimit(resource.RLIMIT_NOFILE, (128, 128))
+        buffers = [gpufs.array([n, 0], "f4") for n in range(300)]
+        views = [y.numpy() for y in buffers]
+        if not os.fork():
+            for view in views:
+                view[1] = 1
+            SAXPY(buffers[298], buffers[299], a=1)
+            os._exit(0)
+        assert os.wait()[1] == 0
+        with multiprocessing.get_context("spawn").Pool(1) as pool:
+            assert pool.apply(peek, (buffers[1],)) == 1
+            with pytest.raises(gpufs.Error, match="ulimit -n"):
+                pool.apply(peek, (buffers[299],))
+        print(sum(view[1] for view in views), views[299][0])
+    """
+    assert (
+        python(script, env={**os.environ, "PYTHONPATH": f"{os.environ['PYTHONPATH']}:{ROOT}/tests"}) == "309.0 597.0\n"
+    )
+
+
+def test_a_buffer_that_another_thread_makes_during_a_fork_is_not_copied():
+    script = """
+        import os
+        made = []
+        # This runs after the package's own preparations, as another thread may.
+        os.register_at_fork(before=lambda: made.append(gpufs.zeros(1)))
+        import gpufs, pickle
+        gpufs.Device()
+        reader, writer = os.pipe()
+        if not os.fork():
+            pickle.loads(os.read(reader, 4096)).numpy()[0] = 7
+            made[0][0] += 1
+            os._exit(0)
+        os.write(writer, pickle.dumps(made[0]))
+        print(os.wait()[1], made[0][0])
+    """
+    assert python(script) == "0 8.0\n"
+
+
+def test_a_fork_leaves_room_for_mappings_and_the_child_reaches_the_other_buffers():
+    script = """
+        import os, gpufs, pytest
+        gpufs._fork._max_mappings = lambda: 8
+        buffers = [gpufs.zeros(1) for _ in range(5)]
+        views = [y.numpy() for y in buffers]
+        with pytest.warns(RuntimeWarning, match="vm.max_map_count"):
+            if not os.fork():
+                for y in buffers:
+                    y.numpy()[0] += 1
+                    y[0] += 1
+                os._exit(0)
+        print(os.wait()[1], sum(view[0] for view in views))
+    """
+    assert python(script) == "0 10.0\n"
+
+
+def test_a_window_on_a_buffer_of_this_process_leaves_its_views_in_place():
+    y = gpufs.zeros(2048)
+    view, (_, surface, marker) = y.numpy(), y.address
+    for offset in [0, 4096]:
+        with gpufs.Queue() as queue:
+            window = gpufs.window((16, surface + offset, marker), np.float32).numpy()
+            queue.run(SAXPY, np.ones(2048, np.float32), view, a=1)
+            queue.run(SAXPY, np.ones(4, np.float32), window, a=0)
+            del window
+            queue.run(SAXPY, np.ones(1024, np.float32), view[1024:], a=1)
+    assert view.tolist() == [2] * 1024 + [4] * 1024
 
 
 def test_names_and_addresses_reach_the_command_and_back(servers):
@@ -127,11 +238,13 @@ def test_a_process_that_serves_itself_leaves_no_file(tmp_path):
 
 def test_one_that_cannot_listen_still_runs_and_says_what_to_do():
     script = """
-        import gpufs, pickle, pytest
+        import gpufs, os, pickle, pytest
         from kernels import SAXPY
         SAXPY([1], y := gpufs.zeros(1), a=2)
         with pytest.raises(gpufs.Error, match=r"allocate it on gpufs.Device\\(connect=True\\)"):
             pickle.dumps(y)
+        with pytest.warns(RuntimeWarning, match="cannot listen on a socket"):
+            os.fork() or os._exit(0)
         print(y[0])
     """
     assert python(script, env={**os.environ, "TMPDIR": "/proc/nowhere"}) == "2.0\n"

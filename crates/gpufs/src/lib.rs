@@ -29,4 +29,8 @@
 //! and are read and written through the server's files where it cannot. Every type is `Send` and `Sync`.
 
 #[doc(inline)]
-pub use gpufs_api::*;
+pub use gpufs_library::{
+    Batch, Buffer, BusAddress, Condition, Device, Error, ErrorKind, Export, Frame, FrameFormat, FrameReader,
+    FrameWriter, Kernel, Marker, Options, Packet, Pod, Queue, Result, Ring, Shader, Shared, Slice, Slot, Ticket, Value,
+    Watch,
+};

@@ -129,4 +129,7 @@ fn opening_says_what_is_wrong() {
     let device = Options::new().device("cpu").threads(3).open().unwrap();
     assert_eq!((device.name(), device.info("threads").unwrap()), ("cpu", Some("3".into())));
     assert_eq!(device.info("thread").unwrap(), None);
+    let remote = Device::connect(&server.addresses[1]).unwrap();
+    let served = gpufs_wire::Capabilities { threads: Some(3), ..remote.capabilities().clone() };
+    assert_eq!((device.capabilities(), served.binding_alignment), (&served, 8));
 }

@@ -144,3 +144,22 @@ fn a_busy_queue_costs_no_allocation() -> Result {
     assert_eq!(counts.to_vec()?, [2; 500]);
     Ok(())
 }
+
+#[test]
+fn a_finding_has_its_own_kind_in_every_wait_that_it_ends() -> Result {
+    let (server, module) = (Server::of("check"), spirv("affine"));
+    let [unix, tcp] = server.addresses.each_ref().map(|address| Device::connect(address).unwrap());
+    for device in [gpufs::Options::new().device("check").open()?, unix, tcp] {
+        let (mut kernel, data, after) = (kernel(&device, &module), device.buffer::<i32>(1)?, device.marker()?);
+        kernel.bind("source", &data)?.bind("result", &data)?.set("gain", 1)?.set("shift", [0, 0])?;
+        let (queue, next, gate) = (device.queue()?, device.queue()?, device.marker()?);
+        let waiting = next.submit(Batch::new().wait(&after, AtLeast(1)))?;
+        let ticket = queue.submit(Batch::new().wait(&gate, AtLeast(1)).dispatch(&kernel, [1, 1, 1])?.set(&after, 1))?;
+        gate.set(1)?;
+        fails(queue.wait(ticket, PATIENCE), ErrorKind::Finding, "packet 1: out of bounds");
+        fails(queue.finish(), ErrorKind::Finding, "out of bounds");
+        fails(after.wait(AtLeast(1), PATIENCE), ErrorKind::Finding, "out of bounds");
+        fails(next.wait(waiting, PATIENCE), ErrorKind::Finding, "waiting for marker");
+    }
+    Ok(())
+}

@@ -1,8 +1,27 @@
+use std::process::Command;
 use std::thread;
 
-use gpufs_client::{Cancel, Kind};
+use gpufs_library::client::{Address, Cancel, Client, Kind, on_demand};
 
 use crate::support::{Server, await_runs, command};
+
+#[test]
+fn a_server_is_known_to_be_ready_whatever_it_prints() {
+    let folder = tempfile::tempdir().unwrap();
+    let socket = folder.path().join("socket");
+    let serve = |device: &str| {
+        // More than a pipe holds, and all of it what a server says when it is ready.
+        let noise = "yes 'gpufs: listening on nothing' | head -n 10000 >&2; exec \"$@\"";
+        let mut command = Command::new("sh");
+        command.args(["-c", noise, "sh", env!("CARGO_BIN_EXE_gpufs"), "serve", "--device", device, "--listen"]);
+        on_demand::spawn_server(command.arg(&socket))
+    };
+    assert!(serve("abacus").unwrap_err().to_string().starts_with("there is no device \"abacus\""));
+    let mut server = serve("check").unwrap();
+    let info = Client::connect(&Address::Unix(socket.clone()), "", None).and_then(|client| client.root_info());
+    server.kill().and_then(|()| server.wait()).unwrap();
+    assert_eq!(info.unwrap().devices, ["check"]);
+}
 
 #[test]
 fn kinds_errnos_and_sentences_cross_the_wire() {
@@ -14,10 +33,10 @@ fn kinds_errnos_and_sentences_cross_the_wire() {
     files.sort_by(|a, b| a.0.cmp(&b.0));
     let expected = [
         ("buffer", Kind::Data, 4),
-        ("ctl", Kind::Stream, 0),
-        ("image", Kind::Data, 0),
+        ("ctl", Kind::Ctl, 0),
+        ("image", Kind::Image, 0),
         ("info", Kind::Text, 0),
-        ("marker", Kind::Text, 0),
+        ("marker", Kind::Marker, 0),
     ];
     assert_eq!(files, expected.map(|(name, kind, len)| (name.to_owned(), kind, len)));
 
@@ -27,6 +46,11 @@ fn kinds_errnos_and_sentences_cross_the_wire() {
     let error = ctl.command("frobnicate", &Cancel::new()).unwrap_err();
     assert_eq!((error.errno, error.message.contains("frobnicate")), (libc::EINVAL, true));
     assert_eq!(ctl.command("n s", &Cancel::new()).unwrap(), "1");
+
+    let queue = format!("{}/queue", command(&client, "ctl", "n q"));
+    let kinds = ["error", &queue].map(|path| client.walk(path).unwrap().stat().unwrap().kind);
+    assert_eq!(kinds, [Kind::Error, Kind::Queue]);
+    assert_eq!(client.ctl(&queue).err().unwrap().errno, libc::EINVAL);
 }
 
 #[test]

@@ -2,7 +2,7 @@ use std::fs;
 use std::io::{Read, Write};
 use std::os::unix::net::UnixStream;
 
-use gpufs_ninep::{Frame, Header, NO_FID, NO_TAG, Payload, Reply, Request, open_mode};
+use gpufs_wire::ninep::{Frame, Header, NO_FID, NO_TAG, Payload, Reply, Request, open_mode};
 
 use crate::support::{PATIENCE, Server, await_runs, command, until};
 

@@ -1,22 +1,20 @@
 //! Descriptors over the unix socket, and waits that cross it.
 
 use std::io::{self, Read};
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::os::unix::net::{UnixListener, UnixStream};
-use std::time::Duration;
 use std::{fs, thread};
 
-use gpufs_client::{Address, Cancel, Client, OpenMode, Pending, Shared, Sharing};
-use gpufs_ninep::{Dialect, MAX_MSIZE, NO_FID, Qid, Reply, Request, Socket, open_mode};
+use gpufs_library::client::{Address, Cancel, Client, OpenMode, Shared, Sharing};
 use gpufs_shm::{Condition, Marker, Region, WaitError};
+use gpufs_wire::ninep::{Dialect, MAX_MSIZE, NO_FID, Qid, Reply, Request, Socket, open_mode};
 use nix::fcntl::{FcntlArg, fcntl};
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use crate::support::{PATIENCE, Server, command, until};
 
 const BOTH: OpenMode = OpenMode { read: true, write: true, truncate: false };
 
-fn share(client: &Client, path: &str) -> gpufs_client::Result<Option<Shared>> {
+fn share(client: &Client, path: &str) -> gpufs_library::client::Result<Option<Shared>> {
     client.open(path, BOTH)?.share(Sharing::Map)
 }
 
@@ -26,10 +24,6 @@ fn descriptor(client: &Client, path: &str) -> OwnedFd {
 
 fn await_waits(client: &Client, count: usize) {
     until(|| String::from_utf8(client.read("0/info").unwrap()).unwrap().contains(&format!("waiting {count}\n")));
-}
-
-fn is_readable(pending: &impl AsFd, timeout: Duration) -> bool {
-    poll(&mut [PollFd::new(pending.as_fd(), PollFlags::POLLIN)], PollTimeout::try_from(timeout).unwrap()) == Ok(1)
 }
 
 /// A descriptor to give away, and a call that returns once every copy of it is closed.
@@ -49,7 +43,7 @@ fn client_of(serve: impl FnOnce(UnixStream) + Send + 'static) -> Client {
     let path = folder.path().join("socket");
     let listener = UnixListener::bind(&path).unwrap();
     thread::spawn(move || serve(listener.accept().unwrap().0));
-    Client::connect(&Address::Unix(path), "").unwrap()
+    Client::connect(&Address::Unix(path), "", None).unwrap()
 }
 
 #[test]
@@ -87,7 +81,14 @@ fn threads_that_share_a_connection_get_their_own_descriptors_and_the_server_keep
                     let id = command(client, "ctl", "n b 64K host");
                     command(client, &format!("{id}/ctl"), "resident");
                     client.write(&format!("{id}/marker"), value.to_string().as_bytes()).unwrap();
-                    assert_eq!(Marker::from_fd(descriptor(client, &format!("{id}/marker"))).unwrap().load(), value);
+                    assert_eq!(
+                        Marker::in_region(
+                            gpufs_shm::Region::from_fd(descriptor(client, &format!("{id}/marker"))).unwrap().into()
+                        )
+                        .unwrap()
+                        .load(),
+                        value
+                    );
                     assert_eq!(client.read(&format!("{id}/buffer")).unwrap().len(), 64 << 10);
                     drop(descriptor(client, &format!("{id}/buffer")));
                     command(client, "ctl", &format!("d {id}"));
@@ -99,26 +100,30 @@ fn threads_that_share_a_connection_get_their_own_descriptors_and_the_server_keep
 }
 
 #[test]
-fn mapped_and_written_waits_are_both_descriptors_for_poll() {
+fn mapped_and_written_waits_end_on_the_same_marker() {
     let server = Server::start();
     let client = server.client();
     command(&client, "ctl", "n b 4");
-    let [waited, set] = [(); 2].map(|()| Marker::from_fd(descriptor(&client, "0/marker")).unwrap());
-    let mapped = Pending::start(move |cancel| waited.wait(Condition::Ge, 1, None, cancel)).unwrap();
-    let [written, abandoned] = ["wait 2", "wait 3"].map(|wait| {
+    let [waited, set] = [(); 2].map(|()| {
+        Marker::in_region(gpufs_shm::Region::from_fd(descriptor(&client, "0/marker")).unwrap().into()).unwrap()
+    });
+    let mapped = thread::spawn(move || waited.wait(Condition::Ge, 1, None, &Cancel::new()));
+    let give_up = Cancel::new();
+    let [written, abandoned] = [("wait 2", Cancel::new()), ("wait 3", give_up.clone())].map(|(wait, cancel)| {
         let ctl = client.ctl("0/ctl").unwrap();
-        Pending::start(move |cancel| ctl.command(wait, cancel)).unwrap()
+        thread::spawn(move || ctl.command(wait, &cancel))
     });
     await_waits(&client, 2);
-    drop(abandoned);
+    give_up.cancel();
+    assert!(abandoned.join().unwrap().is_err());
     await_waits(&client, 1);
-    assert!(!is_readable(&mapped, Duration::ZERO));
+    assert!(!mapped.is_finished());
 
     client.write("0/marker", b"1").unwrap();
-    assert!(is_readable(&mapped, PATIENCE) && !is_readable(&written, Duration::ZERO));
+    assert_eq!(mapped.join().unwrap(), Ok(1));
+    assert!(!written.is_finished());
     set.store(2);
-    assert!(is_readable(&written, PATIENCE));
-    assert_eq!((mapped.finish(), written.finish()), (Ok(1), Ok(String::new())));
+    assert_eq!(written.join().unwrap(), Ok(String::new()));
 }
 
 #[test]
@@ -128,7 +133,10 @@ fn a_mapped_wait_ends_when_the_owner_or_the_server_goes() {
     let ctl = owner.ctl("ctl").unwrap();
     ctl.command("n b 4\nautofree\nn b 4", &Cancel::new()).unwrap();
     let [lasting, owned] = ["0/marker", "1/marker"].map(|path| {
-        let (marker, lost) = (Marker::from_fd(descriptor(&client, path)).unwrap(), client.root().lost().unwrap());
+        let (marker, lost) = (
+            Marker::in_region(gpufs_shm::Region::from_fd(descriptor(&client, path)).unwrap().into()).unwrap(),
+            client.root().lost().unwrap(),
+        );
         thread::spawn(move || marker.wait(Condition::Ge, 1, None, &lost))
     });
     let owners_link = owner.root().lost().unwrap();

@@ -4,7 +4,7 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-use gpufs_client::{Address, Cancel, Client};
+use gpufs_library::client::{Address, Cancel, Client};
 use tempfile::TempDir;
 
 pub const PATIENCE: Duration = Duration::from_secs(30);
@@ -31,7 +31,7 @@ impl Server {
     }
 
     pub fn client(&self) -> Client {
-        Client::connect(&Address::Unix(self.socket()), "").unwrap()
+        Client::connect(&Address::Unix(self.socket()), "", None).unwrap()
     }
 
     /// Makes shader 1, which runs until the first word of buffer 0 is not 0.

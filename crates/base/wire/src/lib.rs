@@ -1,0 +1,20 @@
+//! What a client and a server both know: files, their errors, addresses, devices' capabilities, `check`'s rules, and 9P.
+
+mod address;
+mod capabilities;
+mod checks;
+mod files;
+pub mod installation;
+mod keys;
+pub mod ninep;
+pub mod number;
+pub mod text;
+
+pub use address::{Address, AddressError};
+pub use capabilities::{Access, BackendType, Capabilities, ExportType, GpuType, RootInfo, StrayReads};
+pub use checks::{Checks, ChecksError, FindingKind, LimitSet, Rule};
+pub use files::{Error, File, Kind, Node, OpenMode, Result, Shared, Sharing, Stat, Step};
+pub use gpufs_shm::{Cancel, Watch};
+
+/// How the `vulkan` device names itself to drivers, so that our own can turn it away.
+pub const VULKAN_ENGINE_NAME: &std::ffi::CStr = c"gpufs's vulkan device";

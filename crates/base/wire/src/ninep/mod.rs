@@ -1,0 +1,13 @@
+//! 9P2000 and 9P2000.L: the messages, and the sockets that carry them.
+
+mod codec;
+mod dialect;
+mod message;
+mod socket;
+mod stat;
+
+pub use codec::{DecodeError, Frame, Header, Payload, clip};
+pub use dialect::Dialect;
+pub use message::*;
+pub use socket::Socket;
+pub use stat::{Attributes, Dir, Qid, linux_entry, plan9_entry};

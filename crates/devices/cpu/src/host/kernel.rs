@@ -1,0 +1,66 @@
+//! From an entry point to the IR, within the limits that these devices have in common.
+
+use std::any::Any;
+
+use gpufs_codegen::codegen::MAX_SCRATCH_BYTES;
+use gpufs_device::{Account, Charge, Dispatch, Error, Kernel, Result};
+use gpufs_ir::interp::Interpreter;
+use gpufs_ir::{front, ir};
+use gpufs_spirv::Program;
+
+pub const MAX_PUSH_BYTES: u64 = 4096;
+
+pub fn refused(cause: impl ToString) -> Error {
+    Error::Refused(cause.to_string())
+}
+
+pub fn lower(program: &Program, entry: usize, options: front::Options) -> Result<ir::Verified> {
+    let push_bytes = program.interface().entries[entry].push.as_ref().map_or(0, |block| block.size());
+    if push_bytes > MAX_PUSH_BYTES {
+        return Err(refused(format!("the push constants take {push_bytes} bytes; the limit is {MAX_PUSH_BYTES}")));
+    }
+    front::lower_with(program, entry, options).map_err(refused)
+}
+
+/// Refuses a kernel that is too large to interpret.
+pub fn check_footprint(kernel: &ir::Kernel) -> Result<()> {
+    match Interpreter::footprint(kernel) {
+        ..=MAX_SCRATCH_BYTES => Ok(()),
+        bytes => Err(refused(format!(
+            "a workgroup's shared and private variables take {bytes} bytes; the limit is {MAX_SCRATCH_BYTES}"
+        ))),
+    }
+}
+
+/// For keeping a kernel's IR.
+pub fn charge_for(kernel: &ir::Kernel, account: &Account) -> Result<Charge> {
+    Ok(account.overhead(kernel.bytes())?)
+}
+
+pub fn kernel_of<K: Kernel>(dispatch: &Dispatch) -> Result<&K> {
+    (&*dispatch.kernel as &dyn Any)
+        .downcast_ref()
+        .ok_or_else(|| Error::Failed("the kernel belongs to another device".into()))
+}
+
+/// What a dispatch has to know of its kernel.
+#[derive(serde::Serialize, serde::Deserialize)]
+pub struct Signature {
+    pub has_barriers: bool,
+    pub uses_bus: bool,
+    pub bindings: usize,
+    pub workgroup_size: [u32; 3],
+    pub prints: Option<ir::Prints>,
+}
+
+impl Signature {
+    pub fn of(kernel: &ir::Kernel) -> Self {
+        Self {
+            has_barriers: kernel.has_barriers(),
+            uses_bus: kernel.uses_bus(),
+            bindings: kernel.buffers as usize - usize::from(kernel.prints.is_some()),
+            workgroup_size: kernel.workgroup_size,
+            prints: kernel.prints.clone(),
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! One user's share of the device.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use gpufs_device::{
+    Account, BuildRequest, Cancel, Command, Compiled, Context, Error, Memory, Region, Result, Submission, child,
+};
+
+use crate::gpu::LazyGpu;
+use crate::memory::{Buffer, HostBuffer};
+use crate::{shader, work};
+
+pub struct VulkanContext {
+    pub lazy_gpu: Arc<LazyGpu>,
+    /// The device's.
+    pub name: String,
+    pub account: Arc<Account>,
+}
+
+impl Context for VulkanContext {
+    fn allocate(&self, len: u64) -> Result<Arc<dyn Memory>> {
+        Ok(Arc::new(Buffer::new(self.lazy_gpu.clone(), len)?))
+    }
+
+    fn import(&self, region: Arc<Region>, len: u64) -> Result<Option<Arc<dyn Memory>>> {
+        Ok(HostBuffer::import(&*self.lazy_gpu.gpu()?, region, len).map(|buffer| Arc::new(buffer) as _))
+    }
+
+    fn reach(&self, foreign: &Arc<dyn Memory>) -> Result<Option<Arc<dyn Memory>>> {
+        match (&**foreign as &dyn Any).downcast_ref::<Buffer>() {
+            Some(buffer) if Arc::ptr_eq(&buffer.lazy_gpu, &self.lazy_gpu) => Ok(Some(foreign.clone())),
+            Some(buffer) => Ok(buffer.share_with(&self.lazy_gpu)?.map(|window| Arc::new(window) as _)),
+            None => Ok(None),
+        }
+    }
+
+    fn build(&self, request: &BuildRequest) -> Result<Compiled> {
+        if let Some(lanes) = request.subgroup_size {
+            let cause = format!("this device cannot be asked for subgroups of {lanes}; the check device can");
+            return Err(Error::Refused(cause));
+        }
+        // Opening a GPU takes a child longer than most compiles, so the server's own user is spared that.
+        if !self.account.is_owner() {
+            child::trial_compile(&self.account, &self.name, request)?;
+        }
+        shader::compile(&self.lazy_gpu, &self.account, request)
+    }
+
+    fn submit(&self, batch: Vec<Command>, cancel: &Cancel) -> Result<Box<dyn Submission>> {
+        work::submit(self.lazy_gpu.gpu()?, batch, cancel)
+    }
+}

@@ -1,0 +1,111 @@
+//! The queues of one family.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::thread::{self, ThreadId};
+
+use ash::vk;
+use gpufs_device::Result;
+use parking_lot::Mutex;
+
+use super::objects::SubmitObjects;
+use super::record::record;
+use super::{Step, Submit};
+use crate::driver::{Family, Logical, exit};
+
+const MAX_IDLE_OBJECTS: usize = 16;
+
+pub struct Queues {
+    pub device: Arc<Logical>,
+    pub family: Family,
+    queues: Vec<Mutex<vk::Queue>>,
+    /// Each submit in flight: its queue, and its thread unless that has given it up.
+    load: Mutex<Vec<Assignment>>,
+    idle: Mutex<Vec<SubmitObjects>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Assignment {
+    queue: usize,
+    thread: Option<ThreadId>,
+}
+
+impl Queues {
+    pub fn new(device: &Arc<Logical>, family: Family) -> Queues {
+        // SAFETY: the device was made with these queues.
+        let queues =
+            (0..family.queues).map(|index| Mutex::new(unsafe { device.get_device_queue(family.index, index) }));
+        let (load, idle) = Default::default();
+        Queues { device: device.clone(), family, queues: queues.collect(), load, idle }
+    }
+
+    /// The steps run after all that this thread has in flight here, and perhaps beside other threads' work.
+    pub fn start(self: &Arc<Self>, steps: Vec<Step>) -> Result<Submit> {
+        self.start_for(thread::current().id(), steps)
+    }
+
+    /// As if that thread had called `start`.
+    pub fn start_for(self: &Arc<Self>, thread: ThreadId, steps: Vec<Step>) -> Result<Submit> {
+        let _held = exit::hold()?;
+        let idle = self.idle.lock().pop();
+        let mut objects = self
+            .device
+            .check("prepare work", idle.map_or_else(|| SubmitObjects::new(&self.device, self.family), Ok))?;
+        self.device.check("record work", record(&mut objects, self.family.index, &steps))?;
+        let commands = [objects.commands];
+        let info = vk::SubmitInfo::default().command_buffers(&commands);
+        let assignment = self.assign(thread);
+        // SAFETY: the queue is locked, and the submit holds all that the commands use.
+        let submitted =
+            unsafe { self.device.queue_submit(*self.queues[assignment.queue].lock(), &[info], objects.fence) };
+        self.device.check("submit work", submitted).inspect_err(|_| self.unassign(assignment))?;
+        Ok(Submit::new(self.clone(), assignment, objects, steps))
+    }
+
+    pub fn serves(&self, thread: ThreadId) -> bool {
+        self.load.lock().iter().any(|assignment| assignment.thread == Some(thread))
+    }
+
+    /// The thread's queue, else the least busy. One with work that was given up comes last: that may never end.
+    fn assign(&self, thread: ThreadId) -> Assignment {
+        let (mut load, thread) = (self.load.lock(), Some(thread));
+        let cost = |&queue: &usize| {
+            let here = || load.iter().filter(|assignment| assignment.queue == queue);
+            (here().any(|assignment| assignment.thread.is_none()), here().count())
+        };
+        let own = load.iter().find(|assignment| assignment.thread == thread).map(|assignment| assignment.queue);
+        let assignment =
+            Assignment { queue: own.or_else(|| (0..self.queues.len()).min_by_key(cost)).unwrap_or(0), thread };
+        load.push(assignment);
+        self.compute_submits().inspect(|count| _ = count.fetch_add(1, Relaxed));
+        assignment
+    }
+
+    pub(super) fn unassign(&self, assignment: Assignment) {
+        let mut load = self.load.lock();
+        if let Some(index) = load.iter().position(|known| *known == assignment) {
+            load.swap_remove(index);
+            self.compute_submits().inspect(|count| _ = count.fetch_sub(1, Relaxed));
+        }
+    }
+
+    pub(super) fn disown(&self, assignment: Assignment) -> Assignment {
+        let disowned = Assignment { thread: None, ..assignment };
+        if let Some(known) = self.load.lock().iter_mut().find(|known| **known == assignment) {
+            *known = disowned;
+        }
+        disowned
+    }
+
+    fn compute_submits(&self) -> Option<&AtomicUsize> {
+        let adapter = &self.device.adapter;
+        (self.family == adapter.compute).then_some(&adapter.computing)
+    }
+
+    pub(super) fn recycle(&self, objects: SubmitObjects) {
+        let mut idle = self.idle.lock();
+        if idle.len() < MAX_IDLE_OBJECTS {
+            idle.push(objects);
+        }
+    }
+}

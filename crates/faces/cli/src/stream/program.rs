@@ -1,0 +1,192 @@
+//! The user's shader on a device: which of its buffers are the frames, and what its other ones hold.
+
+use std::path::{Path, PathBuf};
+
+use gpufs_languages::Shader;
+use gpufs_library::binder::{Array, Grid, Parameter, Picture, Role, Slot};
+use gpufs_library::{Batch, Buffer, Device, Frame, Kernel, Slice};
+use gpufs_spirv::{Layout, Literal, Scalar};
+
+use super::args::Stream;
+use super::convert::Pixel;
+use super::coverage::{self, Clock};
+use super::video::Video;
+use crate::run::contents::{self, Contents};
+use crate::run::failure::{Failure, Result};
+use crate::run::shader;
+
+/// The parameters that change with each frame.
+const FRAME: &str = "frame";
+const TIME: &str = "time";
+
+/// All that is known before the first frame is.
+pub struct Plan {
+    shader: Shader,
+    /// The shader's own, and those that it includes.
+    pub files: Vec<PathBuf>,
+    contents: Vec<Contents>,
+    /// Among the slots. A shader that works in place has the same for both, and one that only draws has no source.
+    source: Option<usize>,
+    target: usize,
+}
+
+pub struct Program {
+    pub plan: Plan,
+    pub kernel: Kernel,
+    grid: Grid,
+    /// For each slot that is neither a frame nor the push constants.
+    buffers: Vec<Option<Buffer<u8>>>,
+    /// The parameters that change with each frame, by their names.
+    clocks: Vec<(&'static str, Parameter)>,
+    /// Whether it was told the stride, and so can take padded rows.
+    pub knows_stride: bool,
+}
+
+impl Plan {
+    pub fn new(path: &Path, args: &Stream) -> Result<Self> {
+        let shader = shader::load(path, &args.compiling, &args.settings)?;
+        let contents = contents::gather(&shader.signature, &args.bound, &args.settings)?;
+        let (slots, entry) = (&shader.signature.slots, &shader.signature.entry);
+        let is_array = |at: usize| !slots[at].role.is_parameters() && slots[at].whole.elements.is_array;
+        let mut free = Vec::from_iter((0..slots.len()).filter(|&at| is_array(at) && !contents[at].is_given()));
+        if free.iter().any(|&at| slots[at].whole.elements.len.is_none()) {
+            free.retain(|&at| slots[at].whole.elements.len.is_none());
+        }
+        let first = |role, but| free.iter().copied().find(|&at| slots[at].role == role && Some(at) != but);
+        let source = first(Role::ReadOnly, None).or(first(Role::ReadWrite, None));
+        let target = first(Role::WriteOnly, None).or(first(Role::ReadWrite, source)).or(first(Role::ReadWrite, None));
+        let Some(target) = target else {
+            let uses = shader::list(&shader.signature);
+            return Err(Failure::usage(format!("{entry} writes no array that could be the frame{uses}")));
+        };
+        for (at, slot) in slots.iter().enumerate().filter(|(_, slot)| !slot.role.is_parameters()) {
+            let (is_frame, name) = (at == target || Some(at) == source, &slot.name);
+            let needs_file = slot.whole.elements.len.is_none() || !slot.role.is_writable();
+            if is_frame && slot.whole.elements.offset > 0 {
+                return Err(Failure::usage(format!("{name} is a frame, so nothing may come before its array")));
+            } else if !is_frame && needs_file && !contents[at].is_given() {
+                shader::check_bound(&shader.signature, [(slot, format!("--bind {name}=FILE"))])?;
+            }
+        }
+        Ok(Self { files: shader::files(path, &shader), shader, contents, source, target })
+    }
+
+    pub fn source(&self) -> Option<&Slot> {
+        self.source.map(|at| &self.shader.signature.slots[at])
+    }
+
+    pub fn target(&self) -> &Slot {
+        &self.shader.signature.slots[self.target]
+    }
+
+    pub fn is_in_place(&self) -> bool {
+        self.source == Some(self.target)
+    }
+
+    /// The grid that covers an output frame, of which the shader makes that many bytes.
+    pub fn default_grid(&self, output: &Video, bytes: usize) -> Result<Grid> {
+        let target = &self.target().whole;
+        let elements = (bytes as u64).div_ceil(target.elements.stride);
+        let picture = Picture { sides: output.size, elements: Some(elements) };
+        let grid = self.shader.signature.default_grid(&[Array::new(target, vec![elements])], Some(picture));
+        grid.map_err(|unknown| shader::unknown_grid(&unknown, ""))
+    }
+
+    /// Whether both arrays take that video's floats as they are, but cannot reach them all, as a `vec3` cannot alpha.
+    pub fn skips_floats_of(&self, video: &Video) -> bool {
+        let is_padded = |slot: &Slot| slot.whole.elements.element.size() < slot.whole.elements.stride;
+        video.pixels.is_floats() && self.source().is_some_and(is_padded) && is_padded(self.target())
+    }
+}
+
+/// How the array holds a pixel, or `None` if it takes a frame's own bytes.
+pub fn pixel_of(slot: &Slot, video: &Video, wants_rgba: bool) -> Result<Option<Pixel>> {
+    let (element, name) = (&slot.whole.elements.element, &slot.name);
+    let (channels, words) = (element.scalar_count() as u32, (slot.whole.elements.stride / 4) as u32);
+    let is_dense = channels <= 4 && element.size() == 4 * u64::from(channels);
+    match element.only_scalar() {
+        Some(Scalar::Float { .. }) if video.pixels.is_floats() => Ok(None),
+        Some(Scalar::Float { bits: 32 }) if is_dense => Ok(Some(Pixel::Floats { channels, words })),
+        Some(Scalar::Float { .. }) => {
+            Err(Failure::usage(format!("a pixel of {name} is one to four f32, not {element}")))
+        }
+        _ if !wants_rgba || video.pixels.name == "rgba" => Ok(None),
+        _ if slot.whole.elements.stride == 4 => Ok(Some(Pixel::Packed)),
+        _ => Err(Failure::usage(format!("--rgba needs elements of four bytes, and {name} has {element}"))),
+    }
+}
+
+impl Program {
+    pub fn new(device: &Device, mut plan: Plan, grid: Grid, input: &Video, output: &Video) -> Result<Self> {
+        let mut kernel = shader::compile(device, &plan.shader, &Default::default(), Some(grid))?;
+        let (signature, contents) = (&plan.shader.signature, &mut plan.contents);
+        let (mut clocks, mut knows_stride) = (Vec::new(), false);
+        let ([width, height], [out_width, out_height]) = (input.size, output.size);
+        let sizes = [("width", width), ("height", height), ("out_width", out_width), ("out_height", out_height)];
+        for (name, value) in
+            sizes.into_iter().chain([("stride", input.planes()[0].stride as u32), (FRAME, 0), (TIME, 0)])
+        {
+            for parameter in signature.numbers_named(name) {
+                match (contents[parameter.slot].fill_in(&parameter, value)?, name) {
+                    (true, "stride") => knows_stride = true,
+                    (true, FRAME | TIME) => clocks.push((name, parameter)),
+                    _ => {}
+                }
+            }
+        }
+        let mut buffers = Vec::new();
+        for (at, (slot, contents)) in signature.slots.iter().zip(contents).enumerate() {
+            if let unset @ [_, ..] = &contents.unset(slot)[..] {
+                shader::check_bound(signature, [(slot, shader::set_flags(signature, unset))])?;
+            }
+            contents.check_long_enough(slot)?;
+            buffers.push(if slot.role == Role::Push {
+                shader::set_push(&mut kernel, slot, &contents.values.bytes)?;
+                None
+            } else if at == plan.target || Some(at) == plan.source {
+                None
+            } else {
+                let size = contents.size().max(slot.padded_size()) as usize;
+                let buffer = if slot.role == Role::Uniform { device.host_buffer(size) } else { device.buffer(size) }?;
+                buffer.write(0, &contents.values.bytes)?;
+                kernel.bind_nth(at, (&buffer).into());
+                Some(buffer)
+            });
+        }
+        Ok(Self { plan, kernel, grid, buffers, clocks, knows_stride })
+    }
+
+    /// Adds its run on a frame to the batch. The last one must be done.
+    pub fn record(&mut self, batch: &mut Batch, frame: &Frame, source: Slice, target: Slice) -> Result<()> {
+        for (name, clock) in &self.clocks {
+            let value = match clock.layout {
+                _ if *name == FRAME => Literal::Integer(frame.number.into()),
+                Layout::Scalar(Scalar::Float { .. }) => Literal::Float(frame.time_ns as f64 / 1e9),
+                _ => Literal::Integer((frame.time_ns / 1_000_000_000).into()),
+            };
+            let values = &mut self.plan.contents[clock.slot].values;
+            values.set(clock, &[value]).map_err(|error| Failure::other(error).about(name))?;
+            match &self.buffers[clock.slot] {
+                Some(buffer) => buffer.write(0, &values.bytes)?,
+                None => {
+                    shader::set_push(&mut self.kernel, &self.plan.shader.signature.slots[clock.slot], &values.bytes)?
+                }
+            }
+        }
+        if let Some(index) = self.plan.source {
+            self.kernel.bind_nth(index, source);
+        }
+        self.kernel.bind_nth(self.plan.target, target);
+        Ok(batch.dispatch_grid(&self.kernel, self.grid).map(drop)?)
+    }
+
+    /// See [`coverage::stores_are_fixed`].
+    pub fn stores_are_fixed(&self) -> bool {
+        let Plan { shader, source, target, .. } = &self.plan;
+        let clock = |(_, clock): &(_, Parameter)| Clock {
+            buffer: (shader.signature.slots[clock.slot].role != Role::Push).then_some(clock.slot),
+            offset: clock.offset,
+        };
+        coverage::stores_are_fixed(shader, *source, *target, &Vec::from_iter(self.clocks.iter().map(clock)))
+    }
+}

@@ -1,0 +1,21 @@
+//! What the OpenCL layer, the OpenGL shim and the SDI functions share: DirectGMA's model, on the bus.
+//!
+//! A receiver owns a [`Surface`] and waits for its marker. A writer imports it by its two addresses.
+
+mod error;
+mod library;
+mod link;
+mod pointer;
+mod settings;
+mod surface;
+mod writer;
+
+pub use error::complain;
+pub use gpufs_library::{Error, ErrorKind};
+pub use library::keep_loaded;
+pub use link::device;
+pub use pointer::Pointer;
+pub use settings::{copies_are_forced, switch};
+pub use surface::{PAGE, Surface};
+
+pub type Result<T = ()> = gpufs_library::Result<T>;

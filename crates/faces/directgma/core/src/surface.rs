@@ -1,0 +1,178 @@
+//! A buffer on the bus with its marker, from either end.
+
+use std::ptr::NonNull;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use gpufs_library::{Buffer, BusAddress, Condition, Device, Marker, failure};
+
+use crate::writer::{Presence, Register};
+use crate::{ErrorKind, Result, device, settings};
+
+/// What AMD's drivers round sizes up to, and programs round a marker's address down to.
+pub const PAGE: usize = 4096;
+/// How often a wait looks whether its writer lives.
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+
+pub struct Surface {
+    /// Taken only by `drop`.
+    parts: Option<Parts>,
+    address: BusAddress,
+    process: u32,
+}
+
+struct Parts {
+    buffer: Buffer<u8>,
+    marker: Marker,
+    role: Role,
+    timeout: Option<Duration>,
+}
+
+enum Role {
+    Receiver(Register),
+    Writer { _presence: Option<Arc<Presence>> },
+}
+
+impl Surface {
+    /// Zeroes, in whole pages.
+    pub fn create(size: usize) -> Result<Self> {
+        let (timeout, device) = (settings::timeout()?, device()?);
+        let buffer = device.host_buffer(size.checked_next_multiple_of(PAGE).unwrap_or(usize::MAX))?;
+        let register = Register::create(&device, buffer.bus_address().marker)?;
+        Self::new(buffer, Role::Receiver(register), timeout)
+    }
+
+    /// `size` may pass the buffer's end, within its last page.
+    pub fn import(size: usize, surface: u64, marker: u64) -> Result<Self> {
+        if [surface, marker].iter().any(|&address| address == 0 || !address.is_multiple_of(PAGE as u64)) {
+            let problem = format!("{surface:#x} and {marker:#x} are not both the address of a page");
+            return Err(failure(libc::EINVAL, problem));
+        }
+        let device = device()?;
+        let buffer = window(&device, BusAddress::new(size as u64, surface, marker))?;
+        let presence = Register::find(&device, marker)?.map(|register| Presence::enter(register, surface));
+        Self::new(buffer, Role::Writer { _presence: presence.transpose()? }, None)
+    }
+
+    /// Whether another process holds an import of these addresses, as far as that can be known.
+    pub fn is_imported_elsewhere(surface: u64, marker: u64) -> Result<bool> {
+        let Some(register) = Register::find(&device()?, marker)? else { return Ok(false) };
+        // The server may not have heard yet that a writer was killed just now.
+        for _ in 0..5 {
+            if !register.has_foreign_writer(surface)? {
+                return Ok(false);
+            }
+            std::thread::sleep(POLL_INTERVAL);
+        }
+        Ok(true)
+    }
+
+    fn new(buffer: Buffer<u8>, role: Role, timeout: Option<Duration>) -> Result<Self> {
+        let (address, marker) = (buffer.bus_address(), buffer.marker()?);
+        Ok(Self { parts: Some(Parts { buffer, marker, role, timeout }), address, process: std::process::id() })
+    }
+
+    /// Of the surface, and of the marker.
+    pub fn addresses(&self) -> [u64; 2] {
+        [self.address.surface, self.address.marker]
+    }
+
+    pub fn is_imported(&self) -> bool {
+        matches!(self.parts, Some(Parts { role: Role::Writer { .. }, .. }))
+    }
+
+    /// The surface itself, if it is mapped. It starts on a page, and lasts for the size that was asked for.
+    pub fn memory(&self) -> Option<NonNull<u8>> {
+        NonNull::new(self.parts.as_ref()?.buffer.mapped()?.as_ptr().cast_mut().cast())
+    }
+
+    /// What lies past the buffer's end is left alone.
+    pub fn read(&self, offset: usize, bytes: &mut [u8]) -> Result {
+        let (buffer, (offset, len)) = (&self.parts()?.buffer, self.clip(offset, bytes.len()));
+        buffer.read(offset, &mut bytes[..len])
+    }
+
+    /// What lies past the buffer's end is dropped.
+    pub fn write(&self, offset: usize, bytes: &[u8]) -> Result {
+        let (buffer, (offset, len)) = (&self.parts()?.buffer, self.clip(offset, bytes.len()));
+        buffer.write(offset, &bytes[..len])
+    }
+
+    /// Waits until the marker is at least `value`, or the writer or the server has died.
+    pub fn wait(&self, value: u32) -> Result {
+        let Parts { marker, role, timeout, .. } = self.parts()?;
+        let (began, mut ending) = (Instant::now(), None);
+        loop {
+            // A last look, since a value that was written just before the end counts.
+            let interval = if ending.is_some() { Duration::ZERO } else { POLL_INTERVAL };
+            match marker.wait(Condition::AtLeast(value.into()), Some(interval)) {
+                Err(error) if error.kind() == ErrorKind::TimedOut => {}
+                result => return result,
+            }
+            if let Some((errno, cause)) = ending {
+                return Err(failure(errno, format!("{cause} before the marker reached {value}")));
+            }
+            if matches!(role, Role::Receiver(register) if register.writer_has_died()?) {
+                ending = Some((libc::ESTALE, "the writer died"));
+            } else if timeout.is_some_and(|timeout| began.elapsed() >= timeout) {
+                ending = Some((libc::ETIMEDOUT, "GPUFS_DIRECTGMA_TIMEOUT passed"));
+            }
+        }
+    }
+
+    /// Writes the marker, unless its owner or the server has gone.
+    pub fn signal(&self, value: u32) -> Result {
+        let marker = &self.parts()?.marker;
+        // A store to shared memory cannot fail. A wait for what never holds says whether anybody is there.
+        match marker.wait(Condition::Below(i64::MIN), Some(Duration::ZERO)) {
+            Err(error) if matches!(error.kind(), ErrorKind::Gone | ErrorKind::Disconnected) => Err(error),
+            _ => marker.set(value.into()),
+        }
+    }
+
+    /// A marker starts its page, so its offset is 0. AMD's own documentation passes the whole address instead.
+    pub fn check_marker_offset(&self, offset: u64) -> Result {
+        if offset == 0 || offset == self.address.marker {
+            return Ok(());
+        }
+        Err(failure(libc::EINVAL, format!("there is no marker at offset {offset:#x}, only at 0")))
+    }
+
+    fn clip(&self, offset: usize, len: usize) -> (usize, usize) {
+        let size = self.address.size as usize;
+        (offset.min(size), len.min(size.saturating_sub(offset)))
+    }
+
+    fn parts(&self) -> Result<&Parts> {
+        let inherited = || failure(libc::EIO, "the buffer belongs to the process that this one forked from");
+        self.parts.as_ref().filter(|_| self.process == std::process::id()).ok_or_else(inherited)
+    }
+}
+
+impl Drop for Surface {
+    /// A child must not delete its parent's buffers, nor talk on its connection.
+    fn drop(&mut self) {
+        if self.process != std::process::id() {
+            std::mem::forget(self.parts.take());
+        }
+    }
+}
+
+/// An importer may have rounded the size up to a page, though the owner did not. Nothing tells the true size, so this
+/// then searches that page for it.
+fn window(device: &Device, address: BusAddress) -> Result<Buffer<u8>> {
+    let open = |size| device.window::<u8>(BusAddress::new(size, address.surface, address.marker));
+    open(address.size).or_else(|error| {
+        let mut best = open(address.size.saturating_sub(1) / PAGE as u64 * PAGE as u64 + 1).map_err(|_| error)?;
+        let mut too_large = address.size;
+        while best.len() as u64 + 1 < too_large {
+            let size = too_large.midpoint(best.len() as u64);
+            match open(size) {
+                Ok(larger) => best = larger,
+                Err(error) if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::NotFound) => too_large = size,
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(best)
+    })
+}

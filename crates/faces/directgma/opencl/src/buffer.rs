@@ -1,0 +1,180 @@
+//! Bus-addressable and external buffers: the driver's own, each tied to a surface.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
+
+use gpufs_directgma::{ErrorKind, PAGE, Surface};
+use parking_lot::{Mutex, RwLock};
+
+use crate::abi::*;
+use crate::driver::{self, Owned, hooks};
+use crate::probe::uses_host_memory;
+
+const BUS_ADDRESSABLE: u64 = 1 << 30;
+const EXTERNAL_PHYSICAL: u64 = 1 << 31;
+const KERNEL_ACCESS: u64 = CL_MEM_READ_WRITE | CL_MEM_WRITE_ONLY | CL_MEM_READ_ONLY;
+const HOST_ACCESS: u64 = CL_MEM_HOST_WRITE_ONLY | CL_MEM_HOST_READ_ONLY | CL_MEM_HOST_NO_ACCESS;
+
+pub struct Buffer {
+    pub handle: Handle,
+    pub context: Handle,
+    pub size: usize,
+    pub surface: Surface,
+    /// Whether the driver has memory of its own for it, and not the surface's.
+    pub is_copy: bool,
+    /// Whether kernels or images may have written it, in places that the layer cannot know.
+    pub is_exposed: AtomicBool,
+    /// The mappings that can write a copy, by their addresses.
+    pub mappings: Mutex<Vec<(usize, Range<usize>)>>,
+    flags: u64,
+    /// The program's. The driver may keep the buffer for longer.
+    references: AtomicU32,
+}
+
+static BUFFERS: RwLock<BTreeMap<Handle, Arc<Buffer>>> = RwLock::new(BTreeMap::new());
+
+pub fn find(handle: Handle) -> Option<Arc<Buffer>> {
+    BUFFERS.read().get(&handle).cloned()
+}
+
+fn refuse<T>(code: Code, cause: impl std::fmt::Display) -> Result<T> {
+    Err(refusal("clCreateBuffer", code, cause))
+}
+
+fn own_surface(flags: u64, size: usize, host: Pointer) -> Result<Surface> {
+    if flags & (CL_MEM_USE_HOST_PTR | CL_MEM_ALLOC_HOST_PTR) != 0 {
+        return refuse(CL_INVALID_VALUE, "a bus-addressable buffer cannot use or allocate a host pointer");
+    }
+    if host.is_null() == (flags & CL_MEM_COPY_HOST_PTR != 0) {
+        return refuse(CL_INVALID_HOST_PTR, "host_ptr and CL_MEM_COPY_HOST_PTR go together");
+    }
+    let surface = Surface::create(size).and_then(|surface| {
+        if !host.is_null() {
+            // SAFETY: the caller promises `size` bytes to copy.
+            surface.write(0, unsafe { std::slice::from_raw_parts(host.raw(), size) })?;
+        }
+        Ok(surface)
+    });
+    surface.or_else(|error| refuse(CL_OUT_OF_HOST_MEMORY, error))
+}
+
+fn imported_surface(flags: u64, size: usize, host: Pointer) -> Result<Surface> {
+    let host_pointers = CL_MEM_USE_HOST_PTR | CL_MEM_ALLOC_HOST_PTR | CL_MEM_COPY_HOST_PTR;
+    if flags & (host_pointers | CL_MEM_READ_WRITE | CL_MEM_READ_ONLY | BUS_ADDRESSABLE) != 0 {
+        let cause = "an external buffer is write-only, has no host pointer and is not bus-addressable";
+        return refuse(CL_INVALID_VALUE, cause);
+    }
+    // SAFETY: the caller promises a `cl_bus_address_amd`.
+    let [surface, marker] = match unsafe { host.items::<u64>(2) }[..] {
+        [surface, marker] if [surface, marker].iter().all(|&at| at != 0 && at.is_multiple_of(PAGE as u64)) => {
+            [surface, marker]
+        }
+        _ => return refuse(CL_INVALID_HOST_PTR, "host_ptr must lead to two bus addresses, which are pages and not 0"),
+    };
+    let unmapped = |error: gpufs_directgma::Error| match error.kind() {
+        ErrorKind::Exhausted => refusal("clCreateBuffer", CL_OUT_OF_RESOURCES, error),
+        _ => refusal("clCreateBuffer", CL_MEM_OBJECT_ALLOCATION_FAILURE, error),
+    };
+    let is_duplicate = |other: &Arc<Buffer>| {
+        other.surface.is_imported() && other.surface.addresses()[0] == surface && other.references.load(Relaxed) > 0
+    };
+    let has_duplicate = BUFFERS.read().values().any(is_duplicate);
+    if has_duplicate || Surface::is_imported_elsewhere(surface, marker).map_err(unmapped)? {
+        return refuse(CL_OUT_OF_RESOURCES, format_args!("the surface at {surface:#x} is imported already"));
+    }
+    Surface::import(size, surface, marker).map_err(unmapped)
+}
+
+fn create(context: Handle, flags: u64, size: usize, host: Pointer) -> Result<Handle> {
+    let devices =
+        ask_all(|room, value, size| driver::clGetContextInfo(context, CL_CONTEXT_DEVICES, room, value, size))?;
+    if size == 0 {
+        return refuse(CL_INVALID_BUFFER_SIZE, "the size is 0");
+    }
+    if [KERNEL_ACCESS, HOST_ACCESS].iter().any(|choices| (flags & choices).count_ones() > 1) {
+        return refuse(CL_INVALID_VALUE, "the access flags contradict each other");
+    }
+    let is_external = flags & EXTERNAL_PHYSICAL != 0;
+    let surface = if is_external { imported_surface(flags, size, host) } else { own_surface(flags, size, host) }?;
+    let shared = surface.memory().filter(|_| {
+        !gpufs_directgma::copies_are_forced() && devices.iter().all(|&device| uses_host_memory(context, device))
+    });
+    // Only known flags go on: AMD's `(1 << 31)` is a negative `int`, which sets all the bits above it.
+    let own = match shared {
+        Some(memory) => {
+            // SAFETY: it lasts for `size` bytes, until the driver calls `forget`.
+            let memory = unsafe { Pointer::to(memory.as_ptr()) };
+            Owned::buffer(context, flags & (KERNEL_ACCESS | HOST_ACCESS) | CL_MEM_USE_HOST_PTR, size, memory)?
+        }
+        // The layer itself reads and writes this one, so the host's access stays open.
+        None => {
+            let mut contents = vec![0; size];
+            surface.read(0, &mut contents).or_else(|error| refuse(CL_MEM_OBJECT_ALLOCATION_FAILURE, error))?;
+            // SAFETY: the driver copies `size` bytes during the call.
+            let host = unsafe { Pointer::to(contents.as_ptr()) };
+            Owned::buffer(context, flags & KERNEL_ACCESS | CL_MEM_COPY_HOST_PTR, size, host)?
+        }
+    };
+    check(driver::clSetMemObjectDestructorCallback(own.handle, forget, Pointer::NULL))?;
+    let (handle, is_copy, references) = (own.hand_over(), shared.is_none(), AtomicU32::new(1));
+    let (is_exposed, mappings) = Default::default();
+    let buffer = Buffer { handle, context, size, surface, is_copy, is_exposed, mappings, flags, references };
+    BUFFERS.write().insert(handle, Arc::new(buffer));
+    Ok(handle)
+}
+
+extern "C" fn forget(handle: Handle, _: Pointer) {
+    // The surface is deleted once the lock is free.
+    let _buffer = BUFFERS.write().remove(&handle);
+}
+
+hooks! { install, below;
+    fn clCreateBuffer(context: Handle, flags: u64, size: usize, host: Pointer, code: Out<Code>) -> Handle {
+        if flags & (BUS_ADDRESSABLE | EXTERNAL_PHYSICAL) == 0 {
+            return below(context, flags, size, host, code);
+        }
+        created(create(context, flags, size, host), code)
+    }
+
+    fn clCreateBufferWithProperties(context: Handle, properties: Pointer, flags: u64, size: usize, host: Pointer,
+        code: Out<Code>) -> Handle
+    {
+        if flags & (BUS_ADDRESSABLE | EXTERNAL_PHYSICAL) == 0 {
+            return below(context, properties, flags, size, host, code);
+        }
+        // SAFETY: a list has at least its end.
+        match unsafe { properties.items::<u64>(1) }[..] {
+            [] | [0] => clCreateBuffer(context, flags, size, host, code),
+            _ => created(refuse(CL_INVALID_PROPERTY, "a buffer on the bus takes no properties"), code),
+        }
+    }
+
+    fn clCreateSubBuffer(mem: Handle, flags: u64, kind: u32, region: Pointer, code: Out<Code>) -> Handle {
+        match find(mem) {
+            Some(_) => created(Err(refusal("clCreateSubBuffer", CL_INVALID_VALUE, "the buffer is on the bus")), code),
+            None => below(mem, flags, kind, region, code),
+        }
+    }
+
+    fn clGetMemObjectInfo(of: Handle, name: u32, room: usize, value: Pointer, size: Out<usize>) -> Code {
+        let Some(buffer) = find(of).filter(|_| matches!(name, CL_MEM_FLAGS | CL_MEM_HOST_PTR)) else {
+            return below(of, name, room, value, size);
+        };
+        // SAFETY: they are this query's.
+        let answer = unsafe { Answer::new(room, value, size) };
+        if name == CL_MEM_FLAGS { answer.give(&[buffer.flags]) } else { answer.give(&[0usize]) }
+    }
+
+    fn clRetainMemObject(mem: Handle) -> Code {
+        find(mem).map(|buffer| buffer.references.fetch_add(1, Relaxed));
+        below(mem)
+    }
+
+    fn clReleaseMemObject(mem: Handle) -> Code {
+        find(mem).map(|buffer| buffer.references.fetch_sub(1, Relaxed));
+        below(mem)
+    }
+}

@@ -1,0 +1,18 @@
+//! `libgpufs_opencl.so`: a layer for the OpenCL loader, which adds `cl_amd_bus_addressable_memory` to any platform.
+//!
+//! Pointers arrive as the types of [`abi`], whose validity is the C caller's promise, and most are only handed on.
+
+// Functions have the names that OpenCL gives them.
+#![allow(non_snake_case)]
+
+mod abi;
+mod buffer;
+mod command;
+mod driver;
+mod event;
+mod layer;
+mod platform;
+mod probe;
+mod signal;
+mod transfer;
+mod worker;

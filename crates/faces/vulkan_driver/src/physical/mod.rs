@@ -1,0 +1,199 @@
+//! The physical device: a device of the library, and what programs are told of it.
+
+pub mod extensions;
+pub mod features;
+mod limits;
+pub mod properties;
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use ash::vk;
+use gpufs_library::Options;
+use gpufs_wire::{BackendType, Capabilities};
+use spirv::Capability;
+
+use crate::abi::{Listing, LoaderData, Out, Unused, output};
+use crate::error::{Result, cannot, fail, say};
+use crate::settings::Settings;
+
+pub const QUEUES: u32 = 16;
+/// The memory type that can be mapped. The one before it is the device's own.
+pub const HOST_MEMORY_TYPE: u32 = 1;
+pub const ALL_MEMORY_TYPES: u32 = 0b11;
+
+#[repr(C)]
+pub struct PhysicalDevice {
+    loader: LoaderData,
+    pub library: gpufs_library::Device,
+    pub settings: Settings,
+    pub checks: gpufs_wire::Checks,
+    pub heap_bytes: u64,
+    pub used_bytes: AtomicU64,
+    /// Elsewhere a dry run takes as long as the compile.
+    pub has_quick_dry_runs: bool,
+}
+
+impl PhysicalDevice {
+    pub fn open(settings: Settings) -> Result<Self> {
+        let refused = vk::Result::ERROR_INITIALIZATION_FAILED;
+        let checks = crate::settings::checks().map_err(|cause| fail(refused, cause))?;
+        let is_embedded = std::env::var_os("GPUFS").is_none_or(|address| address.is_empty());
+        let name = if is_embedded && settings.device.is_empty() { "cpu" } else { &settings.device };
+        let library = Options::from_env().device(name).open().map_err(|cause| fail(refused, cause))?;
+        let probe = library.marker().map_err(|cause| cannot("make a marker", &cause, refused))?;
+        if probe.mapped().is_none() {
+            return Err(fail(refused, "the Vulkan driver maps its server's memory, so that must be on a unix socket"));
+        }
+        let device = library.capabilities();
+        device.warning.iter().for_each(|warning| say(format_args!("WARNING: device {}: {warning}", device.name)));
+        let heap_bytes = device.own_memory_bytes().unwrap_or_else(|| gpufs_limits::Machine::measure().memory_bytes);
+        let has_quick_dry_runs = is_embedded && name == "cpu";
+        let (loader, used_bytes) = Default::default();
+        Ok(Self { loader, library, settings, checks, heap_bytes, used_bytes, has_quick_dry_runs })
+    }
+
+    pub fn capabilities(&self) -> &Capabilities {
+        self.library.capabilities()
+    }
+
+    /// Whether a shader may declare it.
+    pub fn has(&self, capability: Capability) -> bool {
+        self.capabilities().spirv.contains(&capability)
+    }
+
+    pub fn is_checker(&self) -> bool {
+        self.capabilities().backend_type == BackendType::Checker
+    }
+
+    pub fn max_allocation_bytes(&self) -> u64 {
+        let offered = self.checks.limits.map_or(u64::MAX, |gpufs_wire::LimitSet::WebGpu| 256 << 20);
+        self.heap_bytes.min(self.capabilities().max_buffer_bytes).min(offered)
+    }
+
+    fn queue_family(&self) -> vk::QueueFamilyProperties {
+        let graphics = if self.settings.claims_graphics { vk::QueueFlags::GRAPHICS } else { vk::QueueFlags::empty() };
+        vk::QueueFamilyProperties {
+            queue_flags: vk::QueueFlags::COMPUTE | vk::QueueFlags::TRANSFER | graphics,
+            queue_count: QUEUES,
+            timestamp_valid_bits: 64,
+            min_image_transfer_granularity: vk::Extent3D { width: 1, height: 1, depth: 1 },
+        }
+    }
+
+    fn memory(&self) -> vk::PhysicalDeviceMemoryProperties {
+        use vk::MemoryPropertyFlags as Flags;
+        let mapped = Flags::HOST_VISIBLE | Flags::HOST_COHERENT | Flags::HOST_CACHED;
+        let local = if self.capabilities().own_memory_bytes().is_none() { Flags::DEVICE_LOCAL } else { Flags::empty() };
+        vk::PhysicalDeviceMemoryProperties::default()
+            .memory_types(
+                &[Flags::DEVICE_LOCAL, mapped | local].map(|flags| vk::MemoryType::default().property_flags(flags)),
+            )
+            .memory_heaps(&[vk::MemoryHeap { size: self.heap_bytes, flags: vk::MemoryHeapFlags::DEVICE_LOCAL }])
+    }
+
+    /// Without these attachments Dawn takes no device, and wgpu warns of it.
+    fn format(&self, format: vk::Format) -> vk::FormatProperties {
+        use vk::{Format, FormatFeatureFlags as Flags};
+        let is_claimed = matches!(format, Format::D24_UNORM_S8_UINT | Format::D32_SFLOAT_S8_UINT | Format::D32_SFLOAT);
+        let features = (is_claimed && self.settings.claims_graphics)
+            .then_some(Flags::DEPTH_STENCIL_ATTACHMENT | Flags::SAMPLED_IMAGE);
+        vk::FormatProperties::default().optimal_tiling_features(features.unwrap_or_default())
+    }
+}
+
+pub fn get_queue_family_properties(device: &PhysicalDevice, count: &mut u32, out: Listing<vk::QueueFamilyProperties>) {
+    let _ = out.fill(count, [device.queue_family()]);
+}
+
+pub fn get_queue_family_properties2(
+    device: &PhysicalDevice,
+    count: &mut u32,
+    out: Listing<vk::QueueFamilyProperties2>,
+) {
+    // SAFETY: the place is one of the program's array.
+    let _ = out.fill_with(count, [device.queue_family()], |place, family| unsafe {
+        (*place).queue_family_properties = family
+    });
+}
+
+pub fn get_memory_properties(device: &PhysicalDevice, out: Out<vk::PhysicalDeviceMemoryProperties>) {
+    out.write(device.memory());
+}
+
+pub fn get_memory_properties2(device: &PhysicalDevice, out: &mut vk::PhysicalDeviceMemoryProperties2) {
+    out.memory_properties = device.memory();
+    if let Some(budget) = output::<vk::PhysicalDeviceMemoryBudgetPropertiesEXT>(out) {
+        (budget.heap_budget, budget.heap_usage) = Default::default();
+        (budget.heap_budget[0], budget.heap_usage[0]) = (device.heap_bytes, device.used_bytes.load(Relaxed));
+    }
+}
+
+pub fn get_format_properties(device: &PhysicalDevice, format: vk::Format, out: Out<vk::FormatProperties>) {
+    out.write(device.format(format));
+}
+
+pub fn get_format_properties2(device: &PhysicalDevice, format: vk::Format, out: &mut vk::FormatProperties2) {
+    out.format_properties = device.format(format);
+    let optimal = out.format_properties.optimal_tiling_features.as_raw();
+    if let Some(wide) = output::<vk::FormatProperties3>(out) {
+        (wide.linear_tiling_features, wide.buffer_features) = Default::default();
+        wide.optimal_tiling_features = vk::FormatFeatureFlags2::from_raw(optimal.into());
+    }
+}
+
+pub fn get_image_format_properties(
+    _: Unused,
+    _: u32,
+    _: u32,
+    _: u32,
+    _: u32,
+    _: u32,
+    out: Out<vk::ImageFormatProperties>,
+) -> Result {
+    out.write(Default::default());
+    Err(vk::Result::ERROR_FORMAT_NOT_SUPPORTED)
+}
+
+pub fn get_image_format_properties2(_: Unused, _: Unused, out: &mut vk::ImageFormatProperties2) -> Result {
+    out.image_format_properties = Default::default();
+    Err(vk::Result::ERROR_FORMAT_NOT_SUPPORTED)
+}
+
+pub fn get_sparse_image_format_properties(_: Unused, _: u32, _: u32, _: u32, _: u32, _: u32, count: Out<u32>) {
+    count.write(0);
+}
+
+/// Any command that lists something of a device and one more thing, such as a surface, of which there is none.
+pub fn list_none(_: Unused, _: Unused, count: Out<u32>) -> Result {
+    count.write(0);
+    Ok(())
+}
+
+/// Layers and tools.
+pub fn list_none_of_device(_: Unused, count: Out<u32>) -> Result {
+    count.write(0);
+    Ok(())
+}
+
+pub fn get_external_buffer_properties(_: Unused, _: Unused, out: &mut vk::ExternalBufferProperties) {
+    out.external_memory_properties = Default::default();
+}
+
+pub fn get_external_fence_properties(_: Unused, _: Unused, out: &mut vk::ExternalFenceProperties) {
+    *out = vk::ExternalFenceProperties { p_next: out.p_next, ..Default::default() };
+}
+
+pub fn get_external_semaphore_properties(_: Unused, _: Unused, out: &mut vk::ExternalSemaphoreProperties) {
+    *out = vk::ExternalSemaphoreProperties { p_next: out.p_next, ..Default::default() };
+}
+
+/// No queue presents to any surface.
+pub fn get_surface_support(_: Unused, _: u32, _: Unused, out: Out<vk::Bool32>) -> Result {
+    out.write(vk::FALSE);
+    Ok(())
+}
+
+pub fn get_presentation_support(_: Unused) -> u64 {
+    vk::FALSE.into()
+}

@@ -1,0 +1,247 @@
+//! Queues.
+//!
+//! The library's submit blocks while its queue is full. That must not last until the program signals something, so a
+//! submission stays here until each signal that it waits for has been submitted too.
+
+use std::collections::VecDeque;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use ash::vk;
+use gpufs_library::Buffer;
+use parking_lot::Mutex;
+
+use crate::abi::{Handle, LoaderData, extension, items};
+use crate::command::{CommandBuffer, Submission};
+use crate::device::Device;
+use crate::error::Result;
+use crate::findings::CheckedQueue;
+use crate::physical::PhysicalDevice;
+use crate::sync::{self, Signal};
+
+const RING_PACKETS: u32 = 8192;
+
+#[repr(C)]
+pub struct Queue {
+    loader: LoaderData,
+    device: Weak<Device>,
+    sink: Sink,
+    state: Mutex<State>,
+    /// Room for the first workgroup of a dispatch.
+    base: Buffer<u32>,
+    /// It counts the waits for the queue to be idle, as they end.
+    idle: Arc<Signal>,
+    idle_waits: AtomicU64,
+}
+
+enum Sink {
+    Direct(Box<gpufs_library::Queue>),
+    Checked(CheckedQueue),
+}
+
+#[derive(Default)]
+struct State {
+    deferred: VecDeque<Entry>,
+    /// The last that was sent, for its memory.
+    spare: Entry,
+}
+
+/// One `VkSubmitInfo`.
+#[derive(Default)]
+struct Entry {
+    submission: Submission,
+    waits: Vec<(Arc<Signal>, u64)>,
+    signals: Vec<(Arc<Signal>, u64)>,
+}
+
+impl Entry {
+    fn is_ready(&self) -> bool {
+        self.waits.iter().all(|(semaphore, value)| semaphore.is_promised(*value))
+    }
+
+    fn wait(&mut self, semaphore: Handle<Signal>, given: u64) {
+        let value = semaphore.value_to_await(given);
+        if semaphore.load() < value {
+            self.submission.batch.raw(semaphore.wait_packet(value), &[]);
+            self.submission.is_deferred |= !semaphore.is_promised(value);
+            self.waits.push((semaphore.share(), value));
+        }
+    }
+
+    fn signal(&mut self, signal: Arc<Signal>, value: u64) {
+        self.submission.batch.raw(signal.set_packet(value), &[]);
+        self.signals.push((signal, value));
+    }
+}
+
+impl Queue {
+    pub fn new(physical: &Arc<PhysicalDevice>) -> gpufs_library::Result<Self> {
+        let library = &physical.library;
+        let sink = match physical.is_checker() {
+            true => Sink::Checked(CheckedQueue::start(physical.clone())?),
+            false => Sink::Direct(library.queue_with_capacity(RING_PACKETS)?.into()),
+        };
+        let base = library.buffer(4)?;
+        let idle = Arc::new(Signal::new(base.marker()?, 0, Weak::new()));
+        let (loader, device, state, idle_waits) = Default::default();
+        Ok(Self { loader, device, sink, state, base, idle, idle_waits })
+    }
+
+    pub fn of(self, device: Weak<Device>) -> Self {
+        Self { device, ..self }
+    }
+
+    /// Why it has stopped, if it has. It makes no system call.
+    pub fn failure(&self) -> Option<gpufs_library::Error> {
+        match &self.sink {
+            Sink::Direct(queue) => queue.failure(),
+            Sink::Checked(queue) => queue.failure(),
+        }
+    }
+
+    /// Lets go of memory that only completed commands keep alive.
+    pub fn retire(&self) {
+        if let Sink::Direct(queue) = &self.sink {
+            queue.retire();
+        }
+    }
+
+    fn device(&self) -> Arc<Device> {
+        self.device.upgrade().expect("a queue is used only while its device lives")
+    }
+
+    /// `fill` adds the waits, the commands and the signals, in that order.
+    fn submit(&self, device: &Device, fill: impl FnOnce(&mut Entry) -> Result) -> Result {
+        device.check_alive()?;
+        let mut state = self.state.lock();
+        let mut entry = std::mem::take(&mut state.spare);
+        device.submits.fetch_add(1, Relaxed);
+        entry.submission.is_deferred = !state.deferred.is_empty();
+        fill(&mut entry)?;
+        if state.deferred.is_empty() && entry.is_ready() {
+            self.send(device, &mut entry)?;
+            state.spare = entry;
+        } else {
+            state.deferred.push_back(entry);
+            device.deferred.fetch_add(1, SeqCst);
+        }
+        drop(state);
+        device.submit_deferred()
+    }
+
+    /// Says whether it sent any.
+    pub fn submit_deferred(&self, device: &Device) -> Result<bool> {
+        let (mut state, mut any) = (self.state.lock(), false);
+        while state.deferred.front().is_some_and(Entry::is_ready) {
+            let mut entry = state.deferred.pop_front().expect("it has a front");
+            device.deferred.fetch_sub(1, SeqCst);
+            self.send(device, &mut entry)?;
+            any = true;
+        }
+        Ok(any)
+    }
+
+    /// Leaves the entry empty.
+    fn send(&self, device: &Device, entry: &mut Entry) -> Result {
+        match &self.sink {
+            Sink::Direct(queue) => _ = queue.submit(&entry.submission.batch).map_err(|cause| device.lose(cause))?,
+            Sink::Checked(queue) => queue.submit(std::mem::take(&mut entry.submission)),
+        }
+        entry.submission.batch.clear();
+        entry.waits.clear();
+        entry.signals.drain(..).for_each(|(signal, value)| signal.promise(value));
+        Ok(())
+    }
+
+    fn add(&self, entry: &mut Entry, commands: &CommandBuffer) -> Result {
+        let recording = commands.recording.lock();
+        if recording.has_failed {
+            return Err(self.device().lose("the program submits a command buffer that failed to record"));
+        }
+        recording.submit(&mut entry.submission, self.base.bus_address().surface);
+        Ok(())
+    }
+
+    /// The fence goes with the last of them, or alone.
+    fn submit_all<I>(
+        &self,
+        infos: &[I],
+        fence: Option<Handle<Signal>>,
+        fill: impl Fn(&I, &mut Entry) -> Result,
+    ) -> Result {
+        let device = self.device();
+        let (last, others) = infos.split_last().map_or((None, infos), |(last, others)| (Some(last), others));
+        others.iter().try_for_each(|info| self.submit(&device, |entry| fill(info, entry)))?;
+        self.submit(&device, |entry| {
+            last.map_or(Ok(()), |info| fill(info, entry))?;
+            fence.into_iter().for_each(|fence| entry.signal(fence.share(), 1));
+            Ok(())
+        })
+    }
+}
+
+pub fn queue_submit(queue: &Queue, count: u32, infos: *const vk::SubmitInfo, fence: Option<Handle<Signal>>) -> Result {
+    // SAFETY: these are the program's counted arrays, of its handles.
+    unsafe {
+        queue.submit_all(items(infos, count), fence, |info, entry| {
+            let values = extension::<vk::TimelineSemaphoreSubmitInfo>(info).copied().unwrap_or_default();
+            let with_values = |semaphores: *const vk::Semaphore, count, values, value_count| {
+                let values = items(values, value_count).iter().copied().chain(std::iter::repeat(0));
+                items(semaphores.cast::<Handle<Signal>>(), count).iter().copied().zip(values)
+            };
+            with_values(
+                info.p_wait_semaphores,
+                info.wait_semaphore_count,
+                values.p_wait_semaphore_values,
+                values.wait_semaphore_value_count,
+            )
+            .for_each(|(semaphore, value)| entry.wait(semaphore, value));
+            let buffers = items(info.p_command_buffers.cast::<&CommandBuffer>(), info.command_buffer_count);
+            buffers.iter().try_for_each(|commands| queue.add(entry, commands))?;
+            with_values(
+                info.p_signal_semaphores,
+                info.signal_semaphore_count,
+                values.p_signal_semaphore_values,
+                values.signal_semaphore_value_count,
+            )
+            .for_each(|(semaphore, value)| entry.signal(semaphore.share(), semaphore.value_to_signal(value)));
+            Ok(())
+        })
+    }
+}
+
+pub fn queue_submit2(
+    queue: &Queue,
+    count: u32,
+    infos: *const vk::SubmitInfo2,
+    fence: Option<Handle<Signal>>,
+) -> Result {
+    // SAFETY: these are the program's counted arrays, with its handles.
+    unsafe {
+        queue.submit_all(items(infos, count), fence, |info, entry| {
+            for wait in items(info.p_wait_semaphore_infos, info.wait_semaphore_info_count) {
+                entry.wait(Handle::of(wait.semaphore), wait.value);
+            }
+            for commands in items(info.p_command_buffer_infos, info.command_buffer_info_count) {
+                queue.add(entry, &Handle::of(commands.command_buffer))?;
+            }
+            for signal in items(info.p_signal_semaphore_infos, info.signal_semaphore_info_count) {
+                let semaphore = Handle::<Signal>::of(signal.semaphore);
+                entry.signal(semaphore.share(), semaphore.value_to_signal(signal.value));
+            }
+            Ok(())
+        })
+    }
+}
+
+pub fn queue_wait_idle(queue: &Queue) -> Result {
+    let (device, mut value) = (queue.device(), 0);
+    queue.submit(&device, |entry| {
+        value = queue.idle_waits.fetch_add(1, SeqCst) + 1;
+        entry.signal(queue.idle.clone(), value);
+        Ok(())
+    })?;
+    sync::wait(&device, &[(&queue.idle, value)], false, Duration::MAX)
+}

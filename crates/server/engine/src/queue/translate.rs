@@ -1,0 +1,97 @@
+//! From a packet's fields to a device's command, with every address and size checked.
+
+use std::ops;
+use std::sync::Arc;
+
+use gpufs_device::{Cancel, Command, Groups, Range};
+
+use super::resolver::Resolver;
+use crate::error::{Error, Result, check_alignment};
+use crate::kernel::{KernargLayout, Kernel};
+use crate::run::Work;
+
+const WORD_BYTES: u64 = size_of::<u32>() as u64;
+/// That of the widest scalar. A device may need more, and then says so.
+const BINDING_ALIGNMENT: u64 = 8;
+
+pub struct Translator {
+    pub resolver: Resolver,
+    /// The bus addresses that its commands may write, until the pipeline takes them.
+    pub written: Vec<ops::Range<u64>>,
+    kernargs: Vec<u8>,
+}
+
+/// Says which field of the packet an error is about.
+pub fn field<T>(name: &'static str, result: Result<T>) -> Result<T> {
+    result.map_err(|cause| Error::BadField { name, cause: Box::new(cause) })
+}
+
+/// The workgroups of a kernel dispatch packet.
+pub fn groups(kernel: &Kernel, workgroup: [u16; 3], grid: [u32; 3]) -> Result<Groups> {
+    let (given, size) = (workgroup.map(u32::from), kernel.entry.point().workgroup_size);
+    if given == size { Ok(Groups::Items(grid)) } else { Err(Error::WrongWorkgroup { given, size }) }
+}
+
+impl Translator {
+    pub fn new(resolver: Resolver) -> Self {
+        Self { resolver, written: Vec::new(), kernargs: Vec::new() }
+    }
+
+    pub fn indirect_groups(&mut self, counts: u64) -> Result<Groups> {
+        field("counts", self.range(counts, 3 * WORD_BYTES, WORD_BYTES, false)).map(Groups::Indirect)
+    }
+
+    /// Reads the kernargs, once, so that what is checked is what runs.
+    pub fn dispatch(&mut self, kernel: Arc<Kernel>, kernarg: u64, groups: Groups, cancel: &Cancel) -> Result<Work> {
+        let KernargLayout { push_offset, size } = kernel.entry.kernargs;
+        self.kernargs.resize(size as usize, 0);
+        if size > 0 || kernarg != 0 {
+            field("kernarg_address", self.resolver.read_host(kernarg, &mut self.kernargs))?;
+        }
+        self.written.extend(kernel.entry.code.uses_bus().then_some(0..u64::MAX));
+        let push = self.kernargs[push_offset as usize..].to_vec();
+        kernel.dispatch(|index, used| self.binding(index, used.writable), push, groups, cancel)
+    }
+
+    pub fn copy(&mut self, destination: u64, source: u64, size: u64) -> Result<Work> {
+        let to = field("destination", self.range(destination, size, 1, true))?;
+        let from = field("source", self.range(source, size, 1, false))?;
+        if destination.abs_diff(source) < size {
+            Err(Error::Overlap)
+        } else {
+            Ok(Work(Command::Copy { from, to }, None))
+        }
+    }
+
+    pub fn fill(&mut self, destination: u64, word: u32, size: u64) -> Result<Work> {
+        if !size.is_multiple_of(WORD_BYTES) {
+            return Err(Error::BadFillSize(size));
+        }
+        let to = field("destination", self.range(destination, size, WORD_BYTES, true))?;
+        Ok(Work(Command::Fill { to, word }, None))
+    }
+
+    /// The processor writes it, so it needs no command.
+    pub fn timestamp(&mut self, destination: u64) -> Result<()> {
+        let nanos = gpufs_shm::monotonic_time().as_nanos() as u64;
+        let to =
+            field("destination", self.range(destination, size_of::<u64>() as u64, size_of::<u64>() as u64, false))?;
+        Ok(to.memory.write(to.offset, &nanos.to_le_bytes())?)
+    }
+
+    fn binding(&mut self, index: usize, writable: bool) -> Result<(Range, Option<u64>)> {
+        match [0, 1].map(|half| u64::from_le_bytes(self.kernargs.as_chunks().0[2 * index + half])) {
+            [0, 0] => Ok((Range { memory: self.resolver.port.context.allocate(0)?, offset: 0, len: 0 }, None)),
+            [address, len] => Ok((self.range(address, len, BINDING_ALIGNMENT, writable)?, Some(address))),
+        }
+    }
+
+    fn range(&mut self, address: u64, len: u64, alignment: u64, written: bool) -> Result<Range> {
+        let range = self.resolver.range(address, len)?;
+        check_alignment(range.offset, alignment)?;
+        if written {
+            self.written.push(address..address + len);
+        }
+        Ok(range)
+    }
+}

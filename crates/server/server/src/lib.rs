@@ -1,0 +1,21 @@
+//! Serves the tree: over 9P, as a mount, or inside the program that uses it.
+
+pub mod devices;
+mod embed;
+#[cfg(feature = "mount")]
+pub mod fuse;
+pub mod ninep;
+#[cfg(feature = "shared")]
+pub mod shared;
+
+pub use embed::{Embedded, embed};
+use gpufs_tree::User;
+
+/// A local user is their uid, whether they come through a socket or a mount.
+fn local_user(uid: u32) -> User {
+    User::new(&uid.to_string())
+}
+
+fn own_user() -> User {
+    local_user(nix::unistd::geteuid().as_raw())
+}

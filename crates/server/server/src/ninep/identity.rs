@@ -1,0 +1,99 @@
+//! Whose a connection is. Its first attach decides that, for good.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use gpufs_limits::{Account, Charge, Limit};
+use gpufs_wire::ninep::{Dialect, Qid, Socket};
+use gpufs_wire::{Error, Node, Result, Watch};
+
+use super::connection::COST;
+use super::unattached::Waiting;
+use super::{Caller, Origin};
+
+/// Far more than any token.
+const MAX_TOKEN_BYTES: usize = 4096;
+/// Follows a wrong token, to slow down guessing.
+const PENALTY: Duration = Duration::from_millis(100);
+const QID_AUTH: u8 = 0x08;
+
+pub struct Identity {
+    pub origin: Origin,
+    socket: Arc<Socket>,
+    /// The fid of a `Tauth`, and what has been written to it.
+    auth: Option<(u32, Vec<u8>)>,
+    state: State,
+    pub caller: Box<dyn Caller>,
+}
+
+enum State {
+    Unattached { _waiting: Waiting },
+    Attached { account: Arc<Account>, _charges: Vec<Charge>, _watch: Watch },
+}
+
+impl Identity {
+    pub fn new(origin: Origin, socket: Arc<Socket>, caller: Box<dyn Caller>, waiting: Waiting) -> Self {
+        Self { origin, socket, auth: None, state: State::Unattached { _waiting: waiting }, caller }
+    }
+
+    pub fn account(&self) -> Option<&Arc<Account>> {
+        if let State::Attached { account, .. } = &self.state { Some(account) } else { None }
+    }
+
+    pub fn is_auth(&self, fid: u32) -> bool {
+        self.auth.as_ref().is_some_and(|(known, _)| *known == fid)
+    }
+
+    /// Other clients ask out of habit, and would go on with a protocol of their own. So they are refused if they can be.
+    pub fn begin_auth(&mut self, fid: u32, name: &str, dialect: Dialect) -> Result<Qid> {
+        let is_wanted = dialect == Dialect::Private || self.caller.needs_token();
+        if !is_wanted || name.contains(':') {
+            // 9P2000.L clients go on after this errno, and no other.
+            return Err(Error::new(libc::ENOENT, "authentication not required"));
+        }
+        self.auth = Some((fid, Vec::new()));
+        Ok(Qid { kind: QID_AUTH, ..Qid::default() })
+    }
+
+    pub fn add_to_token(&mut self, data: &[u8]) -> Result<()> {
+        match &mut self.auth {
+            Some((_, token)) if token.len() + data.len() <= MAX_TOKEN_BYTES => token.extend(data),
+            _ => return Err(Error::new(libc::EINVAL, "that is too long for a token")),
+        }
+        Ok(())
+    }
+
+    pub fn end_auth(&mut self) {
+        self.auth = None;
+    }
+
+    /// `name` is `DEVICE` or `DEVICE:TOKEN`.
+    pub fn attach(&mut self, name: &str, uses_auth: bool) -> Result<(Arc<dyn Node>, Arc<Account>)> {
+        let written = self.auth.as_ref().filter(|_| uses_auth).map(|(_, token)| token.trim_ascii());
+        let (device, token) =
+            name.split_once(':').map_or((name, written), |(device, token)| (device, Some(token.as_bytes())));
+        let account = match written {
+            Some(written) if token != Some(written) => {
+                Err(Error::new(libc::EACCES, "the attach name and the auth fid hold different tokens"))
+            }
+            _ => self.caller.identify(token),
+        };
+        let account = account.inspect_err(|_| _ = self.socket.await_hang_up(PENALTY))?;
+        match self.account() {
+            Some(known) if Arc::ptr_eq(known, &account) => {}
+            Some(_) => return Err(Error::new(libc::EACCES, "a connection is one user's; make another")),
+            None => self.state = self.admit(&account).inspect_err(|error| account.report("limit", &error.message))?,
+        }
+        Ok((self.caller.attach(&account, device.trim_start_matches('/'))?, account))
+    }
+
+    fn admit(&self, account: &Arc<Account>) -> Result<State> {
+        let mut charges = vec![account.charge(Limit::Connections, 1)?];
+        for (limit, amount) in COST {
+            charges.push(account.meter(limit).overhead().with(amount)?);
+        }
+        let socket = self.socket.clone();
+        let _watch = account.closed.watch(move || socket.hang_up());
+        Ok(State::Attached { account: account.clone(), _charges: charges, _watch })
+    }
+}

@@ -1,0 +1,91 @@
+//! Serves a tree to 9P clients.
+//!
+//! `connection` decides which thread does what, `replies` keeps replies and flushes in order, and `session` gives
+//! each request its meaning in terms of `fid`s and `transfer`s. A connection is `unattached` until it has an `identity`.
+
+mod connection;
+mod dead_peers;
+mod fid;
+mod identity;
+mod listener;
+mod replies;
+mod session;
+mod transfer;
+mod unattached;
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed, Ordering::SeqCst};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+use std::{io, thread};
+
+use gpufs_limits::Account;
+use gpufs_wire::ninep::Socket;
+use gpufs_wire::{Node, Result};
+
+use self::dead_peers::DeadPeers;
+use self::identity::Identity;
+pub use self::listener::{Listener, Origin, Peer};
+use self::unattached::Unattached;
+
+/// Decides who a client is, and which tree they get.
+pub trait Caller: Send {
+    /// A token that a client gives without need goes to `identify` all the same.
+    fn needs_token(&self) -> bool;
+
+    fn identify(&mut self, token: Option<&[u8]>) -> Result<Arc<Account>>;
+
+    fn attach(&mut self, account: &Arc<Account>, device: &str) -> Result<Arc<dyn Node>>;
+
+    /// The connection is about to end, and not because either side hung up.
+    fn note_failure(&mut self, cause: &io::Error);
+}
+
+/// What all listeners share.
+pub struct Server {
+    unattached: Arc<Unattached>,
+    /// How many it has served, which numbers them.
+    listeners: AtomicU64,
+    /// Only for TCP.
+    dead_peers: OnceLock<DeadPeers>,
+}
+
+impl Server {
+    /// It keeps that many connections that have not attached.
+    pub fn new(max_unattached: usize) -> Self {
+        Self { unattached: Unattached::new(max_unattached), listeners: 0.into(), dead_peers: OnceLock::new() }
+    }
+
+    /// Serves every client of `listener`, each on threads of its own, until it is closed.
+    ///
+    /// `greet` gives what stands for a new connection until that ends. With none, it is hung up on.
+    pub fn serve(&self, listener: &Listener, greet: impl Fn(Peer) -> Option<Box<dyn Caller>>) {
+        let number = self.listeners.fetch_add(1, Relaxed) + 1;
+        while !listener.closed.load(SeqCst) {
+            let accepted = self.prepare(listener).and_then(|()| listener.accept());
+            let started = accepted.and_then(|(socket, peer)| {
+                greet(peer).map_or(Ok(()), |caller| self.start(number, socket, peer, caller))
+            });
+            if started.is_err_and(|error| error.kind() != io::ErrorKind::ConnectionAborted) {
+                // Descriptors or threads have run out, and will come back as other clients leave.
+                thread::sleep(Duration::from_millis(20));
+            }
+        }
+    }
+
+    fn prepare(&self, listener: &Listener) -> io::Result<()> {
+        if self.dead_peers.get().is_none() && listener.tcp_address().is_some() {
+            let _ = self.dead_peers.set(DeadPeers::start()?);
+        }
+        Ok(())
+    }
+
+    /// Serves one client, on threads of its own. `listener` is the number of the one that it came through, or 0.
+    pub fn start(&self, listener: u64, socket: Socket, peer: Peer, caller: Box<dyn Caller>) -> io::Result<()> {
+        let socket = Arc::new(socket);
+        if let (Some(dead_peers), Origin::Ip(_)) = (self.dead_peers.get(), peer.origin) {
+            dead_peers.add(&socket);
+        }
+        let waiting = self.unattached.enter((listener, peer.origin), &socket);
+        connection::start(socket.clone(), Identity::new(peer.origin, socket, caller, waiting))
+    }
+}

@@ -1,0 +1,8 @@
+//! Queues, through `N/queue` and through the mapped ring.
+
+mod batching;
+mod faults;
+mod files;
+mod leaks;
+mod packets;
+pub mod rig;

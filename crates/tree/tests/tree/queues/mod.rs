@@ -1,8 +1,0 @@
-//! Queues, through `N/queue` and through the mapped ring.
-
-mod batching;
-mod faults;
-mod files;
-mod leaks;
-mod packets;
-mod rig;
