@@ -39,7 +39,7 @@ impl Mapping {
     pub fn new(len: usize) -> Option<Mapping> {
         let len = len.checked_next_multiple_of(page_bytes())?;
         Self::reuse(len).or_else(|| Self::map(len)).or_else(|| {
-            RECYCLED.try_lock()?.clear();
+            Self::release_recycled();
             Self::map(len)
         })
     }
@@ -56,6 +56,11 @@ impl Mapping {
         while kept.iter().map(Mapping::len).sum::<usize>() > MAX_RECYCLED_BYTES {
             kept.pop_front();
         }
+    }
+
+    /// Gives the system back all that `recycle` has kept.
+    pub fn release_recycled() {
+        let _unmapped_after_unlocking = RECYCLED.try_lock().map(|mut kept| std::mem::take(&mut *kept));
     }
 
     fn reuse(len: usize) -> Option<Mapping> {

@@ -1,4 +1,4 @@
-//! Gives the system back the memory that clients have left, which the C library's allocator would keep.
+//! Gives the system back the memory that clients have left, which the allocators would keep.
 
 use std::sync::mpsc::{self, SyncSender};
 use std::time::Duration;
@@ -11,6 +11,7 @@ impl HeapTrimmer {
         let (sender, requests) = mpsc::sync_channel(1);
         let trim = |()| {
             thread::sleep(Duration::from_secs(1));
+            gpufs_shm::Mapping::release_recycled();
             #[cfg(target_env = "gnu")]
             // SAFETY: it touches only free memory.
             unsafe {
