@@ -148,6 +148,13 @@ int gpufs_kernel_set_f64(gpufs_kernel *kernel, const char *path, const double *v
 int gpufs_kernel_set_bytes(gpufs_kernel *kernel, size_t offset, const void *data, size_t size);
 void gpufs_kernel_free(gpufs_kernel *kernel);
 
+/* Images. A texture is text such as "rgba8unorm 640 480", and a sampler words such as "nearest repeat". */
+int gpufs_texture_size(const char *texture, uint64_t *out);
+int gpufs_buffer_set_texture(const gpufs_buffer *buffer, const char *texture);
+int gpufs_kernel_bind_image(gpufs_kernel *kernel, const char *name, const gpufs_buffer *buffer, uint64_t offset,
+                            uint64_t size, const char *texture);
+int gpufs_kernel_set_sampler(gpufs_kernel *kernel, const char *name, const char *sampler);
+
 /* Batches: lists of commands, each of which starts when those before it have completed. */
 int gpufs_batch_create(gpufs_batch **out);
 int gpufs_batch_clear(gpufs_batch *batch);

@@ -14,6 +14,7 @@ from ._kernel import Kernel
 from ._marker import Marker
 from ._queue import Queue
 from ._storage import Address
+from ._texture import Texture
 
 __version__ = _native.VERSION
 _fork.register()
@@ -30,6 +31,7 @@ __all__ = [
     "Marker",
     "Queue",
     "ShaderError",
+    "Texture",
     "TimedOutError",
     "array",
     "use",

@@ -12,6 +12,7 @@ from ._foreign import Misfit, adopt
 from ._link import Span, Workspace
 from ._native import Parameter, address_of, pack
 from ._storage import Storage, locate
+from ._texture import Texture, is_picture, paste, pixels_of
 
 PLAIN_NUMBERS = frozenset({int, float, bool, np.float32, np.float64, np.int32, np.int64, np.uint32, np.uint64})
 # Parameters of one slot, each with the position of its value among the call's.
@@ -21,11 +22,17 @@ Parts = list[tuple[Parameter, int]]
 class Argument:
     """An array that is known to fit its parameter, and the buffer that it lies in, if any."""
 
-    __slots__ = ("array", "fit", "offset", "parameter", "storage")
+    __slots__ = ("array", "descriptor", "fit", "offset", "parameter", "picture", "storage")
     array: Buffer | NDArray[Any]
     storage: Storage | None
 
     def __init__(self, parameter: Parameter, value: Any):
+        texture = sampler = self.picture = None
+        if is_image := parameter.is_image:
+            if type(value) is Texture:
+                value, texture, sampler = value.data, value.format, value.sampler
+            if is_picture(value):
+                self.picture, value = value, pixels_of(value, parameter.channels)
         kind = type(value)
         array = value if kind is Buffer or kind is np.ndarray else _as_array(parameter, value)
         if isinstance(array, Buffer):
@@ -34,7 +41,8 @@ class Argument:
             self.storage, self.offset = locate(address_of(array)) or (None, 0)
             if self.storage is None and not parameter.is_storage and array.dtype.kind != "V":
                 array = _converted(parameter, array)
-        self.parameter, self.array, self.fit = parameter, array, parameter.fit(array.dtype, array.shape)
+        self.parameter, self.array, self.fit = parameter, array, parameter.fit(array.dtype, array.shape, texture)
+        self.descriptor = parameter.descriptor(self.fit, sampler) if is_image else None
 
     def in_place(self, device: Device, alignment: int) -> Span | None:
         """Its own memory, if the shader can use that."""
@@ -67,6 +75,8 @@ class Argument:
             self.array[...] = whole
         elif whole is not array:
             array[...] = whole
+        if self.picture is not None:
+            paste(whole, self.picture)
 
     def numpy(self) -> NDArray[Any]:
         return self.array.numpy() if isinstance(self.array, Buffer) else self.array
@@ -112,6 +122,14 @@ def is_plain_number(parameter: Parameter, value: Any) -> bool:
     return type(value) in PLAIN_NUMBERS and parameter.is_number
 
 
+def sampler(whole: Parameter, parts: Parts, values: list[Any]) -> bytes:
+    """The descriptor of a slot that is only a sampler."""
+    words = values[parts[-1][1]] if parts else None
+    if words is not None and not isinstance(words, str):
+        raise ArgumentError(f"{whole} is a sampler, which takes words such as 'nearest repeat'; it was given {words!r}")
+    return whole.descriptor(None, words)
+
+
 def bind_uniform(workspace: Workspace, device: Device, parts: Parts, values: list[Any]) -> Span | None:
     """A uniform block that lies in a buffer is bound there, so that it holds what earlier commands wrote."""
     if len(parts) != 1 or type(value := values[parts[0][1]]) not in (Buffer, np.ndarray):
@@ -145,7 +163,7 @@ def copy_in(workspace: Workspace, whole: Parameter, arguments: list[Argument], e
 
 def _needs_care(argument: Argument, everyone: list[Argument]) -> bool:
     """Whether it would be wrong to write it back unless the shader changed it."""
-    if _is_read_only(argument):
+    if _is_read_only(argument) or argument.picture is not None:
         return True
     return any(other is not argument and argument.overlaps(other) for other in everyone)
 

@@ -52,7 +52,7 @@ class Kernel:
     ) -> None:
         """Runs the shader, and returns when its results are in the arrays.
 
-        `arrays` are its storage buffers in order. Any buffer, member of a block or constant may be given by name.
+        `arrays` are its storage buffers and images in order. Those, samplers, members and constants may go by name.
         Without `invocations` or `groups`, which count along x, y and z, one invocation runs for each element of the
         largest array. Ctrl-C cancels the run, as does the passing of `timeout` seconds.
         """

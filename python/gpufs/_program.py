@@ -10,11 +10,11 @@ from . import _arguments, _grid, _native
 from ._arguments import Argument, Copied, Parts
 from ._device import Checking, Device, as_given, choice, resolve
 from ._errors import ArgumentError
-from ._link import Link, Span, Workspace
+from ._link import Link, Workspace
 from ._native import Parameter
 
 if TYPE_CHECKING:
-    from ._native import _Grid
+    from ._native import _Binding, _Grid
 
 _compiling: dict[object, threading.Lock] = {}
 os.register_at_fork(after_in_child=_compiling.clear)
@@ -25,6 +25,7 @@ class Plan(NamedTuple):
 
     storage: list[tuple[Parameter, Parts]]
     constant: list[tuple[Parameter, Parts]]
+    samplers: list[tuple[Parameter, Parts]]
     # Members that are left to the arrays' shape, each with its axis. Their values follow the call's.
     sides: list[tuple[Parameter, int]]
 
@@ -42,7 +43,8 @@ class Program:
             parts, sides = self.shader.plan(positional, list(names))
             slots = list(zip(self.slots, parts, strict=True))
             storage = [slot for slot in slots if slot[0].is_storage]
-            self._plans[key] = Plan(storage, [slot for slot in slots if not slot[0].is_storage], sides)
+            constant = [slot for slot in slots if not slot[0].is_storage and not slot[0].is_sampler]
+            self._plans[key] = Plan(storage, constant, [slot for slot in slots if slot[0].is_sampler], sides)
         return self._plans[key]
 
     def code(self, link: Link, grid: "_Grid | None") -> _native.Code:
@@ -88,6 +90,9 @@ class Call:
         self.plan = program.plan(len(arrays), named)
         self.values = [*arrays, *named.values()]
         self.arguments = [Argument(each, self.values[at]) for _, parts in self.plan.storage for each, at in parts]
+        self.samplers = [
+            (whole.slot, _arguments.sampler(whole, parts, self.values)) for whole, parts in self.plan.samplers
+        ]
         self.copies: list[Copied] = []
         homes = (argument.storage.device for argument in self.arguments if argument.storage is not None)
         self.device = as_given(device) if is_queued else resolve(device or next(homes, None))
@@ -102,7 +107,7 @@ class Call:
         if self.plan.sides:
             self._add_sides()
 
-    def bind(self, workspace: Workspace) -> tuple[list[Span], bytes | bytearray, "_Grid"]:
+    def bind(self, workspace: Workspace) -> tuple[list["_Binding"], bytes | bytearray, "_Grid"]:
         """The bindings, the push constants and the grid."""
         device = self.device
         spans: list[Any] = [None] * self.program.binding_count
@@ -120,7 +125,10 @@ class Call:
                 if whole.is_writable:
                     self.copies.append(copied)
                 span = copied.span
-            spans[whole.slot], start = span, end
+            descriptor = self.arguments[start].descriptor
+            spans[whole.slot], start = span if descriptor is None else (span, descriptor), end
+        for slot, descriptor in self.samplers:
+            spans[slot] = None, descriptor
         push: bytes | bytearray = b""
         for whole, parts in self.plan.constant:
             if whole.is_push:

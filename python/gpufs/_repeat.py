@@ -15,7 +15,7 @@ from ._program import Call
 from ._storage import locate
 
 if TYPE_CHECKING:
-    from ._native import _Grid
+    from ._native import _Binding, _Grid
 
 
 def outline(values: list[Any]) -> tuple[list[Any], list[Any]]:
@@ -32,7 +32,7 @@ def outline(values: list[Any]) -> tuple[list[Any], list[Any]]:
             where = place and (place[0].device, place[1] % GPU_ALIGNMENT)
             forms.append((value.dtype, value.shape, where, flags.c_contiguous, flags.writeable))
         else:
-            forms.append(kind)
+            forms.append(value if kind is str else kind)
         places.append(place)
     return forms, places
 
@@ -50,6 +50,8 @@ class Recipe:
             (whole.slot, at, argument.fit.size, whole.is_writable)
             for (whole, [(_, at)]), argument in zip(call.plan.storage, call.arguments, strict=True)
         ]
+        images = [(each.parameter.slot, each.descriptor) for each in call.arguments if each.descriptor is not None]
+        self.descriptors = images + call.samplers
         self.blocks = [
             (None if whole.is_push else whole.slot, whole.slot_size, parts) for whole, parts in call.plan.constant
         ]
@@ -84,7 +86,7 @@ class Repeat:
         self.values, self.places, self.blocks = values, places, blocks
         self.copies: list[tuple[Span, Any]] = []
 
-    def bind(self, workspace: Workspace) -> tuple[list[Span], bytes | bytearray, "_Grid"]:
+    def bind(self, workspace: Workspace) -> tuple[list["_Binding"], bytes | bytearray, "_Grid"]:
         recipe, push = self.recipe, b""
         spans: list[Any] = [None] * recipe.binding_count
         for index, position, size, is_writable in recipe.arrays:
@@ -95,6 +97,8 @@ class Repeat:
                 span[0].write(span[1], self.values[position])
                 if is_writable:
                     self.copies.append((span, self.values[position]))
+        for index, descriptor in recipe.descriptors:
+            spans[index] = spans[index], descriptor
         for slot, block in self.blocks:
             if slot is None:
                 push = block

@@ -22,6 +22,7 @@
 //! | [`Buffer`] | typed memory, which other processes can reach by its [`BusAddress`] |
 //! | [`Marker`] | a word that one side sets and the other waits for |
 //! | [`Shader`], [`Kernel`] | a SPIR-V module; a compiled entry point with its arguments |
+//! | [`Texture`], [`Sampler`] | what makes a buffer an image; how a shader samples one |
 //! | [`Batch`], [`Queue`] | a list of commands; where batches run |
 //! | [`FrameWriter`], [`FrameReader`] | the two ends of a ring of video frames |
 //!
@@ -31,6 +32,6 @@
 #[doc(inline)]
 pub use gpufs_library::{
     Batch, Buffer, BusAddress, Condition, Device, Error, ErrorKind, Export, Frame, FrameFormat, FrameReader,
-    FrameWriter, Kernel, Marker, Options, Packet, Pod, Queue, Result, Ring, Shader, Shared, Slice, Slot, Ticket, Value,
-    Watch,
+    FrameWriter, Kernel, Marker, Options, Packet, Pod, Queue, Result, Ring, Sampler, Shader, Shared, Slice, Slot,
+    Texture, Ticket, Value, Watch,
 };

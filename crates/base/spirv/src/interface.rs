@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use gpufs_texture::{Descriptor, ImageType};
+
 /// The bits chosen for specialization constants, by constant id. Booleans are 0 or 1.
 pub type Specialization = BTreeMap<u32, u64>;
 
@@ -37,9 +39,14 @@ pub struct Binding {
 pub enum BindingKind {
     Storage,
     Uniform,
+    /// Also a texel buffer.
+    Image(ImageType),
+    Sampler,
+    /// An image with a sampler.
+    Combined(ImageType),
 }
 
-/// A buffer or the push constants. Either name is empty where the module gives none.
+/// A buffer or the push constants; an image or a sampler is one with no members. Either name is empty where the module gives none.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Block {
     pub variable_name: String,
@@ -100,6 +107,36 @@ pub struct SpecConstant {
 
 /// The most buffers in an array. An index that is not constant costs a test for each.
 pub const MAX_ARRAY_BUFFERS: u32 = 256;
+
+impl BindingKind {
+    pub fn image(self) -> Option<ImageType> {
+        match self {
+            Self::Image(image) | Self::Combined(image) => Some(image),
+            _ => None,
+        }
+    }
+
+    pub fn has_sampler(self) -> bool {
+        matches!(self, Self::Sampler | Self::Combined(_))
+    }
+
+    /// Whether it is given a descriptor, as images and samplers are.
+    pub fn is_opaque(self) -> bool {
+        !matches!(self, Self::Storage | Self::Uniform)
+    }
+}
+
+impl EntryPoint {
+    pub fn has_descriptors(&self) -> bool {
+        self.bindings.iter().any(|used| used.kind.is_opaque())
+    }
+
+    /// One for each binding, or none if all are buffers.
+    pub fn likely_descriptors(&self) -> Vec<Descriptor> {
+        let all = self.bindings.iter().map(|used| Descriptor::likely(used.kind.image()));
+        if self.has_descriptors() { all.collect() } else { Vec::new() }
+    }
+}
 
 impl Binding {
     /// What bindings are ordered by. A buffer that is in no array shares the place of element 0.

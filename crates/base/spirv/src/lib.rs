@@ -7,6 +7,7 @@ pub mod edit;
 mod error;
 mod float_mode;
 mod function;
+mod image;
 mod interface;
 mod language;
 mod module;

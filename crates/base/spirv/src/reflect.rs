@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use gpufs_texture::Dimension;
 use rustc_hash::FxHashSet;
 use spirv::{Decoration, ExecutionMode, Op, StorageClass};
 
@@ -38,7 +39,7 @@ impl Program {
     pub fn slot(&self, variable: Id) -> Result<(u32, u32)> {
         let get = |decoration| self.annotations().get(variable, decoration);
         let binding = get(Decoration::Binding)
-            .ok_or_else(|| Error::Invalid(format!("the buffer %{variable} has no Binding decoration")))?;
+            .ok_or_else(|| Error::Invalid(format!("the variable %{variable} has no Binding decoration")))?;
         Ok((get(Decoration::DescriptorSet).unwrap_or(0), binding))
     }
 
@@ -52,13 +53,20 @@ impl Program {
         }
     }
 
-    /// `None` for a variable that is no buffer.
+    /// `None` for a variable that is no buffer, image or sampler.
     pub fn binding_kind(&self, global: &Global) -> Option<BindingKind> {
         match global.class {
             StorageClass::Uniform if !self.annotations().has(self.blocks(global).0, Decoration::BufferBlock) => {
                 Some(BindingKind::Uniform)
             }
             StorageClass::Uniform | StorageClass::StorageBuffer => Some(BindingKind::Storage),
+            StorageClass::UniformConstant => match *self.ty(self.blocks(global).0).ok()? {
+                Type::Image(image) => Some(BindingKind::Image(image)),
+                Type::SampledImage(image) if image.dimension == Dimension::Buffer => Some(BindingKind::Image(image)),
+                Type::SampledImage(image) => Some(BindingKind::Combined(image)),
+                Type::Sampler => Some(BindingKind::Sampler),
+                _ => None,
+            },
             _ => None,
         }
     }
@@ -77,22 +85,38 @@ impl Reflector<'_> {
             // What is not a plain block has no place here. The compiler refuses it by name.
             let Some(Ok(global)) = self.program.global(id) else { continue };
             let (ty, count) = self.program.blocks(&global);
-            let Type::Struct(members) = self.program.ty(ty)? else { continue };
+            let members = match self.program.ty(ty)? {
+                Type::Struct(members) if global.class != StorageClass::UniformConstant => members.len() as u32,
+                Type::Image(_) | Type::Sampler | Type::SampledImage(_)
+                    if global.class == StorageClass::UniformConstant =>
+                {
+                    1
+                }
+                _ => continue,
+            };
             if global.class == StorageClass::PushConstant && count.is_none() {
                 push = Some(self.block(id, ty)?);
             } else if let Some(kind) = self.program.binding_kind(&global) {
                 let annotations = self.program.annotations();
                 let allows = |denial| {
-                    !annotations.has(id, denial)
-                        && (0..members.len() as u32).any(|i| annotations.member(ty, i, denial).is_none())
+                    !annotations.has(id, denial) && (0..members).any(|i| annotations.member(ty, i, denial).is_none())
                 };
                 let (set, binding) = self.program.slot(id)?;
                 for element in (0..count.unwrap_or(1)).map(|element| count.and(Some(element))) {
                     let block = self.block(id, ty)?;
                     let new = named(Binding { set, binding, element, kind, readable: false, writable: false, block });
-                    let slot = bindings.entry(new.place()).or_insert(new);
+                    let slot = bindings.entry(new.place()).or_insert_with(|| new.clone());
+                    if slot.kind == BindingKind::Sampler && kind != slot.kind {
+                        slot.block = new.block;
+                    }
+                    slot.kind = shared(slot.kind, kind).ok_or_else(|| {
+                        Error::Invalid(format!(
+                            "set {set} binding {binding} is declared as two different kinds of resource"
+                        ))
+                    })?;
+                    let is_storage = kind.image().map_or(kind == BindingKind::Storage, |image| image.is_storage);
                     slot.readable |= allows(Decoration::NonReadable);
-                    slot.writable |= kind == BindingKind::Storage && allows(Decoration::NonWritable);
+                    slot.writable |= is_storage && allows(Decoration::NonWritable);
                 }
             }
         }
@@ -156,6 +180,7 @@ impl Reflector<'_> {
             | Op::PtrAccessChain
             | Op::InBoundsPtrAccessChain
             | Op::ArrayLength
+            | Op::ImageTexelPointer
             | Op::CopyObject => range(2, 1),
             _ => &[],
         }
@@ -165,7 +190,7 @@ impl Reflector<'_> {
         let annotations = self.program.annotations();
         Ok(Block {
             variable_name: annotations.name(variable).into(),
-            type_name: annotations.name(ty).into(),
+            type_name: if let Type::Struct(_) = self.program.ty(ty)? { annotations.name(ty) } else { "" }.into(),
             members: self.members(ty)?,
         })
     }
@@ -205,6 +230,21 @@ impl Reflector<'_> {
             ref pointer if pointer.is_address() => Layout::Scalar(Scalar::Unsigned { bits: 64 }),
             _ => return Err(Error::Invalid(format!("the type %{id} cannot be in a buffer"))),
         })
+    }
+}
+
+/// The kind of a binding that two variables have. HLSL spells a combined image and sampler so.
+fn shared(first: BindingKind, second: BindingKind) -> Option<BindingKind> {
+    use BindingKind::*;
+    let descriptor = |kind: BindingKind| kind.image().map(|it| (it.is_storage, it.dimension == Dimension::Buffer));
+    match (first, second) {
+        (Storage | Uniform, Storage | Uniform) | (Sampler, Sampler) => Some(first),
+        (Sampler, other) | (other, Sampler) => {
+            other.image().filter(|_| descriptor(other) == Some((false, false))).map(Combined)
+        }
+        _ if descriptor(first) != descriptor(second) => None,
+        (Image(image), Combined(_)) => Some(Combined(image)),
+        _ => Some(first),
     }
 }
 

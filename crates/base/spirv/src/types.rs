@@ -1,7 +1,8 @@
 //! The types that a module declares.
 
+use gpufs_texture::ImageType;
 use rustc_hash::FxHashMap;
-use spirv::{Dim, Op, StorageClass};
+use spirv::{Op, StorageClass};
 
 use crate::binary::{Id, Instruction};
 use crate::error::{Error, Result};
@@ -39,6 +40,9 @@ pub enum Type {
         pointee: Id,
     },
     Function,
+    Image(ImageType),
+    Sampler,
+    SampledImage(ImageType),
 }
 
 impl Type {
@@ -157,12 +161,12 @@ impl Types {
                 class => Type::Pointer { class, pointee: known(inst.word(2)?)? },
             },
             Op::TypeFunction => Type::Function,
-            Op::TypeImage if inst.word(2)? == Dim::DimBuffer as u32 => {
-                return Err(Error::Unsupported("texel buffers (OpTypeImage, such as HLSL's RWBuffer)".into()));
-            }
-            Op::TypeImage => return Err(Error::Unsupported("images (OpTypeImage)".into())),
-            Op::TypeSampler => return Err(Error::Unsupported("samplers (OpTypeSampler)".into())),
-            Op::TypeSampledImage => return Err(Error::Unsupported("textures (OpTypeSampledImage)".into())),
+            Op::TypeImage => Type::Image(crate::image::read(inst, self.scalar(inst.word(1)?)?)?),
+            Op::TypeSampler => Type::Sampler,
+            Op::TypeSampledImage => match *self.get(inst.word(1)?)? {
+                Type::Image(image) => Type::SampledImage(image),
+                _ => return Err(inst.invalid("is not given the type of an image")),
+            },
             op => return Err(Error::unsupported(op)),
         })
     }

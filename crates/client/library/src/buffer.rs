@@ -12,7 +12,7 @@ use gpufs_shm::Region;
 use crate::error::Outcome;
 use crate::memory::{copy_in, copy_out};
 use crate::session::{Object, Session, region, unexpected, word};
-use crate::{BusAddress, Device, Error, Marker, Pod, Result, Shared};
+use crate::{BusAddress, Device, Error, Marker, Pod, Result, Shared, Texture};
 
 /// A fixed number of `T` that shaders can use. It is always on the bus, at first for its own user alone.
 ///
@@ -185,6 +185,11 @@ impl<T: Pod> Buffer<T> {
     /// Lets [`Device::lookup`](crate::Device::lookup) find it. This replaces an earlier name.
     pub fn set_name(&self, name: &str) -> Result<()> {
         self.object.directory.command(&format!("name {}", word("name", name)?)).map(drop)
+    }
+
+    /// Makes it an image: for [`Kernel::bind`](crate::Kernel::bind), for the file tree, and for every window on it.
+    pub fn set_texture(&self, texture: &Texture) -> Result<()> {
+        self.object.directory.command(&format!("texture {}", texture.0.texture)).map(drop)
     }
 
     /// Lets these users reach it too, in place of any named before. On a unix socket a user's name is their uid.

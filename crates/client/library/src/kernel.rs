@@ -7,11 +7,12 @@ use std::sync::Arc;
 
 use crate::binder::{Given, NameError, Role, Signature};
 use gpufs_spirv::Scalar;
+use gpufs_texture::{Descriptor, Image};
 
 use crate::session::Object;
 use crate::shader::missing;
 use crate::value::to_bits;
-use crate::{Error, Result, Slice, Value};
+use crate::{Error, Result, Sampler, Slice, Texture, Value};
 
 /// A binding's bus address and size.
 const BINDING_BYTES: usize = 16;
@@ -38,6 +39,7 @@ struct Code {
     shader: Arc<Object>,
     handle: u64,
     workgroup: [u16; 3],
+    push_offset: usize,
     signature: Arc<Signature>,
 }
 
@@ -73,14 +75,16 @@ impl From<(u32, u32)> for Slot<'_> {
 impl Signature {
     /// If not, making its kernel fails with `Exhausted`, and would on any device.
     pub fn fits_in_packet(&self) -> bool {
-        self.kernarg_layout().1 <= MAX_KERNARG_BYTES && self.workgroup_size.iter().all(|&size| size <= u16::MAX.into())
+        self.kernarg_layout().2 <= MAX_KERNARG_BYTES && self.workgroup_size.iter().all(|&size| size <= u16::MAX.into())
     }
 
-    /// The number of bindings, and the bytes of those and the push constants.
-    fn kernarg_layout(&self) -> (usize, usize) {
+    /// The number of bindings, where the push constants start, and where they end.
+    fn kernarg_layout(&self) -> (usize, usize, usize) {
         let bindings = self.slots.iter().filter(|slot| slot.role != Role::Push).count();
         let push_bytes = self.slots.get(bindings).map_or(0, |push| push.size() as usize);
-        (bindings, push_bytes.saturating_add(bindings * BINDING_BYTES))
+        let start =
+            bindings * BINDING_BYTES + self.slots.iter().filter(|slot| slot.is_opaque()).count() * Descriptor::BYTES;
+        (bindings, start, push_bytes.saturating_add(start))
     }
 }
 
@@ -89,10 +93,10 @@ impl Kernel {
         if !signature.fits_in_packet() {
             return Err(Error::new(libc::EFBIG, format!("{} does not fit in a packet", signature.entry)));
         }
-        let (bindings, size) = signature.kernarg_layout();
+        let (bindings, push_offset, size) = signature.kernarg_layout();
         let workgroup = signature.workgroup_size.map(|size| size as u16);
         let mut kernel = Self {
-            code: Arc::new(Code { shader, handle, workgroup, signature }),
+            code: Arc::new(Code { shader, handle, workgroup, push_offset, signature }),
             kernarg: vec![0; size],
             buffers: vec![None; bindings],
             places: BTreeMap::new(),
@@ -109,9 +113,60 @@ impl Kernel {
 
     /// Binds a buffer, or a slice of one, to a slot that the entry point uses.
     ///
-    /// A uniform buffer must hold every member that the entry point reads.
+    /// A uniform buffer must hold every member that the entry point reads. An image takes the buffer's own
+    /// [texture](crate::Buffer::set_texture).
     pub fn bind<'a>(&mut self, slot: impl Into<Slot<'a>>, buffer: impl Into<Slice<'a>>) -> Result<&mut Self> {
         let (index, slice) = (self.find(slot.into())?, buffer.into());
+        self.bind_checked(index, slice, None)
+    }
+
+    /// Binds a buffer, or a slice of one, to an image or a texel buffer that the entry point uses.
+    pub fn bind_image<'a>(
+        &mut self,
+        slot: impl Into<Slot<'a>>,
+        buffer: impl Into<Slice<'a>>,
+        texture: &Texture,
+    ) -> Result<&mut Self> {
+        let (index, slice, image) = (self.find(slot.into())?, buffer.into(), texture.0);
+        let slot = &self.code.signature.slots[index];
+        let refuse = |cause: &dyn fmt::Display| Error::invalid(format_args!("{}: {cause}", slot.label()));
+        image.fitted(&slot.image.ok_or_else(|| refuse(&"it is no image"))?).map_err(|misfit| refuse(&misfit))?;
+        if slice.size < image.texture.bytes() {
+            return Err(refuse(&format_args!(
+                "the texture {} needs {} bytes, not {}",
+                image.texture,
+                texture.size(),
+                slice.size
+            )));
+        }
+        self.bind_checked(index, slice, Some(image))
+    }
+
+    /// Sets a sampler that the entry point uses, or that of a combined image and sampler.
+    pub fn set_sampler<'a>(&mut self, slot: impl Into<Slot<'a>>, sampler: &Sampler) -> Result<&mut Self> {
+        let index = self.find(slot.into())?;
+        let slot = &self.code.signature.slots[index];
+        if !slot.has_sampler {
+            return Err(Error::invalid(format_args!("{} has no sampler", slot.label())));
+        }
+        Ok(self.describe_nth(index, |descriptor| descriptor.sampler = sampler.0))
+    }
+
+    /// For our own bindings: changes the descriptor of a slot that has one.
+    #[doc(hidden)]
+    pub fn describe_nth(&mut self, index: usize, change: impl FnOnce(&mut Descriptor)) -> &mut Self {
+        let slots = &self.code.signature.slots;
+        if slots[index].is_opaque() {
+            let before = slots[..index].iter().filter(|slot| slot.is_opaque()).count();
+            let bytes = &mut self.kernarg[self.buffers.len() * BINDING_BYTES..].as_chunks_mut().0[before];
+            let mut descriptor = Descriptor::from_bytes(bytes).unwrap_or_default();
+            change(&mut descriptor);
+            *bytes = descriptor.to_bytes();
+        }
+        self
+    }
+
+    fn bind_checked(&mut self, index: usize, slice: Slice, image: Option<Image>) -> Result<&mut Self> {
         if !slice.address.is_multiple_of(BINDING_ALIGNMENT) {
             return Err(Error::invalid("a binding must start at a multiple of 256 bytes"));
         }
@@ -120,7 +175,10 @@ impl Kernel {
             let (label, read, size) = (slot.label(), slot.bytes_read, slice.size);
             return Err(Error::invalid(format_args!("{} reads {read} bytes of {label}, not {size}", self.name())));
         }
-        Ok(self.bind_nth(index, slice))
+        if slot.role == Role::Sampler {
+            return Err(Error::invalid(format_args!("{} is a sampler, which takes no buffer", slot.label())));
+        }
+        Ok(self.describe_nth(index, |descriptor| descriptor.image = image).bind_nth(index, slice))
     }
 
     /// For our own bindings, which know the order of the slots, and the alignment that their device needs.
@@ -187,7 +245,9 @@ impl Kernel {
     /// It fails if a slot is not bound, or a push constant that the entry point reads is not set.
     #[inline]
     pub fn kernarg(&self) -> Result<&[u8]> {
-        if let Some(index) = self.buffers.iter().position(Option::is_none) {
+        let is_missing =
+            |index: &usize| self.buffers[*index].is_none() && self.code.signature.slots[*index].role != Role::Sampler;
+        if let Some(index) = (0..self.buffers.len()).find(is_missing) {
             return Err(Error::invalid(format_args!("{} is not bound", self.code.signature.slots[index].label())));
         }
         if let Some((given, push)) = self.partly_set.as_ref().zip(self.push()) {
@@ -226,7 +286,7 @@ impl Kernel {
     }
 
     fn push_offset(&self) -> usize {
-        self.buffers.len() * BINDING_BYTES
+        self.code.push_offset
     }
 
     fn find(&self, slot: Slot) -> Result<usize> {

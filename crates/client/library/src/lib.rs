@@ -28,6 +28,7 @@ pub mod raw;
 mod session;
 mod shader;
 mod staging;
+mod texture;
 mod value;
 mod watch;
 
@@ -45,5 +46,6 @@ pub use queue::{Packet, Queue, Ring, Ticket};
 #[doc(hidden)]
 pub use shader::CompileOptions;
 pub use shader::Shader;
+pub use texture::{Sampler, Texture};
 pub use value::Value;
 pub use watch::Watch;

@@ -74,6 +74,8 @@ pub enum Stray {
     },
     /// Negative if a 32-bit index seems to be.
     Offset(i64),
+    /// In an image: x, y, z and the level.
+    Texel([i32; 4]),
 }
 
 pub enum Finding {

@@ -1,22 +1,35 @@
 //! An entry point, and its runs.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use gpufs_cpu::host::{Arguments, Signature};
-use gpufs_device::{Account, BuildRequest, Cancel, Charge, Dispatch, Error, Kernel, Result};
-use gpufs_ir::ir;
-use gpufs_spirv::{EntryPoint, Language};
+use gpufs_cpu::host::{Arguments, Signature, key_of};
+use gpufs_device::{Account, BuildRequest, Cancel, Charge, Descriptor, Dispatch, Error, Kernel, Result, unwind};
+use gpufs_ir::{front, ir};
+use gpufs_spirv::{EntryPoint, Language, Program};
 use gpufs_wire::{Checks, LimitSet};
 use parking_lot::Mutex;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::finding::{Finding, Findings, Key, MAX_FINDINGS, Severity};
 use crate::report::Report;
 use crate::run::{Resources, Run};
 use crate::webgpu::{self, Excess};
 
-pub struct CheckKernel {
+/// A parsed module takes about this many times its own size.
+const PARSED: usize = 4;
+
+/// The IR for one choice of formats and samplers.
+struct Variant {
     kernel: ir::Verified,
+    _charge: Charge,
+}
+
+pub struct CheckKernel {
+    /// By `key_of` their descriptors.
+    variants: Mutex<FxHashMap<Vec<u8>, Arc<Variant>>>,
+    /// What it takes to lower another, if it has images or samplers.
+    source: Option<(Program, usize, front::Options)>,
     entry: EntryPoint,
     language: Option<Language>,
     signature: Signature,
@@ -48,15 +61,32 @@ impl Kernel for CheckKernel {
     }
 }
 
-impl CheckKernel {
-    /// `kernel` is the request's entry point number `index`.
-    pub fn new(kernel: ir::Verified, request: &BuildRequest, index: usize, account: &Account) -> Result<Self> {
-        let BuildRequest { program, checks, .. } = *request;
+impl Variant {
+    fn new(
+        program: &Program,
+        index: usize,
+        options: front::Options,
+        descriptors: &[Descriptor],
+        account: &Account,
+    ) -> Result<Arc<Self>> {
+        let kernel = gpufs_cpu::host::lower(program, index, options, descriptors)?;
         gpufs_cpu::host::check_footprint(&kernel)?;
+        Ok(Arc::new(Self { _charge: account.overhead(kernel.bytes())?, kernel }))
+    }
+}
+
+impl CheckKernel {
+    /// Of the request's entry point number `index`.
+    pub fn new(request: &BuildRequest, index: usize, options: front::Options, account: &Account) -> Result<Self> {
+        let BuildRequest { program, checks, .. } = *request;
+        let descriptors = program.interface().entries[index].likely_descriptors();
+        let (first, has_more) =
+            (Variant::new(program, index, options, &descriptors, account)?, !descriptors.is_empty());
         Ok(Self {
-            _charge: account.overhead(kernel.bytes() + checks.bytes())?,
-            signature: Signature::of(&kernel),
-            kernel,
+            _charge: account.overhead(checks.bytes() + if has_more { PARSED * request.spirv.len() } else { 0 })?,
+            signature: Signature::of(&first.kernel),
+            variants: Mutex::new(FxHashMap::from_iter([(key_of(&descriptors), first)])),
+            source: has_more.then(|| (program.clone(), index, options)),
             entry: program.interface().entries[index].clone(),
             language: program.language(),
             checks: checks.clone(),
@@ -65,27 +95,47 @@ impl CheckKernel {
         })
     }
 
+    fn variant(&self, descriptors: &[Descriptor], account: &Account) -> Result<Arc<Variant>> {
+        let (key, mut variants) = (key_of(descriptors), self.variants.lock());
+        if let Some(known) = variants.get(&key) {
+            return Ok(known.clone());
+        }
+        let (program, index, options) =
+            self.source.as_ref().ok_or_else(|| unwind::bug("the kernel takes no images"))?;
+        let variant = Variant::new(program, *index, *options, descriptors, account)?;
+        Ok(variants.entry(key).or_insert(variant).clone())
+    }
+
     pub fn run(&self, dispatch: &Dispatch, resources: &Resources, cancel: &Cancel) -> Result<Duration> {
+        let (descriptors, entry) = (&dispatch.descriptors[..], &self.entry);
+        let variant = self.variant(descriptors, &resources.account)?;
+        let whole = &variant.kernel;
         let start = Instant::now();
         let Some(arguments) = Arguments::new(dispatch, &self.signature)? else {
-            let report = Report { kernel: &self.kernel, entry: &self.entry, spans: &[], groups: [0; 3] };
-            return self.log(self.past_limits(dispatch, [0; 3]), &report, Vec::new()).map(|()| Duration::ZERO);
+            let report = Report { kernel: whole, entry, descriptors, spans: &[], groups: [0; 3] };
+            return self.log(self.past_limits(whole, dispatch, [0; 3]), &report, Vec::new()).map(|()| Duration::ZERO);
         };
-        let guarded = arguments.is_partial().then(|| gpufs_cpu::host::guarded(self.kernel.clone()));
-        let (kernel, groups) = (guarded.as_ref().unwrap_or(&self.kernel), arguments.groups());
-        let run = Run { kernel, language: self.language, checks: &self.checks, arguments: &arguments, resources };
+        let guarded = arguments.is_partial().then(|| gpufs_cpu::host::guarded(whole.clone()));
+        let (kernel, groups) = (guarded.as_ref().unwrap_or(whole), arguments.groups());
+        let run = Run {
+            kernel,
+            language: self.language,
+            checks: &self.checks,
+            arguments: &arguments,
+            descriptors,
+            resources,
+        };
         let (found, ended) = run.check(cancel);
 
-        let findings = run.no_findings().merged([self.past_limits(dispatch, groups), found]);
-        let report = Report { kernel, entry: &self.entry, spans: arguments.spans(), groups };
+        let findings = run.no_findings().merged([self.past_limits(whole, dispatch, groups), found]);
+        let report = Report { kernel, entry, descriptors, spans: arguments.spans(), groups };
         // A run that was cut short must say so, whatever it found.
         ended.and(self.log(findings, &report, arguments.printed(&self.signature))).map(|()| start.elapsed())
     }
 
-    fn past_limits(&self, dispatch: &Dispatch, groups: [u32; 3]) -> Findings<'_> {
-        let own =
-            self.checks.limits.map(|LimitSet::WebGpu| webgpu::of_dispatch(&self.entry, &dispatch.bindings, groups));
-        let mut findings = Findings::new(&self.kernel, &self.checks);
+    fn past_limits<'a>(&'a self, kernel: &'a ir::Kernel, dispatch: &Dispatch, groups: [u32; 3]) -> Findings<'a> {
+        let own = self.checks.limits.map(|LimitSet::WebGpu| webgpu::of_dispatch(&self.entry, dispatch, groups));
+        let mut findings = Findings::new(kernel, &self.checks);
         self.excesses.iter().chain(own.iter().flatten()).for_each(|it| findings.add(Finding::Limit(it.clone())));
         findings
     }

@@ -76,8 +76,7 @@ impl Processor for Resources {
             let options = front::Options { subgroup_size, prints: true, remarks: true };
             let mut compiled = Compiled { kernels: Vec::new(), log: Vec::new() };
             for (index, entry) in program.interface().entries.iter().enumerate() {
-                let kernel = gpufs_cpu::host::lower(program, index, options)?;
-                let kernel = CheckKernel::new(kernel, request, index, &self.account)?;
+                let kernel = CheckKernel::new(request, index, options, &self.account)?;
                 compiled.kernels.push(Arc::new(kernel));
                 let name = entry.name.escape_debug();
                 compiled.log.push(format!("compiled {name} for checking, with subgroups of {subgroup_size}"));

@@ -3,6 +3,7 @@
 use gpufs_ir::ir::{Cause, Kernel, Location, Memory, MemoryId, Space};
 use gpufs_ir::launch::Span;
 use gpufs_spirv::{Binding, EntryPoint, Layout, Member};
+use gpufs_texture::{Descriptor, Image};
 use gpufs_wire::Rule;
 
 use crate::finding::{Access, Event, Finding, Invocation, Source, Stray, Use, cause, file_and_line};
@@ -10,6 +11,7 @@ use crate::finding::{Access, Event, Finding, Invocation, Source, Stray, Use, cau
 pub struct Report<'a> {
     pub kernel: &'a Kernel,
     pub entry: &'a EntryPoint,
+    pub descriptors: &'a [Descriptor],
     pub spans: &'a [Span],
     pub groups: [u32; 3],
 }
@@ -36,6 +38,20 @@ impl Report<'_> {
         let (who, verb, name) = (self.who(by), verb(access), self.name(site.memory));
         match stray {
             Stray::Index { index, count } => format!("{who} {verb} {name} with index {index}, in an array of {count}"),
+            Stray::Texel(at @ [.., level]) => {
+                let image = image_in(self.kernel, self.descriptors, site.memory);
+                let size = image.map_or(String::new(), |image| {
+                    match u32::try_from(level).ok().filter(|&level| level < image.levels) {
+                        Some(level) => {
+                            let sides = image.extent(level).map(|side| side.to_string());
+                            let sides = Vec::from_iter(self.axes(site.memory).map(|axis| &*sides[axis])).join("x");
+                            format!("{} is {sides}", if image.levels > 1 { "that level" } else { &name })
+                        }
+                        None => format!("{name} has {} level{}", image.levels, if image.levels > 1 { "s" } else { "" }),
+                    }
+                });
+                format!("{who} {verb} {}, but {size}", self.texel(site.memory, at))
+            }
             Stray::Offset(address) if self.kernel.is_bus(site.memory) => {
                 format!("{who} {verb} the address {address:#x}, which is misaligned or in none of the shader's buffers")
             }
@@ -58,7 +74,11 @@ impl Report<'_> {
         }
         text + match self.kernel.memory(later.site.memory).space {
             Space::Buffer { .. } | Space::Bus if waited => {
-                "; they wait for each other, but with no fence for buffers before that"
+                if image_in(self.kernel, self.descriptors, later.site.memory).is_some() {
+                    "; they wait for each other, but with no fence for images before that"
+                } else {
+                    "; they wait for each other, but with no fence for buffers before that"
+                }
             }
             _ if waited => "; they wait for each other, but with no fence for workgroup memory before that",
             _ => ", with nothing to order the two",
@@ -118,9 +138,8 @@ impl Report<'_> {
 
     /// Those of a buffer's block, unless the shader has several views of the binding, of which the interface has one.
     fn members(&self, memory: MemoryId) -> &[Member] {
-        let index = |space: &Space| if let Space::Buffer { index, .. } = *space { Some(index as usize) } else { None };
-        let own = index(&self.kernel.memory(memory).space);
-        let views = self.kernel.memories.iter().filter(|other| index(&other.space) == own).count();
+        let (own, all) = (binding_of(self.kernel, memory), 0..self.kernel.memories.len() as u32);
+        let views = all.filter(|&other| binding_of(self.kernel, MemoryId(other)) == own).count();
         let binding = own.filter(|_| views == 1).and_then(|index| self.entry.bindings.get(index));
         binding.map_or(&[], |binding| &binding.block.members)
     }
@@ -131,7 +150,8 @@ impl Report<'_> {
         match *space {
             _ if !name.starts_with('%') => None,
             Space::Buffer { index, .. } => {
-                Some(format!("the buffer at {}", slot(self.entry.bindings.get(index as usize)?)))
+                let used = self.entry.bindings.get(index as usize)?;
+                Some(format!("the {} at {}", if used.kind.is_opaque() { "image" } else { "buffer" }, slot(used)))
             }
             Space::Workgroup { .. } => Some(format!("the workgroup variable {name}")),
             Space::Push => Some("the push constants".into()),
@@ -150,7 +170,24 @@ impl Report<'_> {
         }
     }
 
+    /// Which of x, y and z an image's texels have.
+    fn axes(&self, memory: MemoryId) -> impl Iterator<Item = usize> {
+        let ty = binding_of(self.kernel, memory).and_then(|index| self.entry.bindings.get(index)?.kind.image());
+        (0..3).filter(move |&axis| ty.is_some_and(|ty| axis < ty.axes() || axis == 2 && ty.has_layers()))
+    }
+
+    fn texel(&self, memory: MemoryId, at: [i32; 4]) -> String {
+        let place = Vec::from_iter(self.axes(memory).map(|axis| at[axis].to_string())).join(", ");
+        let level = if at[3] == 0 { String::new() } else { format!("level {} of ", at[3]) };
+        format!("texel ({place}) of {level}{}", self.name(memory))
+    }
+
     fn place(&self, memory: MemoryId, offset: i64) -> String {
+        if let Some(at) =
+            image_in(self.kernel, self.descriptors, memory).and_then(|image| image.texel_at(offset as u64))
+        {
+            return self.texel(memory, at.map(|part| part as i32));
+        }
         let (name, members) = (&self.kernel.memory(memory).name, self.members(memory));
         match path(members, offset) {
             _ if self.kernel.is_bus(memory) => format!("the address {offset:#x}"),
@@ -159,6 +196,14 @@ impl Report<'_> {
             path => format!("{name}{path} (byte {offset})"),
         }
     }
+}
+
+fn binding_of(kernel: &Kernel, memory: MemoryId) -> Option<usize> {
+    if let Space::Buffer { index, .. } = kernel.memory(memory).space { Some(index as usize) } else { None }
+}
+
+pub fn image_in(kernel: &Kernel, descriptors: &[Descriptor], memory: MemoryId) -> Option<Image> {
+    descriptors.get(binding_of(kernel, memory)?)?.image
 }
 
 pub fn slot(used: &Binding) -> String {

@@ -10,7 +10,7 @@ use std::thread::{self, Scope};
 
 use gpufs_cpu::host::Arguments;
 use gpufs_cpu::host::turns::Turns;
-use gpufs_device::{Account, Cancel, Charge, Error, Result, address_space, unwind};
+use gpufs_device::{Account, Cancel, Charge, Descriptor, Error, Result, address_space, unwind};
 use gpufs_ir::interp::Interpreter;
 use gpufs_ir::ir;
 use gpufs_spirv::Language;
@@ -45,6 +45,7 @@ pub struct Run<'a> {
     pub checks: &'a Checks,
     /// They were checked against the kernel's signature, and their dispatch is held.
     pub arguments: &'a Arguments,
+    pub descriptors: &'a [Descriptor],
     pub resources: &'a Resources,
 }
 

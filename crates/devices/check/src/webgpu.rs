@@ -1,6 +1,6 @@
 //! WebGPU's default limits, as far as a shader and a dispatch show them. The names are the specification's.
 
-use gpufs_device::Range;
+use gpufs_device::{Dispatch, Range};
 use gpufs_spirv::{Binding, BindingKind, EntryPoint, Id, Program, Scalar, Type};
 use rustc_hash::FxHashMap;
 use spirv::StorageClass;
@@ -18,6 +18,12 @@ const SETS: Limit = ("maxBindGroups", 4);
 const BINDINGS: Limit = ("maxBindingsPerBindGroup", 1000);
 const STORAGE_BUFFERS: Limit = ("maxStorageBuffersPerShaderStage", 8);
 const UNIFORM_BUFFERS: Limit = ("maxUniformBuffersPerShaderStage", 12);
+const SAMPLED_TEXTURES: Limit = ("maxSampledTexturesPerShaderStage", 16);
+const STORAGE_TEXTURES: Limit = ("maxStorageTexturesPerShaderStage", 4);
+const SAMPLERS: Limit = ("maxSamplersPerShaderStage", 16);
+const SIDES: [Limit; 3] =
+    [("maxTextureDimension1D", 8192), ("maxTextureDimension2D", 8192), ("maxTextureDimension3D", 2048)];
+const LAYERS: Limit = ("maxTextureArrayLayers", 256);
 const STORAGE_BYTES: Limit = ("maxStorageBufferBindingSize", 128 << 20);
 const UNIFORM_BYTES: Limit = ("maxUniformBufferBindingSize", 64 << 10);
 
@@ -46,11 +52,16 @@ pub fn of_shader(program: &Program, index: usize) -> Vec<Excess> {
     }
     found.extend(excess(INVOCATIONS, 0, invocations.into(), || format!("a workgroup has {invocations} invocations")));
     found.extend(excess(WORKGROUP_BYTES, 0, bytes, || format!("the workgroup's variables take {bytes} bytes")));
-    for (kind, word, limit) in
-        [(BindingKind::Storage, "storage", STORAGE_BUFFERS), (BindingKind::Uniform, "uniform", UNIFORM_BUFFERS)]
-    {
-        let count = bindings.iter().filter(|used| used.kind == kind).count() as u64;
-        found.extend(excess(limit, 0, count, || format!("the shader uses {count} {word} buffers")));
+    let counted: [(fn(BindingKind) -> bool, _, _); 5] = [
+        (|kind| kind == BindingKind::Storage, "storage buffers", STORAGE_BUFFERS),
+        (|kind| kind == BindingKind::Uniform, "uniform buffers", UNIFORM_BUFFERS),
+        (|kind| kind.image().is_some_and(|image| !image.is_storage), "sampled textures", SAMPLED_TEXTURES),
+        (|kind| kind.image().is_some_and(|image| image.is_storage), "storage textures", STORAGE_TEXTURES),
+        (BindingKind::has_sampler, "samplers", SAMPLERS),
+    ];
+    for (counts, word, limit) in counted {
+        let count = bindings.iter().filter(|used| counts(used.kind)).count() as u64;
+        found.extend(excess(limit, 0, count, || format!("the shader uses {count} {word}")));
     }
     let highest = |limit, number: fn(&Binding) -> u32, what: &str| {
         let used = bindings.iter().max_by_key(|used| number(used))?;
@@ -62,11 +73,18 @@ pub fn of_shader(program: &Program, index: usize) -> Vec<Excess> {
     found
 }
 
-pub fn of_dispatch(entry: &EntryPoint, bound: &[Range], groups: [u32; 3]) -> Vec<Excess> {
-    let sizes = entry.bindings.iter().zip(bound).enumerate().filter_map(|(index, (used, &Range { len, .. }))| {
-        let limit = if used.kind == BindingKind::Uniform { UNIFORM_BYTES } else { STORAGE_BYTES };
-        excess(limit, index, len, || format!("{} is bound to {len} bytes", label(used)))
-    });
+pub fn of_dispatch(entry: &EntryPoint, dispatch: &Dispatch, groups: [u32; 3]) -> Vec<Excess> {
+    let sizes =
+        entry.bindings.iter().zip(&dispatch.bindings).enumerate().filter_map(|(index, (used, &Range { len, .. }))| {
+            if let Some((ty, image)) = used.kind.image().zip(dispatch.descriptors.get(index).and_then(|it| it.image)) {
+                let (texture, side) = (image.texture, image.texture.size.into_iter().fold(0, u32::max));
+                let what = || format!("{} is the texture {texture}", label(used));
+                return excess(SIDES[ty.axes() - 1], index, side.into(), what)
+                    .or_else(|| excess(LAYERS, index, texture.layers.into(), what));
+            }
+            let limit = if used.kind == BindingKind::Uniform { UNIFORM_BYTES } else { STORAGE_BYTES };
+            excess(limit, index, len, || format!("{} is bound to {len} bytes", label(used)))
+        });
     let counts = groups.into_iter().enumerate().filter_map(|(axis, count)| {
         excess(WORKGROUPS, axis, count.into(), || format!("the dispatch has {count} workgroups along {}", AXES[axis]))
     });

@@ -37,7 +37,7 @@ impl<'a> ChildCompiler<'a> {
             self.child = Child::start(self.account, &[TASK.as_ref(), llvm.file().as_os_str()], self.request)?;
         }
         let Some(child) = &mut self.child else { return Ok(None) };
-        let object = child.ask((recipe.entry, recipe.guarded, recipe.large_buffers))?;
+        let object = child.ask((recipe.entry, recipe.guarded, recipe.large_buffers, &recipe.images))?;
         watch.lap("child");
         Ok(Some(object))
     }
@@ -53,9 +53,9 @@ pub fn serve(libllvm: &Path, max_bytes: u64) -> io::Result<()> {
         let source = Arc::new(Source { spirv, specialization, _charge: account.no_overhead() });
         let parsed = source.clone();
         let module = LazyCell::new(move || unwind::catch(|| parsed.parse()).map_err(|cause| cause.to_string()));
-        move |(entry, guarded, large_buffers)| {
+        move |(entry, guarded, large_buffers, images)| {
             let (settings, account, source) = (settings.clone(), account.clone(), source.clone());
-            let recipe = Recipe { settings, account, source, entry, guarded, large_buffers };
+            let recipe = Recipe { settings, account, source, entry, guarded, large_buffers, images };
             let module = module.as_ref().map_err(refused)?;
             unwind::catch(|| Object::compile(&recipe, module, &mut Stopwatch::start()))
         }

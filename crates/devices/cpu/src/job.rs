@@ -50,7 +50,7 @@ impl Limits {
 pub fn run(pool: &Pool, limits: &Arc<Limits>, dispatch: &Dispatch, cancel: &Cancel) -> Result<Duration> {
     let kernel: &CpuKernel = crate::host::kernel_of(dispatch)?;
     let Some(arguments) = Arguments::new(dispatch, &kernel.signature)? else { return Ok(Duration::ZERO) };
-    let program = kernel.program(&arguments, cancel)?;
+    let program = &*kernel.program(&arguments, &dispatch.descriptors, cancel)?;
     let steps = program.steps(arguments.groups());
     if steps == [1; 3] {
         let outcome = run_one_step(pool, limits, program, arguments.launch(cancel), cancel);

@@ -1,12 +1,17 @@
 //! A compiled entry point, and its variants.
 
+use std::borrow::Cow;
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use crate::host::{Arguments, Signature};
-use gpufs_device::{Account, BuildRequest, Cancel, Compiled, Error, Kernel, Purpose, Result, child, unwind};
+use crate::host::{Arguments, Signature, key_of};
+use gpufs_device::{
+    Account, BuildRequest, Cancel, Compiled, Descriptor, Error, Kernel, Purpose, Result, child, unwind,
+};
 use gpufs_ir::launch::LARGE_BUFFER_BYTES;
+use gpufs_spirv::Binding;
 use parking_lot::Mutex;
 
 use crate::Backend;
@@ -26,27 +31,42 @@ pub fn compile(settings: &Arc<Settings>, account: &Arc<Account>, request: &Build
     unwind::catch(|| {
         let mut child = ChildCompiler::new(account, request);
         let mut compiled = Compiled { kernels: Vec::new(), log: Vec::new() };
-        for entry in 0..request.program.interface().entries.len() {
+        for (entry, point) in request.program.interface().entries.iter().enumerate() {
             let (settings, account, source) = (settings.clone(), account.clone(), source.clone());
-            let recipe = Recipe { settings, account, source, entry, guarded: is_partial, large_buffers: false };
+            let images = key_of(&point.likely_descriptors());
+            let recipe = Recipe { settings, account, source, entry, guarded: is_partial, large_buffers: false, images };
             // A server that compiles in a child must not lower a shader by itself.
-            if request.purpose == Purpose::DryRun
-                && recipe.account.sharing().is_none_or(|sharing| sharing.compiler.is_none())
-            {
-                unwind::on_deep_stack(|| {
-                    crate::host::check_footprint(&*recipe.lower(request.program, None, &mut Stopwatch::start())?)
-                })?;
-                continue;
-            }
-            let (signature, program, line) = build(&recipe, request, &mut child)?;
+            let may_lower = recipe.account.sharing().is_none_or(|sharing| sharing.compiler.is_none());
+            let is_open =
+                |used: &Binding| used.kind.is_opaque() && used.kind.image().is_none_or(|image| image.format.is_none());
+            let (signature, program, line) =
+                if may_lower && (request.purpose == Purpose::DryRun || point.bindings.iter().any(is_open)) {
+                    let line = format!(
+                        "checked {}; its first run with each format and sampler compiles it",
+                        point.name.escape_debug()
+                    );
+                    (check(&recipe, request)?, None, line)
+                } else {
+                    let (signature, program, line) = build(&recipe, request, &mut child)?;
+                    (signature, Some(Arc::new(program)), line)
+                };
             let guarded = is_partial && !signature.has_barriers;
-            let (variants, compiling, log, may_log, step_nanos) = Default::default();
-            let kernel = CpuKernel { recipe, signature, variants, compiling, log, may_log, step_nanos };
-            kernel.variant(guarded, false).get_or_init(|| Arc::new(program));
+            let (variants, for_images, compiling, log, may_log, step_nanos) = Default::default();
+            let kernel = CpuKernel { recipe, signature, variants, for_images, compiling, log, may_log, step_nanos };
+            program.inspect(|program| kernel.keep(&Recipe { guarded, ..kernel.recipe.clone() }, program));
             compiled.kernels.push(Arc::new(kernel));
             compiled.log.push(line);
         }
         Ok(compiled)
+    })
+}
+
+/// Refuses what `build` would, and makes no machine code.
+fn check(recipe: &Recipe, request: &BuildRequest) -> Result<Signature> {
+    unwind::on_deep_stack(|| {
+        let kernel =
+            Recipe { guarded: false, ..recipe.clone() }.lower(request.program, None, &mut Stopwatch::start())?;
+        crate::host::check_footprint(&kernel).map(|()| Signature::of(&kernel))
     })
 }
 
@@ -63,11 +83,16 @@ fn build(recipe: &Recipe, request: &BuildRequest, child: &mut ChildCompiler) -> 
     Ok((signature, program, line))
 }
 
+/// As in `Recipe`: `guarded`, `large_buffers` and `images`.
+type Variant = (bool, bool, Vec<u8>);
+
 pub struct CpuKernel {
     recipe: Recipe,
     pub signature: Signature,
     /// Few kernels meet both whole and partial workgroups, or a large buffer, so each is compiled when a run needs it.
     variants: [[OnceLock<Arc<Program>>; 2]; 2],
+    /// Those of a kernel with images or samplers, which has more.
+    for_images: Mutex<HashMap<Variant, Arc<Program>>>,
     compiling: Mutex<()>,
     /// What its runs have printed and compiled.
     log: Mutex<Vec<String>>,
@@ -105,19 +130,25 @@ impl CpuKernel {
     }
 
     /// The variant that can take these arguments.
-    pub fn program(&self, arguments: &Arguments, cancel: &Cancel) -> Result<&Arc<Program>> {
+    pub fn program(
+        &self,
+        arguments: &Arguments,
+        descriptors: &[Descriptor],
+        cancel: &Cancel,
+    ) -> Result<Cow<'_, Arc<Program>>> {
         let Recipe { settings, account, source, .. } = &self.recipe;
         let is_native = !matches!(settings.backend, Backend::Interpreter);
         let large_buffers = is_native && arguments.spans().iter().any(|span| span.len >= LARGE_BUFFER_BYTES);
-        let variant = self.variant(arguments.is_partial(), large_buffers);
-        if let Some(program) = variant.get() {
+        let variant = (arguments.is_partial(), large_buffers, key_of(descriptors));
+        if let Some(program) = self.find(&variant) {
             return Ok(program);
         }
         let _alone = self.compiling.lock();
-        if let Some(program) = variant.get() {
+        if let Some(program) = self.find(&variant) {
             return Ok(program);
         }
         let _permit = account.compiling.acquire(cancel).ok_or(Error::Cancelled)?;
+        let recipe = Recipe { guarded: variant.0, large_buffers, images: variant.2, ..self.recipe.clone() };
         let (_, program, line) = unwind::catch(|| {
             let (Source { spirv, specialization, .. }, program) = (&**source, &source.parse()?);
             let checks = &Default::default();
@@ -130,15 +161,27 @@ impl CpuKernel {
                 purpose: Purpose::Run,
                 cancel,
             };
-            let recipe = Recipe { guarded: arguments.is_partial(), large_buffers, ..self.recipe.clone() };
             build(&recipe, &request, &mut ChildCompiler::new(account, &request))
         })?;
+        let program = Arc::new(program);
         self.log(line);
-        Ok(variant.get_or_init(|| Arc::new(program)))
+        self.keep(&recipe, &program);
+        Ok(Cow::Owned(program))
     }
 
-    fn variant(&self, guarded: bool, large_buffers: bool) -> &OnceLock<Arc<Program>> {
-        &self.variants[usize::from(guarded)][usize::from(large_buffers)]
+    fn find(&self, variant @ &(guarded, large_buffers, ref images): &Variant) -> Option<Cow<'_, Arc<Program>>> {
+        if images.is_empty() {
+            return self.variants[usize::from(guarded)][usize::from(large_buffers)].get().map(Cow::Borrowed);
+        }
+        self.for_images.lock().get(variant).cloned().map(Cow::Owned)
+    }
+
+    fn keep(&self, &Recipe { guarded, large_buffers, ref images, .. }: &Recipe, program: &Arc<Program>) {
+        if images.is_empty() {
+            self.variants[usize::from(guarded)][usize::from(large_buffers)].get_or_init(|| program.clone());
+        } else {
+            self.for_images.lock().insert((guarded, large_buffers, images.clone()), program.clone());
+        }
     }
 
     /// How long one thread would take over that many steps, going by the last run.

@@ -7,7 +7,7 @@ use gpufs_codegen::codegen;
 use gpufs_codegen::llvm::Llvm;
 use gpufs_codegen::target::Target;
 use gpufs_device::unwind::{bug, on_deep_stack};
-use gpufs_device::{Account, Charge, Result};
+use gpufs_device::{Account, Charge, Descriptor, Result};
 use gpufs_ir::{front, ir};
 use gpufs_spirv::{Module, Specialization};
 
@@ -51,6 +51,8 @@ pub struct Recipe {
     /// For partial workgroups, as `crate::host::guarded` makes it. A kernel with barriers has none, and ignores this.
     pub guarded: bool,
     pub large_buffers: bool,
+    /// `key_of` its descriptors.
+    pub images: Vec<u8>,
 }
 
 impl Recipe {
@@ -91,7 +93,14 @@ impl Recipe {
     }
 
     pub fn dump(&self, module: &gpufs_spirv::Program) -> Option<Dump> {
-        let identity = (&self.source.spirv, &self.source.specialization, self.entry, self.guarded, self.large_buffers);
+        let identity = (
+            &self.source.spirv,
+            &self.source.specialization,
+            self.entry,
+            self.guarded,
+            self.large_buffers,
+            &self.images,
+        );
         let name = &module.interface().entries[self.entry].name;
         self.settings.dump.as_ref().map(|folder| Dump::new(folder, name, identity))
     }
@@ -115,7 +124,8 @@ impl Recipe {
         watch: &mut Stopwatch,
     ) -> Result<ir::Verified> {
         let options = front::Options { subgroup_size: ir::SUBGROUP_SIZE, prints: true, remarks: false };
-        let kernel = crate::host::lower(module, self.entry, options)?;
+        let descriptors = self.images.as_chunks().0.iter().map(|bytes| Descriptor::from_bytes(bytes).map_err(bug));
+        let kernel = crate::host::lower(module, self.entry, options, &descriptors.collect::<Result<Vec<_>>>()?)?;
         let kernel = if self.guarded && !kernel.has_barriers() { crate::host::guarded(kernel) } else { kernel };
         if let Some(dump) = dump {
             dump.write("00-front.ir", &*kernel)?;
@@ -131,8 +141,8 @@ impl Recipe {
         let (Source { spirv, specialization, .. }, llvm_stamp) = (&*self.source, self.settings.llvm_stamp);
         let guest = (!self.account.is_owner()).then(|| self.account.name());
         let settings = format!(
-            "{guest:?} {llvm:?} {llvm_stamp:?} {target:?} {options:?} {specialization:?} {} {}\n",
-            self.entry, self.guarded
+            "{guest:?} {llvm:?} {llvm_stamp:?} {target:?} {options:?} {specialization:?} {} {} {:?}\n",
+            self.entry, self.guarded, self.images
         );
         [settings.as_bytes(), spirv].concat()
     }

@@ -59,7 +59,14 @@ impl Shader {
 
     fn command(&self, data: &Range, push: &[u8], groups: Groups) -> Command {
         let (kernel, bindings) = (self.kernel.clone(), vec![data.clone()]);
-        Command::Dispatch(Dispatch { kernel, bindings, bus: Default::default(), push: push.to_vec(), groups })
+        Command::Dispatch(Dispatch {
+            kernel,
+            bindings,
+            descriptors: Vec::new(),
+            bus: Default::default(),
+            push: push.to_vec(),
+            groups,
+        })
     }
 
     fn submit(&self, batch: Vec<Command>, cancel: &Cancel) -> Result<Vec<Duration>> {

@@ -14,6 +14,7 @@ pub use gpufs_limits::{Account, Charge, Exceeded, Limit, address_space};
 pub use gpufs_shm::Region;
 pub use gpufs_shm::{Cancel, Watch};
 use gpufs_spirv::{Module, Program, Specialization};
+pub use gpufs_texture::Descriptor;
 pub use gpufs_wire::{Capabilities, Checks};
 pub use host::HostMemory;
 pub use reachable::{Reachable, Resident, Residents};
@@ -223,6 +224,8 @@ pub struct Dispatch {
     pub kernel: Arc<dyn Kernel>,
     /// One for each of the entry point's `bindings`, in that order.
     pub bindings: Vec<Range>,
+    /// Likewise, or none if all are buffers. Each image fits its slot, and its binding is its texture's bytes or empty.
+    pub descriptors: Vec<Descriptor>,
     pub bus: Reachable,
     /// What the shader reads past the end of these is zero.
     pub push: Vec<u8>,

@@ -6,6 +6,7 @@ use gpufs_device::{Region, Result};
 use parking_lot::Mutex;
 
 use crate::driver::{Adapter, Logical};
+use crate::image::Spares;
 use crate::memory::{Heap, HostBuffer, Purpose, Staging};
 use crate::shader::Pipelines;
 use crate::work::{Backlog, Queues};
@@ -24,6 +25,7 @@ pub struct Gpu {
     pub staging: Staging,
     pub pipelines: Pipelines,
     pub backlog: Backlog,
+    pub spares: Spares,
 }
 
 impl Gpu {
@@ -38,6 +40,7 @@ impl Gpu {
             staging: Staging::new(&compute, &transfer),
             pipelines: Pipelines::new(&device),
             backlog: Backlog::default(),
+            spares: Spares::default(),
             device,
             compute,
             transfer,

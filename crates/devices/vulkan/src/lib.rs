@@ -13,6 +13,7 @@
 mod context;
 mod driver;
 mod gpu;
+mod image;
 mod memory;
 mod options;
 mod shader;

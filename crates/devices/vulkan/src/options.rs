@@ -13,17 +13,20 @@ pub enum Shortcut {
     Export,
     PushDescriptors,
     Robustness2,
+    /// Linear images on a buffer's own memory.
+    Aliasing,
     /// Queue families that only compute or only copy.
     SpecialQueues,
 }
 
 impl Shortcut {
-    const NAMES: [(&str, Shortcut); 6] = [
+    const NAMES: [(&str, Shortcut); 7] = [
         ("mapping", Self::Mapping),
         ("import", Self::Import),
         ("export", Self::Export),
         ("push_descriptors", Self::PushDescriptors),
         ("robustness2", Self::Robustness2),
+        ("aliasing", Self::Aliasing),
         ("special_queues", Self::SpecialQueues),
     ];
 

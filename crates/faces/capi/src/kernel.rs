@@ -2,7 +2,7 @@
 
 use std::ffi::{c_char, c_int};
 
-use gpufs_library::{Device, Kernel, Shader, Slot};
+use gpufs_library::{Device, Kernel, Shader, Slot, Texture};
 
 use crate::abi::{Array, In, New, Out, call, destructor, functions, get, given, make, make_string};
 use crate::buffer::{Buffer, slice};
@@ -23,6 +23,12 @@ functions! {
         call(kernel.bind(Slot::Name(name), slice(buffer, offset, size)?));
     gpufs_kernel_bind_at(kernel: &mut Kernel, set: u32, binding: u32, buffer: &Buffer, offset: u64, size: u64) =
         call(kernel.bind(Slot::At(set, binding), slice(buffer, offset, size)?));
+    gpufs_kernel_bind_image(kernel: &mut Kernel, name: &str, buffer: &Buffer, offset: u64, size: u64, texture: &str) =
+        call(kernel.bind_image(Slot::Name(name), slice(buffer, offset, size)?, &texture.parse()?));
+    gpufs_kernel_set_sampler(kernel: &mut Kernel, name: &str, sampler: &str) =
+        call(kernel.set_sampler(Slot::Name(name), &sampler.parse()?));
+    gpufs_texture_size(texture: &str; out: Out<u64>) = get(Ok(texture.parse::<Texture>()?.size() as u64));
+    gpufs_buffer_set_texture(buffer: &Buffer, texture: &str) = call(buffer.set_texture(&texture.parse()?));
 
     gpufs_kernel_set_i64(kernel: &mut Kernel, path: &str, values: Array<i64>, count: usize) =
         // SAFETY: `count` goes with `values`.

@@ -6,6 +6,7 @@ mod bytes;
 mod connection;
 mod dtype;
 mod error;
+mod fit;
 mod mappings;
 mod marker;
 mod memory;
@@ -23,10 +24,11 @@ mod _native {
     use crate::{
         bytes::{Exporter, address_of},
         connection::Connection,
+        fit::Fit,
         mappings::Mappings,
         marker::Marker,
         memory::Memory,
-        parameter::{Fit, Parameter, pack},
+        parameter::{Parameter, pack},
         queue::Queue,
         shader::{Code, Shader, check_rule, load},
     };

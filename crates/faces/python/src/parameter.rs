@@ -1,16 +1,18 @@
 //! A slot's contents or a member of them, and how a value gets there.
 
+use std::fmt::Display;
 use std::sync::Arc;
 
-use gpufs_library::binder::{self, Dtype, Misfit, Role, Signature, Slot, tuple};
+use gpufs_library::binder::{self, Dtype, Misfit, Role, Signature, Slot, TexelFit, tuple};
 use gpufs_spirv::Layout;
+use gpufs_texture::{Descriptor, Format};
 use pyo3::exceptions::PyValueError;
-use pyo3::ffi::{PyBUF_SIMPLE, PyBUF_WRITABLE};
-use pyo3::prelude::*;
-use pyo3::types::{PyByteArray, PyBytes, PyList, PyTuple};
 
-use crate::bytes::borrow;
+use pyo3::prelude::*;
+use pyo3::types::{PyByteArray, PyBytes, PyList};
+
 use crate::error::ArgumentError;
+use crate::fit::{Fit, Form};
 use crate::{dtype, numbers};
 
 #[pyclass(frozen, module = "gpufs._native")]
@@ -22,6 +24,10 @@ pub struct Parameter {
 /// `x (set 0 binding 1)`
 pub fn label(signature: &Signature, parameter: &binder::Parameter) -> String {
     format!("{} ({})", parameter.name, signature.slots[parameter.slot].location())
+}
+
+pub fn type_name(signature: &Signature, parameter: &binder::Parameter) -> String {
+    signature.slots[parameter.slot].image.map_or_else(|| parameter.layout.to_string(), |image| image.to_string())
 }
 
 impl Parameter {
@@ -104,15 +110,42 @@ impl Parameter {
         matches!(self.inner.layout, Layout::Array { .. })
     }
 
+    #[getter]
+    fn is_image(&self) -> bool {
+        self.own_slot().image.is_some()
+    }
+
+    /// Those of an image that declares its format.
+    #[getter]
+    fn channels(&self) -> Option<usize> {
+        self.own_slot().image?.format.map(Format::channels)
+    }
+
+    #[getter]
+    fn is_sampler(&self) -> bool {
+        self.own_slot().role == Role::Sampler
+    }
+
+    /// The bytes of its descriptor, if it is a sampler, or an image with that fit.
+    fn descriptor(&self, fit: Option<&Fit>, sampler: Option<&str>) -> PyResult<[u8; Descriptor::BYTES]> {
+        let refuse = |cause: &dyn Display| ArgumentError::new_err(format!("{}: {cause}", self.__str__()));
+        if sampler.is_some() && !self.own_slot().has_sampler {
+            return Err(refuse(&"it has no sampler of its own"));
+        }
+        let image = if let Some(Fit(Form::Texels(fit))) = fit { Some(fit.image) } else { None };
+        Ok(Descriptor { image, sampler: sampler.unwrap_or_default().parse().map_err(|cause| refuse(&cause))? }
+            .to_bytes())
+    }
+
     /// Whether it is an array that goes on to the end of its buffer.
     #[getter]
     fn is_open(&self) -> bool {
-        self.is_array() && self.inner.elements.is_open()
+        self.is_array() && self.inner.elements.is_open() && !self.is_image()
     }
 
     #[getter]
     fn type_name(&self) -> String {
-        self.inner.layout.to_string()
+        type_name(&self.signature, &self.inner)
     }
 
     /// That of an element if it is an array. A struct is always padded, and a vector or a matrix if that is asked for.
@@ -125,10 +158,17 @@ impl Parameter {
         dtype::to_numpy(py, &if is_padded { Dtype::padded(layout, room) } else { Dtype::packed(layout) })
     }
 
-    fn fit(&self, dtype: &Bound<PyAny>, shape: Vec<u64>) -> PyResult<Fit> {
-        let takes = match binder::Fit::new(&self.inner, &dtype::from_numpy(dtype)?, &shape) {
-            Ok(fit) if self.is_storage() || fit.size <= self.room() => return Ok(Fit(fit)),
+    /// `texture` is what the caller says of an image.
+    fn fit(&self, dtype: &Bound<PyAny>, shape: Vec<u64>, texture: Option<&str>) -> PyResult<Fit> {
+        let own = dtype::from_numpy(dtype)?;
+        let fit = match self.own_slot().image {
+            Some(ty) => TexelFit::new(&ty, &own, &shape, texture).map(Form::Texels),
+            None => binder::Fit::new(&self.inner, &own, &shape).map(Form::Buffer),
+        };
+        let takes = match fit.map(Fit) {
+            Ok(fit) if self.is_storage() || fit.size() <= self.room() => return Ok(fit),
             Ok(_) => Misfit::Shape(format!("{} bytes", self.inner.layout.size())),
+            Err(Misfit::Texture(cause)) => return Err(ArgumentError::new_err(format!("{}: {cause}", self.__str__()))),
             Err(misfit) => misfit,
         };
         let hint = if let Misfit::Fields(_) = takes { "; Kernel.dtype gives their dtype" } else { "" };
@@ -147,7 +187,7 @@ impl Parameter {
     }
 
     fn refusal(&self, takes: &str, given: &str) -> String {
-        format!("{} is {}, which takes {takes}; it was given {given}", self.__str__(), self.inner.layout)
+        format!("{} is {}, which takes {takes}; it was given {given}", self.__str__(), self.type_name())
     }
 
     fn __str__(&self) -> String {
@@ -170,68 +210,4 @@ pub fn pack<'py>(size: usize, parts: &Bound<PyList>, values: &Bound<'py, PyList>
         scalar.store(&mut block, parameter.inner.offset as usize, bits);
     }
     Ok(PyByteArray::new(values.py(), &block))
-}
-
-/// How an array in C order goes into its slot.
-#[pyclass(frozen, module = "gpufs._native")]
-pub struct Fit(binder::Fit);
-
-impl Fit {
-    /// Copies between two objects' bytes, of which the second can be written and is at least so long.
-    fn copy(
-        source: &Bound<PyAny>,
-        target: &Bound<PyAny>,
-        least: [u64; 2],
-        copy: impl FnOnce(&[u8], &mut [u8]),
-    ) -> PyResult<()> {
-        borrow(source, PyBUF_SIMPLE, |source| {
-            borrow(target, PyBUF_WRITABLE, |target| {
-                let is_apart =
-                    source.addr() + source.len() <= target.addr() || target.addr() + target.len() <= source.addr();
-                if (source.len() as u64) < least[0] || (target.len() as u64) < least[1] || !is_apart {
-                    return Err(PyValueError::new_err("the memory is too short, or overlaps"));
-                }
-                // SAFETY: both are lent for this call, the second for writing, and they do not overlap. They are only
-                // copied, so a writer on another thread can but mix them.
-                let (source, target) = unsafe { (&*source, &mut *target) };
-                copy(source, target);
-                Ok(())
-            })?
-        })?
-    }
-}
-
-#[pymethods]
-impl Fit {
-    /// How the shader's elements are arranged, or `None` if the type is no array.
-    #[getter]
-    fn shape<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyTuple>>> {
-        self.0.shape.as_ref().map(|shape| PyTuple::new(py, shape)).transpose()
-    }
-
-    /// Where it ends in the slot.
-    #[getter]
-    fn size(&self) -> u64 {
-        self.0.size
-    }
-
-    /// Whether the array's bytes are the slot's.
-    #[getter]
-    fn is_identity(&self) -> bool {
-        self.0.is_identity()
-    }
-
-    /// The strides with which the array would lie as the shader wants it, as a view of a padded one does.
-    #[getter]
-    fn strides<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyTuple>>> {
-        self.0.strides.as_ref().map(|strides| PyTuple::new(py, strides)).transpose()
-    }
-
-    fn pack(&self, array: &Bound<PyAny>, slot: &Bound<PyAny>) -> PyResult<()> {
-        Self::copy(array, slot, [self.0.array_size, self.0.size], |array, slot| self.0.pack(array, slot))
-    }
-
-    fn unpack(&self, slot: &Bound<PyAny>, array: &Bound<PyAny>) -> PyResult<()> {
-        Self::copy(slot, array, [self.0.size, self.0.array_size], |slot, array| self.0.unpack(slot, array))
-    }
 }

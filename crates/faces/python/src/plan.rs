@@ -6,7 +6,7 @@ use gpufs_library::binder::{self, Given, NameError, Signature, Slot};
 use pyo3::prelude::*;
 
 use crate::error::ArgumentError;
-use crate::parameter::{Parameter, label};
+use crate::parameter::{Parameter, label, type_name};
 
 /// For each slot, its parameters with the position of their values among the call's. Then `width` and `height`, where
 /// those are left to the arrays, with their axes; their values follow the call's.
@@ -16,8 +16,10 @@ pub fn plan(py: Python, signature: &Arc<Signature>, positional: usize, names: &[
     let storage = Vec::from_iter(signature.slots.iter().filter(|slot| !slot.role.is_parameters()));
     if positional > storage.len() {
         let (entry, count, all) = (&signature.entry, storage.len(), list(signature));
+        let kinds =
+            if storage.iter().any(|slot| slot.image.is_some()) { "buffers and images" } else { "storage buffers" };
         return Err(ArgumentError::new_err(format!(
-            "{entry} has {count} storage buffers, and got {positional} arguments by position; give the rest by name:\n{all}"
+            "{entry} has {count} {kinds}, and got {positional} arguments by position; give the rest by name:\n{all}"
         )));
     }
     let mut parts = vec![Vec::<(binder::Parameter, usize)>::new(); signature.slots.len()];
@@ -42,8 +44,9 @@ pub fn plan(py: Python, signature: &Arc<Signature>, positional: usize, names: &[
         }
     }
     let missing = signature.slots.iter().zip(&parts).flat_map(|(slot, parts)| unset(slot, parts));
-    let missing =
-        String::from_iter(missing.map(|member| format!("\n  {}: {}", label(signature, &member), member.layout)));
+    let missing = String::from_iter(
+        missing.map(|member| format!("\n  {}: {}", label(signature, &member), type_name(signature, &member))),
+    );
     if !missing.is_empty() {
         return Err(ArgumentError::new_err(format!("{} needs what was not given:{missing}", signature.entry)));
     }
@@ -94,10 +97,7 @@ pub fn find(py: Python, signature: &Signature, name: &str) -> PyResult<Option<bi
 
 /// A line for each slot and each constant.
 pub fn list(signature: &Signature) -> String {
-    let slots = signature
-        .slots
-        .iter()
-        .map(|slot| format!("  {}: {}{}", label(signature, &slot.whole), slot.role, slot.whole.layout));
+    let slots = signature.slots.iter().map(|slot| format!("  {}: {}", label(signature, &slot.whole), slot.type_name()));
     let constants = signature.constants.iter().filter(|name| name.parse::<u32>().is_err());
     let lines = Vec::from_iter(slots.chain(constants.map(|name| format!("  {name}: constant"))));
     if lines.is_empty() { "  nothing".into() } else { lines.join("\n") }

@@ -6,6 +6,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use gpufs_library::{Batch, Device, Ticket};
+use gpufs_texture::Descriptor;
 use parking_lot::Mutex;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
@@ -22,6 +23,13 @@ const RING_PACKETS: u32 = 4096;
 const MAX_UNFINISHED: usize = 1024;
 /// The least that so many commands take. Python sleeps for as long, which leaves its core to the device's threads.
 const BACKLOG_TIME: Duration = Duration::from_millis(1);
+
+#[derive(FromPyObject)]
+enum Binding<'py> {
+    Buffer(Span<'py>),
+    /// An image or a sampler, with its descriptor.
+    Described(Option<Span<'py>>, [u8; Descriptor::BYTES]),
+}
 
 #[derive(FromPyObject)]
 enum Grid<'py> {
@@ -83,10 +91,17 @@ impl Queue {
     }
 }
 
-fn launch(code: &Code, bindings: &[Span], push: &[u8], grid: &Grid) -> PyResult<Batch> {
+fn launch(code: &Code, bindings: &[Binding], push: &[u8], grid: &Grid) -> PyResult<Batch> {
     let (mut kernel, mut batch) = (code.0.clone(), Batch::new());
-    for (index, span) in bindings.iter().enumerate() {
-        kernel.bind_nth(index, slice(span)?);
+    for (index, binding) in bindings.iter().enumerate() {
+        if let Binding::Described(_, bytes) = binding {
+            let descriptor =
+                Descriptor::from_bytes(bytes).map_err(|cause| ArgumentError::new_err(cause.to_string()))?;
+            kernel.describe_nth(index, |own| *own = descriptor);
+        }
+        if let Binding::Buffer(span) | Binding::Described(Some(span), _) = binding {
+            kernel.bind_nth(index, slice(span)?);
+        }
     }
     kernel.set_bytes(0, push).map_err(exception)?;
     match *grid {
@@ -104,11 +119,15 @@ impl Queue {
         &self,
         py: Python,
         code: &Code,
-        bindings: Vec<Span<'py>>,
+        bindings: Vec<Binding<'py>>,
         push: PyBackedBytes,
         grid: Grid<'py>,
     ) -> PyResult<()> {
-        let (batch, mut buffers) = (launch(code, &bindings, &push, &grid)?, bindings);
+        let (batch, mut buffers) = (launch(code, &bindings, &push, &grid)?, Vec::with_capacity(bindings.len()));
+        buffers.extend(bindings.into_iter().filter_map(|binding| match binding {
+            Binding::Buffer(span) => Some(span),
+            Binding::Described(span, _) => span,
+        }));
         if let Grid::Indirect(counts) = grid {
             buffers.push(counts);
         }
@@ -120,7 +139,7 @@ impl Queue {
         &self,
         py: Python,
         code: &Code,
-        bindings: Vec<Span>,
+        bindings: Vec<Binding>,
         push: PyBackedBytes,
         grid: Grid,
         timeout: Option<f64>,

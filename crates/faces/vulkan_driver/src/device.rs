@@ -11,6 +11,7 @@ use gpufs_wire::Checks;
 use parking_lot::Mutex;
 
 use crate::abi::{Handle, LoaderData, Out, Unused, create, destroy, items, text};
+use crate::command::blit::BlitKernels;
 use crate::error::{Result, cannot, fail, say};
 use crate::physical::{PhysicalDevice, QUEUES, extensions};
 use crate::pipeline::Pipeline;
@@ -31,6 +32,7 @@ pub struct Device {
     pub submits: AtomicU64,
     /// Of the modules of all the pipelines that it has made.
     pub pipeline_bytes: AtomicUsize,
+    pub blit_kernels: BlitKernels,
     is_lost: AtomicBool,
     spare_markers: Mutex<Vec<Marker>>,
 }
@@ -128,6 +130,7 @@ pub fn create_device(
         deferred: AtomicUsize::new(0),
         submits: AtomicU64::new(0),
         pipeline_bytes: AtomicUsize::new(0),
+        blit_kernels: BlitKernels::default(),
         is_lost: AtomicBool::new(false),
         spare_markers: Mutex::default(),
     };

@@ -3,6 +3,7 @@
 //! | Vulkan's | is |
 //! |---|---|
 //! | `VkDeviceMemory`, `VkBuffer` | a buffer; a range of its bus addresses |
+//! | `VkImage`, a view | such a range with a texture in it; a descriptor |
 //! | `VkPipeline` | a kernel's handle, and where each of its arguments comes from |
 //! | `VkCommandBuffer` | packets and their kernargs |
 //! | `VkQueue` | a queue, which runs in order, so barriers need nothing |
@@ -17,6 +18,7 @@ mod descriptor;
 mod device;
 mod error;
 mod findings;
+mod image;
 mod instance;
 mod memory;
 mod module;

@@ -34,6 +34,10 @@ pub struct Buffer {
 }
 
 impl Buffer {
+    pub fn new(size: u64) -> Self {
+        Self { size, bound: OnceLock::new() }
+    }
+
     /// The bus address of a byte.
     pub fn address(&self, offset: u64) -> u64 {
         self.bound.get().map_or(0, |(address, _)| address.wrapping_add(offset))
@@ -88,7 +92,7 @@ pub fn create_buffer(device: &Device, info: &vk::BufferCreateInfo, _: Unused, ou
         let problem = format_args!("cannot make a buffer of {size} bytes: the limit is {most}");
         return Err(fail(vk::Result::ERROR_OUT_OF_DEVICE_MEMORY, problem));
     }
-    create(out, Buffer { size, bound: OnceLock::new() })
+    create(out, Buffer::new(size))
 }
 
 fn requirements(size: u64) -> vk::MemoryRequirements {
@@ -96,7 +100,7 @@ fn requirements(size: u64) -> vk::MemoryRequirements {
     vk::MemoryRequirements { size, alignment: ALIGNMENT, memory_type_bits: ALL_MEMORY_TYPES }
 }
 
-fn fill_requirements(size: u64, out: &mut vk::MemoryRequirements2) {
+pub fn fill_requirements(size: u64, out: &mut vk::MemoryRequirements2) {
     out.memory_requirements = requirements(size);
     if let Some(dedicated) = output::<vk::MemoryDedicatedRequirements>(out) {
         (dedicated.prefers_dedicated_allocation, dedicated.requires_dedicated_allocation) = (vk::FALSE, vk::FALSE);
@@ -128,7 +132,8 @@ pub fn get_device_buffer_memory_requirements(
 pub fn bind_buffer_memory(_: Unused, buffer: &Buffer, memory: Handle<Memory>, offset: u64) -> Result {
     let (size, room) = (buffer.size, memory.buffer.len() as u64);
     if offset.checked_add(size).is_none_or(|end| end > room) {
-        let problem = format_args!("a buffer of {size} bytes does not fit at offset {offset} in memory of {room}");
+        let problem =
+            format_args!("a buffer or an image of {size} bytes does not fit at offset {offset} in memory of {room}");
         return Err(fail(vk::Result::ERROR_OUT_OF_DEVICE_MEMORY, problem));
     }
     let _ = buffer.bound.set((memory.buffer.bus_address().surface + offset, Arc::downgrade(&memory.share())));

@@ -12,17 +12,19 @@ use gpufs_library::raw::{Code, MAX_DATA_BYTES};
 use gpufs_library::{CompileOptions, ErrorKind};
 use gpufs_spirv::edit::Editor;
 use gpufs_spirv::{Binding, Module, Specialization};
+use gpufs_texture::{Descriptor, Sampler};
 use parking_lot::Mutex;
 
 use crate::abi::{Handle, Out, Unused, create, extension, items, text};
 use crate::command::dispatch::BINDING_BYTES;
-use crate::descriptor::layout::PipelineLayout;
+use crate::descriptor::layout::{self, PipelineLayout};
 use crate::device::Device;
 use crate::error::{Result, fail};
 use crate::module::{self, BASE_SET, ShaderModule};
 
 /// That one shader uses. Their kernargs then fit in a command, with room to spare for the push constants.
 pub const MAX_BUFFERS: usize = MAX_DATA_BYTES / (2 * BINDING_BYTES);
+pub const MAX_OPAQUE: usize = MAX_DATA_BYTES / (4 * Descriptor::BYTES);
 /// Of a device's modules, those that are compiled as soon as they are made pipelines. A program with more tends to make
 /// them one by one, and to use few. So the rest are only checked at first, and compiled side by side at the end of the first
 /// command buffer that dispatches them.
@@ -33,6 +35,8 @@ pub struct Pipeline {
     pub workgroup: [u16; 3],
     /// One for each binding in its kernargs.
     pub sources: Vec<Source>,
+    /// One for each descriptor that follows those.
+    pub opaque: Vec<Opaque>,
     pub push_bytes: usize,
     module_bytes: usize,
     pub name: Mutex<String>,
@@ -40,6 +44,14 @@ pub struct Pipeline {
     pub description: String,
     /// Of its log.
     pub lines_reported: Mutex<usize>,
+}
+
+/// An argument that is an image or a sampler.
+#[derive(Clone, Copy)]
+pub struct Opaque {
+    pub argument: usize,
+    /// The layout's own, if it has one.
+    pub sampler: Option<Sampler>,
 }
 
 /// Where a kernel's argument comes from.
@@ -129,6 +141,16 @@ impl<'a> Request<'a> {
             return Err(format!("it uses {} buffers, and the limit is {MAX_BUFFERS}", entry.bindings.len()).into());
         }
         let sources = entry.bindings.iter().map(|used| self.source(used)).collect::<std::result::Result<_, _>>()?;
+        let opaque =
+            entry.bindings.iter().enumerate().filter(|(_, used)| used.kind.is_opaque()).map(|(argument, used)| {
+                let sampler =
+                    self.binding(used).and_then(|binding| binding.samplers.get(used.place().2 as usize).copied());
+                Opaque { argument, sampler }
+            });
+        let opaque = Vec::from_iter(opaque);
+        if opaque.len() > MAX_OPAQUE {
+            return Err(format!("it uses {} images and samplers, and the limit is {MAX_OPAQUE}", opaque.len()).into());
+        }
         let usual_size = device.physical.capabilities().subgroup_size;
         let options = CompileOptions {
             subgroup_size: self.subgroup_size.filter(|&size| size != usual_size),
@@ -145,6 +167,7 @@ impl<'a> Request<'a> {
             // The compile has refused any that is larger.
             workgroup: entry.workgroup_size.map(|size| size as u16),
             sources,
+            opaque,
             push_bytes: entry.push.as_ref().map_or(0, |block| block.size() as usize),
             module_bytes: spirv.len(),
             name: Mutex::default(),
@@ -153,15 +176,23 @@ impl<'a> Request<'a> {
         })
     }
 
+    fn binding(&self, used: &Binding) -> Option<&layout::Binding> {
+        self.layout.sets.get(used.set as usize)?.as_ref()?.binding(used.binding)
+    }
+
     fn source(&self, used: &Binding) -> std::result::Result<Source, String> {
         if used.set == BASE_SET && self.flags.contains(vk::PipelineCreateFlags::DISPATCH_BASE) {
             return Ok(Source::Base);
         }
         let (set, element) = (used.set as usize, used.element.unwrap_or(0));
-        let binding = self.layout.sets.get(set).and_then(|set| set.as_ref()?.binding(used.binding));
-        let Some(binding) = binding.filter(|binding| binding.is_buffer() || binding.is_inline()) else {
-            return Err(format!("the shader uses set {set} binding {}, where the layout has no buffer", used.binding));
-        };
+        let lacks =
+            |what| format!("the shader uses set {set} binding {}, where the layout has no {what}", used.binding);
+        let binding = self
+            .binding(used)
+            .ok_or_else(|| lacks(if used.kind.is_opaque() { "image or sampler" } else { "buffer" }))?;
+        if let Some(what) = binding.lacks(used.kind) {
+            return Err(lacks(what));
+        }
         let offset = |first: usize| first + element as usize;
         let (index, dynamic, is_late) = (offset(binding.first), binding.first_dynamic.map(offset), binding.is_late());
         Ok(if element < binding.count { Source::Descriptor { set, index, dynamic, is_late } } else { Source::Null })
@@ -240,7 +271,7 @@ pub fn create_compute_pipelines(
     outcome
 }
 
-/// For a pipeline cache, a sampler or a slot for private data, none of which holds anything.
+/// For a pipeline cache or a slot for private data, neither of which holds anything.
 pub fn create_empty(_: Unused, _: Unused, _: Unused, out: Out<Handle<()>>) -> Result {
     create(out, ())
 }

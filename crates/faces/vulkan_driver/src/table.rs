@@ -5,9 +5,10 @@ use std::ffi::c_char;
 use ash::vk;
 
 use crate::abi::{Command, Unused, destroy, destroy_root, text};
-use crate::command::{self, CommandBuffer, dispatch, others, transfer};
+use crate::command::{self, CommandBuffer, blit, dispatch, others, transfer};
 use crate::descriptor::{self, Set, layout, update};
 use crate::device::{self, Device};
+use crate::image::{self, format, sampler, view};
 use crate::instance::{self, Instance};
 use crate::physical::{self, extensions, features, properties};
 use crate::pool::{self, Pool};
@@ -74,10 +75,10 @@ fn supported(name: &str) -> vk::PFN_vkVoidFunction {
         "vkGetPhysicalDeviceQueueFamilyProperties2" => physical::get_queue_family_properties2.address(),
         "vkGetPhysicalDeviceMemoryProperties" => physical::get_memory_properties.address(),
         "vkGetPhysicalDeviceMemoryProperties2" => physical::get_memory_properties2.address(),
-        "vkGetPhysicalDeviceFormatProperties" => physical::get_format_properties.address(),
-        "vkGetPhysicalDeviceFormatProperties2" => physical::get_format_properties2.address(),
-        "vkGetPhysicalDeviceImageFormatProperties" => physical::get_image_format_properties.address(),
-        "vkGetPhysicalDeviceImageFormatProperties2" => physical::get_image_format_properties2.address(),
+        "vkGetPhysicalDeviceFormatProperties" => format::get_format_properties.address(),
+        "vkGetPhysicalDeviceFormatProperties2" => format::get_format_properties2.address(),
+        "vkGetPhysicalDeviceImageFormatProperties" => format::get_image_format_properties.address(),
+        "vkGetPhysicalDeviceImageFormatProperties2" => format::get_image_format_properties2.address(),
         "vkGetPhysicalDeviceSparseImageFormatProperties" => physical::get_sparse_image_format_properties.address(),
         "vkGetPhysicalDeviceExternalBufferProperties" => physical::get_external_buffer_properties.address(),
         "vkGetPhysicalDeviceExternalFenceProperties" => physical::get_external_fence_properties.address(),
@@ -120,6 +121,20 @@ fn supported(name: &str) -> vk::PFN_vkVoidFunction {
         "vkBindBufferMemory" => memory::bind_buffer_memory.address(),
         "vkBindBufferMemory2" => memory::bind_buffer_memory2.address(),
         "vkGetBufferDeviceAddress" => memory::get_buffer_device_address.address(),
+        "vkCreateImage" => image::create_image.address(),
+        "vkGetImageMemoryRequirements" => image::get_image_memory_requirements.address(),
+        "vkGetImageMemoryRequirements2" => image::get_image_memory_requirements2.address(),
+        "vkGetDeviceImageMemoryRequirements" => image::get_device_image_memory_requirements.address(),
+        "vkBindImageMemory" => image::bind_image_memory.address(),
+        "vkBindImageMemory2" => image::bind_image_memory2.address(),
+        "vkGetImageSubresourceLayout" => image::get_image_subresource_layout.address(),
+        "vkCreateImageView" => view::create_image_view.address(),
+        "vkCreateBufferView" => view::create_buffer_view.address(),
+        "vkCreateSampler" => sampler::create_sampler.address(),
+        "vkGetImageSparseMemoryRequirements"
+        | "vkGetImageSparseMemoryRequirements2"
+        | "vkGetDeviceImageSparseMemoryRequirements" => physical::list_none.address(),
+
         "vkCreateFence" => sync::create_fence.address(),
         "vkResetFences" => sync::reset_fences.address(),
         "vkGetFenceStatus" => sync::get_fence_status.address(),
@@ -138,7 +153,7 @@ fn supported(name: &str) -> vk::PFN_vkVoidFunction {
         "vkCreateShaderModule" => module::create_shader_module.address(),
         "vkCreateComputePipelines" => pipeline::create_compute_pipelines.address(),
         "vkGetPipelineCacheData" => pipeline::get_pipeline_cache_data.address(),
-        "vkCreatePipelineCache" | "vkCreateSampler" => pipeline::create_empty.address(),
+        "vkCreatePipelineCache" => pipeline::create_empty.address(),
         "vkCreateDescriptorSetLayout" => layout::create_descriptor_set_layout.address(),
         "vkGetDescriptorSetLayoutSupport" => layout::get_descriptor_set_layout_support.address(),
         "vkCreatePipelineLayout" => layout::create_pipeline_layout.address(),
@@ -169,6 +184,16 @@ fn supported(name: &str) -> vk::PFN_vkVoidFunction {
         "vkCmdCopyBuffer2" => transfer::cmd_copy_buffer2.address(),
         "vkCmdFillBuffer" => transfer::cmd_fill_buffer.address(),
         "vkCmdUpdateBuffer" => transfer::cmd_update_buffer.address(),
+        "vkCmdCopyImage" => command::image::cmd_copy_image.address(),
+        "vkCmdCopyImage2" => command::image::cmd_copy_image2.address(),
+        "vkCmdCopyBufferToImage" => command::image::cmd_copy_buffer_to_image.address(),
+        "vkCmdCopyBufferToImage2" => command::image::cmd_copy_buffer_to_image2.address(),
+        "vkCmdCopyImageToBuffer" => command::image::cmd_copy_image_to_buffer.address(),
+        "vkCmdCopyImageToBuffer2" => command::image::cmd_copy_image_to_buffer2.address(),
+        "vkCmdClearColorImage" => command::image::cmd_clear_color_image.address(),
+        "vkCmdClearDepthStencilImage" => command::image::cmd_clear_depth_stencil_image.address(),
+        "vkCmdBlitImage" => blit::cmd_blit_image.address(),
+        "vkCmdBlitImage2" => blit::cmd_blit_image2.address(),
         "vkCmdSetEvent" | "vkCmdSetEvent2" => others::cmd_set_event.address(),
         "vkCmdResetEvent" | "vkCmdResetEvent2" => others::cmd_reset_event.address(),
         "vkCmdWaitEvents" | "vkCmdWaitEvents2" => others::cmd_wait_events.address(),
@@ -186,7 +211,10 @@ fn supported(name: &str) -> vk::PFN_vkVoidFunction {
         "vkDestroyQueryPool" => destroy::<query::QueryPool>.address(),
         "vkDestroyShaderModule" => destroy::<module::ShaderModule>.address(),
         "vkDestroyPipeline" => destroy::<pipeline::Pipeline>.address(),
-        "vkDestroyPipelineCache" | "vkDestroySampler" => destroy::<()>.address(),
+        "vkDestroyPipelineCache" => destroy::<()>.address(),
+        "vkDestroySampler" => destroy::<gpufs_texture::Sampler>.address(),
+        "vkDestroyImage" => destroy::<image::Image>.address(),
+        "vkDestroyImageView" | "vkDestroyBufferView" => destroy::<view::View>.address(),
         "vkDestroyPipelineLayout" => destroy::<layout::PipelineLayout>.address(),
         "vkDestroyDescriptorSetLayout" => destroy::<layout::SetLayout>.address(),
         "vkDestroyDescriptorPool" => destroy::<Pool<Set>>.address(),
@@ -209,13 +237,9 @@ fn supported(name: &str) -> vk::PFN_vkVoidFunction {
         | "vkQueueEndDebugUtilsLabel"
         | "vkQueueInsertDebugUtilsLabel" => do_nothing.address(),
         // No such object can have been made.
-        "vkDestroyBufferView"
-        | "vkDestroyImage"
-        | "vkDestroyImageView"
-        | "vkDestroyFramebuffer"
-        | "vkDestroyRenderPass"
-        | "vkDestroySamplerYcbcrConversion"
-        | "vkDestroySwapchain" => do_nothing.address(),
+        "vkDestroyFramebuffer" | "vkDestroyRenderPass" | "vkDestroySamplerYcbcrConversion" | "vkDestroySwapchain" => {
+            do_nothing.address()
+        }
         _ => return None,
     })
 }

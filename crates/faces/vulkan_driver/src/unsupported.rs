@@ -1,4 +1,4 @@
-//! The commands for images and graphics. Programs insist that they exist. Each fails, and says so the first time.
+//! The commands for graphics. Programs insist that they exist. Each fails, and says so the first time.
 
 use std::sync::Once;
 
@@ -11,9 +11,7 @@ use crate::error::say;
 const REFUSED: vk::Result = vk::Result::ERROR_FEATURE_NOT_PRESENT;
 
 fn complain(once: &Once, name: &str) {
-    once.call_once(|| {
-        say(format_args!("{name} is not supported: the Vulkan driver runs compute shaders on buffers only"))
-    });
+    once.call_once(|| say(format_args!("{name} is not supported: the Vulkan driver runs compute shaders only")));
 }
 
 /// `FUNCTION: NAME...;`, where the function makes the command's closure of one that complains.
@@ -61,36 +59,21 @@ fn fails_pipelines(refuse: impl Fn() + Copy) -> Function {
     command.address()
 }
 
-fn lists_none(refuse: impl Fn() + Copy) -> Function {
-    let command = move |_: Unused, _: Unused, count: &mut u32| {
-        refuse();
-        *count = 0;
-    };
-    command.address()
-}
-
 pub fn stub(name: &str) -> Option<Function> {
     stubs! { name,
         fails_pipelines: vkCreateGraphicsPipelines;
-        lists_none:
-            vkGetImageSparseMemoryRequirements vkGetImageSparseMemoryRequirements2
-            vkGetDeviceImageSparseMemoryRequirements;
         fails:
-            vkBindImageMemory vkGetImageMemoryRequirements vkQueueBindSparse vkCreateBufferView vkCreateImage
-            vkGetImageSubresourceLayout vkCreateImageView vkCreateFramebuffer vkCreateRenderPass
-            vkGetRenderAreaGranularity vkBindImageMemory2 vkGetImageMemoryRequirements2
-            vkCreateSamplerYcbcrConversion vkCreateRenderPass2 vkGetDeviceImageMemoryRequirements
-            vkGetPhysicalDeviceSurfaceCapabilities vkGetPhysicalDevicePresentRectangles vkCreateSwapchain
-            vkGetSwapchainImages vkAcquireNextImage vkAcquireNextImage2 vkQueuePresent vkGetDeviceGroupSurfacePresentModes;
+            vkQueueBindSparse vkCreateFramebuffer vkCreateRenderPass vkGetRenderAreaGranularity
+            vkCreateSamplerYcbcrConversion vkCreateRenderPass2 vkGetPhysicalDeviceSurfaceCapabilities
+            vkGetPhysicalDevicePresentRectangles vkCreateSwapchain vkGetSwapchainImages vkAcquireNextImage
+            vkAcquireNextImage2 vkQueuePresent vkGetDeviceGroupSurfacePresentModes;
         fails_recording:
             vkCmdSetViewport vkCmdSetScissor vkCmdSetLineWidth vkCmdSetDepthBias vkCmdSetBlendConstants
             vkCmdSetDepthBounds vkCmdSetStencilCompareMask vkCmdSetStencilWriteMask vkCmdSetStencilReference
             vkCmdBindIndexBuffer vkCmdBindVertexBuffers vkCmdDraw vkCmdDrawIndexed vkCmdDrawIndirect
-            vkCmdDrawIndexedIndirect vkCmdCopyImage vkCmdBlitImage vkCmdCopyBufferToImage vkCmdCopyImageToBuffer
-            vkCmdClearColorImage vkCmdClearDepthStencilImage vkCmdClearAttachments vkCmdResolveImage vkCmdBeginQuery
-            vkCmdEndQuery vkCmdBeginRenderPass vkCmdNextSubpass vkCmdEndRenderPass vkCmdDrawIndirectCount
-            vkCmdDrawIndexedIndirectCount vkCmdBeginRenderPass2 vkCmdNextSubpass2 vkCmdEndRenderPass2
-            vkCmdCopyImage2 vkCmdCopyBufferToImage2 vkCmdCopyImageToBuffer2 vkCmdBlitImage2 vkCmdResolveImage2
+            vkCmdDrawIndexedIndirect vkCmdClearAttachments vkCmdResolveImage vkCmdBeginQuery vkCmdEndQuery
+            vkCmdBeginRenderPass vkCmdNextSubpass vkCmdEndRenderPass vkCmdDrawIndirectCount
+            vkCmdDrawIndexedIndirectCount vkCmdBeginRenderPass2 vkCmdNextSubpass2 vkCmdEndRenderPass2 vkCmdResolveImage2
             vkCmdBeginRendering vkCmdEndRendering vkCmdSetCullMode vkCmdSetFrontFace vkCmdSetPrimitiveTopology
             vkCmdSetViewportWithCount vkCmdSetScissorWithCount vkCmdBindVertexBuffers2 vkCmdSetDepthTestEnable
             vkCmdSetDepthWriteEnable vkCmdSetDepthCompareOp vkCmdSetDepthBoundsTestEnable vkCmdSetStencilTestEnable

@@ -6,6 +6,7 @@ use gpufs_limits::{Exceeded, Limit, Meter};
 use gpufs_shm::WaitError;
 use gpufs_shm::aql::{BadPacket, MAX_PACKETS};
 use gpufs_spirv::ValueError;
+use gpufs_texture::Texture;
 use libc::{
     EACCES, EBUSY, ECANCELED, EDQUOT, EEXIST, EFBIG, EINTR, EINVAL, EIO, ENODEV, ENOENT, ENOMEM, ENOSPC, ENXIO, ESTALE,
     ETIMEDOUT, EUCLEAN,
@@ -99,6 +100,11 @@ errors! {
     NoPoolChosen(Slot) => EINVAL, "{0} is not bound: the shader has no pool; give it one with 'b POOL'";
     BadBinding { slot: Slot, cause: Box<Error> } => if matches!(**cause, Error::Gone { .. }) { ESTALE } else { EINVAL },
         "{slot}: {cause}";
+
+    Texture(#[from] gpufs_texture::Error) => EINVAL, transparent;
+    NoTexture => EINVAL, "the shader takes an image, and the buffer is none; 'texture FORMAT WIDTH HEIGHT' makes it one";
+    ShortTexture { texture: Texture, len: u64 } => EINVAL,
+        "the texture {texture} needs {} bytes, and the buffer has {len}", texture.bytes();
 
     NoModule => EINVAL, "the shader file is empty; write a SPIR-V module to it first";
     BadSubgroupSize(u32) => EINVAL, "a subgroup has 4, 8, 16, 32 or 64 lanes, not {0}";

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use gpufs_spirv::EntryPoint;
+use gpufs_texture::Descriptor;
 use parking_lot::Mutex;
 
 use crate::Shader;
@@ -19,6 +20,8 @@ const HANDLE_STEP: u64 = 256;
 /// Where an entry point's arguments lie in a packet's kernargs.
 #[derive(Clone, Copy)]
 pub struct KernargLayout {
+    /// One for each binding that is an image or a sampler, in their order.
+    pub descriptors_offset: u64,
     pub push_offset: u64,
     pub size: u64,
 }
@@ -28,8 +31,14 @@ impl KernargLayout {
     pub const BINDING_BYTES: u64 = 16;
 
     pub fn of(entry: &EntryPoint) -> Self {
-        let push_offset = entry.bindings.len() as u64 * Self::BINDING_BYTES;
-        Self { push_offset, size: push_offset.saturating_add(entry.push.as_ref().map_or(0, |block| block.size())) }
+        let descriptors_offset = entry.bindings.len() as u64 * Self::BINDING_BYTES;
+        let descriptors = entry.bindings.iter().filter(|used| used.kind.is_opaque()).count();
+        let push_offset = descriptors_offset + (descriptors * Descriptor::BYTES) as u64;
+        Self {
+            descriptors_offset,
+            push_offset,
+            size: push_offset.saturating_add(entry.push.as_ref().map_or(0, |block| block.size())),
+        }
     }
 }
 

@@ -10,6 +10,7 @@
 
 mod activity;
 mod addresses;
+mod argument;
 mod buffer;
 mod bus;
 mod clock;

@@ -1,4 +1,4 @@
-//! Descriptor pools: which buffer each set and binding stands for.
+//! Descriptor pools: which buffer and which sampler each set and binding stands for.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,7 +6,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use gpufs_device::Range;
 use gpufs_limits::{Account, Charge};
-use gpufs_spirv::{Binding, MAX_ARRAY_BUFFERS};
+use gpufs_spirv::{Binding, BindingKind, MAX_ARRAY_BUFFERS};
+use gpufs_texture::{Descriptor, Sampler, Subresources};
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
 use crate::buffer::{Buffer, Span};
@@ -30,12 +31,15 @@ struct Set {
     count: u32,
     /// By binding and element.
     bound: BTreeMap<(u32, u32), Bound>,
+    samplers: BTreeMap<(u32, u32), (Sampler, Charge)>,
 }
 
 struct Bound {
     buffer: Arc<Buffer>,
     /// With none, the whole buffer, at whatever size it has when a run starts.
     span: Option<Span>,
+    /// For an image slot.
+    part: Subresources,
     _charge: Charge,
 }
 
@@ -43,6 +47,7 @@ pub struct SetStatus {
     pub count: u32,
     /// Buffer ids, by binding and element.
     pub buffers: BTreeMap<(u32, u32), u32>,
+    pub samplers: Vec<((u32, u32), Sampler)>,
 }
 
 impl Pool {
@@ -64,7 +69,11 @@ impl Pool {
         let status = |set: &Set| {
             let live = set.bound.iter().filter(|(_, bound)| !bound.buffer.is_deleted());
             let buffers = live.map(|(binding, bound)| (*binding, bound.buffer.header.id)).collect();
-            SetStatus { count: set.count, buffers }
+            SetStatus {
+                count: set.count,
+                buffers,
+                samplers: set.samplers.iter().map(|(place, sampler)| (*place, sampler.0)).collect(),
+            }
         };
         Ok(self.sets()?.iter().map(status).collect())
     }
@@ -81,32 +90,63 @@ impl Pool {
             .map_err(|_| Error::TooMany { what: "bindings in all pools", limit: MAX_TOTAL_BINDINGS })?;
         set.count = count;
         set.bound.split_off(&(count, 0));
+        set.samplers.split_off(&(count, 0));
         Ok(())
     }
 
     /// `place` is a binding and an element, which is 0 outside an array of buffers.
-    pub fn bind(&self, set: u32, place: (u32, u32), buffer: Arc<Buffer>, span: Option<Span>) -> Result<()> {
+    pub fn bind(
+        &self,
+        set: u32,
+        place: (u32, u32),
+        buffer: Arc<Buffer>,
+        span: Option<Span>,
+        part: Subresources,
+    ) -> Result<()> {
         let mut set = self.set_with(set, place)?;
         check_alignment(span.map_or(0, |span| span.offset), BINDING_ALIGNMENT)?;
         buffer.check_span(span)?;
+        buffer.texture().map(|texture| part.of(texture)).transpose()?;
         let _charge = buffer.port.account.overhead(2 * size_of::<Bound>())?;
-        set.bound.insert(place, Bound { buffer, span, _charge });
+        set.bound.insert(place, Bound { buffer, span, part, _charge });
+        Ok(())
+    }
+
+    pub fn set_sampler(&self, set: u32, place: (u32, u32), sampler: Sampler, account: &Account) -> Result<()> {
+        let charge = account.overhead(2 * size_of::<(Sampler, Charge)>())?;
+        self.set_with(set, place)?.samplers.insert(place, (sampler, charge));
         Ok(())
     }
 
     pub fn unbind(&self, set: u32, place: (u32, u32)) -> Result<()> {
-        self.set_with(set, place)?.bound.remove(&place);
+        let mut set = self.set_with(set, place)?;
+        set.bound.remove(&place);
+        set.samplers.remove(&place);
         Ok(())
     }
 
-    /// Gives the memory behind bindings. The pool stays as it is for as long as the function lives.
-    pub(crate) fn resolver(&self) -> impl Fn(&Binding) -> Result<Range> {
+    /// Gives the memory behind bindings, and their descriptors. The pool stays as it is for as long as the function lives.
+    pub(crate) fn resolver(&self) -> impl Fn(&Binding, &mut Descriptor) -> Result<Option<Range>> {
         let sets = self.sets.lock();
-        move |used| {
+        move |used, descriptor| {
             let sets = sets.as_ref().ok_or_else(|| Error::NoPoolChosen(used.into()))?;
-            let bound = sets.get(used.set as usize).and_then(|set| set.bound.get(&(used.binding, used.place().2)));
+            let (set, place) = (sets.get(used.set as usize), (used.binding, used.place().2));
+            let bound = set.and_then(|set| set.bound.get(&place));
+            if used.kind.is_opaque() {
+                descriptor.sampler = set.and_then(|set| Some(set.samplers.get(&place)?.0)).unwrap_or_default();
+                if used.kind == BindingKind::Sampler {
+                    return Ok(None);
+                }
+                descriptor.image = bound.and_then(|bound| Some(bound.part.of(bound.buffer.texture()?))).transpose()?;
+            }
             let range = bound.map(|bound| bound.buffer.range(bound.span));
-            range.filter(|it| !matches!(it, Err(Error::Deleted { .. }))).ok_or_else(|| Error::Unbound(used.into()))?
+            let range = range
+                .filter(|it| !matches!(it, Err(Error::Deleted { .. })))
+                .ok_or_else(|| Error::Unbound(used.into()))??;
+            if used.kind.image().is_some_and(|slot| descriptor.image.is_none() && slot.implied(range.len).is_none()) {
+                return Err(Error::NoTexture);
+            }
+            Ok(Some(range))
         }
     }
 

@@ -4,11 +4,12 @@
 use std::cell::Cell;
 use std::sync::Arc;
 
-use gpufs_device::{Cancel, Command, Dispatch, Groups, Range, Reachable, Resident, Submission};
+use gpufs_device::{Cancel, Command, Descriptor, Dispatch, Groups, Range, Reachable, Resident, Submission};
 use gpufs_spirv::Binding;
 
 use crate::Port;
 use crate::addresses::AddressTable;
+use crate::argument::{self, Argument};
 use crate::clock::Timer;
 use crate::error::{Error, Result};
 use crate::kernel::Kernel;
@@ -34,11 +35,11 @@ impl Drop for Run {
 }
 
 impl Kernel {
-    /// `bind` gives the memory of each binding, by its index, and its bus address if it was named by one. Stopping the
-    /// shader cancels `cancel`. If the shader has been deleted, the error is `Stopped`.
+    /// `bind` gives each binding's argument, by its index, and fills in the descriptor of an image or a sampler.
+    /// Stopping the shader cancels `cancel`. If the shader has been deleted, the error is `Stopped`.
     pub fn dispatch(
         self: Arc<Self>,
-        mut bind: impl FnMut(usize, &Binding) -> Result<(Range, Option<u64>)>,
+        mut bind: impl FnMut(usize, &Binding, &mut Descriptor) -> Result<Argument>,
         push: Vec<u8>,
         groups: Groups,
         cancel: &Cancel,
@@ -52,12 +53,28 @@ impl Kernel {
             return Err(Error::PartialWorkgroup { grid, size });
         }
         let (mut bindings, mut bus) = (Vec::with_capacity(point.bindings.len()), Reachable::default());
+        let (mut descriptors, has_descriptors) = (Vec::new(), point.has_descriptors());
         for (index, used) in point.bindings.iter().enumerate() {
-            let (range, address) = bind(index, used).map_err(|cause| match cause {
+            let mut descriptor = Descriptor::default();
+            let argument = bind(index, used, &mut descriptor).and_then(|mut argument| {
+                if has_descriptors {
+                    descriptors.push(argument::fit(used.kind, &mut argument.range, descriptor)?);
+                }
+                Ok(argument)
+            });
+            let Argument { range, address } = argument.map_err(|cause| match cause {
                 Error::Unbound(_) | Error::NoPoolChosen(_) => cause,
                 cause => Error::BadBinding { slot: used.into(), cause: Box::new(cause) },
             })?;
-            bus.extra.extend(address.filter(|_| uses_bus).map(|address| Resident { address, range: range.clone() }));
+            let range = match range {
+                Some(range) => range,
+                None => Range { memory: self.shader.port.context.allocate(0)?, offset: 0, len: 0 },
+            };
+            bus.extra.extend(
+                address
+                    .filter(|_| uses_bus && !used.kind.is_opaque())
+                    .map(|address| Resident { address, range: range.clone() }),
+            );
             bindings.push(range);
         }
         // It may hold a pool's lock, which must not be taken before the space's.
@@ -65,7 +82,7 @@ impl Kernel {
         let table = uses_bus.then(|| self.shader.port.addresses.table(&self.shader.port)).transpose()?;
         table.as_ref().inspect(|table| table.add_to(&mut bus));
         let run = Run { id: self.shader.header.activity.enter(cancel.clone()), kernel: self, table };
-        let command = Command::Dispatch(Dispatch { kernel, bindings, bus, push, groups });
+        let command = Command::Dispatch(Dispatch { kernel, bindings, descriptors, bus, push, groups });
         if run.kernel.shader.is_deleted() { Err(Error::Stopped) } else { Ok(Work(command, Some(run))) }
     }
 }

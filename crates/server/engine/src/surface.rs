@@ -5,7 +5,8 @@ use std::sync::{Arc, OnceLock, Weak};
 
 use gpufs_device::{Cancel, Memory};
 use gpufs_shm::Marker;
-use parking_lot::{MappedRwLockReadGuard, RwLock, RwLockReadGuard};
+use gpufs_texture::Texture;
+use parking_lot::{MappedRwLockReadGuard, Mutex, RwLock, RwLockReadGuard};
 
 use crate::User;
 use crate::bus::Addresses;
@@ -21,6 +22,8 @@ pub(crate) struct Surface {
     pub len: u64,
     pub owner: Arc<Port>,
     pub marker: Arc<LazyMarker>,
+    /// That of its buffer.
+    pub texture: Mutex<Option<Texture>>,
     /// What became of the buffer, such as `evicted`.
     ending: OnceLock<&'static str>,
     /// `None` after the ending. It is held across reads and writes, so that none lands later.
@@ -47,7 +50,7 @@ impl Surface {
     pub fn new(addresses: Addresses, owner: Arc<Port>, storage: Storage, marker: Arc<LazyMarker>) -> Self {
         let (len, grants) = (storage.memory.len(), HashMap::from([(owner.user.clone(), Cancel::new())]));
         let live = RwLock::new(Some(Live { storage, grants, views: Vec::new() }));
-        Self { addresses, len, owner, marker, ending: OnceLock::new(), live }
+        Self { addresses, len, owner, marker, texture: Mutex::default(), ending: OnceLock::new(), live }
     }
 
     /// Makes it, if this is its first use.

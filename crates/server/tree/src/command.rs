@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use gpufs_engine::Purpose;
 use gpufs_engine::{Addresses, Condition, Constant, DEFAULT_QUEUE_PACKETS, Placement, Span, User};
+use gpufs_texture::{Sampler, Subresources, Texture};
 use gpufs_wire::number::unsigned;
 use gpufs_wire::{LimitSet, Rule};
 
@@ -17,7 +18,8 @@ use crate::{Error, Result};
 pub enum RootCommand {
     New(New),
     ResizeSet { pool: u32, set: u32, count: u32 },
-    Bind { buffer: Option<u32>, pool: u32, set: u32, binding: (u32, u32), span: Option<Span> },
+    Bind { buffer: Option<u32>, pool: u32, set: u32, binding: (u32, u32), span: Option<Span>, part: Subresources },
+    Sampler { pool: u32, set: u32, binding: (u32, u32), sampler: Sampler },
     Delete(u32),
     DeletePool(u32),
     Stop(u32),
@@ -41,6 +43,7 @@ pub enum BufferCommand<'a> {
     Resident(Vec<User>),
     Evict,
     Image(Shape),
+    Texture(Texture),
     Wait { condition: Condition, value: i64, timeout: Option<Duration> },
 }
 
@@ -75,7 +78,8 @@ const ROOT: Grammar = Grammar {
         "n p SETS",
         "n x SIZE SURFACE MARKER",
         "s POOL SET COUNT",
-        "b BUFFER POOL SET BINDING [OFFSET SIZE]",
+        "b BUFFER POOL SET BINDING [OFFSET SIZE] [level FIRST [COUNT]] [layer FIRST [COUNT]]",
+        "sampler POOL SET BINDING [WORD...]",
         "d ID",
         "d p POOL",
         "stop ID",
@@ -92,6 +96,7 @@ const BUFFER: Grammar = Grammar {
         "evict",
         "wait [ge|lt|eq|ne] VALUE [MS]",
         "image WIDTH HEIGHT CHAN",
+        "texture FORMAT WIDTH [HEIGHT [DEPTH]] [layers N] [levels N]",
         "name NAME",
     ],
 };
@@ -117,8 +122,7 @@ const SHADER: Grammar = Grammar {
 const QUEUE: Grammar = Grammar { file: "a queue's ctl", usages: &["name NAME"] };
 
 /// The commands that come to the same whether they are given once or twice.
-const IDEMPOTENT: &str =
-    "allow autofree b c evict image kernel limits lookup name resident robust s set size spec subgroup wait";
+const IDEMPOTENT: &str = "allow autofree b c evict image kernel limits lookup name resident robust s sampler set size spec subgroup texture wait";
 
 /// Why a line is not a command.
 enum Fault {
@@ -204,25 +208,41 @@ fn root_command(words: &[&str]) -> Parsed<RootCommand> {
         ["s", pool, set, count] => {
             C::ResizeSet { pool: number("POOL", pool)?, set: number("SET", set)?, count: number("COUNT", count)? }
         }
-        ["b", buffer, pool, set, binding, ref span @ ..] => C::Bind {
-            buffer: if buffer == "-1" { None } else { Some(number("BUFFER", buffer)?) },
+        ["b", buffer, pool, set, binding, ref rest @ ..] => {
+            let (span, part) =
+                rest.split_at(rest.iter().position(|word| matches!(*word, "level" | "layer")).unwrap_or(rest.len()));
+            C::Bind {
+                buffer: if buffer == "-1" { None } else { Some(number("BUFFER", buffer)?) },
+                pool: number("POOL", pool)?,
+                set: number("SET", set)?,
+                binding: place(binding)?,
+                part: parsed(&part.join(" "))?,
+                span: match *span {
+                    [] => None,
+                    [offset, len] => Some(Span { offset: size("OFFSET", offset)?, len: size("SIZE", len)? }),
+                    _ => return Err(Fault::Shape),
+                },
+            }
+        }
+        ["sampler", pool, set, binding, ref words @ ..] => C::Sampler {
             pool: number("POOL", pool)?,
             set: number("SET", set)?,
-            binding: match binding.strip_suffix(']').and_then(|indexed| indexed.split_once('[')) {
-                Some((binding, element)) => (number("BINDING", binding)?, number("I", element)?),
-                None => (number("BINDING", binding)?, 0),
-            },
-            span: match *span {
-                [] => None,
-                [offset, len] => Some(Span { offset: size("OFFSET", offset)?, len: size("SIZE", len)? }),
-                _ => return Err(Fault::Shape),
-            },
+            binding: place(binding)?,
+            sampler: parsed(&words.join(" "))?,
         },
         ["d", "p", pool] => C::DeletePool(number("POOL", pool)?),
         ["d", id] if id != "p" => C::Delete(number("ID", id)?),
         ["stop", id] => C::Stop(number("ID", id)?),
         ["autofree"] => C::Autofree,
         _ => return Err(Fault::Shape),
+    })
+}
+
+/// `BINDING` or `BINDING[I]`.
+fn place(word: &str) -> Parsed<(u32, u32)> {
+    Ok(match word.strip_suffix(']').and_then(|indexed| indexed.split_once('[')) {
+        Some((binding, element)) => (number("BINDING", binding)?, number("I", element)?),
+        None => (number("BINDING", word)?, 0),
     })
 }
 
@@ -236,6 +256,7 @@ fn buffer_command<'a>(words: &[&'a str]) -> Parsed<BufferCommand<'a>> {
             let shape = chan.parse().and_then(|chan| Shape::new(width.into(), height.into(), chan));
             shape.map(BufferCommand::Image).map_err(|problem| Fault::Argument(problem.to_string()))
         }
+        ["texture", _, _, ..] => Ok(BufferCommand::Texture(parsed(&words[1..].join(" "))?)),
         ["evict"] => Ok(BufferCommand::Evict),
         ["wait", "ge", ref rest @ ..] => wait(Condition::Ge, rest),
         ["wait", "lt", ref rest @ ..] => wait(Condition::Lt, rest),

@@ -120,8 +120,11 @@ impl Ctl {
         match command {
             RootCommand::New(new) => return Ok(format!("{}\n", self.create(new)?)),
             RootCommand::ResizeSet { pool, set, count } => space.pool(pool)?.resize_set(set, count)?,
-            RootCommand::Bind { buffer: Some(buffer), pool, set, binding, span } => {
-                space.pool(pool)?.bind(set, binding, space.buffer(buffer)?, span)?;
+            RootCommand::Bind { buffer: Some(buffer), pool, set, binding, span, part } => {
+                space.pool(pool)?.bind(set, binding, space.buffer(buffer)?, span, part)?;
+            }
+            RootCommand::Sampler { pool, set, binding, sampler } => {
+                space.pool(pool)?.set_sampler(set, binding, sampler, space.account())?
             }
             RootCommand::Bind { buffer: None, pool, set, binding, .. } => space.pool(pool)?.unbind(set, binding)?,
             RootCommand::Delete(id) => {
@@ -155,6 +158,7 @@ impl Ctl {
                 return Ok(format!("{surface:#x} {marker:#x}\n"));
             }
             BufferCommand::Image(shape) => image_file::set_shape(buffer, shape)?,
+            BufferCommand::Texture(texture) => buffer.set_texture(texture)?,
             BufferCommand::Evict => buffer.evict()?,
             BufferCommand::Wait { condition, value, timeout } => buffer.wait(condition, value, timeout, cancel)?,
         }

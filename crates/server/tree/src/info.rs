@@ -7,6 +7,7 @@ use gpufs_engine::{
 };
 use gpufs_limits::{Account, Limit, Meter};
 use gpufs_spirv::{Binding, BindingKind, Block, EntryPoint, Interface, Layout, Member};
+use gpufs_texture::Descriptor;
 use gpufs_wire::RootInfo;
 
 use crate::ctl::MAX_REPLY_BYTES;
@@ -88,6 +89,10 @@ pub fn desc(space: &Space) -> String {
                     lines.add(format!("{binding}[{element}]"), buffer);
                 }
             }
+            for ((binding, element), sampler) in &set.samplers {
+                let index = if *element > 0 { format!("[{element}]") } else { String::new() };
+                lines.add("Sampler", format!("{binding}{index} {sampler}"));
+            }
         }
     }
     lines.text
@@ -142,6 +147,7 @@ fn add_buffer(lines: &mut Lines, buffer: &Buffer) -> Result<()> {
     if let Some(shape) = Shape::of(buffer) {
         lines.add("image", shape);
     }
+    buffer.texture().inspect(|texture| lines.add("texture", texture));
     Ok(())
 }
 
@@ -210,6 +216,10 @@ fn add_kernargs(lines: &mut Lines, entry: &EntryPoint) {
         let (set, binding) = (used.set, used.label());
         lines.add("kernarg", format!("{} binding {set} {binding}", index * KernargLayout::BINDING_BYTES));
     }
+    for (index, used) in (0..).zip(entry.bindings.iter().filter(|used| used.kind.is_opaque())) {
+        let offset = layout.descriptors_offset + index * Descriptor::BYTES as u64;
+        lines.add("kernarg", format!("{offset} descriptor {} {}", used.set, used.label()));
+    }
     if entry.push.is_some() {
         lines.add("kernarg", format!("{} push", layout.push_offset));
     }
@@ -223,6 +233,9 @@ fn add_binding(lines: &mut Lines, used: &Binding) {
     let kind = match used.kind {
         BindingKind::Storage => "storage",
         BindingKind::Uniform => "uniform",
+        BindingKind::Image(_) => "image",
+        BindingKind::Sampler => "sampler",
+        BindingKind::Combined(_) => "combined",
     };
     let access = match (used.readable, used.writable) {
         (true, true) => "rw",
@@ -232,6 +245,7 @@ fn add_binding(lines: &mut Lines, used: &Binding) {
     };
     let (Binding { set, block, .. }, binding) = (used, used.label());
     lines.add("binding", format!("{set} {binding} {} {} {kind} {access}", name(block), block.size()));
+    used.kind.image().inspect(|image| lines.add("image", image));
     add_members(lines, "", 0, &block.members);
 }
 

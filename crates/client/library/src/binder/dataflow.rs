@@ -118,6 +118,10 @@ impl<'a> Dataflow<'a> {
                 }
                 self.use_whole(indices.iter().copied());
             }
+            (Op::ImageTexelPointer, &[_, result, image, coordinates, _]) => {
+                self.copy(result, image);
+                self.use_whole([coordinates]);
+            }
             (Op::CompositeExtract, &[_, result, composite, ref path @ ..]) => self.link(result, &[], composite, path),
             (Op::CompositeInsert, &[_, result, part, composite, ref path @ ..]) => {
                 self.link(result, path, part, &[]);

@@ -37,6 +37,8 @@ pub enum Misfit {
     Fields(String),
     /// There are members before the array.
     Header(String),
+    /// This one is a whole sentence.
+    Texture(String),
 }
 
 /// How the elements are arranged, how one is paired, and its bytes in the array.

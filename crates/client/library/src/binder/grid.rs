@@ -94,6 +94,15 @@ impl Signature {
             return Ok(ONE_WORKGROUP);
         }
         let arrays = self.with_members(arrays);
+        let is_written_image = |array: &&Array| {
+            let slot = &self.slots[array.slot];
+            slot.writes == Writes::Plain && slot.image.is_some_and(|image| image.rank() > 1)
+        };
+        let images = Vec::from_iter(arrays.iter().filter(is_written_image));
+        if !images.is_empty() {
+            let grid = self.cover_images(&images, picture.is_some());
+            return grid.ok_or(UnknownGrid { workgroup_size: self.workgroup_size, arrays });
+        }
         let grid = match picture {
             Some(picture) if picture.elements.is_some() => self.cover_picture(picture),
             Some(picture) if self.workgroup_axes() > 1 || self.dispatching.axes[1] => {
@@ -129,6 +138,19 @@ impl Signature {
             _ => [width, height, 1],
         };
         (!self.repeats_work(invocations)).then(|| self.at_least(invocations))
+    }
+
+    /// An invocation for each texel, if the images agree and the shader's ids can count them.
+    fn cover_images(&self, images: &[&Array], as_picture: bool) -> Option<Grid> {
+        let (shape, dispatching) = (&images[0].shape, self.dispatching);
+        let side = |axis: usize| u32::try_from(shape.iter().rev().nth(axis).copied().unwrap_or(1)).ok();
+        let invocations = [side(0)?, side(1)?, side(2)?];
+        let is_unclear = images.iter().any(|image| image.shape != *shape)
+            || self.repeats_work(invocations)
+            || dispatching.may_share_elements && self.workgroup_size != [1; 3];
+        (!is_unclear).then(|| {
+            if as_picture || dispatching.has_shuffles { self.at_least(invocations) } else { self.exactly(invocations) }
+        })
     }
 
     /// Whether it is written, and has more than some numbers for each pixel of a picture that the job reads.

@@ -13,6 +13,7 @@ mod reads;
 mod records;
 mod signature;
 mod slot;
+mod texels;
 mod usage;
 
 pub use dtype::{Dtype, Field, tuple};
@@ -23,3 +24,4 @@ pub use grid::{Array, Grid, Picture, UnknownGrid};
 pub use records::is_padding;
 pub use signature::{Declared, NameError, Signature, SourceNames};
 pub use slot::{Parameter, Register, Role, Slot};
+pub use texels::{TexelFit, channel_scalar};

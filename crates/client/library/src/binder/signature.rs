@@ -193,7 +193,7 @@ fn access(accesses: &[&Access], element: Option<u32>) -> Access {
 fn declared_in(program: &Program) -> impl Iterator<Item = Declared> {
     program.globals().filter_map(|(id, global)| {
         let ((set, binding), names) = (program.slot(id).ok()?, program.annotations());
-        program.binding_kind(&global).filter(|_| matches!(program.ty(global.pointee), Ok(Type::Struct(_))))?;
+        program.binding_kind(&global).filter(|_| !matches!(program.ty(global.pointee), Ok(Type::Array { .. })))?;
         let names = [names.name(id), names.name(global.pointee), names.member_name(global.pointee, 0)];
         Some(Declared { set, binding, names: names.map(String::from).into() })
     })

@@ -4,9 +4,11 @@ use std::fmt;
 use std::ops::Range;
 
 use gpufs_spirv::{Binding, BindingKind, Block, Layout, Member, ValueError};
+use gpufs_texture::{Format, ImageType};
 
 use crate::binder::Elements;
 use crate::binder::reads::{ANY, Reads};
+use crate::binder::texels::texel_layout;
 use crate::binder::usage::{Access, Writes};
 
 /// The slot of the push constants, whatever else the shader calls them.
@@ -23,6 +25,7 @@ pub struct Register {
 pub enum Role {
     Push,
     Uniform,
+    Sampler,
     ReadOnly,
     WriteOnly,
     ReadWrite,
@@ -46,6 +49,9 @@ pub struct Slot {
     pub place: Option<(u32, u32)>,
     /// Its place in an array of buffers.
     pub element: Option<u32>,
+    /// Its contents are then an array of texels, as the shader sees them.
+    pub image: Option<ImageType>,
+    pub has_sampler: bool,
     /// A name that reaches this slot and no other.
     pub name: String,
     pub whole: Parameter,
@@ -77,6 +83,7 @@ impl Role {
     fn of(binding: &Binding) -> Self {
         match binding {
             Binding { kind: BindingKind::Uniform, .. } => Self::Uniform,
+            Binding { kind: BindingKind::Sampler, .. } => Self::Sampler,
             Binding { writable: false, .. } => Self::ReadOnly,
             Binding { readable: false, .. } => Self::WriteOnly,
             _ => Self::ReadWrite,
@@ -89,7 +96,7 @@ impl Role {
 
     /// Whether it holds a shader's parameters, and not its data.
     pub fn is_parameters(self) -> bool {
-        matches!(self, Self::Push | Self::Uniform)
+        matches!(self, Self::Push | Self::Uniform | Self::Sampler)
     }
 }
 
@@ -103,17 +110,20 @@ impl Slot {
         access: Access,
     ) -> Self {
         let role = binding.map_or(Role::Push, Role::of);
-        let root = Layout::Struct(block.members.clone());
+        let image = binding.and_then(|binding| binding.kind.image());
+        let root = image.as_ref().map_or_else(|| Layout::Struct(block.members.clone()), texels);
         let mut slot = Self {
             role,
             place: binding.map(|binding| (binding.set, binding.binding)),
             element: binding.and_then(|binding| binding.element),
+            image,
+            has_sampler: binding.is_some_and(|binding| binding.kind.has_sampler()),
             name: String::new(),
             whole: Parameter {
                 is_whole: true,
                 ..Parameter::new(index, role, String::new(), 0, &root, access.reads.clone())
             },
-            bytes_read: access.reads.end(&root),
+            bytes_read: if image.is_some() { 0 } else { access.reads.end(&root) },
             writes: if role.is_writable() { access.writes } else { Writes::None },
             names: Vec::new(),
             block: block.clone(),
@@ -124,6 +134,30 @@ impl Slot {
         let names = [Rank::Variable, Rank::OnlyMember, Rank::Type, Rank::Place].into_iter().flat_map(names_of);
         slot.whole.name = names.map(|(_, name)| name.clone()).next().unwrap_or_default();
         slot
+    }
+
+    /// Whether it has a descriptor.
+    pub fn is_opaque(&self) -> bool {
+        self.image.is_some() || self.has_sampler
+    }
+
+    /// Makes an image's slot as if the shader had declared this format.
+    pub fn choose_format(&mut self, format: Format) {
+        if let Some(image) = &mut self.image {
+            image.format = Some(format);
+            let Parameter { slot, name, reads, .. } = self.whole.clone();
+            self.whole =
+                Parameter { is_whole: true, ..Parameter::new(slot, self.role, name, 0, &texels(image), reads) };
+        }
+    }
+
+    /// `read-only array<f32>`, `write-only texture_storage_2d<r32float>` or `sampler`.
+    pub fn type_name(&self) -> String {
+        match self.image {
+            Some(image) => format!("{}{image}", self.role),
+            None if self.has_sampler => "sampler".into(),
+            None => format!("{}{}", self.role, self.whole.layout),
+        }
     }
 
     /// Whether the shader has an instruction that writes it. Many that could be `readonly` do not say so.
@@ -267,6 +301,11 @@ impl Parameter {
     }
 }
 
+fn texels(image: &ImageType) -> Layout {
+    let element = texel_layout(image);
+    Layout::Array { stride: element.size(), element: element.into(), len: None }
+}
+
 /// What is read of the part of `layout` that starts at `offset` and has the type `wanted`.
 fn reads_at(layout: &Layout, reads: &Reads, offset: u64, wanted: &Layout) -> Reads {
     match layout {
@@ -297,7 +336,7 @@ impl fmt::Display for Register {
 impl fmt::Display for Role {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(match self {
-            Role::Push => "",
+            Role::Push | Role::Sampler => "",
             Role::Uniform => "uniform ",
             Role::ReadOnly => "read-only ",
             Role::WriteOnly => "write-only ",
@@ -313,6 +352,6 @@ impl fmt::Display for Slot {
         let mut names: Vec<&str> = names.map(|(_, name)| name.as_str()).collect();
         names.dedup();
         let names = if names.is_empty() { String::new() } else { format!(" ({})", names.join(", ")) };
-        write!(f, "{}{names}: {}{}", self.location(), self.role, self.whole.layout)
+        write!(f, "{}{names}: {}", self.location(), self.type_name())
     }
 }

@@ -123,6 +123,7 @@ fn targets(flow: &Dataflow, inst: &Instruction) -> Vec<Id> {
     let operands = match inst.op {
         Op::Store | Op::CopyMemory => inst.words.get(..1).unwrap_or_default(),
         Op::AtomicLoad => &[],
+        Op::ImageWrite => return inst.words.get(..1).unwrap_or_default().into(),
         Op::ExtInst | Op::PtrAccessChain | Op::InBoundsPtrAccessChain => flow.operands(inst),
         op if is_atomic(op) => flow.operands(inst),
         _ => &[],

@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use gpufs_spirv::{Constant, EntryPoint, Id, Instruction, Program};
+use gpufs_texture::Descriptor;
 use rustc_hash::FxHashMap;
 
 use super::float_controls::FloatControls;
 use super::flow::Flow;
+use super::image::{Handles, Texel};
 use super::memory::{Pointer, Variables};
 use super::notes::Notes;
 use super::shape::Shapes;
@@ -27,11 +29,14 @@ pub enum Item {
     Pointer(Rc<Pointer>),
     /// A large value, left in memory that does not change while the value is in use.
     Stored(Rc<Pointer>),
+    /// What `OpImageTexelPointer` gives, for atomics alone.
+    Texel(Texel),
 }
 
 pub struct Lowerer<'a> {
     pub program: &'a Program,
     pub entry: &'a EntryPoint,
+    pub descriptors: &'a [Descriptor],
     pub float_controls: &'a FloatControls,
     pub options: Options,
     pub notes: &'a mut Notes,
@@ -44,6 +49,7 @@ pub struct Lowerer<'a> {
     pub state: State,
     pub shapes: Shapes<'a>,
     pub variables: Variables,
+    pub handles: Handles,
     pub flow: Flow<'a>,
     /// The instruction being lowered, for messages.
     pub instruction: Option<&'a Instruction>,
@@ -60,6 +66,7 @@ impl<'a> Lowerer<'a> {
     pub fn new(
         program: &'a Program,
         entry: &'a EntryPoint,
+        descriptors: &'a [Descriptor],
         options: Options,
         float_controls: &'a FloatControls,
         notes: &'a mut Notes,
@@ -71,11 +78,16 @@ impl<'a> Lowerer<'a> {
             buffers: entry.bindings.len() as u32,
             may_fuse: !program.annotations().forbid(spirv::FPFastMathMode::ALLOW_CONTRACT),
             may_reorder: !program.annotations().forbid(spirv::FPFastMathMode::ALLOW_REASSOC),
+            geometry_start: entry
+                .push
+                .as_ref()
+                .map_or(0, |block| block.size().min(u32::MAX.into()).next_multiple_of(8)),
             ..Kernel::default()
         };
         Self {
             program,
             entry,
+            descriptors,
             float_controls,
             options,
             notes,
@@ -85,6 +97,7 @@ impl<'a> Lowerer<'a> {
             state: State::new(),
             shapes: Shapes::new(program),
             variables: Variables::default(),
+            handles: Handles::default(),
             flow: Flow::default(),
             instruction: None,
             line: None,
@@ -195,7 +208,7 @@ impl<'a> Lowerer<'a> {
             Item::Scalars(ty, _) => Ok(ty),
             Item::Constant(id) => Ok(self.program.constant(id)?.0),
             Item::Stored(pointer) => Ok(pointer.pointee()),
-            Item::Pointer(_) => Err(self.wrong_type()),
+            Item::Pointer(_) | Item::Texel(_) => Err(self.wrong_type()),
         }
     }
 
@@ -210,6 +223,7 @@ impl<'a> Lowerer<'a> {
             Item::Constant(id) => self.constant(id),
             Item::Pointer(pointer) => self.encode(&pointer),
             Item::Stored(pointer) => self.load(&pointer),
+            Item::Texel(_) => Err(self.wrong_type()),
         }
     }
 

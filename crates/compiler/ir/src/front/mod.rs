@@ -7,6 +7,7 @@
 mod float_controls;
 mod flow;
 mod hazards;
+mod image;
 mod lowerer;
 mod memory;
 mod notes;
@@ -16,6 +17,7 @@ mod scope;
 mod shape;
 
 use gpufs_spirv::Program;
+use gpufs_texture::Descriptor;
 
 use crate::ir;
 use float_controls::FloatControls;
@@ -80,8 +82,21 @@ pub fn lower(program: &Program, entry: usize, subgroup_size: u32) -> Result<ir::
     lower_with(program, entry, Options { subgroup_size, prints: false, remarks: false })
 }
 
-/// `entry` is an index into the interface's entry points, and buffer `i` of the kernel is its `bindings[i]`.
+/// [`lower_for`] the images and the samplers that the entry point most likely gets.
 pub fn lower_with(program: &Program, entry: usize, options: Options) -> Result<ir::Verified> {
+    let point = program.interface().entries.get(entry).ok_or(Error::NoEntry(entry))?;
+    lower_for(program, entry, options, &point.likely_descriptors())
+}
+
+/// `entry` is an index into the interface's entry points, and buffer `i` of the kernel is its `bindings[i]`.
+///
+/// If any is an image or a sampler, each has a descriptor. The kernel serves all that have the same keys.
+pub fn lower_for(
+    program: &Program,
+    entry: usize,
+    options: Options,
+    descriptors: &[Descriptor],
+) -> Result<ir::Verified> {
     let (function, entry) =
         program.entry_function(entry).zip(program.interface().entries.get(entry)).ok_or(Error::NoEntry(entry))?;
     let invocations = entry.workgroup_size.iter().fold(1u32, |product, &side| product.saturating_mul(side));
@@ -90,7 +105,8 @@ pub fn lower_with(program: &Program, entry: usize, options: Options) -> Result<i
     }
     let float_controls = FloatControls::of(program, function)?;
     let mut notes = Notes::default();
-    let walk = |_| Lowerer::new(program, entry, options, &float_controls, &mut notes).walk(function).transpose();
+    let walk =
+        |_| Lowerer::new(program, entry, descriptors, options, &float_controls, &mut notes).walk(function).transpose();
     let mut kernel = (0..MAX_WALKS).find_map(walk).ok_or(Error::TooLarge)??;
     scope::export_values(&mut kernel)?;
     // The walk checks the type of each result, and leaves the operands to the verifier.

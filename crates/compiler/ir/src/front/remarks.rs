@@ -26,7 +26,7 @@ impl Lowerer<'_> {
             return Ok(());
         }
         let semantics = Semantics::from_bits_truncate(self.literal(inst, at + 1)? as u32);
-        let buffers = semantics.contains(Semantics::UNIFORM_MEMORY);
+        let buffers = semantics.intersects(Semantics::UNIFORM_MEMORY | Semantics::IMAGE_MEMORY);
         // Older compilers give their barriers no order, and `barrier()` no memory either.
         let is_barrier = matches!(inst.op, Op::ControlBarrier | Op::MemoryBarrier);
         let is_bare = inst.op == Op::ControlBarrier && semantics.is_empty();

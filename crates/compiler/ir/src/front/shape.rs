@@ -69,6 +69,8 @@ impl<'a> Shapes<'a> {
         let flat = |scalars, size| Shape { scalars, bytes: scalars * size, alignment: size, members: Vec::new() };
         let shape = Rc::new(match ty {
             Declared::Void => flat(0, 1),
+            Declared::Image(_) | Declared::Sampler => flat(1, 4),
+            Declared::SampledImage(_) => flat(2, 4),
             Declared::Scalar(scalar) => flat(1, stored(scalar_type(*scalar)).bytes().into()),
             Declared::Pointer { .. } => flat(if ty.is_address() { 1 } else { 2 }, 8),
             Declared::Struct(members) => self.record(members)?,
@@ -118,6 +120,9 @@ impl<'a> Shapes<'a> {
             Declared::Scalar(scalar) => types.push(scalar_type(*scalar)),
             address if address.is_address() => types.push(Type::I64),
             Declared::Pointer { .. } => types.extend(POINTER),
+            Declared::Image(_) | Declared::Sampler | Declared::SampledImage(_) => {
+                types.resize(count as usize, Type::I32)
+            }
             Declared::Struct(members) => {
                 for &member in members {
                     types.extend_from_slice(&self.scalar_types(member)?);

@@ -30,6 +30,8 @@ mod remark;
 mod verify;
 mod walk;
 
+use std::collections::BTreeSet;
+
 pub use builder::Builder;
 pub use eval::{binary, compare, convert, fma, unary};
 pub use op::*;
@@ -61,6 +63,9 @@ pub struct Kernel {
     pub files: Vec<String>,
     /// Present if the shader prints.
     pub prints: Option<Prints>,
+    /// Where in the push constants its [`geometry`](crate::geometry) starts.
+    pub geometry_start: u64,
+    pub samplers: BTreeSet<SamplerUse>,
     pub values: Values,
     pub body: Vec<Stmt>,
 }
@@ -73,6 +78,14 @@ impl Kernel {
     pub fn memory(&self, id: MemoryId) -> &Memory {
         &self.memories[id.0 as usize]
     }
+}
+
+/// That a sampler may be used on an image. Each is the index of a binding.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct SamplerUse {
+    pub sampler: usize,
+    pub image: usize,
+    pub compares: bool,
 }
 
 /// Integers have no sign; operations do.

@@ -109,6 +109,7 @@ impl<'a> Printer<'a> {
             Stmt::Barrier => "barrier".into(),
             Stmt::Fence { device: true } => "fence device".into(),
             Stmt::Fence { device: false } => "fence".into(),
+            Stmt::Remark(Remark::Texel(values)) => self.call("remark texel", values),
             Stmt::Remark(Remark::Parts(values)) => self.call("remark parts", values),
             Stmt::Remark(Remark::Output(memory, values)) => self.call(&format!("remark output m{}", memory.0), values),
             Stmt::Remark(remark) => format!("remark {}", lowercase(remark)),

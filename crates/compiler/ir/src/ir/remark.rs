@@ -14,6 +14,8 @@ pub enum Remark {
     Parts(Vec<Value>),
     /// These are about to be stored in a buffer, as one scalar or one composite.
     Output(MemoryId, Vec<Value>),
+    /// The accesses to an image that follow are to the texel with this x, y, z and level.
+    Texel(Vec<Value>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -80,8 +80,11 @@ impl Checker<'_, '_> {
                 let on_bus = place.filter(|_| shadow.is_bus()).map(|place| Stray::Offset(place.offset as i64));
                 let event = self.event(operation, view.first + lane as u32);
                 let (stray, offset) = stray(address, view, lane);
-                let stray = on_bus.unwrap_or(stray);
-                let is_defined = self.is_robust && shadow.is_past_binding(offset, ty.bytes());
+                let texel =
+                    self.texel.filter(|_| self.is_image[memory.0 as usize] && is_marked_stray(address, view, lane));
+                let texel = texel.map(|at| Stray::Texel(at.map(|part| view.registers.get(part, lane) as i32)));
+                let stray = texel.or(on_bus).unwrap_or(stray);
+                let is_defined = self.is_robust && (texel.is_some() || shadow.is_past_binding(offset, ty.bytes()));
                 if let Some((to, strays)) = harmless_read.zip(self.strays.as_mut()) {
                     let source = strays.add(event, stray, is_defined, lane);
                     self.doubts().set(to, lane, Doubt { bits: ty.mask(), source, is_padding: false });
@@ -220,6 +223,11 @@ fn held_before(value: Value, address: &Address, place: Place, view: &mut View, l
         Some(other) => view.registers.get(value, other),
         None => view.memories.load(place, Ordering::Relaxed),
     }
+}
+
+/// Whether the front end has found a texel out of bounds. Any other stray access to an image is to one with no bytes.
+fn is_marked_stray(address: &Address, view: &View, lane: usize) -> bool {
+    address.terms.iter().all(|term| view.registers.get(term.index, lane) == u32::MAX.into())
 }
 
 /// What is wrong with a stray access, and an offset that is in its memory only if the access would be, but for the

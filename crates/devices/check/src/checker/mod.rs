@@ -18,6 +18,7 @@ use crate::doubt::Doubts;
 use crate::finding::{Finding, Findings, Site, Use};
 use crate::history::History;
 use crate::order::{Class, Order};
+use crate::report::image_in;
 use crate::run::Run;
 
 /// In instructions.
@@ -46,6 +47,10 @@ pub struct Checker<'a, 'team> {
     /// Present if a read out of bounds matters only once its value is used.
     strays: Option<Strays>,
     is_robust: bool,
+    /// For each memory, whether it is an image.
+    is_image: Vec<bool>,
+    /// The registers of the last `Remark::Texel`.
+    texel: Option<[Value; 4]>,
     findings: Findings<'a>,
     /// Present if other workgroups run meanwhile.
     claimant: Option<Claimant<'team>>,
@@ -70,7 +75,7 @@ pub struct Outcome<'a> {
 
 impl<'a, 'team> Checker<'a, 'team> {
     pub fn new(run: &Run<'a>, code: &Code, room: u64, claims: Option<&'team Claims>, stop: &'team Cancel) -> Self {
-        let Run { kernel, language, checks, arguments, resources } = *run;
+        let Run { kernel, language, checks, arguments, descriptors, resources } = *run;
         let subgroup_size = kernel.subgroup_size as usize;
         let subgroups = Interpreter::invocations_at_once(kernel).div_ceil(subgroup_size);
         let ((shadows, histories), (site_numbers, sites)) = (shadows(kernel, arguments), sites(code));
@@ -92,6 +97,10 @@ impl<'a, 'team> Checker<'a, 'team> {
             doubts: vec![Doubts::new(code, &kernel.values, subgroup_size); subgroups],
             strays: (language == Some(Language::Wgsl)).then(Strays::default),
             is_robust: checks.is_robust,
+            is_image: (0..kernel.memories.len() as u32)
+                .map(|memory| image_in(kernel, descriptors, MemoryId(memory)).is_some())
+                .collect(),
+            texel: None,
             findings: run.no_findings(),
             claimant: claims.map(|claims| Claimant::new(claims, smallest_access)),
             blind_updates: claims.map(|_| blind_updates(kernel, code)).unwrap_or_default(),
@@ -168,6 +177,7 @@ impl<'a, 'team> Checker<'a, 'team> {
             Remark::SubgroupBarrier => self.order.subgroup_barrier(view.first, view.active),
             Remark::Declare(memory) => self.forget_private(memory.0 as usize, view),
             Remark::Parts(ref parts) => self.doubts().mark_padding(parts, view.active),
+            Remark::Texel(ref at) => self.texel = at[..].try_into().ok(),
             Remark::Output(memory, ref parts) => self.output(memory, parts, view),
         }
     }

@@ -73,8 +73,14 @@ impl Shader {
 
     /// The first finding, if any, and the new lines of the log.
     pub fn run_on(&self, bindings: Vec<Range>, groups: Groups) -> (Option<String>, Vec<String>) {
-        let dispatch =
-            Dispatch { kernel: self.kernel.clone(), bindings, bus: Default::default(), push: Vec::new(), groups };
+        let dispatch = Dispatch {
+            kernel: self.kernel.clone(),
+            bindings,
+            descriptors: Vec::new(),
+            bus: Default::default(),
+            push: Vec::new(),
+            groups,
+        };
         let first = match self.context.submit(vec![Command::Dispatch(dispatch)], &Cancel::new()).unwrap().wait() {
             Ok(_) => None,
             Err(Error::Finding(first)) => Some(first),

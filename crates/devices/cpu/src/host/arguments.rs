@@ -1,8 +1,10 @@
 //! A dispatch, checked and laid out for its kernel.
 
+use std::iter;
 use std::sync::Arc;
 
 use gpufs_device::{Cancel, Dispatch, Error, Groups, Memory, Range, Reachable, Resident, Result};
+use gpufs_ir::geometry;
 use gpufs_ir::ir::Prints;
 use gpufs_ir::launch::{Launch, Mapping, Span};
 
@@ -45,7 +47,15 @@ impl Arguments {
             spans.push(buffer.span(0, buffer.len())?);
         }
         let mappings = signature.uses_bus.then(|| MappingTable::of(&dispatch.bus)).transpose()?;
-        Ok(Some(Self { spans, mappings, push: push_words(&dispatch.push), groups, printed, items }))
+        let push = match &dispatch.descriptors[..] {
+            [] => push_words(&dispatch.push),
+            descriptors => {
+                let constants =
+                    dispatch.push.iter().copied().chain(iter::repeat(0)).take(signature.geometry_start as usize);
+                push_words(&Vec::from_iter(constants.chain(geometry::table(descriptors))))
+            }
+        };
+        Ok(Some(Self { spans, mappings, push, groups, printed, items }))
     }
 
     pub fn spans(&self) -> &[Span] {

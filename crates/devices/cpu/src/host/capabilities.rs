@@ -32,6 +32,12 @@ const OTHERS: &[Capability] = &[
     DenormPreserve, DenormFlushToZero, SignedZeroInfNanPreserve, RoundingModeRTE, RoundingModeRTZ, FloatControls2,
     ShaderNonUniform, StorageBufferArrayDynamicIndexing, UniformBufferArrayDynamicIndexing,
     StorageBufferArrayNonUniformIndexing, UniformBufferArrayNonUniformIndexing,
+    Sampled1D, Image1D, SampledBuffer, ImageBuffer, SampledCubeArray, ImageCubeArray, ImageQuery, ImageGatherExtended, MinLod,
+    StorageImageExtendedFormats, StorageImageReadWithoutFormat, StorageImageWriteWithoutFormat,
+    SampledImageArrayDynamicIndexing, StorageImageArrayDynamicIndexing,
+    UniformTexelBufferArrayDynamicIndexing, StorageTexelBufferArrayDynamicIndexing,
+    SampledImageArrayNonUniformIndexing, StorageImageArrayNonUniformIndexing,
+    UniformTexelBufferArrayNonUniformIndexing, StorageTexelBufferArrayNonUniformIndexing,
 ];
 
 pub fn capabilities(name: &str, backend: String, backend_type: BackendType) -> Capabilities {

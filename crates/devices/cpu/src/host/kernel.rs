@@ -3,7 +3,7 @@
 use std::any::Any;
 
 use gpufs_codegen::codegen::MAX_SCRATCH_BYTES;
-use gpufs_device::{Account, Charge, Dispatch, Error, Kernel, Result};
+use gpufs_device::{Account, Charge, Descriptor, Dispatch, Error, Kernel, Result};
 use gpufs_ir::interp::Interpreter;
 use gpufs_ir::{front, ir};
 use gpufs_spirv::Program;
@@ -14,12 +14,17 @@ pub fn refused(cause: impl ToString) -> Error {
     Error::Refused(cause.to_string())
 }
 
-pub fn lower(program: &Program, entry: usize, options: front::Options) -> Result<ir::Verified> {
+pub fn lower(
+    program: &Program,
+    entry: usize,
+    options: front::Options,
+    descriptors: &[Descriptor],
+) -> Result<ir::Verified> {
     let push_bytes = program.interface().entries[entry].push.as_ref().map_or(0, |block| block.size());
     if push_bytes > MAX_PUSH_BYTES {
         return Err(refused(format!("the push constants take {push_bytes} bytes; the limit is {MAX_PUSH_BYTES}")));
     }
-    front::lower_with(program, entry, options).map_err(refused)
+    front::lower_for(program, entry, options, descriptors).map_err(refused)
 }
 
 /// Refuses a kernel that is too large to interpret.
@@ -37,6 +42,11 @@ pub fn charge_for(kernel: &ir::Kernel, account: &Account) -> Result<Charge> {
     Ok(account.overhead(kernel.bytes())?)
 }
 
+/// What tells the variants of a kernel with images or samplers apart.
+pub fn key_of(descriptors: &[Descriptor]) -> Vec<u8> {
+    descriptors.iter().flat_map(|descriptor| descriptor.key().to_bytes()).collect()
+}
+
 pub fn kernel_of<K: Kernel>(dispatch: &Dispatch) -> Result<&K> {
     (&*dispatch.kernel as &dyn Any)
         .downcast_ref()
@@ -51,6 +61,7 @@ pub struct Signature {
     pub bindings: usize,
     pub workgroup_size: [u32; 3],
     pub prints: Option<ir::Prints>,
+    pub geometry_start: u64,
 }
 
 impl Signature {
@@ -61,6 +72,7 @@ impl Signature {
             bindings: kernel.buffers as usize - usize::from(kernel.prints.is_some()),
             workgroup_size: kernel.workgroup_size,
             prints: kernel.prints.clone(),
+            geometry_start: kernel.geometry_start,
         }
     }
 }

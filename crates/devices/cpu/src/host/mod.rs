@@ -13,6 +13,6 @@ pub mod turns;
 pub use arguments::{Arguments, MappingTable};
 pub use capabilities::capabilities;
 pub use context::{HostContext, Processor};
-pub use kernel::{Signature, charge_for, check_footprint, kernel_of, lower, refused};
+pub use kernel::{Signature, charge_for, check_footprint, kernel_of, key_of, lower, refused};
 pub use memory::{Buffer, max_bytes};
 pub use partial::guarded;

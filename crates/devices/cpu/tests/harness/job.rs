@@ -45,7 +45,14 @@ pub fn run(case: &Case, spirv: &[u8], context: &dyn Context) -> Result<Buffers> 
     let extra =
         buffers.iter().map(|(slot, range)| Resident { address: slot.address(), range: range.clone() }).collect();
     let bus = gpufs_device::Reachable { common: None, extra };
-    let dispatch = Dispatch { kernel, bindings, bus, push: case.push.bytes()?, groups: Groups::Direct(case.groups) };
+    let dispatch = Dispatch {
+        kernel,
+        bindings,
+        descriptors: Vec::new(),
+        bus,
+        push: case.push.bytes()?,
+        groups: Groups::Direct(case.groups),
+    };
     finish(context, dispatch, &case.ending)?;
     for (slot, buffer) in &buffers {
         check_moats(buffer).with_context(|| format!("buffer {slot}"))?;

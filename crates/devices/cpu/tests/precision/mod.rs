@@ -105,8 +105,14 @@ fn run(ty: Type, device: &dyn Device, spirv: &[u8], operands: &[u8], [points, ro
     input.memory.write(0, operands)?;
     let kernel = context.compile(spirv, &Specialization::new())?.kernels.swap_remove(0);
     let groups = Groups::Direct([(points / WORKGROUP) as u32, rows as u32, 1]);
-    let dispatch =
-        Dispatch { kernel, bindings: vec![input, output.clone()], bus: Default::default(), push: Vec::new(), groups };
+    let dispatch = Dispatch {
+        kernel,
+        bindings: vec![input, output.clone()],
+        descriptors: Vec::new(),
+        bus: Default::default(),
+        push: Vec::new(),
+        groups,
+    };
     context.submit(vec![Command::Dispatch(dispatch)], &Cancel::new())?.wait()?;
     output.memory.read(0, &mut results)?;
     Ok(results.chunks(size).map(|bytes| ty.float(crate::harness::little_endian(bytes))).collect())

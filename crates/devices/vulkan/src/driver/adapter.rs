@@ -13,6 +13,8 @@ use crate::options::{Options, Shortcut};
 pub const BUFFER_USAGE: vk::BufferUsageFlags = vk::BufferUsageFlags::from_raw(
     vk::BufferUsageFlags::STORAGE_BUFFER.as_raw()
         | vk::BufferUsageFlags::UNIFORM_BUFFER.as_raw()
+        | vk::BufferUsageFlags::UNIFORM_TEXEL_BUFFER.as_raw()
+        | vk::BufferUsageFlags::STORAGE_TEXEL_BUFFER.as_raw()
         | vk::BufferUsageFlags::INDIRECT_BUFFER.as_raw()
         | vk::BufferUsageFlags::TRANSFER_SRC.as_raw()
         | vk::BufferUsageFlags::TRANSFER_DST.as_raw(),
@@ -46,6 +48,8 @@ pub struct Adapter {
     pub exports: bool,
     /// Whether the processor reads and writes device memory as fast as its own.
     pub unified: bool,
+    /// Whether an image may be put on a buffer's memory.
+    pub aliases_images: bool,
     /// The bytes that all users together hold, by heap.
     pub used: [AtomicU64; vk::MAX_MEMORY_HEAPS],
     /// The submits that all users together have in flight on the `compute` family.
@@ -58,6 +62,7 @@ pub struct Family {
     pub queues: u32,
     /// 0 if it has no clock.
     pub timestamp_bits: u32,
+    pub draws: bool,
 }
 
 impl Adapter {
@@ -133,6 +138,7 @@ impl Adapter {
             exports: features.has(khr::external_memory_fd::NAME)
                 && shares(Handle::OPAQUE_FD, Can::EXPORTABLE | Can::IMPORTABLE),
             unified: options.allows(Shortcut::Mapping) && is_unified(&memory),
+            aliases_images: options.allows(Shortcut::Aliasing),
             v11,
             v12,
             subgroup_control,
@@ -206,6 +212,7 @@ fn choose_families(families: &[vk::QueueFamilyProperties], special: bool) -> Opt
             index,
             queues: family.queue_count.min(MAX_QUEUES),
             timestamp_bits: family.timestamp_valid_bits,
+            draws: family.queue_flags.contains(Can::GRAPHICS),
         })
     };
     let general = find(Can::COMPUTE, Can::empty())?;

@@ -138,7 +138,5 @@ impl Features {
         self.v12.buffer_device_address = vk::FALSE;
         self.v12.buffer_device_address_capture_replay = vk::FALSE;
         self.v12.buffer_device_address_multi_device = vk::FALSE;
-        self.v13.robust_image_access = vk::FALSE;
-        self.robustness2.robust_image_access2 = vk::FALSE;
     }
 }

@@ -62,6 +62,8 @@ pub struct Allocation {
     pub len: u64,
     pub memory_type: u32,
     pub exportable: bool,
+    /// How it is shared, which whatever is bound to it must say too.
+    pub external: Handle,
     /// Null unless it is mapped.
     pub pointer: *mut u8,
     /// What counts against the heap. Imported bytes are counted where they came from.
@@ -82,6 +84,7 @@ impl Allocation {
             len,
             memory_type,
             exportable: matches!(source, Source::Exportable),
+            external: source.handle_type(),
             pointer: std::ptr::null_mut(),
             charged: if matches!(source, Source::Fresh | Source::Exportable) { len } else { 0 },
         };

@@ -10,7 +10,7 @@ mod storage;
 use std::any::Any;
 use std::sync::Arc;
 
-pub use allocation::Purpose;
+pub use allocation::{Allocation, Purpose, Source};
 pub use buffer::Buffer;
 use gpufs_device::{Error, Range, Result};
 pub use heap::Heap;

@@ -10,6 +10,7 @@ use gpufs_device::{Error, Region, Result};
 
 use super::allocation::{Allocation, Purpose, Source};
 use crate::driver::{BUFFER_USAGE, Logical, exit};
+use crate::image::Aliases;
 
 /// Odd, so as to differ from the address of any region.
 static NEXT_IDENTITY: AtomicU64 = AtomicU64::new(1);
@@ -51,6 +52,7 @@ impl Unbound {
         self.device.check("give a buffer its memory", bound)?;
         let flags = self.device.adapter.memory.memory_types[allocation.memory_type as usize].property_flags;
         Ok(Storage {
+            aliases: Aliases::default(),
             identity: NEXT_IDENTITY.fetch_add(2, Ordering::Relaxed),
             on_host: !flags.contains(vk::MemoryPropertyFlags::DEVICE_LOCAL),
             shared: AtomicBool::new(false),
@@ -73,6 +75,7 @@ impl Drop for Unbound {
 pub type Keep = Arc<dyn Any + Send + Sync>;
 
 pub struct Storage {
+    pub aliases: Aliases,
     pub buffer: Unbound,
     pub(super) allocation: Arc<Allocation>,
     offset: u64,
@@ -136,6 +139,11 @@ impl Storage {
     /// Whether another device or program may be using it.
     pub fn is_shared(&self) -> bool {
         self.shared.load(Ordering::Relaxed)
+    }
+
+    /// Its allocation, and where in that it starts.
+    pub fn place(&self) -> (&Arc<Allocation>, u64) {
+        (&self.allocation, self.offset)
     }
 
     /// Its first byte, if it is mapped.

@@ -87,7 +87,7 @@ fn used_variables(program: &Program, entry: &EntryPoint, code: &[Inst]) -> Resul
                 let slot = program.slot(id).ok();
                 let found = (0..).zip(&entry.bindings).find(|(_, known)| Some((known.set, known.binding)) == slot);
                 let Some((index, known)) = found else { continue };
-                if known.kind != kind {
+                if known.kind != kind && !kind.is_opaque() {
                     let (set, binding) = (known.set, known.binding);
                     return Err(refused(format!("set {set} binding {binding} is both a uniform and a storage buffer")));
                 }

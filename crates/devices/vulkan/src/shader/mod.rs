@@ -11,17 +11,19 @@ mod subgroups;
 mod timing;
 mod zeroing;
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use ash::vk;
 use gpufs_device::{Account, BuildRequest, Charge, Compiled, Error, Kernel, Result, unwind};
-use gpufs_ir::front;
+use gpufs_ir::{front, ir};
 use gpufs_spirv::edit::Editor;
 use gpufs_spirv::{BindingKind, EntryPoint, Program};
+use gpufs_texture::Dimension;
 pub use needs::capabilities;
 use parking_lot::Mutex;
-pub use pipeline::{Pipeline, Pipelines};
+pub use pipeline::{DESCRIPTOR_TYPES, Pipeline, Pipelines};
 use pipeline::{Recipe, Slot};
 use subgroups::Subgroups;
 use timing::Timing;
@@ -61,6 +63,9 @@ pub struct VulkanKernel {
     /// Whether its pipelines take a further binding, for `loop_limit`'s test.
     pub tests_loops: bool,
     pub timing: Timing,
+    pub samplers: BTreeSet<ir::SamplerUse>,
+    /// The indices of their bindings.
+    pub atomic_images: BTreeSet<usize>,
     whole: Variant,
     /// Made when a grid first needs it.
     part: OnceLock<Variant>,
@@ -108,9 +113,11 @@ impl VulkanKernel {
             return Err(refused(format!("with its indices checked, the shader needs more than {limit} ids")));
         }
         let subgroups = subgroups::arrange(adapter, &mut module, entry.workgroup_size);
-        let slots = entry.bindings.iter().map(|binding| Slot {
+        let is_written =
+            |index| lowered.memories.iter().any(|it| it.space == ir::Space::Buffer { index, writable: true });
+        let slots = (0..).zip(&entry.bindings).map(|(index, binding)| Slot {
             kind: descriptor_type(binding.kind),
-            writes: binding.writable,
+            writes: binding.writable && (!binding.kind.is_opaque() || is_written(index)),
             element: binding.place().2,
         });
         let mut slots: Vec<_> = slots.collect();
@@ -128,12 +135,19 @@ impl VulkanKernel {
         Ok(VulkanKernel {
             has_barriers: lowered.has_barriers(),
             tests_loops,
+            samplers: lowered.samplers.clone(),
+            atomic_images: needs::image_atomics(&entry, &lowered).into_iter().map(|found| found.0).collect(),
             timing: Timing::new(lowered.invocations()),
             whole: Variant::new(Recipe { code, slots, push_bytes, subgroups }),
             part: OnceLock::new(),
             entry,
             _charge,
         })
+    }
+
+    /// Whether it may write its binding number `index`.
+    pub fn writes(&self, index: usize) -> bool {
+        self.whole.recipe.slots[index].writes
     }
 
     pub fn pipeline(&self, gpu: &Gpu) -> Result<Arc<Pipeline>> {
@@ -163,6 +177,14 @@ fn descriptor_type(kind: BindingKind) -> vk::DescriptorType {
     match kind {
         BindingKind::Storage => vk::DescriptorType::STORAGE_BUFFER,
         BindingKind::Uniform => vk::DescriptorType::UNIFORM_BUFFER,
+        BindingKind::Sampler => vk::DescriptorType::SAMPLER,
+        BindingKind::Combined(_) => vk::DescriptorType::COMBINED_IMAGE_SAMPLER,
+        BindingKind::Image(image) => match (image.dimension, image.is_storage) {
+            (Dimension::Buffer, true) => vk::DescriptorType::STORAGE_TEXEL_BUFFER,
+            (Dimension::Buffer, false) => vk::DescriptorType::UNIFORM_TEXEL_BUFFER,
+            (_, true) => vk::DescriptorType::STORAGE_IMAGE,
+            (_, false) => vk::DescriptorType::SAMPLED_IMAGE,
+        },
     }
 }
 

@@ -6,6 +6,7 @@ use gpufs_device::Result;
 use gpufs_ir::ir;
 use gpufs_spirv::edit::{Editor, Inst};
 use gpufs_spirv::{BindingKind, EntryPoint};
+use gpufs_texture::Class;
 use spirv::{Capability, ExecutionMode, Op};
 
 use super::refused;
@@ -24,7 +25,8 @@ pub fn check(adapter: &Adapter, module: &Editor, entry: &EntryPoint, lowered: &i
         .or_else(|| extension(adapter, module))
         .or_else(|| module.modes.iter().find_map(|mode| float_control(adapter, mode)))
         .or_else(|| zeroed_workgroup_memory(adapter, module))
-        .or_else(|| atomic(adapter, lowered));
+        .or_else(|| atomic(adapter, lowered))
+        .or_else(|| images(adapter, entry, lowered));
     match lacking {
         Some(what) => Err(refused(format!("the shader uses {what}, which {} lacks", adapter.name))),
         None => declared_types(module).and_then(|()| limits(adapter, entry, lowered)),
@@ -50,12 +52,12 @@ pub fn offers(adapter: &Adapter, wanted: Capability) -> bool {
     capabilities(adapter).any(|capability| capability == wanted)
 }
 
-/// Those that the GPU has, of those that can matter to a compute shader on buffers.
+/// Those that the GPU has, of those that can matter to a compute shader.
 pub fn capabilities(adapter: &Adapter) -> impl Iterator<Item = Capability> {
     use Capability::*;
     let (has, floats) = (&adapter.features, &adapter.v12);
     let (core, v11, v12, v13) = (&has.core, &has.v11, &has.v12, &has.v13);
-    let layout = &has.explicit_layout;
+    let (layout, has_v13) = (&has.explicit_layout, vk::Bool32::from(adapter.version >= vk::API_VERSION_1_3));
     let subgroup = |operations| adapter.v11.subgroup_supported_operations.contains(operations).into();
     let table = [
         (Shader, vk::TRUE),
@@ -108,6 +110,26 @@ pub fn capabilities(adapter: &Adapter) -> impl Iterator<Item = Capability> {
         (UniformBufferArrayDynamicIndexing, core.shader_uniform_buffer_array_dynamic_indexing),
         (StorageBufferArrayNonUniformIndexing, v12.shader_storage_buffer_array_non_uniform_indexing),
         (UniformBufferArrayNonUniformIndexing, v12.shader_uniform_buffer_array_non_uniform_indexing),
+        (Sampled1D, vk::TRUE),
+        (Image1D, vk::TRUE),
+        (SampledBuffer, vk::TRUE),
+        (ImageBuffer, vk::TRUE),
+        (ImageQuery, vk::TRUE),
+        (StorageImageExtendedFormats, vk::TRUE),
+        (SampledCubeArray, core.image_cube_array),
+        (ImageCubeArray, core.image_cube_array),
+        (ImageGatherExtended, core.shader_image_gather_extended),
+        (MinLod, core.shader_resource_min_lod),
+        (StorageImageReadWithoutFormat, core.shader_storage_image_read_without_format | has_v13),
+        (StorageImageWriteWithoutFormat, core.shader_storage_image_write_without_format | has_v13),
+        (SampledImageArrayDynamicIndexing, core.shader_sampled_image_array_dynamic_indexing),
+        (StorageImageArrayDynamicIndexing, core.shader_storage_image_array_dynamic_indexing),
+        (UniformTexelBufferArrayDynamicIndexing, v12.shader_uniform_texel_buffer_array_dynamic_indexing),
+        (StorageTexelBufferArrayDynamicIndexing, v12.shader_storage_texel_buffer_array_dynamic_indexing),
+        (SampledImageArrayNonUniformIndexing, v12.shader_sampled_image_array_non_uniform_indexing),
+        (StorageImageArrayNonUniformIndexing, v12.shader_storage_image_array_non_uniform_indexing),
+        (UniformTexelBufferArrayNonUniformIndexing, v12.shader_uniform_texel_buffer_array_non_uniform_indexing),
+        (StorageTexelBufferArrayNonUniformIndexing, v12.shader_storage_texel_buffer_array_non_uniform_indexing),
     ];
     let atomics =
         has.atomics().map(|(capability, [on_buffers, on_workgroups])| (capability, on_buffers | on_workgroups));
@@ -232,6 +254,38 @@ fn atomic(adapter: &Adapter, kernel: &ir::Kernel) -> Option<String> {
         }
     });
     lacking
+}
+
+/// The index of the binding, and the operation, of each atomic on an image.
+pub fn image_atomics(entry: &EntryPoint, kernel: &ir::Kernel) -> Vec<(usize, ir::Atomic)> {
+    let mut found = Vec::new();
+    ir::walk(&kernel.body, &mut |stmt| {
+        if let ir::Stmt::Let(_, ir::Op::Atomic(atomic, address)) = stmt
+            && let ir::Space::Buffer { index, .. } = kernel.memory(address.memory).space
+            && *atomic != ir::Atomic::Load
+            && entry.bindings[index as usize].kind.is_opaque()
+        {
+            found.push((index as usize, *atomic));
+        }
+    });
+    found
+}
+
+fn images(adapter: &Adapter, entry: &EntryPoint, kernel: &ir::Kernel) -> Option<String> {
+    let has = &adapter.features;
+    let is_robust = has.v13.robust_image_access | has.robustness2.robust_image_access2 == vk::TRUE;
+    if !is_robust && entry.bindings.iter().any(|used| used.kind.image().is_some()) {
+        return Some("images, and so needs robust image access".into());
+    }
+    image_atomics(entry, kernel).into_iter().find_map(|(index, atomic)| {
+        let offered = match atomic {
+            _ if entry.bindings[index].kind.image()?.class != Class::Float => vk::TRUE,
+            ir::Atomic::Update(ir::Binary::FAdd, _) => has.atomic_float.shader_image_float32_atomic_add,
+            ir::Atomic::Update(..) => has.atomic_float2.shader_image_float32_atomic_min_max,
+            _ => has.atomic_float.shader_image_float32_atomics,
+        };
+        (offered == vk::FALSE).then(|| "such an atomic on an image of floats".into())
+    })
 }
 
 /// A module could otherwise get past `capability` by declaring none.

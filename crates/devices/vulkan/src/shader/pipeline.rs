@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ash::vk;
+use ash::vk::{self, DescriptorType as Kind};
 use gpufs_device::{Error, Result};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -15,6 +15,18 @@ use crate::driver::{Adapter, Logical, exit};
 /// Beyond these, the pipelines that were asked for longest ago are forgotten. Kernels keep their own.
 const MAX_CACHED: usize = 1024;
 const MAX_CACHED_WORDS: usize = 16 << 20;
+
+/// All that a slot can be.
+pub const DESCRIPTOR_TYPES: [Kind; 8] = [
+    Kind::STORAGE_BUFFER,
+    Kind::UNIFORM_BUFFER,
+    Kind::STORAGE_IMAGE,
+    Kind::SAMPLED_IMAGE,
+    Kind::SAMPLER,
+    Kind::COMBINED_IMAGE_SAMPLER,
+    Kind::STORAGE_TEXEL_BUFFER,
+    Kind::UNIFORM_TEXEL_BUFFER,
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Slot {
@@ -118,11 +130,20 @@ impl Pipeline {
 
 pub fn check_bindings(adapter: &Adapter, slots: &[Slot]) -> Result<()> {
     let limits = &adapter.limits;
-    let uniforms = slots.iter().filter(|slot| slot.kind == vk::DescriptorType::UNIFORM_BUFFER).count();
-    let within = |what, needed: usize, limit| check_limit(adapter, what, needed as u64, limit);
-    within("uniform buffers", uniforms, limits.max_per_stage_descriptor_uniform_buffers)?;
-    within("storage buffers", slots.len() - uniforms, limits.max_per_stage_descriptor_storage_buffers)?;
-    within("buffers", slots.len(), limits.max_per_stage_resources.min(adapter.v11.max_per_set_descriptors))
+    let within = |what, kinds: &[Kind], limit| {
+        check_limit(adapter, what, slots.iter().filter(|slot| kinds.contains(&slot.kind)).count() as u64, limit)
+    };
+    let sampled = [Kind::SAMPLED_IMAGE, Kind::COMBINED_IMAGE_SAMPLER, Kind::UNIFORM_TEXEL_BUFFER];
+    within("uniform buffers", &[Kind::UNIFORM_BUFFER], limits.max_per_stage_descriptor_uniform_buffers)?;
+    within("storage buffers", &[Kind::STORAGE_BUFFER], limits.max_per_stage_descriptor_storage_buffers)?;
+    within("sampled images", &sampled, limits.max_per_stage_descriptor_sampled_images)?;
+    within(
+        "storage images",
+        &[Kind::STORAGE_IMAGE, Kind::STORAGE_TEXEL_BUFFER],
+        limits.max_per_stage_descriptor_storage_images,
+    )?;
+    within("samplers", &[Kind::SAMPLER, Kind::COMBINED_IMAGE_SAMPLER], limits.max_per_stage_descriptor_samplers)?;
+    within("bindings", &DESCRIPTOR_TYPES, limits.max_per_stage_resources.min(adapter.v11.max_per_set_descriptors))
 }
 
 impl Drop for Pipeline {

@@ -75,7 +75,14 @@ impl Rig {
 
 fn dispatch(kernel: &Arc<dyn Kernel>, buffers: &[&Arc<dyn Memory>], push: &[u32], groups: Groups) -> Command {
     let bindings = buffers.iter().copied().map(whole).collect();
-    Command::Dispatch(Dispatch { kernel: kernel.clone(), bindings, bus: Default::default(), push: bytes(push), groups })
+    Command::Dispatch(Dispatch {
+        kernel: kernel.clone(),
+        bindings,
+        descriptors: Vec::new(),
+        bus: Default::default(),
+        push: bytes(push),
+        groups,
+    })
 }
 
 const ONE: Groups = Groups::Direct([1; 3]);

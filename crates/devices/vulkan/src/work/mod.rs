@@ -3,6 +3,7 @@
 mod batch;
 mod grid;
 mod hazards;
+mod images;
 mod objects;
 mod plan;
 mod planner;
@@ -18,6 +19,7 @@ pub use plan::{Cursor, Plan};
 pub use queues::Queues;
 pub use submit::Submit;
 
+use crate::image::{GpuImage, GpuSampler, View};
 use crate::memory::Span;
 use crate::shader::Pipeline;
 
@@ -35,14 +37,36 @@ pub enum Step {
         to: Span,
         word: u32,
     },
+    /// Puts a new image in the general layout, in which all are used.
+    Prepare(Arc<GpuImage>),
+    Upload(Transfer),
+    Download(Transfer),
     /// Reads the device's clock once all before it has ended.
     Tick,
+}
+
+/// An image, and the bytes that it is a copy of.
+#[derive(Clone)]
+pub struct Transfer {
+    pub span: Span,
+    pub image: Arc<GpuImage>,
+    /// Where each level starts in the span.
+    pub offsets: Vec<u64>,
+}
+
+/// What a slot of an image or a sampler has.
+#[derive(Default)]
+pub struct Opaque {
+    pub view: Option<View>,
+    pub sampler: Option<Arc<GpuSampler>>,
 }
 
 pub struct Launch {
     pub pipeline: Arc<Pipeline>,
     /// `None` binds nothing.
     pub bindings: Vec<Option<Span>>,
+    /// One for each of the shader's own bindings, or none if all are buffers.
+    pub opaque: Vec<Opaque>,
     /// As long as the pipeline's layout says.
     pub push: Vec<u8>,
     pub counts: Counts,
@@ -70,7 +94,9 @@ impl Step {
                 visit(to, true);
             }
             Step::Fill { to, .. } => visit(to, true),
-            Step::Tick => {}
+            // A copy and its bytes count as one, so that its accesses are ordered too.
+            Step::Upload(copy) | Step::Download(copy) => visit(&copy.span, true),
+            Step::Prepare(_) | Step::Tick => {}
         }
     }
 }

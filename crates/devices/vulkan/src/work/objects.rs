@@ -6,6 +6,7 @@ use ash::prelude::VkResult;
 use ash::vk;
 
 use crate::driver::{Family, Logical, exit};
+use crate::shader::DESCRIPTOR_TYPES;
 
 /// Readings of the clock in one submit.
 pub const MAX_TICKS: u32 = 256;
@@ -67,8 +68,7 @@ impl SubmitObjects {
             self.ticks = 0;
             if descriptors > self.descriptor_room {
                 let room = descriptors.next_power_of_two();
-                let kinds = [vk::DescriptorType::STORAGE_BUFFER, vk::DescriptorType::UNIFORM_BUFFER];
-                let sizes = kinds.map(|ty| vk::DescriptorPoolSize { ty, descriptor_count: room });
+                let sizes = DESCRIPTOR_TYPES.map(|ty| vk::DescriptorPoolSize { ty, descriptor_count: room });
                 let info = vk::DescriptorPoolCreateInfo::default().max_sets(room).pool_sizes(&sizes);
                 let old = std::mem::replace(&mut self.descriptors, device.create_descriptor_pool(&info, None)?);
                 device.destroy_descriptor_pool(old, None);

@@ -52,6 +52,7 @@ impl Plan {
                 break;
             }
             if let Err(error) = planner.add(command, &part) {
+                planner.steps.truncate(first);
                 refusal = Some(error);
                 break;
             }

@@ -8,8 +8,9 @@ use ash::vk;
 use gpufs_device::{Command, Dispatch, Error, Groups, Kernel, Range, Result};
 use gpufs_spirv::{Binding, BindingKind};
 
+use super::images::Images;
 use super::plan::SUBMIT_TIME;
-use super::{Counts, Launch, Step, grid};
+use super::{Counts, Launch, Opaque, Step, grid};
 use crate::gpu::Gpu;
 use crate::memory::Span;
 use crate::shader::{self, Pipeline, VulkanKernel, counts, loop_limit};
@@ -79,17 +80,23 @@ pub fn kernel_of(command: &Command) -> Option<&VulkanKernel> {
     (&*dispatch.kernel as &dyn Any).downcast_ref()
 }
 
+fn label(binding: &Binding) -> String {
+    let name = binding.block.name().map_or(String::new(), |name| format!(" ({})", name.escape_debug()));
+    format!("set {} binding {}{name}", binding.set, binding.binding)
+}
+
 pub struct Planner<'a> {
     gpu: &'a Gpu,
     pub steps: Vec<Step>,
     pub checks: Vec<Check>,
     /// What is left of the page that notes are taken from.
     page: Option<Span>,
+    images: Images<'a>,
 }
 
 impl<'a> Planner<'a> {
     pub fn new(gpu: &'a Gpu) -> Self {
-        Self { gpu, steps: Vec::new(), checks: Vec::new(), page: None }
+        Self { gpu, steps: Vec::new(), checks: Vec::new(), page: None, images: Images::new(gpu) }
     }
 
     fn max_counts(&self) -> [u32; 3] {
@@ -120,6 +127,12 @@ impl<'a> Planner<'a> {
     }
 
     pub fn add(&mut self, command: &Command, part: &Part) -> Result<()> {
+        let first = self.steps.len();
+        self.command(command, part)?;
+        self.images.finish_command(&mut self.steps, first)
+    }
+
+    fn command(&mut self, command: &Command, part: &Part) -> Result<()> {
         match command {
             Command::Dispatch(dispatch) => {
                 let foreign = || Error::Failed("the kernel belongs to another device".into());
@@ -171,6 +184,14 @@ impl<'a> Planner<'a> {
             }
             Groups::Indirect(_) => (false, [u32::MAX; 3]),
         };
+        let opaque = (0..dispatch.descriptors.len()).map(|index| {
+            let opaque = self.images.bind(kernel, dispatch, index, &mut bindings[index], &mut self.steps);
+            opaque.map_err(|error| match error {
+                Error::Refused(cause) => Error::Refused(format!("{}: {cause}", label(&wanted[index]))),
+                error => error,
+            })
+        });
+        let opaque = opaque.collect::<Result<_>>()?;
         if kernel.tests_loops {
             let note = self.note(&loop_limit::TEST_TURNS.to_le_bytes())?;
             self.checks.push(Check::Loops(note.clone()));
@@ -188,24 +209,34 @@ impl<'a> Planner<'a> {
             bindings.push(Some(note));
             pipeline
         };
-        self.launch(pipeline, bindings, &dispatch.push, counts);
+        self.launch(pipeline, (bindings, opaque), &dispatch.push, counts);
         Ok(())
     }
 
-    fn launch(&mut self, pipeline: Arc<Pipeline>, bindings: Vec<Option<Span>>, push: &[u8], counts: Counts) {
+    fn launch(
+        &mut self,
+        pipeline: Arc<Pipeline>,
+        (bindings, opaque): (Vec<Option<Span>>, Vec<Opaque>),
+        push: &[u8],
+        counts: Counts,
+    ) {
         let push = push.iter().copied().chain(std::iter::repeat(0)).take(pipeline.recipe.push_bytes as usize).collect();
-        self.steps.push(Step::Dispatch(Launch { pipeline, bindings, push, counts }));
+        self.steps.push(Step::Dispatch(Launch { pipeline, bindings, opaque, push, counts }));
     }
 
     fn binding(&mut self, binding: &Binding, range: &Range) -> Result<Option<Span>> {
         let adapter = &self.gpu.device.adapter;
         let Some(mut span) = Span::of(self.gpu, range)? else {
+            if let Some(slot) = binding.kind.image() {
+                return Ok(Some(Span { len: slot.stand_in().texture.bytes(), ..self.note(&[])? }));
+            }
             // Where nothing cannot be bound, a byte stands in. It holds no whole element of most arrays.
             let binds_nothing = adapter.features.robustness2.null_descriptor == vk::TRUE;
             return Ok(if binds_nothing { None } else { Some(Span { len: 1, ..self.note(&[])? }) });
         };
         let limits = &adapter.limits;
         let alignment = match binding.kind {
+            BindingKind::Image(_) | BindingKind::Sampler | BindingKind::Combined(_) => return Ok(Some(span)),
             BindingKind::Storage => limits.min_storage_buffer_offset_alignment,
             BindingKind::Uniform => {
                 // The block fits, so the shader cannot look further.
@@ -223,8 +254,7 @@ impl<'a> Planner<'a> {
         } else {
             return Ok(Some(span));
         };
-        let name = binding.block.name().map_or(String::new(), |name| format!(" ({})", name.escape_debug()));
-        Err(Error::Refused(format!("set {} binding {}{name} {fault}", binding.set, binding.binding)))
+        Err(Error::Refused(format!("{} {fault}", label(binding))))
     }
 
     /// Has the device complete the note of an indirect dispatch. Gives the counts that the driver is to run.
@@ -237,7 +267,12 @@ impl<'a> Planner<'a> {
         let skipped = counts.offset % self.gpu.device.adapter.limits.min_storage_buffer_offset_alignment;
         let from = Span::new(&counts.storage, counts.offset - skipped, skipped + COUNTS_BYTES);
         let (bindings, index) = (vec![Some(from), Some(note.clone())], skipped as u32 / 4);
-        self.launch(shader::counts_pipeline(self.gpu)?, bindings, &index.to_le_bytes(), Counts::Direct([1; 3]));
+        self.launch(
+            shader::counts_pipeline(self.gpu)?,
+            (bindings, Vec::new()),
+            &index.to_le_bytes(),
+            Counts::Direct([1; 3]),
+        );
         self.checks.push(Check::Counts(note.clone(), self.max_counts()));
         Ok(Span::new(&note.storage, note.offset + 4 * u64::from(counts::DISPATCH_WORD), COUNTS_BYTES))
     }

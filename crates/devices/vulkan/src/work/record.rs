@@ -1,13 +1,15 @@
 //! Writing steps into a command buffer, with no barrier and no binding that is not needed.
 
 use ash::prelude::VkResult;
-use ash::vk::{self, AccessFlags as Access, PipelineStageFlags as Stage};
+use ash::vk::{self, AccessFlags as Access, DescriptorType as Kind, PipelineStageFlags as Stage};
 
 use super::hazards::Hazards;
 use super::objects::SubmitObjects;
-use super::{Counts, Launch, Step};
+use super::{Counts, Launch, Opaque, Step, Transfer};
+use crate::image::{GpuImage, View};
 use crate::memory::Span;
 
+const GENERAL: vk::ImageLayout = vk::ImageLayout::GENERAL;
 const COMPUTE: vk::PipelineBindPoint = vk::PipelineBindPoint::COMPUTE;
 
 /// The objects must not be in flight, and the steps must outlive the submit.
@@ -47,7 +49,9 @@ impl Survey {
             survey.stages |= match step {
                 Step::Dispatch(Launch { counts: Counts::Direct(_), .. }) => Stage::COMPUTE_SHADER,
                 Step::Dispatch(_) => Stage::COMPUTE_SHADER | Stage::DRAW_INDIRECT,
-                Step::Copy { .. } | Step::Fill { .. } => Stage::TRANSFER,
+                Step::Copy { .. } | Step::Fill { .. } | Step::Prepare(_) | Step::Upload(_) | Step::Download(_) => {
+                    Stage::TRANSFER
+                }
                 Step::Tick => Stage::empty(),
             };
             if let Step::Dispatch(launch) = step
@@ -87,6 +91,23 @@ impl<'a> Recorder<'a> {
             Step::Fill { to, word } => unsafe {
                 device.cmd_fill_buffer(commands, to.storage.buffer.handle, to.offset, to.len, *word);
             },
+            Step::Prepare(image) => self.prepare(image),
+            Step::Upload(copy) => {
+                self.prepare(&copy.image);
+                let (buffer, image) = (copy.span.storage.buffer.handle, copy.image.handle);
+                // SAFETY: the span holds every level of the image, at offsets that are whole texels.
+                unsafe { device.cmd_copy_buffer_to_image(commands, buffer, image, GENERAL, &regions(copy)) };
+            }
+            // SAFETY: as for an upload, which came before it.
+            Step::Download(copy) => unsafe {
+                device.cmd_copy_image_to_buffer(
+                    commands,
+                    copy.image.handle,
+                    GENERAL,
+                    copy.span.storage.buffer.handle,
+                    &regions(copy),
+                );
+            },
             Step::Tick if self.objects.has_clock() => {
                 // SAFETY: the query has been reset, and a plan has no more ticks than the pool.
                 unsafe {
@@ -108,7 +129,9 @@ impl<'a> Recorder<'a> {
             if last.is_none() {
                 device.cmd_bind_pipeline(commands, COMPUTE, pipeline.handle);
             }
-            if !launch.bindings.is_empty() && last.is_none_or(|last| last.bindings != launch.bindings) {
+            if !launch.bindings.is_empty()
+                && last.is_none_or(|last| last.bindings != launch.bindings || !launch.opaque.is_empty())
+            {
                 self.bind(launch)?;
             }
             if !launch.push.is_empty() && last.is_none_or(|last| last.push != launch.push) {
@@ -136,13 +159,30 @@ impl<'a> Recorder<'a> {
             unsafe { device.allocate_descriptor_sets(&info)?[0] }
         };
         let buffers: Vec<_> = launch.bindings.iter().map(|span| describe(span.as_ref())).collect();
+        let images = Vec::from_iter(launch.opaque.iter().map(|Opaque { view, sampler }| vk::DescriptorImageInfo {
+            sampler: sampler.as_ref().map_or(vk::Sampler::null(), |sampler| sampler.handle),
+            image_view: if let Some(View::Image(handle, _)) = view { *handle } else { vk::ImageView::null() },
+            image_layout: GENERAL,
+        }));
+        let texels = launch
+            .opaque
+            .iter()
+            .map(|it| if let Some(View::Texels(handle, _)) = it.view { handle } else { vk::BufferView::null() });
+        let texels = Vec::from_iter(texels);
         // An array is written whole: Mesa 22's lavapipe pushes every write to element 0.
         let mut binding = 0;
         let writes = pipeline.recipe.slots.chunk_by(|_, next| next.element > 0).map(|array| {
             let first = binding;
             binding += array.len();
             let write = vk::WriteDescriptorSet::default().dst_set(set).dst_binding(first as u32);
-            write.descriptor_type(array[0].kind).buffer_info(&buffers[first..binding])
+            let write = write.descriptor_type(array[0].kind);
+            match array[0].kind {
+                Kind::STORAGE_BUFFER | Kind::UNIFORM_BUFFER => write.buffer_info(&buffers[first..binding]),
+                Kind::STORAGE_TEXEL_BUFFER | Kind::UNIFORM_TEXEL_BUFFER => {
+                    write.texel_buffer_view(&texels[first..binding])
+                }
+                _ => write.image_info(&images[first..binding]),
+            }
         });
         let writes: Vec<_> = writes.collect();
         // SAFETY: there is one write for each binding of the layout, with an offset and a length that were checked.
@@ -155,6 +195,18 @@ impl<'a> Recorder<'a> {
             }
         }
         Ok(())
+    }
+
+    /// A copy loses its contents.
+    fn prepare(&self, image: &GpuImage) {
+        let (all, ignored) = (Stage::ALL_COMMANDS, vk::QUEUE_FAMILY_IGNORED);
+        let barrier = vk::ImageMemoryBarrier::default().image(image.handle).subresource_range(image.whole());
+        let barrier = barrier.old_layout(image.first_layout).new_layout(GENERAL);
+        let barrier = barrier.src_queue_family_index(ignored).dst_queue_family_index(ignored);
+        let barrier = barrier.src_access_mask(Access::MEMORY_WRITE).dst_access_mask(accesses(all));
+        let SubmitObjects { ref device, commands, .. } = *self.objects;
+        // SAFETY: the step holds the image, which has its memory.
+        unsafe { device.cmd_pipeline_barrier(commands, all, all, Default::default(), &[], &[], &[barrier]) };
     }
 
     fn barrier(&self, before: Stage, after: Stage) {
@@ -192,6 +244,20 @@ fn accesses(stages: Stage) -> Access {
         (Stage::ALL_COMMANDS, Access::MEMORY_READ | Access::MEMORY_WRITE),
     ];
     table.into_iter().filter(|&(stage, _)| stages.contains(stage)).fold(Access::empty(), |all, (_, more)| all | more)
+}
+
+fn regions(Transfer { span, image, offsets }: &Transfer) -> Vec<vk::BufferImageCopy> {
+    let vk::ImageSubresourceRange { aspect_mask, layer_count, .. } = image.whole();
+    let region = |(mip_level, offset)| {
+        let [width, height, depth] = image.shape.texture.level_size(mip_level);
+        vk::BufferImageCopy {
+            buffer_offset: span.offset + offset,
+            image_subresource: vk::ImageSubresourceLayers { aspect_mask, mip_level, base_array_layer: 0, layer_count },
+            image_extent: vk::Extent3D { width, height, depth },
+            ..Default::default()
+        }
+    };
+    (0..).zip(offsets).map(region).collect()
 }
 
 fn describe(span: Option<&Span>) -> vk::DescriptorBufferInfo {

@@ -8,13 +8,14 @@ use std::time::Duration;
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use gpufs_languages::{Language, Setting};
 use gpufs_spirv::Literal;
+use gpufs_texture::{Image, Sampler};
 use gpufs_wire::{LimitSet, Rule};
 
 use super::format::Format;
 use crate::connection::Connection;
 
 const DETAILS: &str = "\
-SLOT is BINDING, SET.BINDING or the shader's name for a buffer. -i and -o may share one.
+SLOT is BINDING, SET.BINDING or the shader's name for a buffer or an image. -i and -o may share one.
 FILE is raw bytes, unless it ends in .npy, .csv, .tsv, .png or .bit (Plan 9's image). - is standard input or output.
 FORMAT:FILE, as in raw:notes.txt or csv:-, overrides what a name says.
 SIZE is bytes (4096, 64K), a picture's WIDTHxHEIGHT, or an array's shape (3x4; 1024x has one dimension).
@@ -59,6 +60,9 @@ pub struct Run {
     /// Print a buffer after the run, as numbers of the shader's types
     #[arg(short, long = "print", value_name = "SLOT[:SIZE]", value_parser = print)]
     pub(super) prints: Vec<Print>,
+
+    #[command(flatten)]
+    pub(super) images: Images,
 
     #[command(flatten)]
     pub(super) compiling: Compiling,
@@ -114,6 +118,22 @@ pub struct Compiling {
     /// Look for #include files in this folder too (GLSL, HLSL and Slang)
     #[arg(short = 'I', long = "include", value_name = "DIR", help_heading = "Compiling")]
     pub(super) includes: Vec<PathBuf>,
+}
+
+#[derive(clap::Args)]
+pub struct Images {
+    /// Set a sampler, as in how=nearest,repeat [default: linear,clamp-to-edge]
+    #[arg(long = "sampler", value_name = "SLOT=WORD[,WORD...]", value_parser = sampler, help_heading = "Images")]
+    pub(super) samplers: Vec<Named<Sampler>>,
+    /// Choose an image's format, and if need be its size, layers and levels, as in src=rgba8unorm-srgb,levels,all
+    #[arg(long = "texture", value_name = "SLOT=FORMAT[,...]", value_parser = texture, help_heading = "Images")]
+    pub(super) textures: Vec<Named<String>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Named<T> {
+    pub slot: String,
+    pub value: T,
 }
 
 #[derive(Clone, Debug)]
@@ -246,6 +266,23 @@ pub fn setting(text: &str) -> Result<Setting, String> {
         name: name.into(),
         values: values.iter().flat_map(|part| part.split_whitespace()).map(|word| Literal::Text(word.into())).collect(),
     })
+}
+
+fn sampler(text: &str) -> Result<Named<Sampler>, String> {
+    let (slot, words) = text.split_once('=').ok_or("it needs a slot and words, as in how=nearest,repeat")?;
+    Ok(Named { slot: slot.trim().into(), value: words.parse::<Sampler>().map_err(|error| error.to_string())? })
+}
+
+fn texture(text: &str) -> Result<Named<String>, String> {
+    let (slot, words) = text.split_once('=').ok_or("it needs a slot and a format, as in src=r32float")?;
+    let has_size = words
+        .replace(',', " ")
+        .split_whitespace()
+        .nth(1)
+        .is_some_and(|word| word.starts_with(|c: char| c.is_ascii_digit()));
+    if has_size { Image::parse(words, None).map(drop) } else { Image::format_in(words).map(drop) }
+        .map_err(|error| error.to_string())?;
+    Ok(Named { slot: slot.trim().into(), value: words.into() })
 }
 
 fn define(text: &str) -> Result<String, String> {

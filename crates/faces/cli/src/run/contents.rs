@@ -3,13 +3,14 @@
 use std::path::PathBuf;
 
 use gpufs_languages::Setting;
-use gpufs_library::binder::{NameError, Parameter, Signature, Slot, Values};
+use gpufs_library::binder::{NameError, Parameter, Role, Signature, Slot, Values};
 use gpufs_spirv::Literal;
+use gpufs_texture::ImageType;
 
 use super::args::{Input, input_name};
 use super::failure::{Failure, Result, counted, note};
 use super::format::{Data, Extent, Format};
-use super::{files, shader};
+use super::{files, image, shader};
 
 #[derive(Default)]
 pub struct Contents {
@@ -29,6 +30,12 @@ pub struct File {
 impl Contents {
     pub fn is_given(&self) -> bool {
         self.file.is_some() || !self.values.given.is_empty()
+    }
+
+    /// That of its file, for an image slot that declares none.
+    pub fn format(&self, ty: &ImageType) -> Option<gpufs_texture::Format> {
+        let is_picture = self.file.as_ref().is_some_and(|file| file.format.is_picture());
+        self.extent.format.or(is_picture.then(|| image::picture_format(ty, self.extent.has_16_bits)))
     }
 
     /// The bytes that its buffer needs at least.
@@ -85,7 +92,7 @@ pub fn gather(signature: &Signature, inputs: &[Input], settings: &[Setting]) -> 
             note(format_args!("{} never uses {name}, so {} is not read", signature.entry, path.display()));
             continue;
         }
-        let slot = shader::slot(signature, name)?;
+        let slot = shader::data_slot(signature, name)?;
         if all[slot.whole.slot].file.is_some() {
             return Err(Failure::usage(format!("a file is given twice for {}", slot.name)));
         }
@@ -96,6 +103,11 @@ pub fn gather(signature: &Signature, inputs: &[Input], settings: &[Setting]) -> 
     for Setting { name, values } in settings.iter().filter(|setting| !signature.constants.contains(&setting.name)) {
         let about = |failure: Failure| failure.about(format_args!("--set {name}"));
         let parameter = shader::setting(signature, name).map_err(about)?;
+        let slot = &signature.slots[parameter.slot];
+        if slot.role == Role::Sampler {
+            return Err(about(Failure::usage(format!("it is a sampler; use --sampler {name}=WORDS"))));
+        }
+        slot.image.map(|ty| image::known_format(slot, &ty)).transpose()?;
         all[parameter.slot].set(&signature.slots[parameter.slot], &parameter, values).map_err(about)?;
     }
     Ok(all)

@@ -8,10 +8,11 @@ use std::time::{Duration, Instant};
 use gpufs_languages::Shader;
 use gpufs_library::binder::{Grid, Role};
 use gpufs_library::{Batch, CompileOptions, Device, Kernel, Options};
+use gpufs_texture::Image;
 
-use super::args::Run;
+use super::args::{Images, Run};
 use super::failure::{Failure, Kind, Result, counted};
-use super::shader;
+use super::{image, shader};
 use crate::say;
 
 /// How long a job gets to stop when its time is up. A run needs far less, but a compile or a dead server never does.
@@ -21,6 +22,7 @@ pub struct Job<'a> {
     pub shader: &'a Shader,
     pub options: CompileOptions,
     pub grid: Grid,
+    pub images: &'a Images,
     /// One for each of the shader's slots.
     pub buffers: Vec<Buffer<'a>>,
 }
@@ -30,6 +32,7 @@ pub struct Buffer<'a> {
     /// Its first bytes. The rest are zero.
     pub contents: &'a [u8],
     pub read_back: bool,
+    pub image: Option<Image>,
 }
 
 /// Also prints the device's warning, if it has one.
@@ -65,11 +68,17 @@ impl Job<'_> {
     /// Each buffer's bytes after the run, or none where they were not asked for.
     pub fn run(&self, device: &Device, deadline: Option<Instant>) -> Result<Vec<Vec<u8>>> {
         let mut kernel = shader::compile(device, self.shader, &self.options, Some(self.grid))?;
+        self.images.set_samplers(&self.shader.signature, &mut kernel);
         let mut made = Vec::new();
         for (index, (slot, buffer)) in self.shader.signature.slots.iter().zip(&self.buffers).enumerate() {
             let Buffer { size, contents, .. } = *buffer;
             if slot.role == Role::Push {
                 shader::set_push(&mut kernel, slot, contents)?;
+                continue;
+            } else if slot.is_opaque() {
+                made.push(
+                    buffer.image.map(|image| image::bind(device, &mut kernel, slot, image, contents)).transpose()?,
+                );
                 continue;
             }
             let size = if slot.role == Role::Uniform { size.max(slot.padded_size()) } else { size } as usize;
@@ -77,7 +86,7 @@ impl Job<'_> {
             let new = device.buffer::<u8>(size.max(4)).map_err(|error| Failure::from(error).about(&slot.name))?;
             new.write(0, contents)?;
             kernel.bind_nth(index, new.slice(..size)?);
-            made.push(new);
+            made.push(Some(new));
         }
         let (queue, batch) = (device.queue()?, self.batch(device, &kernel)?);
         let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
@@ -86,8 +95,12 @@ impl Job<'_> {
         let summary = |count| format!("{}: {}", self.shader.binary.name, counted(count, "finding"));
         outcome.map_err(|error| Failure::from(error).summarize(findings.clone().unwrap_or(0), summary))?;
         findings?;
-        let results = self.buffers.iter().zip(&made).map(|(buffer, made)| {
-            let mut bytes = super::format::zeroed(if buffer.read_back { buffer.size } else { 0 })?;
+        let results = self.buffers.iter().zip(&made).zip(&self.shader.signature.slots).map(|((buffer, made), slot)| {
+            let Some(made) = made.as_ref().filter(|_| buffer.read_back) else { return Ok(Vec::new()) };
+            if let Some((ty, image)) = slot.image.zip(buffer.image) {
+                return image::read(made, slot, &ty, &image);
+            }
+            let mut bytes = super::format::zeroed(buffer.size)?;
             made.read(0, &mut bytes)?;
             Ok(bytes)
         });

@@ -10,6 +10,7 @@ mod cross_check;
 pub mod failure;
 pub mod files;
 pub mod format;
+pub mod image;
 pub mod job;
 mod plan;
 mod print;
@@ -49,9 +50,10 @@ impl Run {
         if self.limits.is_some() && self.device() != "check" && self.compare.as_deref() != Some("check") {
             return Err(Failure::new(Kind::Usage, format!("--limits needs the device check, not {}", self.device())));
         }
-        let shader = shader::load(&self.shader, &self.compiling, &self.settings)?;
+        let mut shader = shader::load(&self.shader, &self.compiling, &self.settings)?;
+        self.images.apply(&mut shader)?;
         let plan = Plan::new(&shader, self).map_err(|failure| self.prefer_refusal(failure, &shader))?;
-        // The buffers come first among the slots, so a slot's index is also its result's.
+        // A slot's index is also its result's.
         let results = match &self.compare {
             Some(other) => cross_check::run(self, &plan.job(), other)?,
             None => job::with_device(self, self.device(), |device, deadline| plan.job().run(device, deadline))?,
@@ -62,7 +64,7 @@ impl Run {
         save_results(slots, &plan.outputs, &results)
     }
 
-    /// Flags are not worth mending for a shader that cannot run, and a slot that was not found may be a texture's.
+    /// Flags are not worth mending for a shader that cannot run.
     fn prefer_refusal(&self, failure: Failure, shader: &Shader) -> Failure {
         let compile = |device: &_, _| shader::compile(device, shader, &self.compile_options(), None).map(drop);
         let compiled = (failure.kind == Kind::Usage).then(|| job::with_device(self, self.device(), compile));

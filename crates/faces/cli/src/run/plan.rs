@@ -4,12 +4,14 @@ use std::path::Path;
 
 use gpufs_languages::Shader;
 use gpufs_library::binder::{Array, Elements, Grid, Picture, Role, Signature, Slot, product};
+use gpufs_texture::Image;
 
 use super::args::{Run, Size, input_name};
 use super::contents::{self, Contents};
 use super::failure::{Failure, Result};
 use super::files::Destination;
 use super::format::{Data, Extent, Format};
+use super::image;
 use super::job::{self, Job};
 use super::shader::{self, buffer_flags, set_flags};
 
@@ -19,6 +21,7 @@ pub struct Plan<'a> {
     signature: &'a Signature,
     /// One for each of the shader's slots.
     contents: Vec<Contents>,
+    images: Vec<Option<Image>>,
     grid: Grid,
     pub outputs: Vec<Output<'a>>,
     pub expectations: Vec<Expectation<'a>>,
@@ -57,13 +60,23 @@ impl<'a> Plan<'a> {
         let contents = contents::gather(signature, &args.inputs, &args.settings)?;
         let expectations = expectations(signature, args)?;
         let grid = Grid::Workgroups(args.groups.unwrap_or_default());
-        let mut plan = Self { args, shader, signature, contents, grid, outputs: Vec::new(), expectations };
+        let mut plan =
+            Self { args, shader, signature, contents, images: Vec::new(), grid, outputs: Vec::new(), expectations };
         for request in &requests {
             let output = plan.output(request, &requests)?;
             plan.outputs.push(output);
         }
         plan.fill_in_sides()?;
         plan.check_all_given()?;
+        plan.images = (0..signature.slots.len()).map(|slot| plan.image(slot)).collect::<Result<_>>()?;
+        for output in &mut plan.outputs {
+            let format = plan.images[output.slot].map(|image| image.texture.format);
+            output.extent.format = output
+                .extent
+                .format
+                .filter(|_| signature.slots[output.slot].image.is_some_and(|ty| ty.format.is_none()))
+                .or(format);
+        }
         if args.groups.is_none() {
             plan.grid = plan.default_grid()?;
         }
@@ -74,9 +87,43 @@ impl<'a> Plan<'a> {
         let buffers = self.signature.slots.iter().enumerate().map(|(index, slot)| job::Buffer {
             size: self.size(index),
             contents: &self.contents[index].values.bytes,
+            image: self.images[index],
             read_back: self.is_result(index) || (self.args.compare.is_some() && slot.role.is_writable()),
         });
-        Job { shader: self.shader, options: self.args.compile_options(), grid: self.grid, buffers: buffers.collect() }
+        Job {
+            shader: self.shader,
+            options: self.args.compile_options(),
+            grid: self.grid,
+            images: &self.args.images,
+            buffers: buffers.collect(),
+        }
+    }
+
+    /// With no format declared or chosen, it takes that of the slot's input, or else the one that its results need.
+    fn image(&self, index: usize) -> Result<Option<Image>> {
+        let (slot, contents) = (&self.signature.slots[index], &self.contents[index]);
+        let Some(ty) = &slot.image else { return Ok(None) };
+        let outputs = self.outputs.iter().filter(|it| it.slot == index).map(|it| (it.format, &it.extent));
+        let expected = self.expectations.iter().filter(|it| it.slot == index).map(|it| (it.format, &it.data.extent));
+        let needed = outputs.clone().chain(expected).map(|(file, extent)| {
+            extent.format.or(file.is_picture().then(|| image::picture_format(ty, extent.has_16_bits)))
+        });
+        let format = contents.format(ty).or(agreed(needed).flatten()).unwrap_or(ty.class.widest());
+        let extents = self.input_extent(index).into_iter().chain(self.result_extents(index));
+        let extent = extents
+            .min_by_key(|extent| extent.grid.as_ref().is_none_or(|grid| grid.len() < 2))
+            .cloned()
+            .unwrap_or_default();
+        let image = self.args.images.image(self.signature, slot, ty, &extent, format)?;
+        self.input_extent(index).map_or(Ok(()), |input| image::check_contents(slot, &image, input.size))?;
+        let texels = product(&image.extent(0).map(u64::from));
+        match outputs.map(|(_, extent)| slot.whole.elements.count(extent.size)).find(|&count| Some(count) != texels) {
+            Some(count) => Err(Failure::usage(format!(
+                "{} is the texture {}, and its output has {count} texels",
+                slot.name, image.texture
+            ))),
+            None => Ok(Some(image)),
+        }
     }
 
     fn elements(&self, slot: usize) -> &'a Elements {
@@ -129,18 +176,27 @@ impl<'a> Plan<'a> {
         let (name, elements) = (&self.signature.slots[request.slot].name, self.elements(request.slot));
         let is_picture = request.format.is_picture();
         let usable = |extent: &&Extent| !is_picture || extent.picture().is_some();
+        let own_slot = &self.signature.slots[request.slot];
+        if let Some(extent) = self.args.images.extent(self.signature, own_slot).filter(|extent| usable(&extent)) {
+            return Ok(extent);
+        }
         let sized = all.iter().filter(|other| other.slot == request.slot).filter_map(|other| other.extent.as_ref());
         let own =
             sized.chain(self.input_extent(request.slot)).filter(usable).min_by_key(|extent| u64::MAX - extent.size);
         let expected =
             self.expectations.iter().filter(|other| other.slot == request.slot).map(|other| &other.data.extent);
         if let Some(extent) = own.into_iter().chain(expected).find(usable) {
-            return Ok(extent.clone());
+            return Ok(Extent { format: None, ..extent.clone() });
         }
         if let Some(size) = elements.fixed_size().filter(|_| !is_picture) {
             return Ok(Extent::bytes(size));
         }
-        let inputs = self.array_slots().filter_map(|slot| Some((slot, self.input_extent(slot).filter(usable)?)));
+        // An image takes after the inputs that have as many dimensions, and so not after a table.
+        let rank = own_slot.image.map(|ty| ty.rank()).filter(|&rank| rank > 1);
+        let is_alike = |extent: &&Extent| rank.is_none_or(|rank| extent.grid.as_ref().map(Vec::len) == Some(rank));
+        let inputs = self
+            .array_slots()
+            .filter_map(|slot| Some((slot, self.input_extent(slot).filter(usable).filter(is_alike)?)));
         let inputs = Vec::from_iter(
             inputs.map(|(slot, extent)| (self.elements(slot).count(self.contents[slot].size()), extent)),
         );
@@ -148,6 +204,10 @@ impl<'a> Plan<'a> {
             let flag = &request.flag;
             return Err(Failure::usage(match is_picture {
                 true => format!("the picture's size is not known; add it, as in {flag}:640x480"),
+                false if own_slot.image.is_some() => {
+                    let shape = ["4x", "480x640", "6x480x640"][rank.unwrap_or(1) - 1];
+                    format!("the size of {name} is not known; add its shape, as in {flag}:{shape}")
+                }
                 false => format!(
                     "the size of {name} is not known; add it in bytes, as in {flag}:{}, which is 256 of {}",
                     Extent::grid(vec![256], elements)?.size,
@@ -185,22 +245,37 @@ impl<'a> Plan<'a> {
 
     /// The width and height of each picture that the job reads (`true`) or makes.
     fn pictures(&self) -> impl Iterator<Item = (bool, [u32; 2])> {
-        let inputs =
-            self.contents.iter().filter(|input| input.file.as_ref().is_some_and(|file| file.format.is_picture()));
-        let outputs = self.outputs.iter().filter(|output| output.format.is_picture()).map(|output| &output.extent);
-        let expected = self.expectations.iter().filter(|other| other.format.is_picture());
+        let is_picture = |slot: usize, file: Format| match self.signature.slots[slot].image {
+            Some(ty) => (ty.axes(), ty.rank()) == (2, 2),
+            None => file.is_picture(),
+        };
+        let inputs = self
+            .contents
+            .iter()
+            .enumerate()
+            .filter(move |(slot, input)| input.file.as_ref().is_some_and(|file| is_picture(*slot, file.format)));
+        let outputs = self
+            .outputs
+            .iter()
+            .filter(move |output| is_picture(output.slot, output.format))
+            .map(|output| &output.extent);
+        let expected = self.expectations.iter().filter(move |other| is_picture(other.slot, other.format));
         let made = outputs.chain(expected.map(|other| &other.data.extent)).map(|extent| (false, extent));
-        let all = inputs.map(|contents| (true, &contents.extent)).chain(made);
+        let all = inputs.map(|(_, contents)| (true, &contents.extent)).chain(made);
         all.filter_map(|(is_input, extent)| Some((is_input, extent.picture()?)))
     }
 
     fn arrays(&self) -> Vec<Array> {
-        let array = |slot| {
+        let array = |slot: usize| {
+            let (whole, ty) = (&self.signature.slots[slot].whole, self.signature.slots[slot].image);
+            if let Some((ty, image)) = ty.zip(self.images.get(slot).copied().flatten()) {
+                return Array::new(whole, ty.shape_of(&image));
+            }
             let count = self.elements(slot).unbounded().count(self.size(slot));
             let grids =
                 self.input_extent(slot).into_iter().chain(self.result_extents(slot)).filter_map(|it| it.grid.as_ref());
             let shape = grids.filter(|grid| product(grid) == Some(count)).max_by_key(|grid| grid.len());
-            Array::new(&self.signature.slots[slot].whole, shape.cloned().unwrap_or_else(|| vec![count]))
+            Array::new(whole, shape.cloned().unwrap_or_else(|| vec![count]))
         };
         self.array_slots().map(array).collect()
     }
@@ -221,6 +296,7 @@ impl<'a> Plan<'a> {
         let mut slots = self.signature.slots.iter().zip(&self.contents);
         let missing = slots.clone().filter_map(|(slot, contents)| {
             let flags = match &contents.unset(slot)[..] {
+                [] if self.args.images.extent(self.signature, slot).is_some() && slot.is_written() => return None,
                 [] if slot.role.is_parameters() || contents.is_given() || self.is_result(slot.whole.slot) => {
                     return None;
                 }
@@ -283,7 +359,7 @@ fn expectations<'a>(signature: &Signature, args: &'a Run) -> Result<Vec<Expectat
 }
 
 fn result_slot<'a>(signature: &'a Signature, name: &str) -> Result<&'a Slot> {
-    let slot = shader::slot(signature, name)?;
+    let slot = shader::data_slot(signature, name)?;
     if slot.role == Role::Push {
         return Err(Failure::usage(format!("{name} is the push constants, which a run does not change")));
     }

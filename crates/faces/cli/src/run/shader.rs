@@ -74,6 +74,12 @@ pub fn slot<'a>(signature: &'a Signature, name: &str) -> Result<&'a Slot> {
     Err(Failure::usage(format!("{problem}; it uses{none}{}", list(signature))))
 }
 
+/// The same, for one that a file can fill.
+pub fn data_slot<'a>(signature: &'a Signature, name: &str) -> Result<&'a Slot> {
+    let is_sampler = || Failure::usage(format!("{name} is a sampler, which has no file; use --sampler {name}=WORDS"));
+    Some(slot(signature, name)?).filter(|slot| slot.role != Role::Sampler).ok_or_else(is_sampler)
+}
+
 /// What `--set` means by `name`, which is no constant's.
 pub fn setting(signature: &Signature, name: &str) -> Result<Parameter> {
     signature.setting(name).map_err(|error| match error {
@@ -112,7 +118,8 @@ pub fn set_flags(signature: &Signature, members: &[Parameter]) -> String {
 
 /// The flags that would bind a storage buffer.
 pub fn buffer_flags(slot: &Slot) -> String {
-    let (name, size) = (&slot.name, if slot.whole.elements.len.is_some() { "" } else { ":SIZE" });
+    let (name, size) =
+        (&slot.name, if slot.whole.elements.len.is_some() || slot.image.is_some() { "" } else { ":SIZE" });
     match slot.role {
         Role::WriteOnly => format!("-o {name}=FILE{size}, or --print {name}{size}"),
         Role::ReadWrite => format!("-i {name}=FILE, -o {name}=FILE{size} or both"),

@@ -11,15 +11,15 @@ use super::coding::{FieldOrder, Matrix};
 use super::pixels::PixelFormat;
 use crate::connection::Connection;
 use crate::place::{Place, sides};
-use crate::run::args::{self as run, Compiling, Input};
+use crate::run::args::{self as run, Compiling, Images, Input};
 use crate::run::format::Format;
 
 const DETAILS: &str = "\
 FROM and TO are - (standard input or output), a file, raw:FILE, ring:NAME, or bus:BUFFER[+CREDIT].
 A BUFFER is a name or SIZE,0xSURFACE,0xMARKER. Y4M input needs no flags; raw frames need --size and --format.
 
-The shader's first array is the frame that comes in, and its second the one that goes out. An array of vec4 holds
-RGBA pixels, with black at 0 and white at 1, whatever the format.
+The shader's first image or array is the frame that comes in, and its second the one that goes out. An image, or an
+array of vec4, holds RGBA pixels, with black at 0 and white at 1, whatever the format.
 An array of integers holds the frame's own bytes.
 Parameters named width, height, out_width, out_height, stride, frame and time are filled in.
 
@@ -113,7 +113,7 @@ pub struct Stream {
     #[arg(requires = "shader", help_heading = "Shader")]
     pub(super) settings: Vec<Setting>,
 
-    /// Fill one of the shader's other buffers from a file
+    /// Fill one of the shader's other buffers or images from a file
     #[arg(short, long = "bind", value_name = "SLOT=FILE", value_parser = OsStringValueParser::new().try_map(run::input))]
     #[arg(requires = "shader", help_heading = "Shader")]
     pub(super) bound: Vec<Input>,
@@ -125,6 +125,9 @@ pub struct Stream {
     /// Workgroups for each frame [default: enough to cover the output]
     #[arg(short, long, value_name = "X[,Y[,Z]]", value_parser = run::groups, requires = "shader", help_heading = "Shader")]
     pub(super) groups: Option<[u32; 3]>,
+
+    #[command(flatten)]
+    pub(super) images: Images,
 
     #[command(flatten)]
     pub(super) compiling: Compiling,

@@ -8,6 +8,7 @@
 use std::path::Path;
 
 use gpufs_library::{Device, Kernel};
+use gpufs_texture::{Format, Texture};
 
 use super::coding::Range;
 use super::pixels::{Component, Model, Plane};
@@ -28,6 +29,10 @@ pub enum Pixel {
     Packed,
     /// Grey, grey and alpha, RGB or RGBA, with black at 0 and white at 1, in elements of that many words.
     Floats { channels: u32, words: u32 },
+    /// RGBA as four 16-bit floats.
+    Halves,
+    /// Any other format, which the conversion takes as an image too. One channel is grey.
+    Texel(Format),
 }
 
 /// A kernel from binding 0 to binding 1, and its workgroups. Its one parameter, `interlaced`, is 0 or 1.
@@ -38,26 +43,52 @@ pub struct Conversion {
     pub planes: Vec<Plane>,
     /// The other bindings that it uses.
     pub extras: Vec<u32>,
+    pub image: Option<(usize, Texture)>,
+}
+
+impl Conversion {
+    /// Says what binding 0 or 1 is, if that is an image.
+    pub fn with_pixels(mut self, binding: usize, pixel: Pixel, [width, height]: [u32; 2]) -> Self {
+        if let Pixel::Texel(format) = pixel {
+            self.image = Some((binding, Texture::new(format, [width, height, 1])));
+        }
+        self
+    }
 }
 
 impl Pixel {
     pub const RGBA: Self = Self::Floats { channels: 4, words: 4 };
 
     pub fn bytes(self) -> usize {
-        if let Self::Floats { words, .. } = self { 4 * words as usize } else { 4 }
+        match self {
+            Self::Packed => 4,
+            Self::Floats { words, .. } => 4 * words as usize,
+            Self::Halves => 8,
+            Self::Texel(format) => format.bytes() as usize,
+        }
     }
 
     /// Without the padding of a `vec3`.
     pub fn used_bytes(self) -> usize {
-        if let Self::Floats { channels, .. } = self { 4 * channels as usize } else { 4 }
+        if let Self::Floats { channels, .. } = self { 4 * channels as usize } else { self.bytes() }
     }
 
     pub fn has_alpha(self) -> bool {
-        !matches!(self, Self::Floats { channels: 1 | 3, .. })
+        match self {
+            Self::Texel(format) => format.channels() == 4,
+            _ => !matches!(self, Self::Floats { channels: 1 | 3, .. }),
+        }
     }
 
-    pub fn element(self) -> &'static str {
-        if self == Self::Packed { "u32" } else { "f32" }
+    /// The end of the declaration of a variable that holds such pixels.
+    pub fn declaration(self, name: &str, is_written: bool) -> String {
+        let access = if is_written { "read_write" } else { "read" };
+        match self {
+            Self::Texel(format) if is_written => format!("var {name}: texture_storage_2d<{format}, write>;"),
+            Self::Texel(_) => format!("var {name}: texture_2d<f32>;"),
+            Self::Floats { .. } => format!("var<storage, {access}> {name}: array<f32>;"),
+            Self::Packed | Self::Halves => format!("var<storage, {access}> {name}: array<u32>;"),
+        }
     }
 }
 
@@ -72,15 +103,17 @@ pub fn levels(video: &Video, index: usize) -> (u32, u32) {
     }
 }
 
-pub fn preamble(video: &Video, from: &str, to: &str) -> Result<String> {
+/// A frame's own words are declared as `Pixel::Packed` is.
+pub fn preamble(video: &Video, from: Pixel, to: Pixel) -> Result<String> {
+    let (from, to) = (from.declaration("src", false), to.declaration("dst", true));
     if video.pixels.model == Model::Opaque {
         let message = format!("{} cannot be converted; a shader must take its bytes, as integers", video.pixels);
         return Err(Failure::usage(message));
     }
     let ([red, green, blue], [width, height]) = (video.matrix().weights(), video.size);
     Ok(format!(
-        "@group(0) @binding(0) var<storage, read> src: array<{from}>;
-        @group(0) @binding(1) var<storage, read_write> dst: array<{to}>;
+        "@group(0) @binding(0) {from}
+        @group(0) @binding(1) {to}
         struct Scan {{ interlaced: u32 }}
         var<immediate> scan: Scan;
         const WIDTH = {width}u; const HEIGHT = {height}u; const LUMA = vec3f({red}, {green}, {blue});\n"
@@ -139,6 +172,7 @@ impl Runs {
             groups: [count.div_ceil(WORKGROUP_SIZE), rows, 1],
             planes,
             extras: Vec::new(),
+            image: None,
         })
     }
 }

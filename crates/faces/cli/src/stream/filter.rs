@@ -9,7 +9,7 @@ use super::convert::{ALPHA, Conversion, OLD_FRAME, Pixel};
 use super::coverage;
 use super::pack::{Kept, pack};
 use super::pixels::{Plane, end_of};
-use super::program::{Plan, Program, pixel_of};
+use super::program::{Plan, Program, element_bytes, pixel_of};
 use super::unpack::unpack;
 use super::video::Video;
 use crate::run::failure::{Failure, Result};
@@ -119,6 +119,9 @@ impl Conversion {
         is_interlaced: bool,
     ) -> Result<()> {
         self.kernel.bind(0, from.in_elements(4)?)?.bind(1, to.in_elements(4)?)?;
+        if let Some((index, texture)) = self.image {
+            self.kernel.describe_nth(index, |descriptor| descriptor.image = Some(texture.into()));
+        }
         for &binding in &self.extras {
             self.kernel.bind(binding, extra(binding).in_elements(4)?)?;
         }
@@ -160,8 +163,8 @@ fn start_of(
 
 fn dispatch(batch: &mut Batch, program: &mut Program, frame: &Frame, [source, target]: [Area; 2]) -> Result<()> {
     let plan = &program.plan;
-    let source = source.in_elements(plan.source().map_or(1, |slot| slot.whole.elements.stride))?;
-    let target = target.in_elements(plan.target().whole.elements.stride)?;
+    let source = source.in_elements(plan.source().map_or(1, element_bytes))?;
+    let target = target.in_elements(element_bytes(plan.target()))?;
     program.record(batch, frame, source, target)
 }
 
@@ -180,16 +183,18 @@ impl Filter {
             None => video.unpadded().frame_bytes(),
         };
         let (source_bytes, target_bytes) = (bytes(input, before), bytes(output, after));
+        let has_image = plan.as_ref().and_then(Plan::source).is_some_and(|slot| slot.image.is_some());
         let is_in_place = plan.as_ref().is_some_and(Plan::is_in_place);
-        if is_in_place && source_bytes != target_bytes {
-            let message = format!("a shader with one array works in place, so it cannot make {output} of {input}");
+        if is_in_place && (source_bytes != target_bytes || has_image && input.size != output.size) {
+            let message =
+                format!("a shader with one array or image works in place, so it cannot make {output} of {input}");
             return Err(Failure::usage(message));
         }
         let mut program = None;
         if let Some(plan) = plan {
             let grid =
                 args.groups.map_or_else(|| plan.default_grid(output, target_bytes), |it| Ok(Grid::Workgroups(it)))?;
-            program = Some(Program::new(device, plan, grid, input, output)?);
+            program = Some(Program::new(device, plan, grid, [input, output], &args.images)?);
         }
         let is_aligned = input.size == output.size;
         let is_alike = is_aligned && input.pixels == output.pixels;
@@ -199,13 +204,17 @@ impl Filter {
                 && output.pixels.has_alpha()
                 && [before, after].iter().all(|pixel| pixel.is_some_and(|pixel| !pixel.has_alpha())),
             frame: (is_alike && before.is_some()).then_some(input),
-            unchanged: [before, after] == [Some(Pixel::Packed); 2] && input.field_order == output.field_order,
+            unchanged: before.filter(|&before| {
+                let is_comparable =
+                    before == Pixel::Packed || has_image && matches!(before, Pixel::Halves | Pixel::RGBA);
+                is_comparable && after == Some(Pixel::Packed) && input.field_order == output.field_order
+            }),
         };
         let unpack = before.map(|pixel| unpack(device, input, pixel, kept.alpha)).transpose()?;
         let pack = after.map(|pixel| pack(device, output, pixel, kept)).transpose()?;
         let taken = match (&unpack, &program) {
             (Some(unpack), _) => unpack.planes.clone(),
-            (None, Some(own)) if own.knows_stride && !is_in_place => input.planes(),
+            (None, Some(own)) if own.knows_stride && !is_in_place && !has_image => input.planes(),
             _ => input.unpadded().planes(),
         };
         let made = pack.as_ref().map_or_else(|| output.planes(), |pack| pack.planes.clone());
@@ -277,7 +286,7 @@ impl Filter {
                 Start::Zeroes => _ = batch.fill(target.in_elements(4)?, 0)?,
                 Start::Input => {
                     // The last element may reach past the frame, and the shader may move what lies there.
-                    let (end, stride) = (target.len as u64 / 4 * 4, program.plan.target().whole.elements.stride);
+                    let (end, stride) = (target.len as u64 / 4 * 4, element_bytes(program.plan.target()));
                     let rest = target.len_in_elements(stride).next_multiple_of(4) - end;
                     if rest > 0 {
                         batch.fill(target.part(end, rest)?, 0)?;

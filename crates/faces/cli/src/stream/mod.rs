@@ -9,6 +9,7 @@ mod control;
 mod convert;
 mod coverage;
 mod filter;
+mod image;
 mod link;
 mod pack;
 mod pipe;

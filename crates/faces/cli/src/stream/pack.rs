@@ -24,8 +24,9 @@ pub struct Kept<'a> {
     pub alpha: bool,
     /// The input, if it has the same size and format. It gives the bits that belong to no pixel.
     pub frame: Option<&'a Video>,
-    /// Whether that also gives the samples of pixels that come back unchanged. Eight bits of RGB cannot restore them.
-    pub unchanged: bool,
+    /// The input's pixels, if it also gives the samples of those that come back unchanged. Eight bits of RGB cannot
+    /// restore them.
+    pub unchanged: Option<Pixel>,
 }
 
 struct Packer<'a> {
@@ -37,13 +38,23 @@ struct Packer<'a> {
     reads_old_frame: bool,
 }
 
-/// The colour at `src[i]`.
-fn load(pixel: Pixel, has_alpha_aside: bool) -> String {
-    let Pixel::Floats { channels, words } = pixel else { return "unpack4x8unorm(src[i])".into() };
-    let at = |channel| format!("src[i * {words}u + {channel}u]");
-    let alpha = if pixel.has_alpha() { &at(channels - 1) } else { ["1.0", "alpha[i]"][usize::from(has_alpha_aside)] };
-    let colour = if channels <= 2 { at(0) } else { [at(0), at(1), at(2)].join(", ") };
-    format!("fit(finite(vec4f(vec3f({colour}), {alpha})))")
+/// The colour of pixel `i` in that array, as it is stored.
+fn stored(array: &str, pixel: Pixel, has_alpha_aside: bool) -> String {
+    let opaque = ["1.0", "alpha[i]"][usize::from(has_alpha_aside)];
+    match pixel {
+        Pixel::Packed => format!("unpack4x8unorm({array}[i])"),
+        Pixel::Halves => format!("vec4f(unpack2x16float({array}[2u * i]), unpack2x16float({array}[2u * i + 1u]))"),
+        Pixel::Texel(format) => {
+            let texel = format!("textureLoad({array}, vec2(i % WIDTH, i / WIDTH), 0)");
+            let colour = if format.channels() == 1 { "rrr" } else { "rgb" };
+            if pixel.has_alpha() { texel } else { format!("vec4f({texel}.{colour}, {opaque})") }
+        }
+        Pixel::Floats { channels, words } => {
+            let at = |channel| format!("{array}[i * {words}u + {channel}u]");
+            let colour = if channels <= 2 { at(0) } else { [at(0), at(1), at(2)].join(", ") };
+            format!("vec4f(vec3f({colour}), {})", if pixel.has_alpha() { at(channels - 1) } else { opaque.into() })
+        }
+    }
 }
 
 const TO_YUV: &str = "
@@ -98,11 +109,22 @@ fn level_functions(video: &Video) -> String {
 }
 
 pub fn pack(device: &Device, video: &Video, pixel: Pixel, kept: Kept) -> Result<Conversion> {
-    let (old_runs, keeps_unchanged) = (kept.frame.map(Runs::of), kept.unchanged && kept.frame.is_some());
+    let (old_runs, old_pixel) = (kept.frame.map(Runs::of), kept.frame.and(kept.unchanged));
+    let keeps_unchanged = old_pixel.is_some();
     let mut packer = Packer { video, runs: Runs::of(video), old_runs, keeps_unchanged, reads_old_frame: false };
-    let mut declarations = preamble(video, pixel.element(), "u32")? + FINITE + TO_YUV;
+    let mut declarations = preamble(video, pixel, Pixel::Packed)? + FINITE + TO_YUV;
     declarations += &(fit_function(video) + &level_functions(video));
-    _ = writeln!(declarations, "fn colour(i: u32) -> vec4f {{ return {}; }}", load(pixel, kept.alpha));
+    let colour = stored("src", pixel, kept.alpha);
+    let colour = if pixel == Pixel::Packed { colour } else { format!("fit(finite({colour}))") };
+    _ = writeln!(declarations, "fn colour(i: u32) -> vec4f {{ return {colour}; }}");
+    if let Some(old) = old_pixel {
+        let packed = if old == Pixel::Packed {
+            "old_pixels[i]".into()
+        } else {
+            format!("pack4x8unorm({})", stored("old_pixels", old, false))
+        };
+        _ = writeln!(declarations, "fn is_same(i: u32) -> bool {{ return src[i] == {packed}; }}");
+    }
 
     // The rows are of one field. Past the bottom or the right edge, the last pixel stands in.
     let rows = video.pixels.components.iter().map(|component| component.block[1]).max().unwrap_or(1);
@@ -128,18 +150,19 @@ pub fn pack(device: &Device, video: &Video, pixel: Pixel, kept: Kept) -> Result<
     }
 
     let mut extras = Vec::new();
-    for (binding, is_used, array) in [
-        (ALPHA, kept.alpha, "alpha: array<f32>"),
-        (OLD_FRAME, packer.reads_old_frame, "old_frame: array<u32>"),
-        (OLD_PIXELS, keeps_unchanged, "old_pixels: array<u32>"),
+    for (binding, name, held) in [
+        (ALPHA, "alpha", kept.alpha.then_some(Pixel::RGBA)),
+        (OLD_FRAME, "old_frame", packer.reads_old_frame.then_some(Pixel::Packed)),
+        (OLD_PIXELS, "old_pixels", old_pixel),
     ] {
-        if is_used {
-            _ = writeln!(declarations, "@group(0) @binding({binding}) var<storage, read> {array};");
+        if let Some(held) = held {
+            _ = writeln!(declarations, "@group(0) @binding({binding}) {}", held.declaration(name, false));
             extras.push(binding);
         }
     }
     let invocations = 2 * video.size[1].div_ceil(2 * rows);
-    Ok(Conversion { extras, ..packer.runs.conversion(device, declarations, &body, invocations)? })
+    Ok(Conversion { extras, ..packer.runs.conversion(device, declarations, &body, invocations)? }
+        .with_pixels(0, pixel, video.size))
 }
 
 impl<'a> Packer<'a> {
@@ -196,7 +219,7 @@ impl<'a> Packer<'a> {
         let is_stored =
             u64::from(component.offset + in_row * component.step) < self.runs.planes[component.plane].row_bytes;
         let has_no_pixel = is_stored && in_row * component.block[0] >= self.video.size[0];
-        let same = Vec::from_iter(taps.iter().map(|tap| format!("(src[i{tap}] == old_pixels[i{tap}])")));
+        let same = Vec::from_iter(taps.iter().map(|tap| format!("is_same(i{tap})")));
         let conditions = [
             has_no_pixel.then(|| format!("(id.x == {last_run}u)")),
             self.keeps_unchanged.then(|| format!("({})", same.join(" & "))),

@@ -10,10 +10,12 @@ use gpufs_spirv::{Layout, Literal, Scalar};
 use super::args::Stream;
 use super::convert::Pixel;
 use super::coverage::{self, Clock};
+use super::image;
 use super::video::Video;
+use crate::run::args::Images;
 use crate::run::contents::{self, Contents};
 use crate::run::failure::{Failure, Result};
-use crate::run::shader;
+use crate::run::{self, shader};
 
 /// The parameters that change with each frame.
 const FRAME: &str = "frame";
@@ -44,10 +46,15 @@ pub struct Program {
 
 impl Plan {
     pub fn new(path: &Path, args: &Stream) -> Result<Self> {
-        let shader = shader::load(path, &args.compiling, &args.settings)?;
+        let mut shader = shader::load(path, &args.compiling, &args.settings)?;
+        args.images.apply(&mut shader)?;
         let contents = contents::gather(&shader.signature, &args.bound, &args.settings)?;
         let (slots, entry) = (&shader.signature.slots, &shader.signature.entry);
-        let is_array = |at: usize| !slots[at].role.is_parameters() && slots[at].whole.elements.is_array;
+        let is_array = |at: usize| {
+            !slots[at].role.is_parameters()
+                && slots[at].whole.elements.is_array
+                && slots[at].image.as_ref().is_none_or(image::is_frame)
+        };
         let mut free = Vec::from_iter((0..slots.len()).filter(|&at| is_array(at) && !contents[at].is_given()));
         if free.iter().any(|&at| slots[at].whole.elements.len.is_none()) {
             free.retain(|&at| slots[at].whole.elements.len.is_none());
@@ -57,14 +64,18 @@ impl Plan {
         let target = first(Role::WriteOnly, None).or(first(Role::ReadWrite, source)).or(first(Role::ReadWrite, None));
         let Some(target) = target else {
             let uses = shader::list(&shader.signature);
-            return Err(Failure::usage(format!("{entry} writes no array that could be the frame{uses}")));
+            return Err(Failure::usage(format!("{entry} writes no image or array that could be the frame{uses}")));
         };
         for (at, slot) in slots.iter().enumerate().filter(|(_, slot)| !slot.role.is_parameters()) {
             let (is_frame, name) = (at == target || Some(at) == source, &slot.name);
             let needs_file = slot.whole.elements.len.is_none() || !slot.role.is_writable();
             if is_frame && slot.whole.elements.offset > 0 {
                 return Err(Failure::usage(format!("{name} is a frame, so nothing may come before its array")));
-            } else if !is_frame && needs_file && !contents[at].is_given() {
+            } else if !is_frame
+                && needs_file
+                && args.images.extent(&shader.signature, slot).is_none_or(|_| !slot.is_written())
+                && !contents[at].is_given()
+            {
                 shader::check_bound(&shader.signature, [(slot, format!("--bind {name}=FILE"))])?;
             }
         }
@@ -86,9 +97,15 @@ impl Plan {
     /// The grid that covers an output frame, of which the shader makes that many bytes.
     pub fn default_grid(&self, output: &Video, bytes: usize) -> Result<Grid> {
         let target = &self.target().whole;
-        let elements = (bytes as u64).div_ceil(target.elements.stride);
+        let [width, height] = output.size.map(u64::from);
+        let shape = if self.target().image.is_some() {
+            vec![height, width]
+        } else {
+            vec![(bytes as u64).div_ceil(target.elements.stride)]
+        };
+        let elements = shape.iter().product();
         let picture = Picture { sides: output.size, elements: Some(elements) };
-        let grid = self.shader.signature.default_grid(&[Array::new(target, vec![elements])], Some(picture));
+        let grid = self.shader.signature.default_grid(&[Array::new(target, shape)], Some(picture));
         grid.map_err(|unknown| shader::unknown_grid(&unknown, ""))
     }
 
@@ -99,8 +116,16 @@ impl Plan {
     }
 }
 
+/// A frame is bound in whole elements of this size.
+pub fn element_bytes(slot: &Slot) -> u64 {
+    if slot.image.is_some() { 1 } else { slot.whole.elements.stride }
+}
+
 /// How the array holds a pixel, or `None` if it takes a frame's own bytes.
 pub fn pixel_of(slot: &Slot, video: &Video, wants_rgba: bool) -> Result<Option<Pixel>> {
+    if let Some(ty) = &slot.image {
+        return image::pixel_of(slot, ty, video);
+    }
     let (element, name) = (&slot.whole.elements.element, &slot.name);
     let (channels, words) = (element.scalar_count() as u32, (slot.whole.elements.stride / 4) as u32);
     let is_dense = channels <= 4 && element.size() == 4 * u64::from(channels);
@@ -117,7 +142,13 @@ pub fn pixel_of(slot: &Slot, video: &Video, wants_rgba: bool) -> Result<Option<P
 }
 
 impl Program {
-    pub fn new(device: &Device, mut plan: Plan, grid: Grid, input: &Video, output: &Video) -> Result<Self> {
+    pub fn new(
+        device: &Device,
+        mut plan: Plan,
+        grid: Grid,
+        [input, output]: [&Video; 2],
+        images: &Images,
+    ) -> Result<Self> {
         let mut kernel = shader::compile(device, &plan.shader, &Default::default(), Some(grid))?;
         let (signature, contents) = (&plan.shader.signature, &mut plan.contents);
         let (mut clocks, mut knows_stride) = (Vec::new(), false);
@@ -134,6 +165,7 @@ impl Program {
                 }
             }
         }
+        images.set_samplers(signature, &mut kernel);
         let mut buffers = Vec::new();
         for (at, (slot, contents)) in signature.slots.iter().zip(contents).enumerate() {
             if let unset @ [_, ..] = &contents.unset(slot)[..] {
@@ -144,6 +176,23 @@ impl Program {
                 shader::set_push(&mut kernel, slot, &contents.values.bytes)?;
                 None
             } else if at == plan.target || Some(at) == plan.source {
+                let video = if at == plan.target { output } else { input };
+                kernel
+                    .describe_nth(at, |descriptor| descriptor.image = slot.image.map(|ty| image::image_of(&ty, video)));
+                None
+            } else if let Some(ty) = &slot.image {
+                let image = images.image(
+                    signature,
+                    slot,
+                    ty,
+                    &contents.extent,
+                    contents.format(ty).unwrap_or(ty.class.widest()),
+                )?;
+                if contents.is_given() {
+                    run::image::check_contents(slot, &image, contents.size())?;
+                }
+                Some(run::image::bind(device, &mut kernel, slot, image, &contents.values.bytes)?)
+            } else if slot.role == Role::Sampler {
                 None
             } else {
                 let size = contents.size().max(slot.padded_size()) as usize;

@@ -25,14 +25,22 @@ const FUNCTIONS: &str = "
 
 /// Statements that put the colour `c` at `dst[i]`.
 fn store(pixel: Pixel) -> String {
-    let Pixel::Floats { channels, words } = pixel else { return "dst[i] = pack4x8unorm(c);".into() };
+    let (channels, words) = match pixel {
+        Pixel::Packed => return "dst[i] = pack4x8unorm(c);".into(),
+        Pixel::Halves => return "dst[2u * i] = pack2x16float(c.rg); dst[2u * i + 1u] = pack2x16float(c.ba);".into(),
+        Pixel::Texel(format) => {
+            let colour = if format.channels() == 1 { "vec4f(dot(c.rgb, LUMA))" } else { "c" };
+            return format!("textureStore(dst, vec2(i - id.y * WIDTH, id.y), {colour});");
+        }
+        Pixel::Floats { channels, words } => (channels, words),
+    };
     let values: &[_] = if channels <= 2 { &["dot(c.rgb, LUMA)", "c.a"] } else { &["c.r", "c.g", "c.b", "c.a"] };
     (0..channels).zip(values).map(|(at, value)| format!("dst[i * {words}u + {at}u] = {value};")).collect()
 }
 
 /// With `sets_alpha_aside`, alpha goes to an array of its own.
 pub fn unpack(device: &Device, video: &Video, pixel: Pixel, sets_alpha_aside: bool) -> Result<Conversion> {
-    let (mut declarations, mut store) = (preamble(video, "u32", pixel.element())? + FUNCTIONS, store(pixel));
+    let (mut declarations, mut store) = (preamble(video, Pixel::Packed, pixel)? + FUNCTIONS, store(pixel));
     if sets_alpha_aside {
         _ = writeln!(declarations, "@group(0) @binding({ALPHA}) var<storage, read_write> alpha: array<f32>;");
         store += "alpha[i] = c.a;";
@@ -60,5 +68,6 @@ pub fn unpack(device: &Device, video: &Video, pixel: Pixel, sets_alpha_aside: bo
         _ = writeln!(body, "{guard} {{ let i = id.y * WIDTH + x + {at}u; let c = {colour}; {store} }}");
     }
     let extras = Vec::from_iter(sets_alpha_aside.then_some(ALPHA));
-    Ok(Conversion { extras, ..runs.conversion(device, declarations, &body, video.size[1])? })
+    Ok(Conversion { extras, ..runs.conversion(device, declarations, &body, video.size[1])? }
+        .with_pixels(1, pixel, video.size))
 }

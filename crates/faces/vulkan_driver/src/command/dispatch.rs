@@ -15,10 +15,11 @@ use crate::descriptor::{Descriptor, MAX_SETS, Set};
 use crate::error::say;
 use crate::findings::Site;
 use crate::memory::Buffer;
-use crate::pipeline::{Pipeline, Source, compile_all};
+use crate::pipeline::{Opaque, Pipeline, Source, compile_all};
 
 /// A binding's address and size, in kernargs.
 pub const BINDING_BYTES: usize = 16;
+const OPAQUE_BYTES: usize = gpufs_texture::Descriptor::BYTES;
 const BASE_BYTES: u64 = size_of::<[u32; 3]>() as u64;
 
 #[derive(Default)]
@@ -42,6 +43,8 @@ struct BoundSet {
 pub struct LateBinding {
     argument: usize,
     source: LateSource,
+    /// For an image or a sampler: where in the kernargs its descriptor is.
+    opaque: Option<(usize, Opaque)>,
 }
 
 #[derive(Clone)]
@@ -50,7 +53,7 @@ enum LateSource {
     Base([u32; 3]),
 }
 
-fn binding(address: u64, size: u64) -> [u8; BINDING_BYTES] {
+pub fn binding(address: u64, size: u64) -> [u8; BINDING_BYTES] {
     (u128::from(size) << 64 | u128::from(address)).to_le_bytes()
 }
 
@@ -59,6 +62,12 @@ fn binding_of(descriptor: Option<&Descriptor>, offset: u32) -> [u8; BINDING_BYTE
         Some((descriptor, room)) => binding(descriptor.address + u64::from(offset), descriptor.size.min(room)),
         None => binding(0, 0),
     }
+}
+
+fn descriptor_of(descriptor: Option<&Descriptor>, opaque: &Opaque) -> [u8; OPAQUE_BYTES] {
+    let (image, sampler) =
+        descriptor.map_or((None, None), |it| (it.image.as_deref().copied(), it.sampler.as_deref().copied()));
+    gpufs_texture::Descriptor { image, sampler: opaque.sampler.or(sampler).unwrap_or_default() }.to_bytes()
 }
 
 impl LateBinding {
@@ -77,7 +86,12 @@ impl LateBinding {
                     Some(memory) => memory.upgrade().map(|memory| batch.keep(&memory.buffer)).is_some(),
                     None => true,
                 };
-                binding_of(set.descriptors.lock().get(*index).filter(keep), *offset)
+                let descriptors = set.descriptors.lock();
+                let descriptor = descriptors.get(*index).filter(keep);
+                if let Some((at, opaque)) = &self.opaque {
+                    kernargs[*at..][..OPAQUE_BYTES].copy_from_slice(&descriptor_of(descriptor, opaque));
+                }
+                binding_of(descriptor, *offset)
             }
         };
     }
@@ -107,7 +121,11 @@ impl Recording {
         let start = bytes.len();
         for (argument, &source) in pipeline.sources.iter().enumerate() {
             let mut late = |source| {
-                commands.push(Command::Late(LateBinding { argument, source }));
+                let index = pipeline.opaque.binary_search_by_key(&argument, |opaque| opaque.argument).ok();
+                let opaque = index.map(|index| {
+                    (pipeline.sources.len() * BINDING_BYTES + index * OPAQUE_BYTES, pipeline.opaque[index])
+                });
+                commands.push(Command::Late(LateBinding { argument, source, opaque }));
                 binding(0, 0)
             };
             bytes.extend(match source {
@@ -122,6 +140,15 @@ impl Recording {
                         None => binding_of(pushed.get(index), 0),
                     }
                 }
+            });
+        }
+        for opaque in &pipeline.opaque {
+            bytes.extend(match pipeline.sources[opaque.argument] {
+                Source::Descriptor { set, index, .. } => match &bound.sets[set] {
+                    BoundSet { set: Some(set), .. } => descriptor_of(set.descriptors.lock().get(index), opaque),
+                    BoundSet { pushed, .. } => descriptor_of(pushed.get(index), opaque),
+                },
+                Source::Null | Source::Base => descriptor_of(None, opaque),
             });
         }
         let end = bytes.len() + pipeline.push_bytes;

@@ -1,6 +1,8 @@
 //! Command buffers. A command is a packet with its kernargs, but for the little that must wait for the submit.
 
+pub mod blit;
 pub mod dispatch;
+pub mod image;
 pub mod others;
 pub mod transfer;
 

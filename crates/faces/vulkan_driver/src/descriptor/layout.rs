@@ -4,6 +4,9 @@ use std::sync::Arc;
 
 use ash::vk::{self, DescriptorBindingFlags as Flags, DescriptorType as Type};
 
+use gpufs_spirv::BindingKind;
+use gpufs_texture::{Dimension, Sampler};
+
 use crate::abi::{Handle, Out, Unused, create, extension, items, output};
 use crate::error::Result;
 
@@ -28,6 +31,8 @@ pub struct Binding {
     /// The index of its first dynamic offset, if it takes those.
     pub first_dynamic: Option<usize>,
     pub inline_offset: usize,
+    /// Its immutable ones, if it has any.
+    pub samplers: Vec<Sampler>,
 }
 
 pub struct PipelineLayout {
@@ -41,6 +46,28 @@ impl Binding {
 
     pub fn is_buffer(&self) -> bool {
         self.first_dynamic.is_some() || matches!(self.ty, Type::UNIFORM_BUFFER | Type::STORAGE_BUFFER)
+    }
+
+    pub fn is_texel_buffer(&self) -> bool {
+        matches!(self.ty, Type::UNIFORM_TEXEL_BUFFER | Type::STORAGE_TEXEL_BUFFER)
+    }
+
+    pub fn has_image(&self) -> bool {
+        matches!(self.ty, Type::SAMPLED_IMAGE | Type::STORAGE_IMAGE | Type::COMBINED_IMAGE_SAMPLER)
+    }
+
+    pub fn has_sampler(&self) -> bool {
+        matches!(self.ty, Type::SAMPLER | Type::COMBINED_IMAGE_SAMPLER)
+    }
+
+    /// What a shader's slot needs of it that it does not have, if anything.
+    pub fn lacks(&self, kind: BindingKind) -> Option<&'static str> {
+        match kind.image() {
+            _ if !kind.is_opaque() => (!self.is_buffer() && !self.is_inline()).then_some("buffer"),
+            _ if kind.has_sampler() && !self.has_sampler() => Some("sampler"),
+            Some(image) if image.dimension == Dimension::Buffer => (!self.is_texel_buffer()).then_some("texel buffer"),
+            image => (image.is_some() && !self.has_image()).then_some("image"),
+        }
     }
 
     /// Whether its descriptors must be read at the submit: they may change after a dispatch is recorded, or be stale.
@@ -101,6 +128,16 @@ pub fn create_descriptor_set_layout(
             first: layout.descriptors(0),
             first_dynamic: is_dynamic.then_some(layout.dynamic_count),
             inline_offset: layout.inline_bytes,
+            samplers: match given.descriptor_type {
+                // SAFETY: for these types it is null, or the program's counted array of its handles.
+                Type::SAMPLER | Type::COMBINED_IMAGE_SAMPLER => {
+                    unsafe { items(given.p_immutable_samplers.cast::<Handle<Sampler>>(), given.descriptor_count) }
+                        .iter()
+                        .map(|sampler| **sampler)
+                        .collect()
+                }
+                _ => Vec::new(),
+            },
         };
         if is_dynamic {
             layout.dynamic_count += binding.count as usize;

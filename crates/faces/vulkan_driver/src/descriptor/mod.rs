@@ -7,13 +7,14 @@ use std::sync::{Arc, Weak};
 
 use ash::vk;
 use gpufs_library::Buffer;
+use gpufs_texture::{Image, Sampler};
 use parking_lot::Mutex;
 
 use self::layout::SetLayout;
 use crate::abi::{Handle, Out, Unused, create, extension, items};
 use crate::device::Device;
 use crate::error::Result;
-use crate::memory::Memory;
+use crate::memory::{self, Memory};
 use crate::pool::Pool;
 
 pub const MAX_SETS: usize = 8;
@@ -29,6 +30,20 @@ pub struct Descriptor {
     pub room: u64,
     /// `None` for an inline uniform block, which lives as long as its set.
     pub memory: Option<Weak<Memory>>,
+    pub image: Option<Arc<Image>>,
+    pub sampler: Option<Arc<Sampler>>,
+}
+
+impl Descriptor {
+    pub fn of(buffer: &memory::Buffer, offset: u64, size: u64) -> Self {
+        Self {
+            address: buffer.address(offset),
+            size: buffer.extent(offset, size),
+            room: buffer.extent(offset, vk::WHOLE_SIZE),
+            memory: Some(buffer.memory()),
+            ..Self::default()
+        }
+    }
 }
 
 pub struct Set {
@@ -47,7 +62,7 @@ impl Set {
         for (binding, bytes) in layout.bindings.iter().filter(|binding| binding.is_inline()).zip(inline.iter().cycle())
         {
             let (address, size) = (bytes.bus_address().surface + binding.inline_offset as u64, binding.count.into());
-            descriptors[binding.first] = Descriptor { address, size, room: size, memory: None };
+            descriptors[binding.first] = Descriptor { address, size, room: size, ..Descriptor::default() };
         }
         Ok(Self { layout, descriptors: Mutex::new(descriptors), inline })
     }

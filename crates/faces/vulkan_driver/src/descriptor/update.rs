@@ -5,10 +5,11 @@ use std::ffi::c_void;
 use ash::vk;
 use gpufs_library::Buffer as LibraryBuffer;
 
-use super::layout::SetLayout;
+use super::layout::{Binding, SetLayout};
 use super::{Descriptor, Set};
 use crate::abi::{Handle, Out, Unused, create, extension, items};
 use crate::error::Result;
+use crate::image::view::View;
 use crate::memory::Buffer;
 
 pub struct Template {
@@ -34,8 +35,15 @@ impl Set {
 
 impl Target<'_> {
     pub fn write(&mut self, write: &vk::WriteDescriptorSet) {
+        let binding = self.layout.elements_from(write.dst_binding, write.dst_array_element).next().map(|first| first.0);
         let (data, stride) = match extension::<vk::WriteDescriptorSetInlineUniformBlock>(write) {
             Some(block) => (block.p_data, 1),
+            None if binding.is_some_and(Binding::is_texel_buffer) => {
+                (write.p_texel_buffer_view.cast(), size_of::<vk::BufferView>())
+            }
+            None if !binding.is_some_and(Binding::is_buffer) => {
+                (write.p_image_info.cast(), size_of::<vk::DescriptorImageInfo>())
+            }
             None => (write.p_buffer_info.cast(), size_of::<vk::DescriptorBufferInfo>()),
         };
         self.store(write.dst_binding, write.dst_array_element, write.descriptor_count, data, stride);
@@ -49,7 +57,6 @@ impl Target<'_> {
         }
     }
 
-    /// Descriptors of images and samplers are left out, since a shader that uses one is refused.
     fn store(&mut self, number: u32, element: u32, count: u32, data: *const c_void, stride: usize) {
         for (index, (binding, element)) in self.layout.elements_from(number, element).take(count as usize).enumerate() {
             let item = data.wrapping_byte_add(index * stride);
@@ -63,15 +70,32 @@ impl Target<'_> {
                     (info, Handle::<Buffer>::optional(info.buffer))
                 };
                 self.descriptors[binding.first + element] =
-                    buffer.map_or_else(Descriptor::default, |buffer| Descriptor {
-                        address: buffer.address(info.offset),
-                        size: buffer.extent(info.offset, info.range),
-                        room: buffer.extent(info.offset, vk::WHOLE_SIZE),
-                        memory: Some(buffer.memory()),
-                    });
+                    buffer.map_or_else(Descriptor::default, |buffer| Descriptor::of(&buffer, info.offset, info.range));
+            } else if !binding.is_inline() {
+                // SAFETY: the program gives that many items, of the binding's type.
+                self.descriptors[binding.first + element] = unsafe { opaque(binding, item) };
             }
         }
     }
+}
+
+/// # Safety
+/// `item` is what describes an element of that binding. Only the handles that the binding has a use for need be valid.
+unsafe fn opaque(binding: &Binding, item: *const c_void) -> Descriptor {
+    let (takes_sampler, mut sampler) = (binding.has_sampler() && binding.samplers.is_empty(), None);
+    // SAFETY: the caller's promise.
+    let view = unsafe {
+        if binding.is_texel_buffer() {
+            Handle::<View>::optional(item.cast::<vk::BufferView>().read_unaligned())
+        } else {
+            let info = item.cast::<vk::DescriptorImageInfo>();
+            if takes_sampler {
+                sampler = Handle::optional((&raw const (*info).sampler).read_unaligned()).map(Handle::share);
+            }
+            binding.has_image().then(|| Handle::optional((&raw const (*info).image_view).read_unaligned())).flatten()
+        }
+    };
+    Descriptor { sampler, ..view.map(|view| view.0.clone()).unwrap_or_default() }
 }
 
 fn copy(from: &Set, to: &Set, copy: &vk::CopyDescriptorSet) {

@@ -33,10 +33,11 @@ pub fn of_device(device: &PhysicalDevice) -> Vec<vk::ExtensionProperties> {
     extensions! {
         true => khr bind_memory2 copy_commands2 dedicated_allocation descriptor_update_template device_group
             driver_properties get_memory_requirements2 maintenance1 maintenance2 maintenance3 maintenance4
+            format_feature_flags2 image_format_list sampler_mirror_clamp_to_edge
             push_descriptor relaxed_block_layout shader_float_controls shader_non_semantic_info
             shader_subgroup_extended_types spirv_1_4 storage_buffer_storage_class synchronization2 timeline_semaphore
             uniform_buffer_standard_layout;
-        true => ext host_query_reset inline_uniform_block memory_budget pipeline_creation_cache_control
+        true => ext host_query_reset image_robustness inline_uniform_block memory_budget pipeline_creation_cache_control
             pipeline_creation_feedback private_data subgroup_size_control;
         has(StorageBuffer16BitAccess) => khr _16bit_storage;
         has(StorageBuffer8BitAccess) => khr _8bit_storage;
@@ -53,7 +54,7 @@ pub fn of_device(device: &PhysicalDevice) -> Vec<vk::ExtensionProperties> {
         device.capabilities().zeroed_workgroup_memory => khr zero_initialize_workgroup_memory;
         device.capabilities().scalar_layout => ext scalar_block_layout;
         device.capabilities().stray_reads == StrayReads::Zero => ext robustness2;
-        device.settings.claims_graphics => khr swapchain swapchain_mutable_format image_format_list;
+        device.settings.claims_graphics => khr swapchain swapchain_mutable_format;
     }
 }
 

@@ -40,21 +40,25 @@ impl PhysicalDevice {
             self.has(Int16) => shader_int16;
             self.has(UniformBufferArrayDynamicIndexing) => shader_uniform_buffer_array_dynamic_indexing;
             self.has(StorageBufferArrayDynamicIndexing) => shader_storage_buffer_array_dynamic_indexing;
+            self.has(ImageCubeArray) => image_cube_array;
+            self.has(SampledImageArrayDynamicIndexing) => shader_sampled_image_array_dynamic_indexing;
+            self.has(StorageImageArrayDynamicIndexing) => shader_storage_image_array_dynamic_indexing;
+            self.has(StorageImageWriteWithoutFormat) => shader_storage_image_write_without_format;
+            self.has(StorageImageReadWithoutFormat) => shader_storage_image_read_without_format;
+            self.has(StorageImageExtendedFormats) => shader_storage_image_extended_formats;
+            self.has(ImageGatherExtended) => shader_image_gather_extended;
+            self.has(MinLod) => shader_resource_min_lod;
             self.settings.claims_graphics => texture_compression_bc depth_bias_clamp fragment_stores_and_atomics
-                full_draw_index_uint32 image_cube_array independent_blend sample_rate_shading
-                shader_sampled_image_array_dynamic_indexing shader_storage_image_array_dynamic_indexing
-                shader_storage_image_write_without_format;
+                full_draw_index_uint32 independent_blend sample_rate_shading;
             false => geometry_shader tessellation_shader dual_src_blend logic_op multi_draw_indirect
                 draw_indirect_first_instance depth_clamp fill_mode_non_solid depth_bounds wide_lines large_points
                 alpha_to_one multi_viewport sampler_anisotropy texture_compression_etc2 texture_compression_astc_ldr
                 occlusion_query_precise pipeline_statistics_query vertex_pipeline_stores_and_atomics
-                shader_tessellation_and_geometry_point_size shader_image_gather_extended
-                shader_storage_image_extended_formats shader_storage_image_multisample
-                shader_storage_image_read_without_format shader_clip_distance
-                shader_cull_distance shader_resource_residency shader_resource_min_lod sparse_binding
-                sparse_residency_buffer sparse_residency_image2_d sparse_residency_image3_d sparse_residency2_samples
-                sparse_residency4_samples sparse_residency8_samples sparse_residency16_samples sparse_residency_aliased
-                variable_multisample_rate inherited_queries;
+                shader_tessellation_and_geometry_point_size shader_storage_image_multisample shader_clip_distance
+                shader_cull_distance shader_resource_residency sparse_binding sparse_residency_buffer
+                sparse_residency_image2_d sparse_residency_image3_d sparse_residency2_samples sparse_residency4_samples
+                sparse_residency8_samples sparse_residency16_samples sparse_residency_aliased variable_multisample_rate
+                inherited_queries;
         });
     }
 
@@ -89,9 +93,9 @@ impl PhysicalDevice {
             PhysicalDeviceVulkan11Features | PhysicalDeviceShaderDrawParametersFeatures: { false => shader_draw_parameters; }
 
             PhysicalDeviceVulkan12Features: {
-                true => subgroup_broadcast_dynamic_id;
-                false => sampler_mirror_clamp_to_edge draw_indirect_count descriptor_indexing sampler_filter_minmax
-                    shader_output_viewport_index shader_output_layer;
+                true => subgroup_broadcast_dynamic_id sampler_mirror_clamp_to_edge;
+                false => draw_indirect_count descriptor_indexing sampler_filter_minmax shader_output_viewport_index
+                    shader_output_layer;
             }
             PhysicalDeviceVulkan12Features | PhysicalDevice8BitStorageFeatures: {
                 has(StorageBuffer8BitAccess) => storage_buffer8_bit_access;
@@ -109,18 +113,21 @@ impl PhysicalDevice {
             PhysicalDeviceVulkan12Features | PhysicalDeviceDescriptorIndexingFeatures: {
                 has(UniformBufferArrayNonUniformIndexing) => shader_uniform_buffer_array_non_uniform_indexing;
                 has(StorageBufferArrayNonUniformIndexing) => shader_storage_buffer_array_non_uniform_indexing;
-                true => descriptor_binding_uniform_buffer_update_after_bind
+                has(UniformTexelBufferArrayDynamicIndexing) => shader_uniform_texel_buffer_array_dynamic_indexing;
+                has(StorageTexelBufferArrayDynamicIndexing) => shader_storage_texel_buffer_array_dynamic_indexing;
+                has(SampledImageArrayNonUniformIndexing) => shader_sampled_image_array_non_uniform_indexing;
+                has(StorageImageArrayNonUniformIndexing) => shader_storage_image_array_non_uniform_indexing;
+                has(UniformTexelBufferArrayNonUniformIndexing) => shader_uniform_texel_buffer_array_non_uniform_indexing;
+                has(StorageTexelBufferArrayNonUniformIndexing) => shader_storage_texel_buffer_array_non_uniform_indexing;
+                true => descriptor_binding_sampled_image_update_after_bind
+                    descriptor_binding_storage_image_update_after_bind
+                    descriptor_binding_uniform_texel_buffer_update_after_bind
+                    descriptor_binding_storage_texel_buffer_update_after_bind
+                    descriptor_binding_uniform_buffer_update_after_bind
                     descriptor_binding_storage_buffer_update_after_bind descriptor_binding_update_unused_while_pending
                     descriptor_binding_partially_bound descriptor_binding_variable_descriptor_count;
                 false => runtime_descriptor_array shader_input_attachment_array_dynamic_indexing
-                    shader_uniform_texel_buffer_array_dynamic_indexing shader_storage_texel_buffer_array_dynamic_indexing
-                    shader_sampled_image_array_non_uniform_indexing shader_storage_image_array_non_uniform_indexing
-                    shader_input_attachment_array_non_uniform_indexing
-                    shader_uniform_texel_buffer_array_non_uniform_indexing
-                    shader_storage_texel_buffer_array_non_uniform_indexing
-                    descriptor_binding_sampled_image_update_after_bind descriptor_binding_storage_image_update_after_bind
-                    descriptor_binding_uniform_texel_buffer_update_after_bind
-                    descriptor_binding_storage_texel_buffer_update_after_bind;
+                    shader_input_attachment_array_non_uniform_indexing;
             }
             PhysicalDeviceVulkan12Features | PhysicalDeviceScalarBlockLayoutFeatures: { device.scalar_layout => scalar_block_layout; }
             PhysicalDeviceVulkan12Features | PhysicalDeviceUniformBufferStandardLayoutFeatures: { true => uniform_buffer_standard_layout; }
@@ -150,30 +157,31 @@ impl PhysicalDevice {
             PhysicalDeviceVulkan13Features | PhysicalDeviceZeroInitializeWorkgroupMemoryFeatures: {
                 device.zeroed_workgroup_memory => shader_zero_initialize_workgroup_memory;
             }
-            PhysicalDeviceVulkan13Features | PhysicalDeviceImageRobustnessFeatures: { claims => robust_image_access; }
+            PhysicalDeviceVulkan13Features | PhysicalDeviceImageRobustnessFeatures: { true => robust_image_access; }
             PhysicalDeviceVulkan13Features | PhysicalDeviceDynamicRenderingFeatures: { claims => dynamic_rendering; }
             PhysicalDeviceVulkan13Features | PhysicalDeviceShaderTerminateInvocationFeatures: { claims => shader_terminate_invocation; }
             PhysicalDeviceVulkan13Features | PhysicalDeviceShaderDemoteToHelperInvocationFeatures: { claims => shader_demote_to_helper_invocation; }
             PhysicalDeviceVulkan13Features | PhysicalDeviceTextureCompressionASTCHDRFeatures: { false => texture_compression_astc_hdr; }
 
             PhysicalDeviceShaderAtomicFloatFeaturesEXT: {
-                in_buffers(AtomicFloat32AddEXT) => shader_buffer_float32_atomics shader_buffer_float32_atomic_add;
+                in_buffers(AtomicFloat32AddEXT) => shader_buffer_float32_atomics shader_buffer_float32_atomic_add
+                    shader_image_float32_atomics shader_image_float32_atomic_add;
                 in_buffers(AtomicFloat64AddEXT) => shader_buffer_float64_atomics shader_buffer_float64_atomic_add;
                 in_workgroups(AtomicFloat32AddEXT) => shader_shared_float32_atomics shader_shared_float32_atomic_add;
                 in_workgroups(AtomicFloat64AddEXT) => shader_shared_float64_atomics shader_shared_float64_atomic_add;
-                false => shader_image_float32_atomics shader_image_float32_atomic_add sparse_image_float32_atomics
-                    sparse_image_float32_atomic_add;
+                false => sparse_image_float32_atomics sparse_image_float32_atomic_add;
             }
             PhysicalDeviceShaderAtomicFloat2FeaturesEXT: {
                 in_buffers(AtomicFloat16AddEXT) => shader_buffer_float16_atomics shader_buffer_float16_atomic_add;
                 in_buffers(AtomicFloat16MinMaxEXT) => shader_buffer_float16_atomic_min_max;
-                in_buffers(AtomicFloat32MinMaxEXT) => shader_buffer_float32_atomic_min_max;
+                in_buffers(AtomicFloat32MinMaxEXT) => shader_buffer_float32_atomic_min_max
+                    shader_image_float32_atomic_min_max;
                 in_buffers(AtomicFloat64MinMaxEXT) => shader_buffer_float64_atomic_min_max;
                 in_workgroups(AtomicFloat16AddEXT) => shader_shared_float16_atomics shader_shared_float16_atomic_add;
                 in_workgroups(AtomicFloat16MinMaxEXT) => shader_shared_float16_atomic_min_max;
                 in_workgroups(AtomicFloat32MinMaxEXT) => shader_shared_float32_atomic_min_max;
                 in_workgroups(AtomicFloat64MinMaxEXT) => shader_shared_float64_atomic_min_max;
-                false => shader_image_float32_atomic_min_max sparse_image_float32_atomic_min_max;
+                false => sparse_image_float32_atomic_min_max;
             }
             PhysicalDeviceWorkgroupMemoryExplicitLayoutFeaturesKHR: {
                 has(WorkgroupMemoryExplicitLayoutKHR) => workgroup_memory_explicit_layout;
@@ -185,8 +193,7 @@ impl PhysicalDevice {
                 has(GroupNonUniformRotateKHR) => shader_subgroup_rotate shader_subgroup_rotate_clustered;
             }
             PhysicalDeviceRobustness2FeaturesEXT: {
-                device.stray_reads == StrayReads::Zero => robust_buffer_access2 null_descriptor;
-                false => robust_image_access2;
+                device.stray_reads == StrayReads::Zero => robust_buffer_access2 robust_image_access2 null_descriptor;
             }
         }
     }

@@ -5,13 +5,15 @@ use gpufs_wire::LimitSet;
 
 use super::PhysicalDevice;
 use crate::descriptor::MAX_SETS;
-use crate::pipeline::MAX_BUFFERS;
+use crate::image::format::{MAX_DEPTH, MAX_SIDE};
+use crate::pipeline::{MAX_BUFFERS, MAX_OPAQUE};
 
 /// For what is bounded only by memory.
 pub const MANY: u32 = 1 << 20;
 /// Programs size their tiles by the limit. Larger ones fit no first-level cache, and are slow to compile.
 const MAX_WORKGROUP_BYTES: u32 = 64 << 10;
 const MAX_PUSH_BYTES: u32 = crate::command::PUSH_BYTES as u32;
+const CLAIMED_SAMPLES: vk::SampleCountFlags = vk::SampleCountFlags::from_raw(1 | 4);
 
 impl PhysicalDevice {
     pub fn limits(&self) -> vk::PhysicalDeviceLimits {
@@ -21,6 +23,7 @@ impl PhysicalDevice {
             Some(LimitSet::WebGpu) => (256, 8, 4),
             None => (device.binding_alignment.max(16), MANY, MANY),
         };
+        let samples = if self.settings.claims_graphics { CLAIMED_SAMPLES } else { vk::SampleCountFlags::TYPE_1 };
         vk::PhysicalDeviceLimits {
             max_uniform_buffer_range: narrow(device.max_uniform_bytes).min(1 << 30),
             max_storage_buffer_range: narrow(device.max_binding_bytes) & !(alignment as u32 - 1),
@@ -51,28 +54,41 @@ impl PhysicalDevice {
             optimal_buffer_copy_offset_alignment: 1,
             optimal_buffer_copy_row_pitch_alignment: 1,
             non_coherent_atom_size: 64,
+            max_image_dimension1_d: MAX_SIDE,
+            max_image_dimension2_d: MAX_SIDE,
+            max_image_dimension3_d: MAX_DEPTH,
+            max_image_dimension_cube: MAX_SIDE,
+            max_image_array_layers: MAX_DEPTH,
+            max_texel_buffer_elements: 1 << 27,
+            max_per_stage_descriptor_samplers: MAX_OPAQUE as u32 / 4,
+            max_per_stage_descriptor_sampled_images: MAX_OPAQUE as u32 / 2,
+            max_per_stage_descriptor_storage_images: MAX_OPAQUE as u32 / 4,
+            max_descriptor_set_samplers: MANY,
+            max_descriptor_set_sampled_images: MANY,
+            max_descriptor_set_storage_images: MANY,
+            sub_texel_precision_bits: 8,
+            mipmap_precision_bits: 8,
+            max_sampler_lod_bias: 16.0,
+            max_sampler_anisotropy: 1.0,
+            min_texel_offset: -32,
+            max_texel_offset: 31,
+            storage_image_sample_counts: vk::SampleCountFlags::TYPE_1,
+            min_texel_gather_offset: -32,
+            max_texel_gather_offset: 31,
+            sampled_image_color_sample_counts: samples,
+            sampled_image_integer_sample_counts: samples,
+            sampled_image_depth_sample_counts: samples,
+            sampled_image_stencil_sample_counts: samples,
             ..if self.settings.claims_graphics { claimed() } else { Default::default() }
         }
     }
 }
 
-/// WebGPU's runtimes take no device that has less than WebGPU's limits on images and drawing.
+/// WebGPU's runtimes take no device that has less than WebGPU's limits on drawing.
 fn claimed() -> vk::PhysicalDeviceLimits {
-    let samples = vk::SampleCountFlags::TYPE_1 | vk::SampleCountFlags::TYPE_4;
+    let samples = CLAIMED_SAMPLES;
     vk::PhysicalDeviceLimits {
-        max_image_dimension1_d: 16384,
-        max_image_dimension2_d: 16384,
-        max_image_dimension3_d: 2048,
-        max_image_dimension_cube: 16384,
-        max_image_array_layers: 2048,
-        max_texel_buffer_elements: 1 << 27,
-        max_per_stage_descriptor_samplers: MANY,
-        max_per_stage_descriptor_sampled_images: MANY,
-        max_per_stage_descriptor_storage_images: MANY,
         max_per_stage_descriptor_input_attachments: MANY,
-        max_descriptor_set_samplers: MANY,
-        max_descriptor_set_sampled_images: MANY,
-        max_descriptor_set_storage_images: MANY,
         max_descriptor_set_input_attachments: MANY,
         max_vertex_input_attributes: 32,
         max_vertex_input_bindings: 32,
@@ -83,17 +99,11 @@ fn claimed() -> vk::PhysicalDeviceLimits {
         max_fragment_output_attachments: 8,
         max_fragment_combined_output_resources: MANY,
         sub_pixel_precision_bits: 8,
-        sub_texel_precision_bits: 8,
-        mipmap_precision_bits: 8,
         max_draw_indexed_index_value: u32::MAX,
         max_draw_indirect_count: 1,
-        max_sampler_lod_bias: 16.0,
-        max_sampler_anisotropy: 1.0,
         max_viewports: 1,
         max_viewport_dimensions: [16384; 2],
         viewport_bounds_range: [-32768.0, 32767.0],
-        min_texel_offset: -8,
-        max_texel_offset: 7,
         max_framebuffer_width: 16384,
         max_framebuffer_height: 16384,
         max_framebuffer_layers: 2048,
@@ -102,11 +112,6 @@ fn claimed() -> vk::PhysicalDeviceLimits {
         framebuffer_stencil_sample_counts: samples,
         framebuffer_no_attachments_sample_counts: samples,
         max_color_attachments: 8,
-        sampled_image_color_sample_counts: samples,
-        sampled_image_integer_sample_counts: samples,
-        sampled_image_depth_sample_counts: samples,
-        sampled_image_stencil_sample_counts: samples,
-        storage_image_sample_counts: vk::SampleCountFlags::TYPE_1,
         max_sample_mask_words: 1,
         point_size_range: [1.0; 2],
         line_width_range: [1.0; 2],

@@ -91,15 +91,6 @@ impl PhysicalDevice {
             )
             .memory_heaps(&[vk::MemoryHeap { size: self.heap_bytes, flags: vk::MemoryHeapFlags::DEVICE_LOCAL }])
     }
-
-    /// Without these attachments Dawn takes no device, and wgpu warns of it.
-    fn format(&self, format: vk::Format) -> vk::FormatProperties {
-        use vk::{Format, FormatFeatureFlags as Flags};
-        let is_claimed = matches!(format, Format::D24_UNORM_S8_UINT | Format::D32_SFLOAT_S8_UINT | Format::D32_SFLOAT);
-        let features = (is_claimed && self.settings.claims_graphics)
-            .then_some(Flags::DEPTH_STENCIL_ATTACHMENT | Flags::SAMPLED_IMAGE);
-        vk::FormatProperties::default().optimal_tiling_features(features.unwrap_or_default())
-    }
 }
 
 pub fn get_queue_family_properties(device: &PhysicalDevice, count: &mut u32, out: Listing<vk::QueueFamilyProperties>) {
@@ -127,37 +118,6 @@ pub fn get_memory_properties2(device: &PhysicalDevice, out: &mut vk::PhysicalDev
         (budget.heap_budget, budget.heap_usage) = Default::default();
         (budget.heap_budget[0], budget.heap_usage[0]) = (device.heap_bytes, device.used_bytes.load(Relaxed));
     }
-}
-
-pub fn get_format_properties(device: &PhysicalDevice, format: vk::Format, out: Out<vk::FormatProperties>) {
-    out.write(device.format(format));
-}
-
-pub fn get_format_properties2(device: &PhysicalDevice, format: vk::Format, out: &mut vk::FormatProperties2) {
-    out.format_properties = device.format(format);
-    let optimal = out.format_properties.optimal_tiling_features.as_raw();
-    if let Some(wide) = output::<vk::FormatProperties3>(out) {
-        (wide.linear_tiling_features, wide.buffer_features) = Default::default();
-        wide.optimal_tiling_features = vk::FormatFeatureFlags2::from_raw(optimal.into());
-    }
-}
-
-pub fn get_image_format_properties(
-    _: Unused,
-    _: u32,
-    _: u32,
-    _: u32,
-    _: u32,
-    _: u32,
-    out: Out<vk::ImageFormatProperties>,
-) -> Result {
-    out.write(Default::default());
-    Err(vk::Result::ERROR_FORMAT_NOT_SUPPORTED)
-}
-
-pub fn get_image_format_properties2(_: Unused, _: Unused, out: &mut vk::ImageFormatProperties2) -> Result {
-    out.image_format_properties = Default::default();
-    Err(vk::Result::ERROR_FORMAT_NOT_SUPPORTED)
 }
 
 pub fn get_sparse_image_format_properties(_: Unused, _: u32, _: u32, _: u32, _: u32, _: u32, count: Out<u32>) {

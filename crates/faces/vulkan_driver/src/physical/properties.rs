@@ -137,14 +137,14 @@ impl PhysicalDevice {
                     max_descriptor_set_update_after_bind_uniform_buffers
                     max_descriptor_set_update_after_bind_uniform_buffers_dynamic
                     max_descriptor_set_update_after_bind_storage_buffers
-                    max_descriptor_set_update_after_bind_storage_buffers_dynamic: MANY,
-                max_per_stage_descriptor_update_after_bind_samplers
+                    max_descriptor_set_update_after_bind_storage_buffers_dynamic
+                    max_per_stage_descriptor_update_after_bind_samplers
                     max_per_stage_descriptor_update_after_bind_sampled_images
                     max_per_stage_descriptor_update_after_bind_storage_images
-                    max_per_stage_descriptor_update_after_bind_input_attachments
                     max_descriptor_set_update_after_bind_samplers
                     max_descriptor_set_update_after_bind_sampled_images
-                    max_descriptor_set_update_after_bind_storage_images
+                    max_descriptor_set_update_after_bind_storage_images: MANY,
+                max_per_stage_descriptor_update_after_bind_input_attachments
                     max_descriptor_set_update_after_bind_input_attachments: if claims { MANY } else { 0 },
             }
             PhysicalDeviceVulkan12Properties | PhysicalDeviceTimelineSemaphoreProperties: {

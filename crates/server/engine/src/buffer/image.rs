@@ -1,7 +1,9 @@
-//! How a buffer's bytes are laid out as a picture.
+//! How a buffer's bytes are laid out as a picture, and as a texture.
 
-use super::{Backing, Buffer};
-use crate::error::Result;
+use gpufs_texture::Texture;
+
+use super::{Backing, Buffer, Own};
+use crate::error::{Error, Result};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Shape {
@@ -12,6 +14,35 @@ pub struct Shape {
 }
 
 impl Buffer {
+    /// A window that starts where its buffer does has that one's, until it is given its own.
+    pub fn texture(&self) -> Option<Texture> {
+        let own = *self.texture.lock();
+        own.or_else(|| match &*self.state().ok()? {
+            Backing::Window(window) if window.offset == 0 => *window.surface.texture.lock(),
+            _ => None,
+        })
+    }
+
+    /// Comes after each change of the texture or of the surface.
+    pub(super) fn publish_texture(&self, state: &Backing) {
+        if let Backing::Own(Own { surface: Some(surface), .. }) = state {
+            *surface.texture.lock() = *self.texture.lock();
+        }
+    }
+
+    /// An empty buffer takes the texture's size, unless its own is fixed. Any other must hold the texture.
+    pub fn set_texture(&self, texture: Texture) -> Result<()> {
+        let mut state = self.state_mut()?;
+        match &mut *state {
+            Backing::Own(own) if !own.fixed && own.storage.memory.is_empty() => own.resize(self, texture.bytes())?,
+            state if state.len() < texture.bytes() => return Err(Error::ShortTexture { texture, len: state.len() }),
+            _ => {}
+        }
+        *self.texture.lock() = Some(texture);
+        self.publish_texture(&state);
+        Ok(())
+    }
+
     pub fn image(&self) -> Option<Shape> {
         *self.image.lock()
     }

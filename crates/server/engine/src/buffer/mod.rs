@@ -10,6 +10,7 @@ use std::sync::Arc;
 pub use self::image::Shape;
 use gpufs_device::{Cancel, Range, Resident};
 use gpufs_shm::Marker;
+use gpufs_texture::Texture;
 pub(crate) use own::Own;
 use parking_lot::{MappedRwLockReadGuard, MappedRwLockWriteGuard, Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
 pub(crate) use window::Window;
@@ -29,6 +30,7 @@ pub struct Buffer {
     /// `None` once deleted. Reads and writes share the lock.
     state: RwLock<Option<Backing>>,
     image: Mutex<Option<Shape>>,
+    texture: Mutex<Option<Texture>>,
 }
 
 pub(crate) enum Backing {
@@ -91,7 +93,7 @@ impl Backing {
 
 impl Buffer {
     pub(crate) fn new(header: Header, port: Arc<Port>, backing: Backing) -> Self {
-        Self { header, port, state: RwLock::new(Some(backing)), image: Mutex::default() }
+        Self { header, port, state: RwLock::new(Some(backing)), image: Mutex::default(), texture: Mutex::default() }
     }
 
     pub fn status(&self) -> Result<BufferStatus> {
@@ -114,7 +116,10 @@ impl Buffer {
 
     /// Puts the buffer on the bus, for its owner and just these guests. If it is there already it keeps its addresses.
     pub fn make_resident(&self, guests: &[User]) -> Result<Addresses> {
-        self.own("made resident")?.make_resident(&self.port, guests).inspect(|_| self.port.addresses.invalidate())
+        let addresses = self.own("made resident")?.make_resident(&self.port, guests)?;
+        self.port.addresses.invalidate();
+        self.publish_texture(&*self.state()?);
+        Ok(addresses)
     }
 
     /// Takes the buffer off the bus, if it is there, which ends its windows and every wait for its marker.

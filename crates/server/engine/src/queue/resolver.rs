@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use gpufs_device::{Cancel, Range};
+use gpufs_texture::Texture;
 
 use crate::Port;
 use crate::error::{Error, Result};
@@ -63,6 +64,12 @@ impl Resolver {
         let (index, offset) = self.locate(address, len)?;
         let (memory, _) = self.recent[index].surface.view(&self.port)?;
         Ok(Range { memory, offset, len })
+    }
+
+    /// That of the buffer that starts at this address.
+    pub fn texture(&mut self, address: u64, len: u64) -> Result<Option<Texture>> {
+        let (index, offset) = self.locate(address, len)?;
+        Ok(self.recent[index].surface.texture.lock().filter(|_| offset == 0))
     }
 
     /// Fills `into` from a `host` buffer.

@@ -3,9 +3,11 @@
 use std::ops;
 use std::sync::Arc;
 
-use gpufs_device::{Cancel, Command, Groups, Range};
+use gpufs_device::{Cancel, Command, Descriptor, Groups, Range};
+use gpufs_spirv::Binding;
 
 use super::resolver::Resolver;
+use crate::argument::Argument;
 use crate::error::{Error, Result, check_alignment};
 use crate::kernel::{KernargLayout, Kernel};
 use crate::run::Work;
@@ -43,14 +45,26 @@ impl Translator {
 
     /// Reads the kernargs, once, so that what is checked is what runs.
     pub fn dispatch(&mut self, kernel: Arc<Kernel>, kernarg: u64, groups: Groups, cancel: &Cancel) -> Result<Work> {
-        let KernargLayout { push_offset, size } = kernel.entry.kernargs;
+        let KernargLayout { descriptors_offset, push_offset, size } = kernel.entry.kernargs;
         self.kernargs.resize(size as usize, 0);
         if size > 0 || kernarg != 0 {
             field("kernarg_address", self.resolver.read_host(kernarg, &mut self.kernargs))?;
         }
         self.written.extend(kernel.entry.code.uses_bus().then_some(0..u64::MAX));
         let push = self.kernargs[push_offset as usize..].to_vec();
-        kernel.dispatch(|index, used| self.binding(index, used.writable), push, groups, cancel)
+        let mut next = descriptors_offset as usize;
+        let bind = |index, used: &Binding, descriptor: &mut Descriptor| {
+            let argument = self.binding(index, used.writable)?;
+            if used.kind.is_opaque() {
+                *descriptor = Descriptor::from_bytes(&self.kernargs[next..].as_chunks().0[0])?;
+                next += Descriptor::BYTES;
+                if let (None, Some(address), Some(range)) = (descriptor.image, argument.address, &argument.range) {
+                    descriptor.image = self.resolver.texture(address, range.len)?.map(Into::into);
+                }
+            }
+            Ok(argument)
+        };
+        kernel.dispatch(bind, push, groups, cancel)
     }
 
     pub fn copy(&mut self, destination: u64, source: u64, size: u64) -> Result<Work> {
@@ -79,10 +93,13 @@ impl Translator {
         Ok(to.memory.write(to.offset, &nanos.to_le_bytes())?)
     }
 
-    fn binding(&mut self, index: usize, writable: bool) -> Result<(Range, Option<u64>)> {
+    fn binding(&mut self, index: usize, writable: bool) -> Result<Argument> {
         match [0, 1].map(|half| u64::from_le_bytes(self.kernargs.as_chunks().0[2 * index + half])) {
-            [0, 0] => Ok((Range { memory: self.resolver.port.context.allocate(0)?, offset: 0, len: 0 }, None)),
-            [address, len] => Ok((self.range(address, len, BINDING_ALIGNMENT, writable)?, Some(address))),
+            [0, 0] => Ok(Argument { range: None, address: None }),
+            [address, len] => Ok(Argument {
+                range: Some(self.range(address, len, BINDING_ALIGNMENT, writable)?),
+                address: Some(address),
+            }),
         }
     }
 

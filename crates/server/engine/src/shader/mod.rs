@@ -7,7 +7,7 @@ mod push;
 use std::sync::Arc;
 use std::time::Duration;
 
-use gpufs_device::{Cancel, Groups, Purpose};
+use gpufs_device::{Cancel, Descriptor, Groups, Purpose};
 use gpufs_limits::Charge;
 use gpufs_spirv::Binding;
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
@@ -15,6 +15,7 @@ use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use self::push::Push;
 use crate::Port;
 use crate::activity::{Activity, child_of};
+use crate::argument::Argument;
 use crate::buffer::{Buffer, Span};
 use crate::error::{Error, Result, check_alignment};
 use crate::kernel::{Entry, Kernel};
@@ -212,8 +213,9 @@ impl Shader {
             }
         };
         let ((own, _watch), resolve) = (child_of(cancel), pool.as_ref().map(|pool| pool.resolver()));
-        let bind = move |_, used: &Binding| {
-            Ok((resolve.as_ref().ok_or_else(|| Error::NoPoolChosen(used.into()))?(used)?, None))
+        let bind = move |_, used: &Binding, descriptor: &mut Descriptor| {
+            let resolve = resolve.as_ref().ok_or_else(|| Error::NoPoolChosen(used.into()))?;
+            Ok(Argument { range: resolve(used, descriptor)?, address: None })
         };
         let work = Arc::new(Kernel { shader: self.clone(), entry }).dispatch(bind, push, groups, &own);
         work.and_then(|work| Batch::run(work, &self.port, &own)).map_err(|error| match error {

@@ -61,7 +61,7 @@ impl Lowerer<'_> {
     pub(super) fn write(&mut self, pointer: &Pointer, scalars: &[Value]) -> Result<()> {
         self.expect_type(scalars, pointer.pointee())?;
         match pointer.base {
-            Base::Input(_) => Err(self.invalid("writes to a builtin")),
+            Base::Input(_) => Err(self.invalid("writes to a builtin, or to the variable of an image")),
             Base::Values(variable) => {
                 let (all, range) = self.held(pointer)?;
                 let new = match (pointer.terms.first(), scalars) {

@@ -1,28 +1,43 @@
 //! Atomics and barriers.
 
-use gpufs_spirv::Instruction;
+use gpufs_spirv::{Id, Instruction};
 use spirv::{MemorySemantics, Op, Scope, StorageClass};
 
 use super::access::Access;
-use crate::front::lowerer::Lowerer;
+use crate::front::lowerer::{Item, Lowerer};
 use crate::front::{Result, unsupported};
-use crate::ir::{self, Atomic, Binary, Remark, Stmt, Type};
+use crate::ir::{self, Atomic, Binary, Remark, Stmt, Type, Value};
 
 impl Lowerer<'_> {
     pub fn atomic(&mut self, inst: &Instruction) -> Result<()> {
-        let pointer = self.pointer(inst.word(if inst.op == Op::AtomicStore { 0 } else { 2 })?)?;
+        let (pointer, scope) = if inst.op == Op::AtomicStore { (inst.word(0)?, 1) } else { (inst.word(2)?, 3) };
+        let old = match self.item(pointer)? {
+            Item::Texel(texel) => {
+                self.remark_release(inst, scope)?;
+                Some(self.texel_atomic(texel, |this, ty, address| {
+                    let atomic = this.atomic_kind(inst, ty)?;
+                    Ok(this.builder().define(ty, ir::Op::Atomic(atomic, address)))
+                })?)
+            }
+            _ => self.memory_atomic(inst, pointer, scope)?,
+        };
+        if inst.op == Op::AtomicStore { Ok(()) } else { self.define(inst, old.as_slice()) }
+    }
+
+    /// `scope` is the index of that word.
+    fn memory_atomic(&mut self, inst: &Instruction, pointer: Id, scope: usize) -> Result<Option<Value>> {
+        let pointer = self.pointer(pointer)?;
         if !pointer.is_in_buffer() && pointer.class != StorageClass::Workgroup {
             return Err(unsupported(format!("an atomic in the storage class {:?}", pointer.class)));
         }
         let [leaf] = self.leaves(pointer.place)?[..] else { return Err(unsupported("an atomic on a vector")) };
         let atomic = self.atomic_kind(inst, leaf.ty)?;
         let access = if atomic == Atomic::Load { Access::Read } else { Access::Write };
-        self.remark_release(inst, if inst.op == Op::AtomicStore { 1 } else { 3 })?;
-        let old = self.in_each_memory(&pointer, access, Some(leaf.ty), |this, memory| {
+        self.remark_release(inst, scope)?;
+        self.in_each_memory(&pointer, access, Some(leaf.ty), |this, memory| {
             let address = this.address(&pointer, memory, leaf)?;
             Ok(Some(this.builder().define(leaf.ty, ir::Op::Atomic(atomic, address))))
-        })?;
-        if inst.op == Op::AtomicStore { Ok(()) } else { self.define(inst, old.as_slice()) }
+        })
     }
 
     fn atomic_kind(&mut self, inst: &Instruction, ty: Type) -> Result<Atomic> {
@@ -57,7 +72,7 @@ impl Lowerer<'_> {
         let waits = inst.op == Op::ControlBarrier;
         let at = usize::from(waits);
         let semantics = MemorySemantics::from_bits_truncate(self.literal(inst, at + 1)? as u32);
-        let device = semantics.contains(MemorySemantics::UNIFORM_MEMORY)
+        let device = semantics.intersects(MemorySemantics::UNIFORM_MEMORY | MemorySemantics::IMAGE_MEMORY)
             && matches!(self.scope(inst, at)?, Scope::CrossDevice | Scope::Device | Scope::QueueFamily);
         self.remark_release(inst, at)?;
         // Shaders that count on lockstep have a subgroup's memory barrier stand alone.

@@ -17,7 +17,7 @@ const FAR: u64 = 1 << 56;
 pub enum Base {
     /// A variable that is kept as values, in the walk's state.
     Values(Id),
-    /// A builtin.
+    /// A builtin, or the handles of images or samplers.
     Input(Scalars),
     Memory(MemoryId),
     /// An array of buffers: `count` memories in a row.
@@ -117,6 +117,14 @@ impl Lowerer<'_> {
         if let (&Base::Buffers { first, count }, &Declared::Array { element, .. }) = (&pointer.base, ty) {
             pointer.place.ty = element;
             pointer.base = self.pick_buffer(pointer.variable, first, count, index);
+            return Ok(pointer);
+        }
+        if let (Base::Input(all), &Declared::Array { element, len: Some(count) }) = (&pointer.base, ty)
+            && pointer.class == StorageClass::UniformConstant
+            && self.kernel.values.as_constant(index).is_none_or(|index| index >= count)
+        {
+            pointer.base = Base::Input(self.pick_handle(all, count, index)?);
+            pointer.place.ty = element;
             return Ok(pointer);
         }
         match (self.kernel.values.as_constant(index), ty) {

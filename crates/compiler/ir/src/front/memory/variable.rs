@@ -143,7 +143,7 @@ impl Lowerer<'_> {
         Ok(self.remember(id, Pointer::new(base, StorageClass::Function, None, Place::new(ty, Packing::Natural))))
     }
 
-    pub(super) fn add_memory(&mut self, name: String, space: Space) -> MemoryId {
+    pub fn add_memory(&mut self, name: String, space: Space) -> MemoryId {
         self.kernel.memories.push(Memory { name, space });
         MemoryId(self.kernel.memories.len() as u32 - 1)
     }
@@ -196,6 +196,7 @@ impl Lowerer<'_> {
                 Packing::Explicit,
             ),
             StorageClass::Uniform | StorageClass::StorageBuffer => (self.buffers(id, global)?, Packing::Explicit),
+            StorageClass::UniformConstant => (Base::Input(self.handles_in(id, global)?), Packing::Scalars),
             class => return Err(unsupported(format!("a variable in the storage class {class:?}"))),
         };
         let mut place = Place::new(global.pointee, packing);
@@ -240,7 +241,7 @@ impl Lowerer<'_> {
     }
 
     /// Says whether a memory may be written, and if it is a buffer, marks it as written.
-    pub(super) fn claim_for_writing(&mut self, memory: MemoryId) -> bool {
+    pub fn claim_for_writing(&mut self, memory: MemoryId) -> bool {
         match &mut self.kernel.memories[memory.0 as usize].space {
             Space::Buffer { index, writable } => {
                 *writable = self.entry.bindings[*index as usize].writable;

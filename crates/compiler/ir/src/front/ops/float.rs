@@ -24,6 +24,14 @@ pub fn from(b: &mut Builder, constant: f64, x: Value) -> Value {
     b.binary(Binary::FSub, constant, x)
 }
 
+/// `x / one`, for an `F32` and a divisor that is one below a power of two. A whole number rounds as its quotient would.
+pub fn fraction(b: &mut Builder, x: Value, one: f64) -> Value {
+    // The first product is exact, and the second is too small for its error to count.
+    let high = 1.0 / (one + 1.0);
+    let (low, high) = (with(b, Binary::FMul, x, 1.0 / one - high), b.float(Type::F32, high));
+    b.fma(x, high, low)
+}
+
 pub fn is_below(b: &mut Builder, x: Value, constant: f64) -> Value {
     let constant = b.float(b.ty(x), constant);
     b.compare(Compare::FLt, x, constant)

@@ -49,6 +49,7 @@ impl Lowerer<'_> {
             CopyObject | CopyLogical | ExpectKHR => self.copy_object(inst),
             CompositeExtract => self.extract(inst),
             ExtInst | ExtInstWithForwardRefsKHR => self.extended(inst),
+            _ if self.image_instruction(inst)? => Ok(()),
             _ => {
                 let mut scalars = self.computation(inst)?;
                 self.check_arithmetic(inst, &mut scalars)?;

@@ -80,10 +80,7 @@ impl Field {
         let signed = least < 0.0;
         let x = b.convert(if signed { Convert::SignExtend } else { Convert::ZeroExtend }, Type::I32, bits);
         let x = b.convert(Convert::SignedToFloat, Type::F32, x);
-        // This rounds as `x / one` does. The first product is exact, and the second is too small for its error to count.
-        let high = 1.0 / (one + 1.0);
-        let (low, high) = (float::with(b, Binary::FMul, x, 1.0 / one - high), b.float(Type::F32, high));
-        let x = b.fma(x, high, low);
+        let x = float::fraction(b, x, one);
         if signed { float::with(b, Binary::FMax, x, least) } else { x }
     }
 }

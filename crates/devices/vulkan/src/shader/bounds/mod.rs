@@ -56,6 +56,8 @@ struct Pass<'a> {
     passing: Passing,
     /// For each block that has been split, its last part.
     last_parts: FxHashMap<Id, Id>,
+    /// Each `OpSampledImage`, by its result, with the block that it is in.
+    sampled_images: FxHashMap<Id, (Inst, Id)>,
 }
 
 /// The module must have passed the front end. That skips what can never run, and what makes no sense there is left as it is.
@@ -83,6 +85,7 @@ pub fn enforce(adapter: &Adapter, program: &Program, module: &mut Editor, workgr
         has_pointer_arithmetic: source.iter().any(|inst| is_arithmetic(inst.op)),
         passing: Passing::default(),
         last_parts: FxHashMap::default(),
+        sampled_images: FxHashMap::default(),
         code: module,
     };
     pass.prepare_passing(&source);
@@ -98,12 +101,32 @@ impl<'a> Pass<'a> {
             AccessChain | InBoundsAccessChain | PtrAccessChain | InBoundsPtrAccessChain => return self.chain(inst),
             VectorExtractDynamic | VectorInsertDynamic => self.component(inst),
             FunctionCall => self.call(inst),
+            ImageTexelPointer => self.code.push(inst.clone()),
+            SampledImage => {
+                self.sampled_images.insert(inst.word(1), (inst.clone(), self.code.label));
+                self.code.push(inst.clone());
+            }
+            op if (ImageSampleImplicitLod as u32..=Image as u32).contains(&(op as u32)) && op != ImageWrite => {
+                self.sample(inst)
+            }
             Store if self.holds_pointer(inst.word(0)) => self.store_pointer(inst.word(0), inst.word(1)),
             _ if self.makes_pointer(inst) => return self.pointer(inst),
             CompositeConstruct | CompositeInsert if self.takes_pointer(inst) => return Err(self.pointer_in_value()),
             _ => self.access(inst),
         }
         Ok(())
+    }
+
+    /// A sampled image must be made in the block that uses it, and a guard may have come between.
+    fn sample(&mut self, inst: &Inst) {
+        let mut inst = inst.clone();
+        if let Some((made, _)) = self.sampled_images.get(&inst.word(2)).filter(|(_, block)| *block != self.code.label) {
+            let mut again = made.clone();
+            again.words[1] = self.code.new_id_like(made.word(1), 0);
+            inst.words[2] = again.word(1);
+            self.code.push(again);
+        }
+        self.code.push(inst);
     }
 
     fn type_of(&self, value: Id) -> Option<&'a Type> {

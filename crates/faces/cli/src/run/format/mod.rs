@@ -6,6 +6,7 @@ mod naming;
 mod npy;
 mod pixel;
 mod png;
+mod texels;
 
 use std::borrow::Cow;
 
@@ -14,6 +15,7 @@ use gpufs_library::binder::{Dtype, Elements, Fit, Slot};
 pub use self::pixel::Pixel;
 use super::args::Size;
 use super::failure::{Failure, Result};
+use super::image;
 
 /// Each one's name is its prefix, and the extension of its files.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -39,6 +41,8 @@ pub struct Extent {
     pub has_records: bool,
     /// Whether a picture had 16 bits to a channel.
     pub has_16_bits: bool,
+    /// That of an image's texels in NumPy's file, or on the device.
+    pub format: Option<gpufs_texture::Format>,
 }
 
 /// A file's contents, laid out as the shader wants them.
@@ -80,6 +84,12 @@ impl Format {
     /// An array may be longer or shorter than the shader declares.
     pub fn decode(self, file: Vec<u8>, slot: &Slot) -> Result<Data> {
         let whole = &slot.whole.unbounded();
+        match (self, &slot.image) {
+            (Self::Raw, Some(ty)) => return texels::decode_raw(&file, slot, ty),
+            (Self::Npy, Some(ty)) => return texels::decode_npy(&file, slot, ty),
+            (Self::Csv | Self::Tsv, Some(ty)) => _ = image::known_format(slot, ty)?,
+            _ => {}
+        }
         match self {
             Self::Raw => decode_raw(file, slot),
             Self::Npy => npy::decode(&file, whole),
@@ -91,12 +101,19 @@ impl Format {
 
     /// The same, but raw bytes are compared as they are, however many.
     pub fn decode_expected(self, file: Vec<u8>, slot: &Slot) -> Result<Data> {
-        if self == Self::Raw { Ok(raw(file)) } else { self.decode(file, slot) }
+        if self == Self::Raw && slot.image.is_none() { Ok(raw(file)) } else { self.decode(file, slot) }
     }
 
     /// What SIZE means after a file of this kind.
     pub fn extent(self, size: &Size, slot: &Slot) -> Result<Extent> {
         let elements = &slot.whole.elements;
+        match (size, slot.image.as_ref().filter(|_| !self.is_picture())) {
+            (Size::Dimensions(shape), Some(ty)) => return texels::extent(shape, slot, ty),
+            (Size::Bytes(size), Some(ty)) => {
+                return Extent::grid(vec![size / u64::from(image::known_format(slot, ty)?.bytes())], elements);
+            }
+            _ => {}
+        }
         match (self, size) {
             (Self::Png | Self::Bit, Size::Dimensions(sides)) if sides.len() == 2 => {
                 Extent::grid(vec![sides[1], sides[0]], elements)
@@ -126,6 +143,11 @@ impl Format {
     /// Makes a file of the first `extent.size` bytes.
     pub fn encode<'a>(self, bytes: &'a [u8], extent: &Extent, slot: &Slot) -> Result<Cow<'a, [u8]>> {
         let (elements, own) = (&slot.whole.elements, &bytes[..extent.size as usize]);
+        match (self, slot.image.as_ref().zip(extent.format)) {
+            (Self::Raw, Some((ty, format))) => return Ok(texels::encode_raw(own, format, slot, ty)?.into()),
+            (Self::Npy, Some((ty, format))) => return Ok(texels::encode_npy(own, extent, format, slot, ty)?.into()),
+            _ => {}
+        }
         Ok(match self {
             Self::Raw => own.into(),
             Self::Npy => npy::encode(own, extent, &slot.whole.unbounded())?.into(),

@@ -12,24 +12,49 @@ use crate::run::failure::{Failure, Result};
 /// NumPy starts the data at a multiple of this.
 const ALIGNMENT: usize = 64;
 
-pub fn decode(file: &[u8], whole: &Parameter) -> Result<Data> {
-    let mut body = file;
-    let header = NpyHeader::from_reader(&mut body).map_err(|error| match error.kind() {
-        std::io::ErrorKind::UnexpectedEof => Failure::other("it is cut off in its header"),
-        _ if !file.starts_with(MAGIC) => Failure::other("it is not a .npy file; raw bytes need raw: before its name"),
-        _ => Failure::other(format!("its header is not valid: {error}")),
-    })?;
-    let (dtype, shape) = (from_npy(&header.dtype()), header.shape());
-    let (fit, extent) = fit(whole, &dtype, shape)?;
-    let Some(array) = usize::try_from(fit.array_size).ok().and_then(|size| body.get(..size)) else {
-        let (shape, needed, has) = (tuple(shape), fit.array_size, body.len());
-        return Err(Failure::other(format!("it is cut off: the shape {shape} needs {needed} bytes, and it has {has}")));
-    };
-    if body[array.len()..].starts_with(MAGIC) {
-        return Err(Failure::usage("it holds several arrays, one after another; save each in a file of its own"));
+/// A file's array, in C order.
+pub struct Array<'a> {
+    pub dtype: Dtype,
+    pub shape: Vec<u64>,
+    pub bytes: Cow<'a, [u8]>,
+}
+
+impl<'a> Array<'a> {
+    pub fn read(file: &'a [u8]) -> Result<Self> {
+        Self::read_if(file, |_, _| Ok(())).map(|(array, ())| array)
     }
+
+    /// `check` may refuse it by its header.
+    fn read_if<T>(file: &'a [u8], check: impl FnOnce(&Dtype, &[u64]) -> Result<T>) -> Result<(Self, T)> {
+        let mut body = file;
+        let header = NpyHeader::from_reader(&mut body).map_err(|error| match error.kind() {
+            std::io::ErrorKind::UnexpectedEof => Failure::other("it is cut off in its header"),
+            _ if !file.starts_with(MAGIC) => {
+                Failure::other("it is not a .npy file; raw bytes need raw: before its name")
+            }
+            _ => Failure::other(format!("its header is not valid: {error}")),
+        })?;
+        let (dtype, shape) = (from_npy(&header.dtype()), header.shape());
+        let (checked, needed) =
+            (check(&dtype, shape)?, product(shape).unwrap_or(u64::MAX).saturating_mul(dtype.size()));
+        let Some(array) = usize::try_from(needed).ok().and_then(|size| body.get(..size)) else {
+            let (shape, has) = (tuple(shape), body.len());
+            return Err(Failure::other(format!(
+                "it is cut off: the shape {shape} needs {needed} bytes, and it has {has}"
+            )));
+        };
+        if body[array.len()..].starts_with(MAGIC) {
+            return Err(Failure::usage("it holds several arrays, one after another; save each in a file of its own"));
+        }
+        let bytes = in_c_order(array, shape, dtype.size() as usize, header.order());
+        Ok((Self { dtype, shape: shape.into(), bytes }, checked))
+    }
+}
+
+pub fn decode(file: &[u8], whole: &Parameter) -> Result<Data> {
+    let (array, (fit, extent)) = Array::read_if(file, |dtype, shape| fit(whole, dtype, shape))?;
     let mut bytes = zeroed(fit.size)?;
-    fit.pack(&in_c_order(array, shape, dtype.size() as usize, header.order()), &mut bytes);
+    fit.pack(&array.bytes, &mut bytes);
     Ok(Data { bytes, extent, left_out: the("field", fit.spare_fields()) })
 }
 
@@ -50,7 +75,9 @@ fn fit(whole: &Parameter, dtype: &Dtype, shape: &[u64]) -> Result<(Fit, Extent)>
                 "it holds {dtype}, and the shader's numbers are {scalar}; convert it with .astype(np.{misfit}), \
                  or save it with .tofile() to pass its bytes as they are"
             ),
-            Misfit::Shape(_) => format!("the shape {} does not fit the shader, which takes {misfit}", tuple(shape)),
+            Misfit::Shape(_) | Misfit::Texture(_) => {
+                format!("the shape {} does not fit the shader, which takes {misfit}", tuple(shape))
+            }
             Misfit::Fields(_) => {
                 let own = to_npy(&Dtype::packed(&whole.elements.element)).descr();
                 format!("it holds {dtype}, and the shader takes {misfit}; its dtype is {own}")
@@ -131,7 +158,7 @@ pub fn encode(bytes: &[u8], extent: &Extent, whole: &Parameter) -> Result<Vec<u8
     Ok(file)
 }
 
-fn header(dtype: &Dtype, shape: &[u64]) -> Vec<u8> {
+pub fn header(dtype: &Dtype, shape: &[u64]) -> Vec<u8> {
     let text = format!("{{'descr': {}, 'fortran_order': False, 'shape': {}, }}", to_npy(dtype).descr(), tuple(shape));
     // Version 1 has a 16-bit length and is ASCII. Version 3 has a 32-bit length and is UTF-8.
     let (version, width) = if text.is_ascii() && text.len() < 0xff00 { (1, 2) } else { (3, 4) };
