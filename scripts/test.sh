@@ -104,7 +104,7 @@ python_tests=(.venv/bin/python -m pytest --numprocesses 3 --dist loadfile)
 if [[ $long ]]; then
     step "${rust_tests[@]}"
     # The tree's tests again: on Vulkan as it comes, and as on a GPU with memory of its own and few extensions.
-    for without in '' mapping,push_descriptors,robustness2,export; do
+    for without in '' mapping,push_descriptors,robustness2,export,aliasing; do
         GPUFS_TEST_DEVICE=vulkan GPUFS_VULKAN_WITHOUT=$without step "${rust_tests[@]}" --test tree
     done
     # These would starve the others: the soak test, and those that build.

@@ -13,7 +13,12 @@ from harness import PATIENCE, ROOT, until
 from installation import STRICT, run
 
 SOURCES = ROOT / "tests/driver"
-CORE = re.findall(r"^CASE\((\w+)\)", (SOURCES / "core.c").read_text(), re.MULTILINE)
+# Each case of plain Vulkan, with its program.
+CORE = {
+    case: f"./{name}"
+    for name in ("core", "images")
+    for case in re.findall(r"^CASE\((\w+)\)", (SOURCES / f"{name}.c").read_text(), re.MULTILINE)
+}
 # .ci/run names Mesa 26's. Debian 12's is too old for descriptors that change after they are bound.
 LAVAPIPE = os.environ.get("GPUFS_TEST_LAVAPIPE")
 ON_LAVAPIPE = [case for case in CORE if LAVAPIPE or case != "descriptors_may_change_after_they_are_bound"]
@@ -34,7 +39,7 @@ def built(tmp_path_factory):
             cwd=SOURCES,
         )
     run("spirv-as", "--target-env", "vulkan1.2", SOURCES / "entries.spvasm", "-o", folder / "entries.spv")
-    for name in ["core", "ours"]:
+    for name in ["core", "images", "ours"]:
         run("cc", *STRICT, SOURCES / f"{name}.c", "-o", folder / name, "-lvulkan", "-lpthread")
     return folder
 
@@ -62,7 +67,7 @@ def said(done, status=0):
 )
 def test_the_core(gpufs, execute, way, case):
     options = ["--connect", gpufs.serve("--device", "cpu")[1]] if way == "socket" else ["--device", way]
-    done = execute(*options, "./core", case, GPUFS_CLAIM_GRAPHICS="0")
+    done = execute(*options, CORE[case], case, GPUFS_CLAIM_GRAPHICS=str(int("render" in case)))
     assert done.returncode == 0, done.stderr
     assert way == "check" or not done.stderr
 
@@ -71,7 +76,7 @@ def test_the_core(gpufs, execute, way, case):
 @pytest.mark.parametrize("case", ON_LAVAPIPE)
 def test_lavapipe_agrees(built, case):
     manifest = LAVAPIPE or next(Path("/usr/share/vulkan/icd.d").glob("lvp_icd*.json"))
-    run("./core", case, cwd=built, env=os.environ | {"VK_DRIVER_FILES": str(manifest)})
+    run(CORE[case], case, cwd=built, env=os.environ | {"VK_DRIVER_FILES": str(manifest)})
 
 
 def test_every_command_of_the_core_exists(execute):
@@ -106,6 +111,7 @@ def test_it_claims_graphics_only_when_told_to(execute):
         ("too_much_memory", r"cannot allocate \d+ bytes: \d+ of the heap's \d+ are in use"),
         ("a_refused_shader", "cannot make a pipeline of main: .*image"),
         ("a_refused_shader_after_many", "cannot make a pipeline of main: .*image"),
+        ("a_compressed_image", "BC7_UNORM_BLOCK is compressed, and BC"),
         ("a_feature_that_it_lacks", "lacks features that the program asks for: geometry_shader$"),
         ("memory_that_was_freed", "the Vulkan device is lost: .*nothing that this user may reach"),
     ],
@@ -118,7 +124,7 @@ def test_a_graphics_command_fails_by_its_name(execute):
     done = execute("./ours", "graphics", "plain")
     assert (done.returncode, re.findall(r"^gpufs: (\w+) is not", done.stderr, re.M)) == (
         0,
-        ["vkCreateImage", "vkCmdDraw"],
+        ["vkCreateGraphicsPipelines", "vkCmdDraw"],
     )
 
 

@@ -59,6 +59,30 @@ static void check_kernels(void) {
     gpufs_buffer_free(target);
 }
 
+static void check_images(void) {
+    uint32_t texels[3] = {10, 30, 0};
+    uint64_t size;
+    gpufs_buffer *chain;
+    FAILS(gpufs_texture_size("bc1-rgba-unorm 4 4", &size), INVALID, "BC is not supported");
+    OK(gpufs_texture_size("rgba8unorm 2 1 levels 2", &size));
+    CHECK(size == sizeof texels);
+    OK(gpufs_buffer_create(device, size, 0, &chain));
+    OK(gpufs_buffer_write(chain, 0, texels, size));
+    OK(gpufs_buffer_set_texture(chain, "rgba8unorm 2 1"));
+    gpufs_kernel *kernel = load_kernel(device, "shrink.spv", chain);
+    FAILS(gpufs_kernel_bind_image(kernel, "result", chain, 0, GPUFS_WHOLE_SIZE, "r32float 1 1"), INVALID, "formats differ");
+    OK(gpufs_kernel_bind_image(kernel, "result", chain, 0, GPUFS_WHOLE_SIZE, "rgba8unorm 2 1 levels 2 level 1"));
+    FAILS(gpufs_kernel_set_sampler(kernel, "source", "cubic"), INVALID, "nearest, linear");
+    OK(gpufs_kernel_set_sampler(kernel, "source", "linear repeat"));
+    OK(gpufs_batch_dispatch(batch, kernel, 1, 1, 1));
+    OK(gpufs_queue_run(queue, batch));
+    OK(gpufs_batch_clear(batch));
+    OK(gpufs_buffer_read(chain, 0, texels, size));
+    CHECK(texels[2] == 20);
+    gpufs_kernel_free(kernel);
+    gpufs_buffer_free(chain);
+}
+
 static void check_markers(void) {
     gpufs_marker *markers[2];
     gpufs_watch *watch;
@@ -139,6 +163,7 @@ int main(int argc, char **argv) {
     OK(gpufs_queue_create(device, 0, &queue));
     OK(gpufs_batch_create(&batch));
     check_kernels();
+    check_images();
     check_markers();
     check_bus(strcmp(argv[1], "maps") == 0);
     OK(gpufs_queue_submit(queue, batch, NULL));

@@ -40,9 +40,18 @@ CASE(a_feature_that_it_lacks) {
     CHECK(vkCreateDevice(physical, &info, NULL, &other) == VK_ERROR_FEATURE_NOT_PRESENT);
 }
 
-CASE(graphics) {
+CASE(a_compressed_image) {
+    VkFormatProperties features;
+    vkGetPhysicalDeviceFormatProperties(physical, VK_FORMAT_BC7_UNORM_BLOCK, &features);
     VkImage image;
-    for (int round = 0; round < 2; round++) CHECK(vkCreateImage(device, &(VkImageCreateInfo){TYPE(IMAGE_CREATE_INFO)}, NULL, &image) < 0);
+    VkImageCreateInfo info = {TYPE(IMAGE_CREATE_INFO), .format = VK_FORMAT_BC7_UNORM_BLOCK};
+    CHECK(!features.optimalTilingFeatures && vkCreateImage(device, &info, NULL, &image) < 0);
+}
+
+CASE(graphics) {
+    VkPipeline pipeline;
+    VkGraphicsPipelineCreateInfo info = {TYPE(GRAPHICS_PIPELINE_CREATE_INFO)};
+    for (int round = 0; round < 2; round++) CHECK(vkCreateGraphicsPipelines(device, VK_NULL_HANDLE, 1, &info, NULL, &pipeline) < 0);
     VkCommandBuffer commands = begin();
     vkCmdDraw(commands, 3, 1, 0, 0);
     CHECK(vkEndCommandBuffer(commands) < 0);

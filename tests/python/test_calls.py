@@ -58,8 +58,8 @@ def test_a_bad_shader_is_placed_and_an_impossible_one_is_refused_by_name():
         gpufs.Kernel("@compute @workgroup_size(1)\nfn main() { nonsense(); }")
     with pytest.raises(FileNotFoundError):
         gpufs.Kernel("absent.wgsl")
-    with pytest.raises(gpufs.ShaderError, match=r"(?i)image"):
-        glsl("layout(binding = 0, r32f) uniform image2D picture;", "imageStore(picture, ivec2(0), vec4(1));")(groups=1)
+    with pytest.raises(gpufs.ShaderError, match="multisampled"):
+        glsl("layout(binding = 0, r32f) uniform image2DMS it;", "imageStore(it, ivec2(0), 0, vec4(1));")(groups=1)
     with pytest.raises(gpufs.Error, match='there is no device "tpu"; there is: '):
         gpufs.Device("tpu")
 

@@ -5,7 +5,7 @@ use std::ffi::c_char;
 use ash::vk;
 
 use crate::abi::{Command, Unused, destroy, destroy_root, text};
-use crate::command::{self, CommandBuffer, blit, dispatch, others, transfer};
+use crate::command::{self, CommandBuffer, blit, dispatch, others, render_pass, transfer};
 use crate::descriptor::{self, Set, layout, update};
 use crate::device::{self, Device};
 use crate::image::{self, format, sampler, view};
@@ -52,9 +52,11 @@ fn get_device_proc_addr(_: Unused, name: *const c_char) -> vk::PFN_vkVoidFunctio
 fn find(name: &str) -> vk::PFN_vkVoidFunction {
     let core = name.strip_suffix("KHR").or_else(|| name.strip_suffix("EXT")).unwrap_or(name);
     // The extensions that are offered have commands for images and presentation, but none for drawing.
-    let is_offered =
-        core == name || ["Image", "Swapchain", "Present", "Surface"].iter().any(|part| core.contains(part));
-    supported(core).or_else(|| unsupported::stub(core).filter(|_| is_offered))
+    let has_any = |parts: &[&str]| parts.iter().any(|part| core.contains(part));
+    let is_offered = core == name || has_any(&["Image", "Swapchain", "Present", "Surface"]);
+    supported(core)
+        .filter(|_| is_offered || !has_any(&["Render", "Subpass"]))
+        .or_else(|| unsupported::stub(core).filter(|_| is_offered))
 }
 
 /// For commands that have nothing to do: memory is coherent, queues run in order, and the caches hold nothing.
@@ -192,6 +194,17 @@ fn supported(name: &str) -> vk::PFN_vkVoidFunction {
         "vkCmdCopyImageToBuffer2" => command::image::cmd_copy_image_to_buffer2.address(),
         "vkCmdClearColorImage" => command::image::cmd_clear_color_image.address(),
         "vkCmdClearDepthStencilImage" => command::image::cmd_clear_depth_stencil_image.address(),
+        "vkCreateRenderPass" => render_pass::create_render_pass.address(),
+        "vkCreateRenderPass2" => render_pass::create_render_pass2.address(),
+        "vkCreateFramebuffer" => render_pass::create_framebuffer.address(),
+        "vkGetRenderAreaGranularity" => render_pass::get_render_area_granularity.address(),
+        "vkCmdBeginRenderPass" | "vkCmdBeginRenderPass2" => render_pass::cmd_begin_render_pass.address(),
+        "vkCmdBeginRendering" => render_pass::cmd_begin_rendering.address(),
+        "vkCmdNextSubpass"
+        | "vkCmdNextSubpass2"
+        | "vkCmdEndRenderPass"
+        | "vkCmdEndRenderPass2"
+        | "vkCmdEndRendering" => do_nothing.address(),
         "vkCmdBlitImage" => blit::cmd_blit_image.address(),
         "vkCmdBlitImage2" => blit::cmd_blit_image2.address(),
         "vkCmdSetEvent" | "vkCmdSetEvent2" => others::cmd_set_event.address(),
@@ -213,6 +226,8 @@ fn supported(name: &str) -> vk::PFN_vkVoidFunction {
         "vkDestroyPipeline" => destroy::<pipeline::Pipeline>.address(),
         "vkDestroyPipelineCache" => destroy::<()>.address(),
         "vkDestroySampler" => destroy::<gpufs_texture::Sampler>.address(),
+        "vkDestroyRenderPass" => destroy::<render_pass::RenderPass>.address(),
+        "vkDestroyFramebuffer" => destroy::<render_pass::Framebuffer>.address(),
         "vkDestroyImage" => destroy::<image::Image>.address(),
         "vkDestroyImageView" | "vkDestroyBufferView" => destroy::<view::View>.address(),
         "vkDestroyPipelineLayout" => destroy::<layout::PipelineLayout>.address(),
@@ -237,9 +252,7 @@ fn supported(name: &str) -> vk::PFN_vkVoidFunction {
         | "vkQueueEndDebugUtilsLabel"
         | "vkQueueInsertDebugUtilsLabel" => do_nothing.address(),
         // No such object can have been made.
-        "vkDestroyFramebuffer" | "vkDestroyRenderPass" | "vkDestroySamplerYcbcrConversion" | "vkDestroySwapchain" => {
-            do_nothing.address()
-        }
+        "vkDestroySamplerYcbcrConversion" | "vkDestroySwapchain" => do_nothing.address(),
         _ => return None,
     })
 }

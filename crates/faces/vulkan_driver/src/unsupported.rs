@@ -63,8 +63,7 @@ pub fn stub(name: &str) -> Option<Function> {
     stubs! { name,
         fails_pipelines: vkCreateGraphicsPipelines;
         fails:
-            vkQueueBindSparse vkCreateFramebuffer vkCreateRenderPass vkGetRenderAreaGranularity
-            vkCreateSamplerYcbcrConversion vkCreateRenderPass2 vkGetPhysicalDeviceSurfaceCapabilities
+            vkQueueBindSparse vkCreateSamplerYcbcrConversion vkGetPhysicalDeviceSurfaceCapabilities
             vkGetPhysicalDevicePresentRectangles vkCreateSwapchain vkGetSwapchainImages vkAcquireNextImage
             vkAcquireNextImage2 vkQueuePresent vkGetDeviceGroupSurfacePresentModes;
         fails_recording:
@@ -72,9 +71,8 @@ pub fn stub(name: &str) -> Option<Function> {
             vkCmdSetDepthBounds vkCmdSetStencilCompareMask vkCmdSetStencilWriteMask vkCmdSetStencilReference
             vkCmdBindIndexBuffer vkCmdBindVertexBuffers vkCmdDraw vkCmdDrawIndexed vkCmdDrawIndirect
             vkCmdDrawIndexedIndirect vkCmdClearAttachments vkCmdResolveImage vkCmdBeginQuery vkCmdEndQuery
-            vkCmdBeginRenderPass vkCmdNextSubpass vkCmdEndRenderPass vkCmdDrawIndirectCount
-            vkCmdDrawIndexedIndirectCount vkCmdBeginRenderPass2 vkCmdNextSubpass2 vkCmdEndRenderPass2 vkCmdResolveImage2
-            vkCmdBeginRendering vkCmdEndRendering vkCmdSetCullMode vkCmdSetFrontFace vkCmdSetPrimitiveTopology
+            vkCmdDrawIndirectCount vkCmdDrawIndexedIndirectCount vkCmdResolveImage2
+            vkCmdSetCullMode vkCmdSetFrontFace vkCmdSetPrimitiveTopology
             vkCmdSetViewportWithCount vkCmdSetScissorWithCount vkCmdBindVertexBuffers2 vkCmdSetDepthTestEnable
             vkCmdSetDepthWriteEnable vkCmdSetDepthCompareOp vkCmdSetDepthBoundsTestEnable vkCmdSetStencilTestEnable
             vkCmdSetStencilOp vkCmdSetRasterizerDiscardEnable vkCmdSetDepthBiasEnable vkCmdSetPrimitiveRestartEnable;

@@ -2,6 +2,7 @@
 
 mod buffers;
 mod gpu;
+mod images;
 mod kernels;
 mod lifetimes;
 mod markers;

@@ -141,11 +141,11 @@ fn only_glsl_and_hlsl_need_a_compiler() {
 
 #[test]
 fn what_the_device_lacks_is_refused_by_name() {
-    let shader = "@group(0) @binding(0) var picture: texture_storage_2d<r32uint, write>;
-        @compute @workgroup_size(1) fn main() { textureStore(picture, vec2u(), vec4u()); }";
-    Folder::new().with("a.wgsl", shader).ends("a.wgsl", REFUSED, &["a.wgsl", "mage"]);
-    Folder::new().with("a.wgsl", shader).ends("a.wgsl -i picture=in.bin", REFUSED, &["a.wgsl", "mage"]);
-    Folder::new().with("a.wgsl", shader).ends("a.wgsl -o picture=out.png:4x4", REFUSED, &["a.wgsl", "mage"]);
+    let shader = "@group(0) @binding(0) var picture: texture_multisampled_2d<u32>; var<workgroup> texel: vec4u;
+        @compute @workgroup_size(1) fn main() { texel = textureLoad(picture, vec2u(), 1); }";
+    Folder::new().with("a.wgsl", shader).ends("a.wgsl", REFUSED, &["a.wgsl", "multisampled"]);
+    Folder::new().with("a.wgsl", shader).ends("a.wgsl -i picture=in.bin", REFUSED, &["a.wgsl", "multisampled"]);
+    Folder::new().with("a.wgsl", shader).ends("a.wgsl -o picture=out.png:4x4", REFUSED, &["a.wgsl", "multisampled"]);
 }
 
 #[test]

@@ -20,14 +20,13 @@ fn what_is_not_a_compute_module() {
 fn features_by_name() {
     let cases = [
         (
-            "layout(binding = 0, r32f) uniform image2D i; void main() { imageStore(i, ivec2(0), vec4(1)); }",
-            "OpTypeImage",
+            "layout(binding = 0, r32f) uniform image2DMS i; void main() { imageStore(i, ivec2(0), 0, vec4(1)); }",
+            "multisampled",
         ),
         (
-            "layout(binding = 0, r32f) uniform imageBuffer i; void main() { imageStore(i, 0, vec4(1)); }",
-            "texel buffers",
+            "layout(binding = 0) uniform sampler2D s[2][2]; void main() { textureLod(s[1][1], vec2(0), 0); }",
+            "array of images or samplers (s)",
         ),
-        ("layout(binding = 0) uniform sampler2D s; void main() { textureLod(s, vec2(0), 0); }", "OpTypeSampledImage"),
         (
             "layout(binding = 0) buffer B { uint x; } many[2][2]; void main() { many[1][0].x = 1; }",
             "array of buffers (many)",

@@ -17,6 +17,7 @@ fn a_limit_is_named_and_the_commands_before_it_still_run() {
     let (add, data, large) = (rig.kernel(ADD), rig.holding(&[0; 4]), rig.holding(&[0; 257]));
     let counts = rig.holding(&[[0; 65].as_slice(), &[1, 101, 100]].concat());
     let askew = Dispatch {
+        descriptors: Vec::new(),
         kernel: add.clone(),
         bindings: vec![part(&large, 64, 16)],
         bus: Default::default(),

@@ -92,7 +92,10 @@ impl Recording {
         }
     }
 
-    fn repeat(&mut self, texel: &[u8], destination: u64, size: u64) {
+    pub(super) fn repeat(&mut self, texel: &[u8], destination: u64, size: u64) {
+        if size == 0 {
+            return;
+        }
         let seed = texel.repeat(CLEAR_SEED_BYTES as usize / texel.len());
         let words = seed.as_chunks::<4>().0;
         if (destination | size).is_multiple_of(4) && words.iter().all(|word| *word == words[0]) {
@@ -189,6 +192,18 @@ pub fn cmd_copy_image2(commands: &CommandBuffer, info: &vk::CopyImageInfo2) {
 }
 
 /// `value` is a `VkClearColorValue`.
+pub(super) fn clear_colour(value: &[u32; 4], class: Class) -> [f64; 4] {
+    value.map(|bits| match class {
+        Class::Float => f32::from_bits(bits).into(),
+        Class::Uint => bits.into(),
+        Class::Sint => f64::from(bits as i32),
+    })
+}
+
+pub(super) fn clear_depth_stencil(value: &vk::ClearDepthStencilValue, class: Class) -> [f64; 4] {
+    [if class == Class::Float { f64::from(value.depth) } else { f64::from(value.stencil as u8) }; 4]
+}
+
 pub fn cmd_clear_color_image(
     commands: &CommandBuffer,
     image: &Image,
@@ -197,13 +212,7 @@ pub fn cmd_clear_color_image(
     count: u32,
     ranges: *const vk::ImageSubresourceRange,
 ) {
-    let colour = |class| {
-        value.map(|bits| match class {
-            Class::Float => f32::from_bits(bits).into(),
-            Class::Uint => bits.into(),
-            Class::Sint => f64::from(bits as i32),
-        })
-    };
+    let colour = |class| clear_colour(value, class);
     // SAFETY: it is the program's counted array.
     commands.recording.lock().clear(image, unsafe { items(ranges, count) }, colour);
 }
@@ -216,8 +225,7 @@ pub fn cmd_clear_depth_stencil_image(
     count: u32,
     ranges: *const vk::ImageSubresourceRange,
 ) {
-    let colour =
-        |class| [if class == Class::Float { f64::from(value.depth) } else { f64::from(value.stencil as u8) }; 4];
+    let colour = |class| clear_depth_stencil(value, class);
     // SAFETY: it is the program's counted array.
     commands.recording.lock().clear(image, unsafe { items(ranges, count) }, colour);
 }

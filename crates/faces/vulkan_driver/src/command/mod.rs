@@ -4,6 +4,7 @@ pub mod blit;
 pub mod dispatch;
 pub mod image;
 pub mod others;
+pub mod render_pass;
 pub mod transfer;
 
 use std::ops::Range;

@@ -95,7 +95,7 @@ unsafe fn opaque(binding: &Binding, item: *const c_void) -> Descriptor {
             binding.has_image().then(|| Handle::optional((&raw const (*info).image_view).read_unaligned())).flatten()
         }
     };
-    Descriptor { sampler, ..view.map(|view| view.0.clone()).unwrap_or_default() }
+    Descriptor { sampler, ..view.map(|view| view.descriptor.clone()).unwrap_or_default() }
 }
 
 fn copy(from: &Set, to: &Set, copy: &vk::CopyDescriptorSet) {

@@ -7,7 +7,7 @@ pub mod view;
 use std::sync::{Arc, Weak};
 
 use ash::vk;
-use gpufs_texture::Texture;
+use gpufs_texture::{Format, Texture};
 
 use crate::abi::{Handle, Out, Unused, create, items};
 use crate::device::Device;
@@ -25,6 +25,16 @@ impl Image {
     /// That aspect as a texture of its own, and its offset in the image's bytes.
     pub fn plane(&self, aspect: vk::ImageAspectFlags) -> (Texture, u64) {
         self.texture.plane(aspect == vk::ImageAspectFlags::STENCIL)
+    }
+
+    pub fn all_aspects(&self) -> vk::ImageAspectFlags {
+        use vk::ImageAspectFlags as Aspect;
+        match self.texture.format {
+            Format::Stencil8 => Aspect::STENCIL,
+            format if format.planes().is_some() => Aspect::DEPTH | Aspect::STENCIL,
+            format if format.has_depth() => Aspect::DEPTH,
+            _ => Aspect::COLOR,
+        }
     }
 
     /// Each of these aspects by itself.

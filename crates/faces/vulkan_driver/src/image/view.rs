@@ -11,7 +11,19 @@ use crate::descriptor::Descriptor;
 use crate::error::{Result, fail};
 use crate::memory::Buffer;
 
-pub struct View(pub Descriptor);
+pub struct View {
+    pub descriptor: Descriptor,
+    /// What a render pass clears: the first level of each of its image's planes.
+    pub targets: Vec<Target>,
+}
+
+pub struct Target {
+    pub aspect: vk::ImageAspectFlags,
+    pub format: Format,
+    /// Of its first layer, or slice. The others follow.
+    pub address: u64,
+    pub size: [u32; 2],
+}
 
 fn known(format: vk::Format) -> Result<Format> {
     format::known(format)
@@ -25,7 +37,7 @@ impl View {
             image: Some(Arc::new(image)),
             ..Descriptor::of(bytes, offset, image.texture.bytes())
         };
-        Self(image.checked().map(view).unwrap_or_default())
+        Self { descriptor: image.checked().map(view).unwrap_or_default(), targets: Vec::new() }
     }
 }
 
@@ -39,7 +51,20 @@ pub fn create_image_view(_: Unused, info: &vk::ImageViewCreateInfo, _: Unused, o
     let vk::ComponentMapping { r, g, b, a } = info.components;
     let chosen = [r, g, b, a].map(|component| Component::from_number(component.as_raw() as u32));
     let swizzle = std::array::from_fn(|channel| chosen[channel].unwrap_or(Component::IDENTITY[channel]));
-    create(out, View::new(&image.bytes, offset, gpufs_texture::Image { swizzle, ..Image::part(texture, range) }))
+    let target = |aspect| {
+        let ((plane, start), level) = (image.plane(aspect), range.base_mip_level);
+        let format = if aspect == vk::ImageAspectFlags::COLOR { texture.format } else { plane.format };
+        let [width, height, _] = plane.level_size(level);
+        let before = u64::from(range.base_array_layer) * u64::from(width * height) * u64::from(format.bytes());
+        Target {
+            aspect,
+            format,
+            address: image.bytes.address(start + plane.offset(level, 0) + before),
+            size: [width, height],
+        }
+    };
+    let view = View::new(&image.bytes, offset, gpufs_texture::Image { swizzle, ..Image::part(texture, range) });
+    create(out, View { targets: Image::aspects(image.all_aspects()).map(target).collect(), ..view })
 }
 
 pub fn create_buffer_view(_: Unused, info: &vk::BufferViewCreateInfo, _: Unused, out: Out<Handle<View>>) -> Result {

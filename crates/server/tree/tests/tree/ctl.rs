@@ -112,7 +112,7 @@ fn a_bad_command_shows_its_usage() {
         (
             "0/ctl",
             "grow",
-            "unknown command 'grow'; a buffer's ctl takes: size BYTES | resident [USER...] | evict | wait [ge|lt|eq|ne] VALUE [MS] | image WIDTH HEIGHT CHAN | name NAME",
+            "unknown command 'grow'; a buffer's ctl takes: size BYTES | resident [USER...] | evict | wait [ge|lt|eq|ne] VALUE [MS] | image WIDTH HEIGHT CHAN | texture FORMAT WIDTH [HEIGHT [DEPTH]] [layers N] [levels N] | name NAME",
         ),
         ("1/ctl", "size 4", "'size' is a command for a buffer's ctl, and this is a shader's ctl"),
         ("1/ctl", "spec 1", "usage: spec ID VALUE"),

@@ -15,4 +15,5 @@ mod queues;
 mod running;
 mod shaders;
 mod support;
+mod textures;
 mod windows;

@@ -27,10 +27,15 @@ fn a_module_may_come_in_any_pieces_and_either_byte_order() {
 
 #[test]
 fn a_refused_module_is_explained_in_the_reply_and_the_log() {
-    let image = glsl("layout(binding = 0, r32f) uniform image2D i; void main() { imageStore(i, ivec2(0), vec4(0)); }");
+    let image =
+        glsl("layout(binding = 0, r32f) uniform image2DMS i; void main() { imageStore(i, ivec2(0), 0, vec4(1)); }");
     let sh = with_shader(b"");
-    let modules =
-        [(&[][..], "empty"), (&COUNT[..COUNT.len() - 6], "cut off"), (b"#version 450\n", "GLSL"), (&image, "mage")];
+    let modules = [
+        (&[][..], "empty"),
+        (&COUNT[..COUNT.len() - 6], "cut off"),
+        (b"#version 450\n", "GLSL"),
+        (&image, "multisampled"),
+    ];
     for (module, cause) in modules {
         sh.put("1/shader", module).unwrap();
         fails_with(sh.echo("1/ctl", "c"), EINVAL, cause);

@@ -1,5 +1,5 @@
-// refused: mage
+// refused: multisampled
 #version 450
-layout(binding = 0, r32ui) uniform uimage2D picture;
+layout(binding = 0, r32ui) uniform uimage2DMS picture;
 
-void main() { imageStore(picture, ivec2(0), uvec4(1)); }
+void main() { imageStore(picture, ivec2(0), 0, uvec4(1)); }

@@ -257,10 +257,11 @@ fn a_dry_run_refuses_what_c_would_and_compiles_nothing() {
     shell.ok("1/ctl", "c dry");
     assert!(shell.echo("1/ctl", "r main").is_err());
 
-    let painter = glsl("layout(binding = 0, r32f) uniform image1D line; void main() { imageStore(line, 0, vec4(1)); }");
+    let painter =
+        glsl("layout(binding = 0, r32f) uniform image2DMS i; void main() { imageStore(i, ivec2(0), 0, vec4(1)); }");
     shell.put("1/shader", &painter).unwrap();
     let [dry, real] = ["c dry", "c"].map(|command| shell.echo("1/ctl", command).unwrap_err().message);
-    assert!(dry == real && dry.contains("images"), "{dry}");
+    assert!(dry == real && dry.contains("multisampled"), "{dry}");
 }
 
 #[test]

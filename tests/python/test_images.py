@@ -1,0 +1,73 @@
+"""Arrays and Pillow's images in image slots."""
+
+import numpy as np
+import pytest
+from kernels import glsl
+from PIL import Image
+
+import gpufs
+
+SHIFT = """
+    @group(0) @binding(0) var source: texture_2d<f32>;
+    @group(0) @binding(1) var how: sampler;
+    @group(0) @binding(2) var result: texture_storage_2d<rgba8unorm, write>;
+    @compute @workgroup_size(8, 8) fn main(@builtin(global_invocation_id) id: vec3u) {
+        let at = (vec2f(id.xy) + vec2(1.5, 0.5)) / vec2f(textureDimensions(result));
+        textureStore(result, id.xy, textureSampleLevel(source, how, at, 0));
+    }
+"""
+PIXELS = np.random.default_rng(7).integers(0, 256, (8, 16, 4), np.uint8)
+CLAMPED, REPEATED = PIXELS[:, [*range(1, 16), 15]], np.roll(PIXELS, -1, 1)
+
+
+def test_arrays_and_a_sampler_by_name(device):
+    shift, result = gpufs.Kernel(SHIFT, device=device), np.zeros_like(PIXELS)
+    for words, expected in [({}, CLAMPED), ({"how": "nearest repeat"}, REPEATED), ({}, CLAMPED)] * 2:
+        shift(PIXELS, result, **words)
+        assert np.array_equal(result, expected)
+
+
+def test_other_dtypes_and_strides_are_converted(device):
+    shift, result = gpufs.Kernel(SHIFT, device=device), np.zeros((8, 16, 3), np.float32)
+    shift(np.asfortranarray(PIXELS[..., :3] / np.float32(255)), result)
+    np.testing.assert_allclose(result * 255, CLAMPED[..., :3], atol=1e-4)
+
+
+@pytest.mark.parametrize("mode", ["RGBA", "RGB", "L"])
+def test_pillows_images(mode):
+    source, result = Image.fromarray(PIXELS).convert(mode), Image.new(mode, (16, 8))
+    gpufs.Kernel(SHIFT)(source, result, how="repeat")
+    assert np.array_equal(result, np.roll(source, -1, 1))
+
+
+def test_buffers_are_used_where_they_lie_in_a_queue(device):
+    shift = gpufs.Kernel(SHIFT, device=device)
+    first, second = gpufs.array(PIXELS, device=device), gpufs.zeros(PIXELS.shape, np.uint8, host=False, device=device)
+    with gpufs.Queue(device) as queue:
+        for _ in range(3):
+            queue.run(shift, first, second, how="repeat")
+            queue.run(shift, second, first, how="repeat")
+    assert np.array_equal(first.numpy(), np.roll(PIXELS, -6, 1))
+
+
+def test_an_array_of_images_takes_any_index(device):
+    declarations = """#extension GL_EXT_nonuniform_qualifier : require
+        layout(binding = 0) buffer R { float r[]; }; layout(binding = 1) uniform sampler1D lines[2];"""
+    kernel, results = glsl(declarations, "r[i] = textureLod(lines[nonuniformEXT(i & 1)], 0.5, 0).r;", device=device), np.zeros(4, "f4")
+    kernel(results, np.array([2, 4], "f4"), np.array([255], "u1"), invocations=4)
+    assert results.tolist() == [3, 1, 3, 1]
+
+
+def test_a_misfit_is_named():
+    shift, result = gpufs.Kernel(SHIFT), np.zeros_like(PIXELS)
+    for arguments, words, cause in [
+        ((PIXELS.astype("f8"), result), {}, "takes one of .*float32"),
+        ((PIXELS.ravel(), result), {}, r"the shape \(height, width, 1 to 4\)"),
+        ((PIXELS, result[..., :2].copy()), {}, r"the shape \(height, width, 4\)"),
+        ((gpufs.Texture(PIXELS, "bc1-rgba-unorm"), result), {}, "BC is not supported"),
+        ((PIXELS, result), {"how": "cubic"}, "nearest, linear"),
+        ((PIXELS, result), {"how": 3}, "is a sampler"),
+    ]:
+        with pytest.raises(gpufs.ArgumentError, match=cause):
+            shift(*arguments, **words)
+    assert not result.any()
