@@ -41,13 +41,17 @@ class Program:
         size, format = (width, height, *(depth or [1])), "rgba8unorm" if texels.dtype == "u1" else "rgba16float"
         usage = "TEXTURE_BINDING|STORAGE_BINDING|COPY_DST|COPY_SRC"
         dimension = "3d" if depth else "2d"
-        made = self.device.create_texture(size=size, format=format, usage=usage, dimension=dimension, mip_level_count=levels)
+        made = self.device.create_texture(
+            size=size, format=format, usage=usage, dimension=dimension, mip_level_count=levels
+        )
         layout = {"bytes_per_row": 4 * width * texels.itemsize, "rows_per_image": height}
         self.device.queue.write_texture({"texture": made}, texels, layout, size)
         return made
 
     def add(self, size: tuple[int, int], resources: dict[int, Any], entry: str = "main") -> None:
-        pipeline = self.device.create_compute_pipeline(layout="auto", compute={"module": self.module, "entry_point": entry})
+        pipeline = self.device.create_compute_pipeline(
+            layout="auto", compute={"module": self.module, "entry_point": entry}
+        )
         entries = [{"binding": binding, "resource": resource} for binding, resource in resources.items()]
         group = self.device.create_bind_group(layout=pipeline.get_bind_group_layout(0), entries=entries)
         self.dispatches.append((pipeline, group, (-(-size[0] // 8), -(-size[1] // 8))))
@@ -179,7 +183,9 @@ def stream(gpufs: Path, rounds: int, frames: int = 200) -> None:
             return time.perf_counter() - start
 
         for name in "video/sharpen.comp", "edges.comp":
-            short, long = (min(seconds(HERE.parent / "examples" / name, it) for _ in range(rounds)) for it in videos.values())
+            short, long = (
+                min(seconds(HERE.parent / "examples" / name, it) for _ in range(rounds)) for it in videos.values()
+            )
             print(f"stream examples/{name}: {frames / (long - short):.0f} frames a second of 1080p yuv420p")
 
 

@@ -1,5 +1,6 @@
 """Images through `run` and `stream`, against NumPy."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,8 @@ from PIL import Image
 PIXELS = np.random.default_rng(3).integers(0, 256, (19, 45, 4), "u1")
 # Each turns a picture upside down and swaps red with blue.
 TURNS = {
-    "turn.comp": """#version 450
+    "turn.glsl": """#[compute]
+        #version 450
         layout(local_size_x = 16, local_size_y = 4) in;
         layout(binding = 0, rgba8) readonly uniform image2D before;
         layout(binding = 1) writeonly uniform image2D after;
@@ -19,6 +21,7 @@ TURNS = {
             if (at.x < size.x && at.y < size.y) imageStore(after, ivec2(at.x, size.y - 1 - at.y), imageLoad(before, at).bgra);
         }""",
     "turn.wgsl": """@group(0) @binding(0) var before: texture_2d<f32>;
+        @group(0) @binding(0) var<uniform> for_another_entry_point: vec4f;
         @group(1) @binding(0) var how: sampler;
         @group(1) @binding(1) var after: texture_storage_2d<rgba8unorm, write>;
         fn at(image: texture_2d<f32>, filtering: sampler, place: vec2f) -> vec4f {
@@ -31,11 +34,16 @@ TURNS = {
     "turn.hlsl": """Texture2D<float4> before : register(t0);
         SamplerState how : register(s0);
         RWTexture2D<float4> after : register(u0);
+        float4 at(Texture2D<float4> image, SamplerState filtering, float2 place) {
+            return image.SampleLevel(filtering, place, 0);
+        }
         [numthreads(8, 8, 1)] void main(uint2 id : SV_DispatchThreadID) {
             uint2 size;
             after.GetDimensions(size.x, size.y);
-            Texture2D<float4> chosen = before;
-            if (all(id < size)) after[uint2(id.x, size.y - 1 - id.y)] = chosen.SampleLevel(how, (id + 0.5) / size, 0).bgra;
+            if (all(id < size)) {
+                Texture2D<float4> chosen = before;
+                if (id.x < 999) after[uint2(id.x, size.y - 1 - id.y)] = at(chosen, how, (id + 0.5) / size).bgra;
+            }
         }""",
 }
 
@@ -70,6 +78,44 @@ def test_a_sampler_is_linear_and_clamps_unless_it_is_told(gpufs, device, flag, m
     gpufs.ok(f"run {shader} --device {device} -i source=in.npy -o result=out.npy {flag}")
     padded = np.pad(values, [(0, 0), (1, 0)], mode)
     np.testing.assert_allclose(np.load("out.npy"), (padded[:, 1:] + padded[:, :-1]) / 2, atol=0.005)
+
+
+@pytest.mark.parametrize("device", ["cpu", "vulkan"])
+def test_hlsl_writes_three_channels_to_any_format(gpufs, device):
+    Path("s.hlsl").write_text("""Texture2D<float3> source; RWTexture2D<float3> result;
+        [numthreads(8, 8, 1)] void main(uint2 id : SV_DispatchThreadID) { result[id] = source[id]; }""")
+    Image.fromarray(PIXELS).save("in.png")
+    gpufs.ok(f"run s.hlsl --device {device} -i t0=in.png -o u0=out.png --texture u0=rgba16float")
+    assert np.array_equal(Image.open("out.png").convert("RGBA"), Image.fromarray(PIXELS[..., :3]).convert("RGBA"))
+
+
+def test_an_image_that_a_run_chooses_is_for_the_cpu_alone(gpufs):
+    Path("s.hlsl").write_text("""Texture1D<float> first, second; RWBuffer<float> r;
+        [numthreads(2, 1, 1)] void main(uint i : SV_DispatchThreadID) {
+            Texture1D<float> chosen = first;
+            if (i == 1) chosen = second;
+            r[i] = chosen[0];
+        }""")
+    np.save("3.npy", np.array([3], "f4"))
+    np.save("4.npy", np.array([4], "f4"))
+    words = "run s.hlsl -i first=3.npy -i second=4.npy -p r:2x -g 1"
+    assert gpufs.numbers(words) == [3, 4]
+    assert "in a variable" in gpufs.refusal(f"{words} --device vulkan", status=3)
+
+
+def test_devices_may_differ_by_a_step_and_a_difference_is_placed(gpufs):
+    Image.fromarray(PIXELS).save("in.png")
+    shader = copier("rgba8", "textureLod(source, (at + 0.83) / textureSize(source, 0), 0) / 3")
+    words = f"run {shader} -i source=in.png -o result=out.png --device cpu --compare vulkan"
+    gpufs.ok(words)
+    assert re.search(r"result\(\d+, 0\)\.[rgba] is", gpufs.refusal(f"{words} --tolerance 0", status=4))
+
+
+def test_a_stream_on_check_takes_rules(gpufs):
+    images = "layout(binding = 0, r8) uniform image2D frame;"
+    words = f"stream -q {glsl(images, 'imageStore(frame, at, vec4(1));')} --device check --size 3x1 --format gray"
+    assert "but frame is 3x1" in gpufs.refusal(words, b"abc", status=6)
+    assert gpufs(f"{words} --allow out-of-bounds", b"abc").stdout == bytes([255] * 3)
 
 
 @every_device
@@ -123,7 +169,7 @@ def test_check_takes_a_fence_for_images_and_atomics_as_order(gpufs):
         if (at.x < 2 && at.y < 2) imageStore(it, at, imageLoad(it, at) + at.x);"""
     declaration = "layout(binding = 0, r32ui) coherent uniform uimage2D it;"
     assert gpufs.numbers(f"run {glsl(declaration, body)} --device check -p it:2x2") == [4, 5, 4, 5]
-    unfenced = glsl(declaration, body.replace("memoryBarrierImage", "memoryBarrierBuffer"))
+    unfenced = glsl(declaration, body.replace("memoryBarrierImage();", ""))
     assert "no fence for images" in gpufs.refusal(f"run {unfenced} --device check -p it:2x2", status=6)
 
 

@@ -78,7 +78,8 @@ CASE(copies_of_images_keep_to_their_regions) {
     HOLDS(slices, 99, 99, 99, 99, 99, 99, 6, 7, 99, 99, 99, 99, 26, 27, 99, 99, 99, 99);
 }
 
-CASE(clears_of_images_encode_their_colour) {
+/* Blits, render passes and clears of depth need a queue that can draw. Such cases have "render" in their names. */
+CASE(clears_encode_their_colour_on_a_render_queue) {
     VkCommandBuffer commands = begin();
     VkImage halves = new_image(commands, flat(VK_FORMAT_R16G16B16A16_SFLOAT, 301, 9, 1, 2, 0), COLOR);
     VkImage srgb = new_image(commands, flat(VK_FORMAT_B8G8R8A8_SRGB, 1, 1, 1, 1, 0), COLOR);
@@ -98,7 +99,6 @@ CASE(clears_of_images_encode_their_colour) {
     HOLDS(stencil, 0x07070707);
 }
 
-/* A blit and a render pass need a queue that can draw, so these cases have "render" in their names. */
 CASE(blits_scale_flip_and_convert_on_a_render_queue) {
     VkCommandBuffer commands = begin();
     VkImage chain = new_image(commands, flat(RGBA8, 4, 2, 2, 1, 0), COLOR);

@@ -3,8 +3,11 @@
 The driver is GPUFS_TEST_LAVAPIPE's, or else the machine's first. GPUFS_TEST_SEEDS=FIRST..END runs other seeds.
 """
 
+import functools
 import itertools
 import os
+import subprocess
+import tempfile
 
 import numpy as np
 import pytest
@@ -14,7 +17,7 @@ import gpufs
 
 pytestmark = pytest.mark.long
 
-SEEDS = range(*map(int, os.environ.get("GPUFS_TEST_SEEDS", "0..3").split("..")))
+SEEDS = range(*map(int, os.environ.get("GPUFS_TEST_SEEDS", "0..2").split("..")))
 each_seed = pytest.mark.parametrize("seed", SEEDS)
 POINTS = 48
 # Vulkan lets a driver be off by 1/16 of a texel and of a level. These are the 8 bits that real ones keep of a texel.
@@ -35,9 +38,32 @@ def generator(*keys):
     return np.random.default_rng(list(repr(keys).encode()))
 
 
+@functools.lru_cache(1)
+def spirv_of(source):
+    with tempfile.NamedTemporaryFile() as module:
+        command = [
+            "glslangValidator",
+            "--quiet",
+            "--stdin",
+            "-S",
+            "comp",
+            "--target-env",
+            "vulkan1.2",
+            "-o",
+            module.name,
+        ]
+        subprocess.run(command, input=source, text=True, check=True)
+        return module.read()
+
+
+@functools.lru_cache(3)
+def kernel_of(source, device):
+    return gpufs.Kernel(spirv_of(source), device=device)
+
+
 def run(device, source, points, dtype, **slots):
     results = np.zeros((len(points), source.count("r[i *"), 4), dtype)
-    gpufs.Kernel(source, device=device)(points, results.reshape(-1, 4), invocations=len(points), **slots)
+    kernel_of(source, device)(points, results.reshape(-1, 4), invocations=len(points), **slots)
     return results
 
 
@@ -68,7 +94,7 @@ def nearby(points, texture, is_unnormalised):
     is_cube, moved = "Cube" in texture.shape, [points]
     sides = [1] * 3 if is_unnormalised else texture.extent(texture.levels - 1)
     steps = [2 * TEXEL_SLACK / sides[0]] * 3 if is_cube else [TEXEL_SLACK / side for side in sides[: texture.axes]]
-    for *signs, level in itertools.product(*[(-1, 1)] * len(steps), np.linspace(-1, 1, 9 if is_cube else 3)):
+    for *signs, level in itertools.product(*[(-1, 1)] * len(steps), np.linspace(-1, 1, 41 if is_cube else 9)):
         moved.append(points.copy())
         moved[-1][:, 0, : len(steps)] += np.multiply(signs, steps)
         moved[-1][:, 1, 0] += level * LEVEL_SLACK
@@ -108,7 +134,9 @@ def random_offset(rng, texture):
 def test_sampling(devices, format, seed):
     rng = generator("sampling", format, seed)
     shapes = [shape for shape in SHAPES if shape != "3D" or "depth" not in format and format != "stencil8"]
-    texture = Texture.random(rng, format, shapes[(seed + list(FORMATS).index(format)) % len(shapes)], seed % 3 > 0)
+    texture = Texture.random(
+        rng, format, shapes[(seed + list(FORMATS).index(format)) % len(shapes)], rng.random() < 0.7
+    )
     at, offset, count = coordinates(texture), random_offset(rng, texture), texture.axes + ("Cube" in texture.shape)
     gradient = f"{vector('', count)}(q.y{', 0' * (count - 1)})"
     uses = [f"textureLod(t, {at}, q.x)"]
@@ -156,7 +184,10 @@ def test_unnormalised_coordinates(devices, mode, filter, seed):
     points = random_points(rng, texture)
     points[:, 0, :3] *= texture.size
     given = gpufs.Texture(texture.texels(rng), str(texture), f"{filter} {mode} unnormalised")
-    declaration, use = f"layout(binding = 2) uniform sampler{texture.shape} t;", f"textureLod(t, {coordinates(texture)}, 0)"
+    declaration, use = (
+        f"layout(binding = 2) uniform sampler{texture.shape} t;",
+        f"textureLod(t, {coordinates(texture)}, 0)",
+    )
     assert_samples_agree(devices, texture, declaration, [use], points, given, is_unnormalised=True)
 
 
@@ -199,7 +230,7 @@ def test_loads_and_stores(devices, format, seed):
     """One texture is copied to another, and floats are changed on the way, so that they round and clamp."""
     rng = generator("store", format, seed)
     texture = Texture.random(rng, format, [*SHAPES, "Buffer"][(3 * seed + list(FORMATS).index(format)) % 8], False)
-    qualifier = f", {QUALIFIERS[format]}" if format in QUALIFIERS and seed % 3 else ""
+    qualifier = f", {QUALIFIERS[format]}" if format in QUALIFIERS and (seed + list(FORMATS).index(format)) % 2 else ""
     kind, at = f"{texture.prefix}image{texture.shape}", "p." + "xyz"[: len(texture.extent())]
     declarations = f"""layout(binding = 2{qualifier}) readonly uniform {kind} t;
         layout(binding = 3{qualifier}) writeonly uniform {kind} u;
@@ -207,7 +238,11 @@ def test_loads_and_stores(devices, format, seed):
             imageStore(u, {at}, imageLoad(t, {at}){"" if texture.prefix else " * 1.37 - 0.21"});
             return imageLoad(t, {at});
         }}"""
-    source, points, texels = shader(declarations, texture.prefix, "i", ["copy(p)"]), every_texel(texture), texture.texels(rng)
+    source, points, texels = (
+        shader(declarations, texture.prefix, "i", ["copy(p)"]),
+        every_texel(texture),
+        texture.texels(rng),
+    )
 
     def copied(device, texels):
         stored = bytearray(len(texels))

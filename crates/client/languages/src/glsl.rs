@@ -47,6 +47,7 @@ fn with_includes(source: &Source) -> Result<String> {
     let (head, rest) = (&code[..before], &source.text[before + version.trim_end().len()..]);
     let (version, directive) = (version.trim(), line_directive(index + 1, source.name));
     // ES allows nothing before `#version`, not even blank lines. What followed it on its line comes after `#line`.
-    let head = if head.trim().is_empty() { "" } else { head };
+    // Godot puts the stage's name there.
+    let head = if matches!(head.trim(), "" | "#[compute]") { "" } else { head };
     Ok(format!("{head}{version}\n#extension GL_GOOGLE_include_directive : enable\n{directive}{rest}"))
 }

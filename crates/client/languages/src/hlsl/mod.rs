@@ -5,6 +5,7 @@ mod blocks;
 mod declarations;
 mod dxc;
 mod glslang;
+mod images;
 mod layout;
 
 mod slangc;
@@ -73,6 +74,7 @@ fn by_slangc_or_glslang(slangc: &Path, source: &Source, options: &Options) -> Re
 fn finish(Translation { mut module, declarations, warnings }: Translation, options: &Options) -> Compiled {
     warnings.lines().for_each(options.warn);
     zero_statics(&mut module);
+    images::correct(&mut module);
     slots::finish(module, &declarations)
 }
 

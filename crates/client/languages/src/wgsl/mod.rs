@@ -19,7 +19,7 @@ use naga::back::spv;
 use naga::front::wgsl;
 use naga::proc::{BoundsCheckPolicies, BoundsCheckPolicy};
 use naga::valid::{Capabilities, ValidationFlags, Validator};
-use naga::{AddressSpace, Module, ShaderStage};
+use naga::{ Module, ShaderStage};
 
 use self::report::{invalid, refused, unparsed};
 use crate::error::{Error, Result};
@@ -141,7 +141,7 @@ fn writer_options(debug_info: spv::DebugInfo) -> spv::Options {
 
 fn declared(module: &Module) -> Vec<Declared> {
     let variables = module.global_variables.iter().filter_map(|(_, variable)| {
-        let slot = variable.binding.as_ref().filter(|_| variable.space != AddressSpace::Handle)?;
+        let slot = variable.binding.as_ref()?;
         Some(Declared { set: slot.group, binding: slot.binding, names: variable.name.iter().cloned().collect() })
     });
     variables.collect()

@@ -33,6 +33,7 @@ pub fn restore(module: &mut Editor, slots: &[ResourceBinding]) {
         Some(ResourceBinding { group: get(Decoration::DescriptorSet)?, binding: get(Decoration::Binding)? })
     };
     let (slots, mut variables) = (FastHashSet::from_iter(slots), module.all(Op::Variable));
-    variables.retain(|&id| slot(id).is_some_and(|slot| slots.contains(&slot)));
+    let is_buffer = |id| module.global(id).1[2] == StorageClass::StorageBuffer as u32;
+    variables.retain(|&id| is_buffer(id) && slot(id).is_some_and(|slot| slots.contains(&slot)));
     module.set_class(&variables, StorageClass::Uniform);
 }

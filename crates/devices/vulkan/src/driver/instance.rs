@@ -75,6 +75,10 @@ unsafe extern "system" fn abort_with_message(
 ) -> vk::Bool32 {
     // SAFETY: the layer passes a whole structure.
     let message = unsafe { (*data).message_as_c_str() }.unwrap_or_default().to_string_lossy();
+    // Images stay in the general layout, which saves a barrier on each side of a copy. Only older layers object.
+    if message.contains("For optimal performance VkImage") {
+        return vk::FALSE;
+    }
     _ = writeln!(io::stderr(), "gpufs: the Vulkan validation layer says: {message}");
     std::process::abort()
 }

@@ -29,7 +29,9 @@ pub fn check(adapter: &Adapter, module: &Editor, entry: &EntryPoint, lowered: &i
         .or_else(|| images(adapter, entry, lowered));
     match lacking {
         Some(what) => Err(refused(format!("the shader uses {what}, which {} lacks", adapter.name))),
-        None => declared_types(module).and_then(|()| limits(adapter, entry, lowered)),
+        None => {
+            declared_types(module).and_then(|()| stored_handles(module)).and_then(|()| limits(adapter, entry, lowered))
+        }
     }
 }
 
@@ -299,6 +301,23 @@ fn declared_types(module: &Editor) -> Result<()> {
     let invalid =
         |lacking| gpufs_spirv::Error::invalid(format!("it needs the capability {lacking:?}, and does not declare it"));
     lacking.map_or(Ok(()), |lacking| Err(refused(invalid(lacking))))
+}
+
+/// Vulkan forbids it, and the front end has no need to.
+fn stored_handles(module: &Editor) -> Result<()> {
+    if module.all(Op::TypeImage).is_empty() {
+        return Ok(());
+    }
+    let types = module.types();
+    let is_handle = |id| {
+        types
+            .get(&id)
+            .is_some_and(|&ty| matches!(module.global(ty).0, Op::TypeImage | Op::TypeSampler | Op::TypeSampledImage))
+    };
+    if module.functions.iter().any(|inst| inst.op == Op::Store && is_handle(inst.word(1))) {
+        return Err(refused("the shader keeps an image or a sampler in a variable, which only cpu and check run"));
+    }
+    Ok(())
 }
 
 pub fn check_limit(adapter: &Adapter, what: &str, needed: u64, limit: u32) -> Result<()> {

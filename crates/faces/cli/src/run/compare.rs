@@ -44,13 +44,22 @@ pub fn differences(slot: &Slot, got: &[u8], format: Format, wanted: &Data, toler
     }
     Ok(match wanted.extent.picture().filter(|_| format.is_picture()) {
         Some([width, _]) => pixels(elements, got, wanted, width.into(), tolerance)?,
-        None => numbers(slot, got, &wanted.bytes, tolerance, |got, wanted| format!("{got}, expected {wanted}")),
+        None => numbers(
+            slot,
+            wanted.extent.grid.as_deref().filter(|_| slot.image.is_some()),
+            got,
+            &wanted.bytes,
+            tolerance,
+            |got, wanted| format!("{got}, expected {wanted}"),
+        ),
     })
 }
 
-/// Padding is not compared, but bytes after the last whole element are. `contrast` words two values.
+/// Padding is not compared, but bytes after the last whole element are. `contrast` words two values. `shape` is that of
+/// an image, whose texels go by their coordinates.
 pub fn numbers(
     slot: &Slot,
+    shape: Option<&[u64]>,
     got: &[u8],
     wanted: &[u8],
     tolerance: f64,
@@ -61,7 +70,8 @@ pub fn numbers(
     elements.for_each_number(size, |offset, scalar| {
         let (got, wanted) = (scalar.load(got, offset), scalar.load(wanted, offset));
         tally.add(is_close(scalar, got, wanted, tolerance), || {
-            let path = elements.path_to(offset as u64);
+            let path = shape
+                .map_or_else(|| elements.path_to(offset as u64), |shape| texel(shape, elements.stride, offset as u64));
             format!("{name}{path} is {}", contrast(scalar.format(got), scalar.format(wanted)))
         });
     });
@@ -71,6 +81,18 @@ pub fn numbers(
         tally.add(got[at] == wanted[at], || format!("byte {at} is {}", contrast(byte(got), byte(wanted))));
     }
     tally.report("number")
+}
+
+/// Such as `(26, 1).g`.
+fn texel(shape: &[u64], stride: u64, offset: u64) -> String {
+    let mut index = offset / stride;
+    let coordinate = |&side: &u64| {
+        let at = index % side;
+        index /= side;
+        at.to_string()
+    };
+    let channel = ["r", "g", "b", "a"][(offset % stride / 4) as usize];
+    format!("({}).{channel}", Vec::from_iter(shape.iter().rev().map(coordinate)).join(", "))
 }
 
 fn is_close(scalar: Scalar, got: u64, wanted: u64, tolerance: f64) -> bool {

@@ -323,7 +323,8 @@ impl<'a> Plan<'a> {
             }
             Ok(grid) => Ok(grid),
             Err(unknown) => {
-                let choices = unknown.suggestions().filter(|_| size[1..] == [1, 1]);
+                let has_rows = self.signature.slots.iter().any(|slot| slot.image.is_some_and(|ty| ty.rank() > 1));
+                let choices = unknown.suggestions().filter(|_| size[1..] == [1, 1] && !has_rows);
                 let choices = choices
                     .map(|(name, groups)| format!("\n  -g {groups} gives an invocation to each element of {name}"));
                 Err(shader::unknown_grid(&unknown, &String::from_iter(choices)))

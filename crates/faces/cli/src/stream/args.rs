@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use gpufs_languages::Setting;
+use gpufs_wire::Rule;
 
 use super::coding::{FieldOrder, Matrix};
 use super::pixels::PixelFormat;
@@ -126,6 +127,9 @@ pub struct Stream {
     #[arg(short, long, value_name = "X[,Y[,Z]]", value_parser = run::groups, requires = "shader", help_heading = "Shader")]
     pub(super) groups: Option<[u32; 3]>,
 
+    /// On the check device, make these findings warnings: a kind, or KIND:FILE:LINE
+    #[arg(long = "allow", value_name = "RULE", requires = "shader", help_heading = "Shader")]
+    pub(super) allowed: Vec<Rule>,
     #[command(flatten)]
     pub(super) images: Images,
 

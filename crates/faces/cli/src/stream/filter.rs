@@ -194,7 +194,7 @@ impl Filter {
         if let Some(plan) = plan {
             let grid =
                 args.groups.map_or_else(|| plan.default_grid(output, target_bytes), |it| Ok(Grid::Workgroups(it)))?;
-            program = Some(Program::new(device, plan, grid, [input, output], &args.images)?);
+            program = Some(Program::new(device, plan, grid, [input, output], args)?);
         }
         let is_aligned = input.size == output.size;
         let is_alike = is_aligned && input.pixels == output.pixels;

@@ -4,15 +4,15 @@ use std::path::{Path, PathBuf};
 
 use gpufs_languages::Shader;
 use gpufs_library::binder::{Array, Grid, Parameter, Picture, Role, Slot};
-use gpufs_library::{Batch, Buffer, Device, Frame, Kernel, Slice};
+use gpufs_library::{Batch, Buffer, CompileOptions, Device, Frame, Kernel, Slice};
 use gpufs_spirv::{Layout, Literal, Scalar};
+use gpufs_wire::Checks;
 
 use super::args::Stream;
 use super::convert::Pixel;
 use super::coverage::{self, Clock};
 use super::image;
 use super::video::Video;
-use crate::run::args::Images;
 use crate::run::contents::{self, Contents};
 use crate::run::failure::{Failure, Result};
 use crate::run::{self, shader};
@@ -147,9 +147,11 @@ impl Program {
         mut plan: Plan,
         grid: Grid,
         [input, output]: [&Video; 2],
-        images: &Images,
+        args: &Stream,
     ) -> Result<Self> {
-        let mut kernel = shader::compile(device, &plan.shader, &Default::default(), Some(grid))?;
+        let (images, checks) = (&args.images, Checks { allowed: args.allowed.clone(), ..Checks::default() });
+        let mut kernel =
+            shader::compile(device, &plan.shader, &CompileOptions { checks, subgroup_size: None }, Some(grid))?;
         let (signature, contents) = (&plan.shader.signature, &mut plan.contents);
         let (mut clocks, mut knows_stride) = (Vec::new(), false);
         let ([width, height], [out_width, out_height]) = (input.size, output.size);

@@ -9,6 +9,7 @@ mod buffers;
 mod calls;
 mod faults;
 mod globals;
+mod handles;
 mod operators;
 mod order;
 mod spelling;
@@ -53,7 +54,9 @@ pub fn compile(source: &Source, options: &Options) -> Result<Translation> {
         Error::Refused(message) => Error::Refused(message.replace(PREFIX, "")),
         other => faults::of_crash(&tokens, &declarations).unwrap_or(other),
     })?;
-    warnings.extend(said.lines().map(|line| format!("{line}\n")));
+    warnings.extend(
+        said.lines().filter(|line| !line.contains("need to transform to legalize")).map(|line| format!("{line}\n")),
+    );
     let refused = |cause: &str| Error::refused(format!("{}: {cause}", source.name));
     if !read.is_whole {
         return Err(refused("its brackets nest too deeply"));
@@ -65,6 +68,7 @@ pub fn compile(source: &Source, options: &Options) -> Result<Translation> {
     let mut module = Editor::parse(&spirv).map_err(Error::refused)?;
     branches::drop_dead(&mut module);
     buffers::legalize(&mut module);
+    handles::legalize(&mut module);
     structs::copy_objects(&mut module);
     structs::convert_choices(&mut module);
     order::read_targets_late(&mut module);

@@ -51,9 +51,13 @@ def test_buffers_are_used_where_they_lie_in_a_queue(device):
 
 
 def test_an_array_of_images_takes_any_index(device):
-    declarations = """#extension GL_EXT_nonuniform_qualifier : require
-        layout(binding = 0) buffer R { float r[]; }; layout(binding = 1) uniform sampler1D lines[2];"""
-    kernel, results = glsl(declarations, "r[i] = textureLod(lines[nonuniformEXT(i & 1)], 0.5, 0).r;", device=device), np.zeros(4, "f4")
+    declarations = "layout(binding = 0) buffer R { float r[]; }; layout(binding = 1) uniform sampler1D lines[2];"
+    kernel, results = (
+        glsl(
+            declarations, "r[i] = textureLod(lines[gl_WorkGroupID.x & 1], 0.5, 0).r;", "local_size_x = 1", device=device
+        ),
+        np.zeros(4, "f4"),
+    )
     kernel(results, np.array([2, 4], "f4"), np.array([255], "u1"), invocations=4)
     assert results.tolist() == [3, 1, 3, 1]
 
