@@ -168,7 +168,7 @@ def compare(gpufs: Path, peer: str, rounds: int) -> None:
     print(f"{'geomean':28}{statistics.geometric_mean(ratios.values()):9.2f}")
 
 
-def stream(gpufs: Path, rounds: int, frames: int = 200) -> None:
+def stream(gpufs: Path, rounds: int, frames: int = 300) -> None:
     """From a file in the page cache to /dev/null, less the time of a video with one frame."""
     frame = b"FRAME\n" + picture(WIDTH, HEIGHT * 3 // 2)[..., 0].tobytes()
     with tempfile.TemporaryDirectory() as folder:

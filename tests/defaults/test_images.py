@@ -18,7 +18,8 @@ TURNS = {
         layout(binding = 1) writeonly uniform image2D after;
         void main() {
             ivec2 at = ivec2(gl_GlobalInvocationID), size = imageSize(before);
-            if (at.x < size.x && at.y < size.y) imageStore(after, ivec2(at.x, size.y - 1 - at.y), imageLoad(before, at).bgra);
+            if (at.x >= size.x || at.y >= size.y) return;
+            imageStore(after, ivec2(at.x, size.y - 1 - at.y), imageLoad(before, at).bgra);
         }""",
     "turn.wgsl": """@group(0) @binding(0) var before: texture_2d<f32>;
         @group(0) @binding(0) var<uniform> for_another_entry_point: vec4f;
@@ -29,7 +30,8 @@ TURNS = {
         }
         @compute @workgroup_size(8, 8) fn main(@builtin(global_invocation_id) id: vec3u) {
             let size = textureDimensions(after);
-            if all(id.xy < size) { textureStore(after, id.xy, at(before, how, (vec2f(id.xy) + 0.5) / vec2f(size)).bgra); }
+            if any(id.xy >= size) { return; }
+            textureStore(after, id.xy, at(before, how, (vec2f(id.xy) + 0.5) / vec2f(size)).bgra);
         }""",
     "turn.hlsl": """Texture2D<float4> before : register(t0);
         SamplerState how : register(s0);
@@ -109,6 +111,18 @@ def test_devices_may_differ_by_a_step_and_a_difference_is_placed(gpufs):
     words = f"run {shader} -i source=in.png -o result=out.png --device cpu --compare vulkan"
     gpufs.ok(words)
     assert re.search(r"result\(\d+, 0\)\.[rgba] is", gpufs.refusal(f"{words} --tolerance 0", status=4))
+
+
+@pytest.mark.parametrize("isa", ["sse", "avx2", "avx512"])
+@pytest.mark.parametrize("mode", ["clamp", "repeat", "border", "mirror"])
+def test_whole_rows_give_what_single_texels_do(gpufs, isa, mode):
+    """The invocations go in step with the texels, but for one band of rows and at the edges."""
+    np.save("in.npy", np.random.default_rng(8).integers(0, 256, (23, 70, 4), "u1"))
+    colour = """texelFetch(source, at, 0) + textureLod(source, (at + vec2(-2.5, 1.5)) / vec2(70, 23), 0)
+        + textureLod(source, (at * vec2(at.y / 8 == 1 ? 1.5 : 1, 1) + vec2(3.75, -0.25)) / vec2(70, 23), 0)
+        + textureGather(source, (at + 1.0) / vec2(70, 23), 1)"""
+    words = f"run {copier('rgba32f', colour)} -i source=in.npy --sampler source={mode} -o result=out.npy"
+    gpufs.ok(f"{words} --device cpu --compare check", GPUFS_ISA=isa)
 
 
 def test_a_stream_on_check_takes_rules(gpufs):

@@ -133,7 +133,7 @@ def random_offset(rng, texture):
 @pytest.mark.parametrize("format", FORMATS)
 def test_sampling(devices, format, seed):
     rng = generator("sampling", format, seed)
-    shapes = [shape for shape in SHAPES if shape != "3D" or "depth" not in format and format != "stencil8"]
+    shapes = [shape for shape in SHAPES if shape != "3D" or not format.startswith(("depth", "stencil"))]
     texture = Texture.random(
         rng, format, shapes[(seed + list(FORMATS).index(format)) % len(shapes)], rng.random() < 0.7
     )
@@ -165,11 +165,12 @@ def test_depth_comparisons(devices, comparison, seed):
     shape = ["2D", "2DArray", "Cube", "CubeArray"][(seed + COMPARISONS.index(comparison)) % 4]
     texture = Texture.random(rng, rng.choice(["depth16unorm", "depth32float"]), shape, True)
     at = coordinates(texture)
-    uses = [f"textureGather(t, {at}, q.z)"] + {
+    uses = {
         "2D": [f"textureLod(t, vec3({at}, q.z), q.x)", f"textureGatherOffset(t, {at}, q.z, ivec2(-3, 2))"],
         "2DArray": [f"textureGrad(t, vec4({at}, q.z), vec2(q.y, 0), vec2(0))"],
         "Cube": [f"textureGrad(t, vec4({at}, q.z), vec3(0), vec3(0))"],
     }.get(shape, [])
+    uses.append(f"textureGather(t, {at}, q.z)")
     given = gpufs.Texture(texture.texels(rng), str(texture), f"{random_sampler(rng, texture)} compare={comparison}")
     declaration = f"layout(binding = 2) uniform sampler{shape}Shadow t;"
     assert_samples_agree(devices, texture, declaration, uses, random_points(rng, texture), given)
@@ -219,7 +220,7 @@ def test_fetches_and_sizes(devices, format, seed):
     source = shader(f"layout(binding = 2) uniform {texture.prefix}sampler{shape} t;", texture.prefix, "i", uses)
     given, points = gpufs.Texture(texture.texels(rng), str(texture)), every_texel(texture)
     results = {name: run(device, source, points, texture.dtype, t=given) for name, device in devices.items()}
-    assert results["cpu"][0, 1].tolist() == [*texture.extent(), 0, 0][:3] + [texture.levels]
+    assert results["cpu"][0, 1].tolist() == [*texture.extent(), *[0] * (3 - count), texture.levels]
     # Vulkan's bound for sRGB is in the encoded value.
     assert_alike(results, texture, 0.005 if "srgb" in format else 0 if texture.prefix else 1e-6)
 

@@ -4,6 +4,9 @@ use std::str::FromStr;
 
 use crate::{Error, Result, named};
 
+/// So 16 bits reach from -4 to just below 4.
+pub const FIXED_ONE: u32 = 1 << 13;
+
 /// What a shader gets from a texel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Class {
@@ -23,6 +26,8 @@ pub enum Encoding {
     Float,
     /// Alpha is `Unorm`.
     Srgb,
+    /// Signed, in steps of 1 / `FIXED_ONE`.
+    Fixed,
     /// The top five bits are an exponent for all three fields.
     SharedExponent,
 }
@@ -37,7 +42,8 @@ pub struct Field {
 macro_rules! formats {
     ($($variant:ident = $number:literal $name:literal: $encoding:ident [$($start:literal $bits:literal),*],)*) => {
         named! {
-            /// The numbers are Vulkan's. The names are WebGPU's, which lists channels from the lowest bits up.
+            /// The numbers are Vulkan's, but for `rgba16fixed`, which is ours. The names are WebGPU's, which lists channels
+            /// from the lowest bits up.
             Format { $($variant = $number $name,)* }
         }
 
@@ -85,6 +91,7 @@ formats! {
     Rgba16Uint = 95 "rgba16uint": Uint [0 16, 16 16, 32 16, 48 16],
     Rgba16Sint = 96 "rgba16sint": Sint [0 16, 16 16, 32 16, 48 16],
     Rgba16Float = 97 "rgba16float": Float [0 16, 16 16, 32 16, 48 16],
+    Rgba16Fixed = 65536 "rgba16fixed": Fixed [0 16, 16 16, 32 16, 48 16],
     R32Uint = 98 "r32uint": Uint [0 32],
     R32Sint = 99 "r32sint": Sint [0 32],
     R32Float = 100 "r32float": Float [0 32],

@@ -12,7 +12,7 @@ mod texel;
 mod texture;
 
 pub use descriptor::Descriptor;
-pub use format::{Class, Encoding, Field, Format};
+pub use format::{Class, Encoding, FIXED_ONE, Field, Format};
 pub use image::{Component, Dimension, Image, ImageType, Subresources};
 pub use sampler::{AddressMode, Border, Compare, Filter, Sampler};
 pub use texel::srgb_to_linear;

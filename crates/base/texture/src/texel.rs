@@ -2,7 +2,7 @@
 
 use half::f16;
 
-use crate::{Encoding, Field, Format};
+use crate::{Encoding, FIXED_ONE, Field, Format};
 
 /// The largest number that three fields and a shared exponent hold.
 const MAX_SHARED: f64 = 65408.0;
@@ -28,6 +28,7 @@ impl Format {
                 (Encoding::Srgb, _) if channel < 3 => srgb_to_linear(unorm),
                 (Encoding::Unorm | Encoding::Srgb, _) => unorm,
                 (Encoding::Snorm, _) => (signed / f64::from(field.mask() >> 1)).max(-1.0),
+                (Encoding::Fixed, _) => signed / f64::from(FIXED_ONE),
                 (Encoding::Uint, _) => bits.into(),
                 (Encoding::Sint, _) => signed,
                 (Encoding::Float, 32) => f32::from_bits(bits).into(),
@@ -49,6 +50,7 @@ impl Format {
                 (Encoding::Srgb, _) if channel < 3 => whole(linear_to_srgb(value.clamp(0.0, 1.0)) * max),
                 (Encoding::Unorm | Encoding::Srgb, _) => whole(value.clamp(0.0, 1.0) * max),
                 (Encoding::Snorm, _) => whole(value.clamp(-1.0, 1.0) * half),
+                (Encoding::Fixed, _) => whole((value * f64::from(FIXED_ONE)).clamp(-half - 1.0, half)),
                 (Encoding::Uint, _) => whole(value.clamp(0.0, max)),
                 (Encoding::Sint, _) => whole(value.clamp(-half - 1.0, half)),
                 (Encoding::Float, 32) => (value as f32).to_bits(),

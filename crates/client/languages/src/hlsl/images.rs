@@ -49,7 +49,8 @@ fn pad_texels(module: &mut Editor) {
                 _ => None,
             };
             if let Some(one) = one.filter(|_| count < 4) {
-                let rest = [0, 0, 0, one].into_iter().skip(count).map(|bits| module.declare(Op::Constant, scalar, &[bits]));
+                let rest =
+                    [0, 0, 0, one].into_iter().skip(count).map(|bits| module.declare(Op::Constant, scalar, &[bits]));
                 let channels = Vec::from_iter([inst.word(2)].into_iter().chain(rest));
                 let texel = module.ty(Op::TypeVector, &[scalar, 4]);
                 inst.words[2] = module.value(Op::CompositeConstruct, texel, &channels);

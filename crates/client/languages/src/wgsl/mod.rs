@@ -19,7 +19,7 @@ use naga::back::spv;
 use naga::front::wgsl;
 use naga::proc::{BoundsCheckPolicies, BoundsCheckPolicy};
 use naga::valid::{Capabilities, ValidationFlags, Validator};
-use naga::{ Module, ShaderStage};
+use naga::{Module, ShaderStage};
 
 use self::report::{invalid, refused, unparsed};
 use crate::error::{Error, Result};

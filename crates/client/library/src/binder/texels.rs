@@ -34,7 +34,7 @@ pub fn channel_scalar(format: Format) -> Option<Scalar> {
     let bits = format.array_bits()? as u8;
     Some(match format.encoding() {
         Encoding::Float => Scalar::Float { bits },
-        Encoding::Snorm | Encoding::Sint => Scalar::Signed { bits },
+        Encoding::Snorm | Encoding::Fixed | Encoding::Sint => Scalar::Signed { bits },
         _ => Scalar::Unsigned { bits },
     })
 }

@@ -24,7 +24,10 @@ fn search(kernel: &Kernel, definitions: &[Option<&Op>], value: Value, depth: u32
             let (a, b) = (of(a).unwrap_or(anything), of(b)?);
             if op == Binary::FMin { (a.0.min(b.0), b.1) } else { (b.0, a.1.max(b.1)) }
         }
-        Op::Binary(Binary::FMul, a, b) => (0.0, modest(a)?.1 * modest(b)?.1),
+        Op::Binary(Binary::FMul, a, b) => {
+            let ((min, max), factor) = (of(a).filter(|(min, max)| *min > -1e18 && *max < 1e18)?, modest(b)?.1);
+            (min.min(0.0) * factor, max.max(0.0) * factor)
+        }
         Op::Binary(Binary::FAdd, a, b) => (0.0, modest(a)?.1 + modest(b)?.1),
         Op::Unary(Unary::Floor | Unary::Ceil | Unary::Trunc | Unary::RoundEven, a) => {
             of(a).map(|(min, max)| (min.floor(), max.ceil() + 1.0))?

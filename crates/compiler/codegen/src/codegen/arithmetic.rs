@@ -174,6 +174,7 @@ impl Generator<'_> {
         match op {
             Add => self.w.accumulate(a, b),
             Sub | Mul | And | Or | Xor | UMin | UMax | SMin | SMax => self.w.binary(op, a, b),
+            Like => a,
             Shl | LShr | AShr => {
                 let count = self.binary(And, ty, b, b.ty.constant(u64::from(ty.bits()) - 1));
                 self.w.binary(op, a, count)

@@ -6,7 +6,7 @@
 use super::Generator;
 use super::values::{Leaders, Sum, scalar_ty};
 use crate::analysis::{Guess, Period, Shape};
-use crate::ir::{Binary, Op, Type, Value};
+use crate::ir::{Binary, Compare, Op, Type, Value};
 use crate::vector::{Cast, Intrinsic, Predicate, Reg, Ty};
 
 impl Generator<'_> {
@@ -19,8 +19,51 @@ impl Generator<'_> {
                 leaders
             }
             (&Guess::Twisted { index, by }, _) => self.twisted(index, by),
+            (&Guess::Chosen { index, condition }, _) => {
+                self.chosen(index, condition).unwrap_or_else(|| self.probe(value, value))
+            }
             _ => self.probe(value, value),
         }
+    }
+
+    fn chosen(&mut self, index: Value, condition: Value) -> Option<Leaders> {
+        let mut leaders = self.leaders(index);
+        let holds = self.all_meet(condition)?;
+        leaders.hold = self.w.and(leaders.hold, holds);
+        Some(leaders)
+    }
+
+    /// A scalar that is true only if every active lane meets the condition. `None` if its operands are out of reach.
+    fn all_meet(&mut self, condition: Value) -> Option<Reg> {
+        if self.shapes.get(condition).is_uniform() {
+            return Some(self.scalar(condition));
+        }
+        match *self.operation(condition)? {
+            Op::Binary(Binary::And, a, b) => {
+                let (a, b) = (self.all_meet(a)?, self.all_meet(b)?);
+                Some(self.w.and(a, b))
+            }
+            Op::Compare(Compare::ULt, index, limit) => {
+                let (leaders, limit) = (self.leaders(index), self.scalar(limit));
+                let mut hold = self.holds_in_order(&leaders);
+                for [low, high] in self.ends(index, &leaders) {
+                    self.require(&mut hold, Predicate::Ult, high, limit);
+                    self.require(&mut hold, Predicate::Ule, low, high);
+                }
+                Some(hold)
+            }
+            _ => None,
+        }
+    }
+
+    /// The lowest and the highest lane of each class.
+    fn ends(&mut self, index: Value, leaders: &Leaders) -> Vec<[Reg; 2]> {
+        let pattern = self.shapes.pattern(index);
+        let ends = leaders.sums.iter().enumerate().map(|(class, sum)| {
+            let distances = pattern.members(class).map(|lane| pattern.distance(lane));
+            [distances.clone().min(), distances.max()].map(|distance| self.total(sum.plus(distance.unwrap_or(0))))
+        });
+        ends.collect()
     }
 
     pub(super) fn require(&mut self, hold: &mut Reg, predicate: Predicate, a: Reg, b: Reg) {
@@ -30,12 +73,9 @@ impl Generator<'_> {
 
     /// Away from the edge a clamped index is the index, so neighbouring ones still share their bounds checks.
     fn unclamped(&mut self, op: Binary, index: Value, limit: Value) -> Leaders {
-        let (mut leaders, limit, pattern) = (self.leaders(index), self.scalar(limit), self.shapes.pattern(index));
+        let (mut leaders, limit) = (self.leaders(index), self.scalar(limit));
         let at_most = if matches!(op, Binary::SMin | Binary::SMax) { Predicate::Sle } else { Predicate::Ule };
-        for class in 0..leaders.sums.len() {
-            let distances = pattern.members(class).map(|lane| pattern.distance(lane));
-            let ends = [distances.clone().min(), distances.max()];
-            let [low, high] = ends.map(|distance| self.total(leaders.sums[class].plus(distance.unwrap_or(0))));
+        for [low, high] in self.ends(index, &leaders) {
             self.require(&mut leaders.hold, at_most, low, high);
             let [a, b] = if matches!(op, Binary::UMin | Binary::SMin) { [high, limit] } else { [limit, low] };
             self.require(&mut leaders.hold, at_most, a, b);

@@ -83,13 +83,14 @@ impl Generator<'_> {
     pub(super) fn compute(&mut self, value: Value) {
         match self.shapes.get(value) {
             Shape::Varying => _ = self.vector(value),
-            Shape::Likely => {}
+            // Several accesses tend to share the test of such a hint, and they may lie in branches of their own.
+            Shape::Likely if !matches!(self.definitions[value.index()], Some(Op::Binary(Binary::Like, ..))) => {}
             _ => _ = self.leaders(value),
         }
     }
 
     /// The operation behind a value, unless its operands may be out of reach.
-    fn operation(&self, value: Value) -> Option<&Op> {
+    pub(super) fn operation(&self, value: Value) -> Option<&Op> {
         self.definitions[value.index()].filter(|_| !self.slots.contains_key(&value) && !self.carried.contains(&value))
     }
 

@@ -110,6 +110,7 @@ pub fn binary(op: Binary, ty: Type, a: u64, b: u64) -> u64 {
         Binary::AShr => (sa >> shift) as u64,
         Binary::UMin => a.min(b),
         Binary::UMax => a.max(b),
+        Binary::Like => a,
         Binary::SMin => pick(sa < sb),
         Binary::SMax => pick(sa > sb),
         Binary::SDot | Binary::UDot | Binary::SUDot => {

@@ -97,6 +97,8 @@ pub enum Binary {
     UMax,
     SMin,
     SMax,
+    /// The first of two `I32`s. Its lanes are likely to lie as far apart as the second one's do.
+    Like,
     /// The sum of the four products of the bytes of two `I32`s, all signed.
     SDot,
     UDot,

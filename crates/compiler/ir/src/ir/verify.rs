@@ -332,6 +332,7 @@ fn binary_takes(op: Binary, ty: Type) -> bool {
         And | Or | Xor => !ty.is_float(),
         Add | Sub | Mul | UMulHigh | SMulHigh | UDiv | SDiv | URem | SRem => ty.is_int(),
         Shl | LShr | AShr | UMin | UMax | SMin | SMax => ty.is_int(),
+        Like => ty == Type::I32,
         FAdd | FSub | FMul | FDiv | FMin | FMax => ty.is_float(),
         SDot | UDot | SUDot => ty == Type::I32,
         Pow | Atan2 => ty == Type::F32,

@@ -60,6 +60,9 @@ pub fn choose_format(adapter: &Adapter, format: Format, needs: &Needs) -> Result
     ];
     let choices = twins.into_iter().find(|pair| pair.contains(&format)).unwrap_or([format; 2]);
     let lacking = |choice: Format| {
+        if choice == Format::Rgba16Fixed {
+            return Some("use");
+        }
         if (choice.has_depth() || choice == Format::Stencil8) && !adapter.compute.draws {
             return Some("use, on its compute queue,");
         }

@@ -1,6 +1,6 @@
 //! `--compare`: one job on two devices.
 
-use gpufs_texture::{Encoding, Format};
+use gpufs_texture::{Encoding, FIXED_ONE, Format};
 
 use super::args::Run;
 use super::compare;
@@ -15,6 +15,7 @@ fn step_of(format: Format) -> f64 {
     let bits = format.fields().iter().take(3).map(|field| field.bits as i32).min().unwrap_or(32);
     match format.encoding() {
         Encoding::Uint | Encoding::Sint => 0.0,
+        Encoding::Fixed => 1.0 / f64::from(FIXED_ONE),
         Encoding::Float if bits == 32 => 0.0,
         Encoding::Float if bits == 16 => 2f64.powi(-10),
         Encoding::Float => 2f64.powi(5 - bits),

@@ -54,10 +54,11 @@ pub fn picture_format(ty: &ImageType, has_16_bits: bool) -> Format {
 
 /// Refuses a slot whose format nothing has said, for a file that does not say either.
 pub fn known_format(slot: &Slot, ty: &ImageType) -> Result<Format> {
-    let example = Format::of_array(ty.class.widest().encoding(), 32, 1).unwrap_or(ty.class.widest());
-    let name = &slot.name;
-    ty.format
-        .ok_or_else(|| Failure::usage(format!("{name} declares no format; add one, as in --texture {name}={example}")))
+    let (name, widest) = (&slot.name, ty.class.widest());
+    let narrow = Format::of_array(widest.encoding(), 32, 1).unwrap_or(widest);
+    ty.format.ok_or_else(|| {
+        Failure::usage(format!("{name} declares no format; add one, as in --texture {name}={narrow} or {widest}"))
+    })
 }
 
 /// `None` for one that the entry point does without.

@@ -22,6 +22,9 @@ pub const ALPHA: u32 = 2;
 pub const OLD_FRAME: u32 = 3;
 pub const OLD_PIXELS: u32 = 4;
 
+/// 1.5 * 2^23. Added to a small float, it leaves the nearest whole number in the low bits.
+pub const ROUNDER: &str = "12582912.0";
+
 /// How an array holds a pixel.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Pixel {
@@ -31,6 +34,8 @@ pub enum Pixel {
     Floats { channels: u32, words: u32 },
     /// RGBA as four 16-bit floats.
     Halves,
+    /// RGBA as `rgba16fixed`.
+    Fixed,
     /// Any other format, which the conversion takes as an image too. One channel is grey.
     Texel(Format),
 }
@@ -63,7 +68,7 @@ impl Pixel {
         match self {
             Self::Packed => 4,
             Self::Floats { words, .. } => 4 * words as usize,
-            Self::Halves => 8,
+            Self::Halves | Self::Fixed => 8,
             Self::Texel(format) => format.bytes() as usize,
         }
     }
@@ -87,7 +92,7 @@ impl Pixel {
             Self::Texel(format) if is_written => format!("var {name}: texture_storage_2d<{format}, write>;"),
             Self::Texel(_) => format!("var {name}: texture_2d<f32>;"),
             Self::Floats { .. } => format!("var<storage, {access}> {name}: array<f32>;"),
-            Self::Packed | Self::Halves => format!("var<storage, {access}> {name}: array<u32>;"),
+            Self::Packed | Self::Halves | Self::Fixed => format!("var<storage, {access}> {name}: array<u32>;"),
         }
     }
 }

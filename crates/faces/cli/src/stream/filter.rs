@@ -7,6 +7,7 @@ use super::args::Stream;
 use super::coding::FieldOrder;
 use super::convert::{ALPHA, Conversion, OLD_FRAME, Pixel};
 use super::coverage;
+use super::image::Frames;
 use super::pack::{Kept, pack};
 use super::pixels::{Plane, end_of};
 use super::program::{Plan, Program, element_bytes, pixel_of};
@@ -170,10 +171,11 @@ fn dispatch(batch: &mut Batch, program: &mut Program, frame: &Frame, [source, ta
 
 impl Filter {
     pub fn new(device: &Device, plan: Option<Plan>, input: &Video, output: &Video, args: &Stream) -> Result<Self> {
+        let frames = Frames::on(device);
         let (before, after) = match &plan {
             Some(plan) => (
-                plan.source().map_or(Ok(None), |slot| pixel_of(slot, input, args.rgba))?,
-                pixel_of(plan.target(), output, args.rgba)?,
+                plan.source().map_or(Ok(None), |slot| pixel_of(slot, input, args.rgba, frames))?,
+                pixel_of(plan.target(), output, args.rgba, frames)?,
             ),
             None if input.pixels == output.pixels => (None, None),
             None => (Some(Pixel::RGBA), Some(Pixel::RGBA)),
@@ -205,8 +207,8 @@ impl Filter {
                 && [before, after].iter().all(|pixel| pixel.is_some_and(|pixel| !pixel.has_alpha())),
             frame: (is_alike && before.is_some()).then_some(input),
             unchanged: before.filter(|&before| {
-                let is_comparable =
-                    before == Pixel::Packed || has_image && matches!(before, Pixel::Halves | Pixel::RGBA);
+                let is_comparable = before == Pixel::Packed
+                    || has_image && matches!(before, Pixel::Halves | Pixel::Fixed | Pixel::RGBA);
                 is_comparable && after == Some(Pixel::Packed) && input.field_order == output.field_order
             }),
         };

@@ -1,7 +1,9 @@
 //! Frames as a shader's images.
 
-use gpufs_library::binder::Slot;
-use gpufs_texture::{Class, Format, Image, ImageType, Texture};
+use gpufs_library::Device;
+use gpufs_library::binder::{Role, Slot};
+use gpufs_texture::{Class, Component, Format, Image, ImageType, Texture};
+use gpufs_wire::BackendType;
 
 use super::convert::Pixel;
 use super::video::Video;
@@ -22,36 +24,57 @@ fn own_format(video: &Video) -> Option<Format> {
     }
 }
 
-/// With no format declared, one that gives back every sample. Halves do that for eight bits, and take half the time.
-fn format_of(ty: &ImageType, video: &Video) -> Format {
-    let usual = match ty.class {
-        Class::Float if video.pixels.depth == 8 => own_format(video).unwrap_or(Format::Rgba16Float),
-        Class::Float => Format::Rgba32Float,
-        _ => Format::Rgba8Uint,
-    };
-    ty.format.unwrap_or(usual)
+/// How frames lie in images on one device.
+#[derive(Clone, Copy)]
+pub struct Frames {
+    has_fixed_point: bool,
 }
 
-pub fn image_of(ty: &ImageType, video: &Video) -> Image {
-    Texture::new(format_of(ty, video), [video.size[0], video.size[1], 1]).into()
-}
+impl Frames {
+    pub fn on(device: &Device) -> Self {
+        Self { has_fixed_point: device.capabilities().backend_type == BackendType::Llvm }
+    }
 
-/// How the image holds a pixel, or `None` if the frame's own bytes are its texels.
-pub fn pixel_of(slot: &Slot, ty: &ImageType, video: &Video) -> Result<Option<Pixel>> {
-    let (format, name) = (format_of(ty, video), &slot.name);
-    Ok(Some(match format {
-        _ if format.class() != ty.class => {
-            return Err(Failure::usage(format!("{name} is a frame, so it cannot be a {ty}")));
+    /// With no format declared, one that gives back every sample. A processor decodes fixed point in a third of the time that
+    /// halves take. A shader that reads what it wrote may keep any number there.
+    fn format_of(self, slot: &Slot, ty: &ImageType, video: &Video) -> Format {
+        let is_narrow = self.has_fixed_point && video.pixels.depth <= 10 && slot.role != Role::ReadWrite;
+        let usual = match ty.class {
+            Class::Float => {
+                own_format(video).unwrap_or(if is_narrow { Format::Rgba16Fixed } else { Format::Rgba32Float })
+            }
+            _ => Format::Rgba8Uint,
+        };
+        ty.format.unwrap_or(usual)
+    }
+
+    pub fn image_of(self, slot: &Slot, ty: &ImageType, video: &Video) -> Image {
+        let mut image = Image::from(Texture::new(self.format_of(slot, ty, video), [video.size[0], video.size[1], 1]));
+        // It is opaque in any case, and so the compiler knows.
+        if ty.class == Class::Float && !video.pixels.has_alpha() && !video.pixels.is_floats() {
+            image.swizzle[3] = Component::One;
         }
-        _ if own_format(video) == Some(format) => return Ok(None),
-        Format::Rgba8Unorm | Format::Rgba8UnormSrgb | Format::Rgba8Uint | Format::R32Uint => Pixel::Packed,
-        Format::Rgba16Float => Pixel::Halves,
-        Format::Rgba32Float => Pixel::RGBA,
-        Format::R32Float => Pixel::Floats { channels: 1, words: 1 },
-        _ if format.class() == Class::Float && format.array_bits().is_some() && !format.has_depth() => {
-            Pixel::Texel(format)
-        }
-        Format::Rgb10a2Unorm | Format::Rg11b10Ufloat => Pixel::Texel(format),
-        _ => return Err(Failure::usage(format!("{name} is a frame, and frames are not converted to {format}"))),
-    }))
+        image
+    }
+
+    /// How the image holds a pixel, or `None` if the frame's own bytes are its texels.
+    pub fn pixel_of(self, slot: &Slot, ty: &ImageType, video: &Video) -> Result<Option<Pixel>> {
+        let (format, name) = (self.format_of(slot, ty, video), &slot.name);
+        Ok(Some(match format {
+            _ if format.class() != ty.class => {
+                return Err(Failure::usage(format!("{name} is a frame, so it cannot be a {ty}")));
+            }
+            _ if own_format(video) == Some(format) => return Ok(None),
+            Format::Rgba8Unorm | Format::Rgba8UnormSrgb | Format::Rgba8Uint | Format::R32Uint => Pixel::Packed,
+            Format::Rgba16Float => Pixel::Halves,
+            Format::Rgba16Fixed => Pixel::Fixed,
+            Format::Rgba32Float => Pixel::RGBA,
+            Format::R32Float => Pixel::Floats { channels: 1, words: 1 },
+            _ if format.class() == Class::Float && format.array_bits().is_some() && !format.has_depth() => {
+                Pixel::Texel(format)
+            }
+            Format::Rgb10a2Unorm | Format::Rg11b10Ufloat => Pixel::Texel(format),
+            _ => return Err(Failure::usage(format!("{name} is a frame, and frames are not converted to {format}"))),
+        }))
+    }
 }

@@ -3,8 +3,9 @@
 use std::fmt::Write;
 
 use gpufs_library::Device;
+use gpufs_texture::FIXED_ONE;
 
-use super::convert::{ALPHA, Conversion, OLD_FRAME, OLD_PIXELS, Pixel, Runs, levels, place, preamble};
+use super::convert::{ALPHA, Conversion, OLD_FRAME, OLD_PIXELS, Pixel, ROUNDER, Runs, levels, place, preamble};
 use super::pixels::{Component, Model};
 use super::video::Video;
 use crate::run::failure::Result;
@@ -44,6 +45,13 @@ fn stored(array: &str, pixel: Pixel, has_alpha_aside: bool) -> String {
     match pixel {
         Pixel::Packed => format!("unpack4x8unorm({array}[i])"),
         Pixel::Halves => format!("vec4f(unpack2x16float({array}[2u * i]), unpack2x16float({array}[2u * i + 1u]))"),
+        Pixel::Fixed => {
+            let words = format!("vec2u({array}[2u * i], {array}[2u * i + 1u]).xxyy");
+            format!(
+                "(vec4f(bitcast<vec4i>(({words} << vec4u(16, 0, 16, 0)) & vec4u(0xffff0000u))) * (1.0 / {}.0))",
+                FIXED_ONE << 16
+            )
+        }
         Pixel::Texel(format) => {
             let texel = format!("textureLoad({array}, vec2(i % WIDTH, i / WIDTH), 0)");
             let colour = if format.channels() == 1 { "rrr" } else { "rgb" };
@@ -64,46 +72,54 @@ const TO_YUV: &str = "
     }
 ";
 
-/// The function `fit`, which leaves a colour that the format can hold as it is.
+/// The function `components`, from a colour to the format's own: for YUV, those three and alpha.
 ///
-/// To clamp Y, U and V each by itself would change the hue of any other. So only its excess over 0 and 1 is scaled
-/// down, until it fits. A screen clamps that excess away in any case.
-fn fit_function(video: &Video) -> String {
-    if video.pixels.model != Model::Yuv {
-        return "fn fit(c: vec4f) -> vec4f { return c; }\n".into();
-    }
-    let bound = |level: f64| {
-        let each =
-            [0, 1, 2].map(|index| levels(video, index)).map(|(zero, span)| (level - f64::from(zero)) / f64::from(span));
-        format!("vec3f({:?}, {:?}, {:?})", each[0], each[1], each[2])
+/// A colour that the format can hold stays as it is. To clamp Y, U and V each by itself would change the hue of any
+/// other. So only its excess over 0 and 1 is scaled down, until it fits. A screen clamps that excess away in any case.
+fn components_function(video: &Video, pixel: Pixel) -> String {
+    let finite = if matches!(pixel, Pixel::Packed | Pixel::Fixed) { "c" } else { "finite(c)" };
+    let body = match video.pixels.model {
+        Model::Rgb => format!("return {finite};"),
+        Model::Yuv if pixel == Pixel::Packed => "return vec4f(to_yuv(c.rgb), c.a);".into(),
+        Model::Yuv => {
+            let bound = |level: f64| {
+                let each = [0, 1, 2].map(|index| levels(video, index));
+                let [y, u, v] = each.map(|(zero, span)| (level - f64::from(zero)) / f64::from(span));
+                format!("vec3f({y:?}, {u:?}, {v:?})")
+            };
+            // A quarter of a level is more than any rounding error, and rounds back.
+            let [least, most] = [-0.25, f64::from((1 << video.pixels.depth) - 1) + 0.25].map(bound);
+            format!(
+                "var yuv = to_yuv(c.rgb);
+                if !all((yuv >= {least}) & (yuv <= {most})) {{
+                    let shown = saturate({finite}.rgb);
+                    let base = to_yuv(shown);
+                    let excess = to_yuv({finite}.rgb - shown);
+                    let room = select(base - {least}, {most} - base, excess > vec3f(0.0));
+                    let share = room / max(abs(excess), vec3f(1e-20));
+                    yuv = base + saturate(min(share.x, min(share.y, share.z))) * excess;
+                }}
+                return vec4f(yuv, {finite}.a);"
+            )
+        }
+        _ => format!("return vec4f(dot({finite}.rgb, LUMA), {finite}.a, 0.0, 0.0);"),
     };
-    // A quarter of a level is more than any rounding error, and rounds back.
-    let [least, most] = [-0.25, f64::from((1 << video.pixels.depth) - 1) + 0.25].map(bound);
-    format!(
-        "fn fit(c: vec4f) -> vec4f {{
-            let shown = saturate(c.rgb);
-            if all(shown == c.rgb) {{ return c; }}
-            let base = to_yuv(shown);
-            let excess = to_yuv(c.rgb - shown);
-            let room = select(base - {least}, {most} - base, excess > vec3f(0.0));
-            let share = room / max(abs(excess), vec3f(1e-20));
-            return vec4f(shown + saturate(min(share.x, min(share.y, share.z))) * (c.rgb - shown), c.a);
-        }}\n"
-    )
+    format!("fn components(c: vec4f) -> vec4f {{ {body} }}\n")
 }
 
-/// Functions from a colour to each component's level.
-fn level_functions(video: &Video) -> String {
-    let values: &[_] = match video.pixels.model {
-        Model::Yuv => &["dot(c.rgb, LUMA)", "to_yuv(c.rgb).y", "to_yuv(c.rgb).z", "c.a"],
-        Model::Rgb => &["c.r", "c.g", "c.b", "c.a"],
-        _ => &["dot(c.rgb, LUMA)", "c.a"],
-    };
+/// Functions from the sum of so many pixels' components to each one's level.
+fn level_functions(video: &Video, pixel: Pixel) -> String {
     let (mut text, top) = (String::new(), (1 << video.pixels.depth) - 1);
-    for (index, value) in values.iter().enumerate().take(video.pixels.components.len()) {
+    for index in 0..video.pixels.components.len() {
         let (zero, span) = levels(video, index);
-        let level = format!("u32(i32(clamp({zero}.5 + {span}.0 * ({value}), 0.0, {top}.0)))");
-        _ = writeln!(text, "fn level{index}(c: vec4f) -> u32 {{ return {level}; }}");
+        let scaled = format!("{span}.0 / count * sum[{index}]");
+        let level = if video.pixels.model == Model::Yuv && index < 3 && pixel != Pixel::Packed {
+            // `components` has brought it into range.
+            format!("bitcast<u32>({scaled} + ({ROUNDER} + {zero})) & {top}u")
+        } else {
+            format!("u32(i32(clamp({zero}.5 + {scaled}, 0.0, {top}.0)))")
+        };
+        _ = writeln!(text, "fn level{index}(sum: vec4f, count: f32) -> u32 {{ return {level}; }}");
     }
     text
 }
@@ -113,15 +129,20 @@ pub fn pack(device: &Device, video: &Video, pixel: Pixel, kept: Kept) -> Result<
     let keeps_unchanged = old_pixel.is_some();
     let mut packer = Packer { video, runs: Runs::of(video), old_runs, keeps_unchanged, reads_old_frame: false };
     let mut declarations = preamble(video, pixel, Pixel::Packed)? + FINITE + TO_YUV;
-    declarations += &(fit_function(video) + &level_functions(video));
+    declarations += &(components_function(video, pixel) + &level_functions(video, pixel));
     let colour = stored("src", pixel, kept.alpha);
-    let colour = if pixel == Pixel::Packed { colour } else { format!("fit(finite({colour}))") };
-    _ = writeln!(declarations, "fn colour(i: u32) -> vec4f {{ return {colour}; }}");
+
+    _ = writeln!(declarations, "fn colour(i: u32) -> vec4f {{ return components({colour}); }}");
     if let Some(old) = old_pixel {
         let packed = if old == Pixel::Packed {
             "old_pixels[i]".into()
         } else {
-            format!("pack4x8unorm({})", stored("old_pixels", old, false))
+            let colour = stored("old_pixels", old, false);
+            if video.pixels.has_alpha() {
+                format!("pack4x8unorm({colour})")
+            } else {
+                format!("pack4x8unorm(vec4f({colour}.rgb, 1.0))")
+            }
         };
         _ = writeln!(declarations, "fn is_same(i: u32) -> bool {{ return src[i] == {packed}; }}");
     }
@@ -139,6 +160,9 @@ pub fn pack(device: &Device, video: &Video, pixel: Pixel, kept: Kept) -> Result<
             let is_whole = video.size[0].is_multiple_of(packer.runs.pixels);
             let column = if is_whole { format!("x + {x}u") } else { format!("min(x + {x}u, WIDTH - 1u)") };
             _ = writeln!(body, "let i{x}_{y} = min(y{y}, bottom) * WIDTH + {column}; let c{x}_{y} = colour(i{x}_{y});");
+            if keeps_unchanged {
+                _ = writeln!(body, "let same{x}_{y} = is_same(i{x}_{y});");
+            }
         }
     }
     for plane in 0..packer.runs.planes.len() {
@@ -195,7 +219,7 @@ impl<'a> Packer<'a> {
                 let taps =
                     (0..across * down).map(|tap| format!("{}_{}", sample * across + tap % across, y + tap / across));
                 let taps = Vec::from_iter(taps);
-                let part = format!("(level{index}((c{}) * (1.0 / {}.0)) << {bit}u)", taps.join(" + c"), taps.len());
+                let part = format!("(level{index}(c{}, {}.0) << {bit}u)", taps.join(" + c"), taps.len());
                 parts.push(match old.zip(self.condition_to_keep(component, sample, &taps)) {
                     Some((old, condition)) => {
                         self.reads_old_frame = true;
@@ -219,7 +243,7 @@ impl<'a> Packer<'a> {
         let is_stored =
             u64::from(component.offset + in_row * component.step) < self.runs.planes[component.plane].row_bytes;
         let has_no_pixel = is_stored && in_row * component.block[0] >= self.video.size[0];
-        let same = Vec::from_iter(taps.iter().map(|tap| format!("is_same(i{tap})")));
+        let same = Vec::from_iter(taps.iter().map(|tap| format!("same{tap}")));
         let conditions = [
             has_no_pixel.then(|| format!("(id.x == {last_run}u)")),
             self.keeps_unchanged.then(|| format!("({})", same.join(" & "))),

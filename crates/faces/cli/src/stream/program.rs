@@ -12,6 +12,7 @@ use super::args::Stream;
 use super::convert::Pixel;
 use super::coverage::{self, Clock};
 use super::image;
+use super::image::Frames;
 use super::video::Video;
 use crate::run::contents::{self, Contents};
 use crate::run::failure::{Failure, Result};
@@ -122,9 +123,9 @@ pub fn element_bytes(slot: &Slot) -> u64 {
 }
 
 /// How the array holds a pixel, or `None` if it takes a frame's own bytes.
-pub fn pixel_of(slot: &Slot, video: &Video, wants_rgba: bool) -> Result<Option<Pixel>> {
+pub fn pixel_of(slot: &Slot, video: &Video, wants_rgba: bool, frames: Frames) -> Result<Option<Pixel>> {
     if let Some(ty) = &slot.image {
-        return image::pixel_of(slot, ty, video);
+        return frames.pixel_of(slot, ty, video);
     }
     let (element, name) = (&slot.whole.elements.element, &slot.name);
     let (channels, words) = (element.scalar_count() as u32, (slot.whole.elements.stride / 4) as u32);
@@ -179,8 +180,9 @@ impl Program {
                 None
             } else if at == plan.target || Some(at) == plan.source {
                 let video = if at == plan.target { output } else { input };
-                kernel
-                    .describe_nth(at, |descriptor| descriptor.image = slot.image.map(|ty| image::image_of(&ty, video)));
+                kernel.describe_nth(at, |descriptor| {
+                    descriptor.image = slot.image.map(|ty| Frames::on(device).image_of(slot, &ty, video))
+                });
                 None
             } else if let Some(ty) = &slot.image {
                 let image = images.image(

@@ -3,8 +3,9 @@
 use std::fmt::Write;
 
 use gpufs_library::Device;
+use gpufs_texture::FIXED_ONE;
 
-use super::convert::{ALPHA, Conversion, Pixel, Runs, levels, place, preamble};
+use super::convert::{ALPHA, Conversion, Pixel, ROUNDER, Runs, levels, place, preamble};
 use super::pixels::Model;
 use super::video::Video;
 use crate::run::failure::Result;
@@ -28,6 +29,13 @@ fn store(pixel: Pixel) -> String {
     let (channels, words) = match pixel {
         Pixel::Packed => return "dst[i] = pack4x8unorm(c);".into(),
         Pixel::Halves => return "dst[2u * i] = pack2x16float(c.rg); dst[2u * i + 1u] = pack2x16float(c.ba);".into(),
+        // No colour of a frame is out of its range.
+        Pixel::Fixed => {
+            return format!(
+                "let q = bitcast<vec4u>(c * {FIXED_ONE}.0 + {ROUNDER});
+                dst[2u * i] = (q.r & 0xffffu) | (q.g << 16u); dst[2u * i + 1u] = (q.b & 0xffffu) | (q.a << 16u);"
+            );
+        }
         Pixel::Texel(format) => {
             let colour = if format.channels() == 1 { "vec4f(dot(c.rgb, LUMA))" } else { "c" };
             return format!("textureStore(dst, vec2(i - id.y * WIDTH, id.y), {colour});");

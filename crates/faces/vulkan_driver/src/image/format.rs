@@ -22,6 +22,7 @@ pub fn known(format: vk::Format) -> std::result::Result<Format, String> {
     let shift =
         if is_twin { vk::Format::A8B8G8R8_UNORM_PACK32.as_raw() - vk::Format::R8G8B8A8_UNORM.as_raw() } else { 0 };
     Format::from_number((format.as_raw() - shift) as u32)
+        .filter(|&it| it != Format::Rgba16Fixed)
         .ok_or_else(|| format!("the format {format:?} is not supported"))
 }
 

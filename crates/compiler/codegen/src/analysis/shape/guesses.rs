@@ -3,10 +3,12 @@
 use std::rc::Rc;
 
 use super::{Analysis, Fact, Shape, low_mask};
-use crate::ir::{Binary, Convert, Op, Type, Value};
+use crate::ir::{Binary, Compare, Convert, Op, Type, Value};
 
 /// Lanes that are further apart than this are unlikely to stay together.
 const MAX_SPAN: i64 = 1 << 16;
+/// How deeply the tests of a condition may nest.
+const MAX_TESTS: u32 = 3;
 
 #[derive(Clone, PartialEq)]
 pub enum Guess {
@@ -23,6 +25,8 @@ pub enum Guess {
         max: Option<u64>,
         periods: Rc<[Period]>,
     },
+    /// Every lane takes `index`, since it meets the condition, as in a test of bounds.
+    Chosen { index: Value, condition: Value },
     /// Each register is aligned, so that an exclusive or only moves it and swaps its lanes.
     Twisted { index: Value, by: Value },
 }
@@ -47,6 +51,35 @@ enum Part {
 }
 
 impl Analysis<'_> {
+    /// For an index that is replaced by a constant unless it is within some limits.
+    pub(super) fn chosen(&self, condition: Value, index: Value, instead: Value) -> Option<Fact> {
+        let fact = self.fact(index);
+        let is_index = matches!(fact.shape, Shape::Exact | Shape::Likely) && self.constant(instead).is_some();
+        (is_index && !self.shape(condition).is_uniform() && self.tests_limits(condition, MAX_TESTS)).then(|| Fact {
+            shape: Shape::Likely,
+            guess: Some(Guess::Chosen { index, condition }),
+            ..fact.clone()
+        })
+    }
+
+    /// Whether it says no more than that indices with patterns are below uniform limits, and that uniform things hold.
+    fn tests_limits(&self, condition: Value, depth: u32) -> bool {
+        match self.definitions[condition.index()] {
+            _ if self.shape(condition).is_uniform() => true,
+            Some(&Op::Binary(Binary::And, a, b)) => {
+                depth > 0 && [a, b].into_iter().all(|it| self.tests_limits(it, depth - 1))
+            }
+            Some(&Op::Compare(Compare::ULt, index, limit)) => {
+                self.shape(index) != Shape::Varying && self.is_narrow(index) && self.shape(limit).is_uniform()
+            }
+            _ => false,
+        }
+    }
+
+    fn is_narrow(&self, index: Value) -> bool {
+        (0..self.width()).all(|lane| self.fact(index).pattern.distance(lane).unsigned_abs() < MAX_SPAN as u64)
+    }
+
     pub(super) fn guess(&self, ty: Type, op: &Op) -> Option<Fact> {
         use Binary::*;
         let (op, mut index, mut other) = match *op {
@@ -61,8 +94,8 @@ impl Analysis<'_> {
             (index, other) = (other, index);
         }
         let (fact, c) = (self.fact(index), self.constant(other));
-        let is_narrow = (0..self.width()).all(|lane| fact.pattern.distance(lane).unsigned_abs() < MAX_SPAN as u64);
-        if !self.shape(other).is_uniform() || !is_narrow {
+
+        if !self.shape(other).is_uniform() || !self.is_narrow(index) {
             return matches!(op, UMin | UMax | SMin | SMax).then(|| self.mix(fact, self.fact(other)));
         }
         let max = Some(ty.mask() >> u32::from(matches!(op, AShr | SDiv | SRem)));

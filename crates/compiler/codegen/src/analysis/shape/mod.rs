@@ -15,7 +15,7 @@ use std::rc::Rc;
 pub use self::guesses::{Guess, Period};
 pub use self::pattern::Pattern;
 use super::Gang;
-use crate::ir::{If, Kernel, Loop, Stmt, Type, Value};
+use crate::ir::{If, Kernel, Loop, Op, Stmt, Type, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Shape {
@@ -50,7 +50,15 @@ impl Shapes {
     pub fn of(kernel: &Kernel, gang: Gang) -> Shapes {
         let uniform = Rc::new(Pattern::new(Type::I32, gang.width() as usize, |_| ((), 0)));
         let count = kernel.values.count();
-        let mut pass = Analysis { kernel, gang, uniform, facts: Vec::new(), carried: vec![None; count], changed: true };
+        let mut pass = Analysis {
+            kernel,
+            definitions: kernel.definitions(),
+            gang,
+            uniform,
+            facts: Vec::new(),
+            carried: vec![None; count],
+            changed: true,
+        };
         let constant = |value| {
             let addend = kernel.values.ty(value).signed(kernel.values.as_constant(value).unwrap_or(0));
             Fact { addend, zeros: 64, ..pass.plain(Shape::Workgroup) }
@@ -116,6 +124,7 @@ impl Fact {
 
 struct Analysis<'a> {
     kernel: &'a Kernel,
+    definitions: Vec<Option<&'a Op>>,
     gang: Gang,
     uniform: Rc<Pattern>,
     facts: Vec<Fact>,

@@ -18,7 +18,13 @@ impl Analysis<'_> {
             Op::Atomic(Atomic::Load, _) if shape.is_uniform() => self.plain(Shape::Gang),
             Op::Load(_) | Op::Atomic(..) => self.plain(Shape::Varying),
             Op::Subgroup(op) => self.plain(self.subgroup(op)),
-            Op::Select(condition, a, b) => self.choice(ty, condition, self.fact(a), self.fact(b)),
+            Op::Select(condition, a, b) => {
+                self.chosen(condition, a, b).unwrap_or_else(|| self.choice(ty, condition, self.fact(a), self.fact(b)))
+            }
+            Op::Binary(Binary::Like, a, like) => match self.shape(a) {
+                Shape::Varying => Fact { addend: 0, ..self.fact(like).probed() },
+                _ => Fact { guess: None, ..self.fact(a).clone() },
+            },
             _ if shape == Shape::Varying => self.plain(shape),
             Op::Compare(op, a, b) if shape == Shape::Exact && self.lanes_agree(op, a, b) => self.plain(Shape::Gang),
             _ if !matches!(ty, Type::I32 | Type::I64) => {

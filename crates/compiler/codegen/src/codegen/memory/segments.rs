@@ -15,6 +15,8 @@ use crate::vector::Odds;
 
 /// The most statements between two accesses that are worth writing twice.
 const MAX_GAP: usize = 16;
+/// The same in a kernel of few statements with no loop, such as a filter that decodes each texel as it comes.
+const SMALL_KERNELS_GAP: usize = 64;
 /// The registers that a segment in a loop may leave filled, and the most statements that it takes in to leave fewer.
 const MAX_RESULTS: usize = 12;
 const MAX_TAIL: usize = 400;
@@ -76,10 +78,11 @@ impl<'a> Generator<'a> {
 
     fn segment_len(&self, steps: &[Step<'a>]) -> usize {
         let (mut len, mut gap, mut windows, mut loaded) = (0, 0, 0, FxHashSet::default());
+        let max_gap = if self.size <= LARGE_KERNEL / 2 && self.loops.is_empty() { SMALL_KERNELS_GAP } else { MAX_GAP };
         for (i, step) in steps.iter().enumerate() {
             let is_plain = step.1.is_some() || matches!(step.0, Stmt::Let(_, op) if op.is_pure());
             gap += usize::from(!step.1.as_ref().is_some_and(Vec::is_empty));
-            if !is_plain || gap > MAX_GAP + 1 || windows == MAX_WINDOWS {
+            if !is_plain || gap > max_gap + 1 || windows == MAX_WINDOWS {
                 break;
             }
             if let Some(window) = self.checked_window(step) {

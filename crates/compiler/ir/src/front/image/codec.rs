@@ -3,7 +3,7 @@
 //! In between are its *channels*: a number for each that the format has. Those of a normalised format are floats that
 //! still count steps, so that a filter scales its result once, and not each texel.
 
-use gpufs_texture::{Class, Component, Encoding, Field, Format, srgb_to_linear};
+use gpufs_texture::{Class, Component, Encoding, FIXED_ONE, Field, Format, srgb_to_linear};
 
 use super::handle::Bound;
 use crate::front::lowerer::Lowerer;
@@ -30,6 +30,7 @@ pub fn full_scale(format: Format, channel: usize) -> u32 {
         (Encoding::Unorm, mask) => mask,
         (Encoding::Srgb, mask) if channel == 3 => mask,
         (Encoding::Snorm, mask) => mask >> 1,
+        (Encoding::Fixed, _) => FIXED_ONE << 16,
         _ => 1,
     }
 }
@@ -42,6 +43,7 @@ pub fn constant(b: &mut Builder, class: Class, value: u32) -> Value {
 pub fn normalised(b: &mut Builder, format: Format, channel: usize, steps: Value) -> Value {
     match full_scale(format, channel) {
         1 => steps,
+        one if one.is_power_of_two() => float::with(b, Binary::FMul, steps, 1.0 / f64::from(one)),
         one => float::fraction(b, steps, one.into()),
     }
 }
@@ -85,6 +87,15 @@ impl Lowerer<'_> {
             let bits = extract(b, words, field, matches!(encoding, Encoding::Snorm | Encoding::Sint));
             match encoding {
                 Encoding::Uint | Encoding::Sint => bits,
+                // At the top of a word, it has its sign already.
+                Encoding::Fixed => {
+                    let word = words[field.start as usize / 32];
+                    let top = match field.start % 32 {
+                        0 => b.binary_with(Binary::Shl, word, 16),
+                        _ => b.binary_with(Binary::And, word, 0xffff_0000),
+                    };
+                    b.convert(Convert::SignedToFloat, Type::F32, top)
+                }
                 Encoding::Srgb if channel < 3 => self.srgb_to_linear(bits),
                 Encoding::Unorm | Encoding::Srgb => b.convert(Convert::SignedToFloat, Type::F32, bits),
                 Encoding::Snorm => {
@@ -144,10 +155,12 @@ pub fn encode(b: &mut Builder, format: Format, colour: &[Value]) -> Vec<Value> {
                 let value = linear_to_srgb(b, value);
                 whole(b, value, [0.0, 1.0], mask)
             }
-            (Encoding::Snorm, _) => {
+            (encoding @ (Encoding::Snorm | Encoding::Fixed), _) => {
                 let is_number = b.compare(Compare::FEq, value, value);
                 let value = b.select(is_number, value, zero);
-                let steps = whole(b, value, [-1.0, 1.0], half);
+                let one = if encoding == Encoding::Fixed { FIXED_ONE.into() } else { half };
+                let most = half as f64 / one as f64;
+                let steps = whole(b, value, [-most.ceil(), most], one);
                 b.binary_with(Binary::And, steps, mask)
             }
             (Encoding::Uint, _) => b.binary_with(Binary::UMin, value, mask),

@@ -6,6 +6,7 @@ use super::cube::Face;
 use super::handle::Bound;
 use super::texels::Level;
 use super::{codec, wrap};
+use crate::front::Result;
 use crate::front::lowerer::Lowerer;
 use crate::front::ops::float;
 use crate::ir::{Binary, Builder, Compare, Convert, Type, Value};
@@ -26,6 +27,9 @@ pub struct Sampling {
     pub reference: Option<Value>,
 }
 
+/// A texel's coordinates and, if there is a border, whether it is inside that.
+type Place = ([Value; 3], Option<Value>);
+
 /// The texels around a point, with x counting fastest, and the weight of the second along each axis.
 pub struct Footprint {
     pub texels: Vec<Vec<Value>>,
@@ -42,6 +46,11 @@ impl Footprint {
 }
 
 impl Sampling {
+    /// Whether invocations may well have a texel each, so that a row of them loads a row.
+    fn is_picture(&self) -> bool {
+        (self.image.ty.axes(), self.image.ty.rank(), self.image.has_levels) == (2, 2, false)
+    }
+
     /// `weight` is below 1. Where it is 0, not even an infinity in the second shows.
     pub fn blend(&self, b: &mut Builder, first: &[Value], second: &[Value], weight: Value) -> Vec<Value> {
         let zero = b.float(Type::F32, 0.0);
@@ -88,31 +97,57 @@ impl Sampling {
 
 impl Lowerer<'_> {
     pub(super) fn footprint(&mut self, sampling: &Sampling, level: &Level, filter: Filter) -> Footprint {
+        if let (Some(face), Filter::Linear) = (sampling.face, filter) {
+            return self.seamless_footprint(sampling, level, face);
+        }
+        let (places, weights) = self.places(sampling, level, filter);
+        self.footprint_at(sampling, level, &places, weights)
+    }
+
+    /// The filtered channels. A filter over a picture mostly samples at the centres of texels, where one of them does.
+    pub(super) fn filtered(&mut self, sampling: &Sampling, level: &Level, filter: Filter) -> Result<Vec<Value>> {
+        if filter == Filter::Nearest || !sampling.is_picture() {
+            return Ok(self.footprint(sampling, level, filter).blend(&mut self.builder(), sampling));
+        }
+        let (places, weights) = self.places(sampling, level, filter);
+        let b = &mut self.builder();
+        let (sum, zero) = (b.binary(Binary::FAdd, weights[0], weights[1]), b.float(Type::F32, 0.0));
+        let is_between = b.compare(Compare::FLt, zero, sum);
+        self.either(
+            is_between,
+            |this| Ok(this.footprint_at(sampling, level, &places, weights).blend(&mut this.builder(), sampling)),
+            |this| Ok(this.tap(sampling, level, places[0].0, places[0].1)),
+        )
+    }
+
+    fn footprint_at(&mut self, sampling: &Sampling, level: &Level, places: &[Place], weights: Vec<Value>) -> Footprint {
+        let texels = places.iter().map(|&(at, is_inside)| self.tap(sampling, level, at, is_inside));
+        Footprint { texels: texels.collect(), weights }
+    }
+
+    /// Those of a `Footprint`, and its weights.
+    fn places(&mut self, sampling: &Sampling, level: &Level, filter: Filter) -> (Vec<Place>, Vec<Value>) {
         let b = &mut self.builder();
         let mut start = [b.u32(0), b.u32(0), sampling.layer];
-        match (sampling.face, filter) {
-            (Some(face), Filter::Linear) => return self.seamless_footprint(sampling, level, face),
-            (Some(face), Filter::Nearest) => {
-                let layer = face.layer(b);
-                start[2] = b.binary(Binary::Add, start[2], layer);
-            }
-            (None, _) => {}
+        if let Some(face) = sampling.face {
+            let layer = face.layer(b);
+            start[2] = b.binary(Binary::Add, start[2], layer);
         }
         let (mut places, mut weights) = (vec![(start, None)], Vec::new());
         for axis in 0..sampling.coordinates.len() {
             let mode = if sampling.face.is_some() { AddressMode::ClampToEdge } else { sampling.sampler.address[axis] };
             let x = sampling.scaled(b, level, axis);
-            let wrap::Taps { first, second } = wrap::taps(b, x, level.extent[axis], mode, filter);
+            let wrap::Taps { first, second } =
+                wrap::taps(b, x, level.extent[axis], mode, filter, sampling.is_picture().then_some(axis as u8));
             weights.extend(second.map(|(_, weight)| weight));
             let taps = [first].into_iter().chain(second.map(|(tap, _)| tap));
             let moved = taps.flat_map(|tap| places.iter().map(move |&place| (place, tap)));
-            places = Vec::from_iter(moved.map(|((mut at, so_far), tap): (([Value; 3], Option<Value>), _)| {
+            places = Vec::from_iter(moved.map(|((mut at, so_far), tap): (Place, _)| {
                 at[axis] = tap.index;
                 (at, so_far.into_iter().chain(tap.is_inside).reduce(|x, y| b.binary(Binary::And, x, y)))
             }));
         }
-        let texels = places.into_iter().map(|(at, is_inside)| self.tap(sampling, level, at, is_inside));
-        Footprint { texels: texels.collect(), weights }
+        (places, weights)
     }
 
     /// Over an edge of a cube's face it takes the next face's texels, and over a corner the mean of the three there.

@@ -106,7 +106,8 @@ impl Lowerer<'_> {
         let ((texel, is_coherent), types) = (self.moved_texel(inst, 3, 4)?, self.texel_types(inst)?);
         self.in_each_image(texel.ty, texel.handle, &types, |this, mut image| {
             image.is_coherent |= is_coherent;
-            let words = this.read_texel(&image, texel)?;
+            let address = this.guarded_address(&image, texel)?;
+            let words = this.load_words(&image, &address);
             let channels = this.decode_texel(image.format, &words);
             let colour = codec::colour(&mut this.builder(), &image, &channels);
             Ok(colour[..types.len()].to_vec())

@@ -191,7 +191,7 @@ impl Lowerer<'_> {
 
     fn sample_level(&mut self, sampling: &Sampling, level: Value, filter: Filter) -> Result<Vec<Value>> {
         let level = self.level(&sampling.image, level)?;
-        Ok(self.footprint(sampling, &level, filter).blend(&mut self.builder(), sampling))
+        self.filtered(sampling, &level, filter)
     }
 
     /// The level nearest to `lod`, or the two around it.

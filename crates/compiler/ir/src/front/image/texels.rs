@@ -87,16 +87,11 @@ impl Lowerer<'_> {
         Ok(Level { first_texel, extent })
     }
 
-    fn locate(&mut self, image: &Bound, texel: Texel) -> Result<(Address, Value)> {
+    /// An address that is stray if the texel is out of bounds. Where the lanes are a row, scalars can tell that it is not.
+    pub(super) fn guarded_address(&mut self, image: &Bound, texel: Texel) -> Result<Address> {
         let level = self.level(image, texel.level)?;
         let b = &mut self.builder();
-        Ok((image.address(b, &level, texel.at), image.contains(b, &level, texel.at)))
-    }
-
-    /// An address that is stray if the texel is out of bounds.
-    pub(super) fn guarded_address(&mut self, image: &Bound, texel: Texel) -> Result<Address> {
-        let (mut address, is_inside) = self.locate(image, texel)?;
-        let b = &mut self.builder();
+        let (mut address, is_inside) = (image.address(b, &level, texel.at), image.contains(b, &level, texel.at));
         let past_any = b.u32(u32::MAX);
         address.terms[0].index = b.select(is_inside, address.terms[0].index, past_any);
         self.remark(Remark::Texel([&texel.at[..], &[texel.level]].concat()));
@@ -112,19 +107,6 @@ impl Lowerer<'_> {
         (0..count).map(load).collect()
     }
 
-    pub(super) fn read_texel(&mut self, image: &Bound, texel: Texel) -> Result<Vec<Value>> {
-        if self.options.remarks {
-            let address = self.guarded_address(image, texel)?;
-            return Ok(self.load_words(image, &address));
-        }
-        // A lane that is out of bounds loads what lies there and drops it. So its neighbours still load a whole row.
-        let (address, is_inside) = self.locate(image, texel)?;
-        let words = self.load_words(image, &address);
-        let b = &mut self.builder();
-        let zero = b.constant(b.ty(words[0]), 0);
-        Ok(words.into_iter().map(|word| b.select(is_inside, word, zero)).collect())
-    }
-
     pub(super) fn claim_image(&mut self, image: &Bound) -> Result<()> {
         if self.claim_for_writing(image.memory) {
             return Ok(());
@@ -137,18 +119,11 @@ impl Lowerer<'_> {
         let stored = &colour[..colour.len().min(image.format.channels())];
         self.remark(Remark::Output(image.memory, stored.to_vec()));
         let words = codec::encode(&mut self.builder(), image.format, colour);
-        let store = |this: &mut Self, address: Address| {
-            for (index, &word) in (0..).zip(&words) {
-                let offset = index * u64::from(this.kernel.values.ty(word).bytes());
-                this.emit(Stmt::Store(Address { offset, ..address.clone() }, word));
-            }
-            Ok(Vec::new())
-        };
-        if self.options.remarks {
-            let address = self.guarded_address(image, texel)?;
-            return store(self, address).map(drop);
+        let address = self.guarded_address(image, texel)?;
+        for (index, &word) in (0..).zip(&words) {
+            let offset = index * u64::from(self.kernel.values.ty(word).bytes());
+            self.emit(Stmt::Store(Address { offset, ..address.clone() }, word));
         }
-        let (address, is_inside) = self.locate(image, texel)?;
-        self.either(is_inside, |this| store(this, address), |_| Ok(Vec::new())).map(drop)
+        Ok(())
     }
 }

@@ -3,7 +3,7 @@
 use gpufs_texture::{AddressMode, Filter, MAX_SIDE};
 
 use crate::front::ops::float;
-use crate::ir::{Binary, Builder, Compare, Convert, Type, Unary, Value};
+use crate::ir::{Binary, Builder, Builtin, Compare, Convert, Op, Type, Unary, Value};
 
 /// A linear filter's weights have so many bits, where GPUs' have 8. The rounding lets a coordinate that was computed for
 /// a texel's centre give just that texel.
@@ -43,8 +43,8 @@ pub fn split(b: &mut Builder, x: Value, filter: Filter) -> (Value, Option<Value>
     (b.binary_with(Binary::AShr, fine, SUBTEXEL_BITS.into()), Some(weight))
 }
 
-/// `x` counts texels, of which there are `size`.
-pub fn taps(b: &mut Builder, mut x: Value, size: Value, mode: AddressMode, filter: Filter) -> Taps {
+/// `x` counts texels, of which there are `size`. They are likely to go in step with the invocations along `axis`, if one is given.
+pub fn taps(b: &mut Builder, mut x: Value, size: Value, mode: AddressMode, filter: Filter, axis: Option<u8>) -> Taps {
     let period = match mode {
         AddressMode::Repeat => Some(size),
         AddressMode::MirrorRepeat => Some(b.binary(Binary::Add, size, size)),
@@ -59,7 +59,11 @@ pub fn taps(b: &mut Builder, mut x: Value, size: Value, mode: AddressMode, filte
         let before = b.binary(Binary::FMul, turns, period);
         x = b.binary(Binary::FSub, x, before);
     }
-    let (index, weight) = split(b, x, filter);
+    let (mut index, weight) = split(b, x, filter);
+    if let Some(axis) = axis {
+        let id = b.define(Type::I32, Op::Builtin(Builtin::GlobalId(axis)));
+        index = b.binary(Binary::Like, index, id);
+    }
     let second = weight.map(|weight| {
         let next = b.binary_with(Binary::Add, index, 1);
         (wrap(b, next, size, period, mode), weight)
