@@ -32,7 +32,9 @@ class Argument:
             if type(value) is Texture:
                 value, texture, sampler = value.data, value.format, value.sampler
             if is_picture(value):
-                self.picture, value = value, pixels_of(value, parameter.channels)
+                if parameter.is_written and value.mode in ("P", "PA"):
+                    raise ArgumentError(f"{parameter} is written, so it cannot take an image with a palette")
+                self.picture, value = value, pixels_of(value, parameter.channels(texture))
         kind = type(value)
         array = value if kind is Buffer or kind is np.ndarray else _as_array(parameter, value)
         if isinstance(array, Buffer):
@@ -144,6 +146,8 @@ class Copied(NamedTuple):
     span: Span
     # What was sent, if there is a need to know whether the shader changed it.
     sent: NDArray[np.uint8] | None
+    # A texture may round what was sent, so that texels which the shader wrote look unchanged.
+    counts_as_changed: bool = False
 
 
 def copy_in(workspace: Workspace, whole: Parameter, arguments: list[Argument], everyone: list[Argument]) -> Copied:
@@ -158,7 +162,7 @@ def copy_in(workspace: Workspace, whole: Parameter, arguments: list[Argument], e
         argument.pack(sent)
     span = workspace.take(sent.size)
     span[0].write(span[1], sent)
-    return Copied(arguments, span, sent)
+    return Copied(arguments, span, sent, whole.is_image and whole.is_written and not needs_care)
 
 
 def _needs_care(argument: Argument, everyone: list[Argument]) -> bool:
@@ -175,13 +179,13 @@ def _is_read_only(argument: Argument) -> bool:
 def copy_out(copies: list[Copied]) -> None:
     """Nothing is written back unless all can be."""
     changed: list[tuple[Argument, NDArray[np.uint8]]] = []
-    for arguments, (memory, offset, size), sent in copies:
+    for arguments, (memory, offset, size), sent, counts_as_changed in copies:
         if sent is not None:
             result = np.empty(size, np.uint8)
             memory.read(offset, result)
             for argument in arguments:
                 part = slice(argument.parameter.offset, argument.fit.size)
-                if not np.array_equal(result[part], sent[part]):
+                if counts_as_changed or not np.array_equal(result[part], sent[part]):
                     changed.append((argument, result))
     for argument, _ in changed:
         if _is_read_only(argument):
@@ -189,7 +193,7 @@ def copy_out(copies: list[Copied]) -> None:
                 f"the shader wrote to {argument.parameter}, which was given as a read-only array, a list or a number; "
                 "give it an array that can be written"
             )
-    for arguments, (memory, offset, _), sent in copies:
+    for arguments, (memory, offset, _), sent, _ in copies:
         if sent is None:
             array = arguments[0].numpy()
             whole = array if array.flags.c_contiguous else np.empty(array.shape, array.dtype)

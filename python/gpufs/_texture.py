@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-# Pillow's modes that are numbers and not colours.
-_NUMERIC_MODES = frozenset({"I", "F", "I;16"})
+# Pillow's modes of 16 bits, with their dtypes.
+_WIDE_MODES = {"I;16": "<u2", "I;16L": "<u2", "I;16B": ">u2", "I;16N": "=u2"}
 
 
 @dataclass(frozen=True)
@@ -31,16 +31,19 @@ def is_picture(value: Any) -> bool:
 
 def pixels_of(picture: Any, channels: int | None) -> NDArray[Any]:
     """A copy, with as many channels as the shader declares. Grey is in red, green and blue alike."""
-    if picture.mode in _NUMERIC_MODES:
-        numbers = np.array(picture)
-        if picture.mode != "I;16" or channels == 1:
-            return numbers
-        return np.dstack([numbers] * 3)
+    if picture.mode in ("I", "F"):
+        return np.array(picture)
+    if picture.mode in _WIDE_MODES:
+        numbers = np.array(picture).astype(np.uint16)
+        return numbers if channels == 1 else np.dstack([numbers] * 3)
     return np.array(picture.convert({1: "L", 2: "LA"}.get(channels or 4, "RGBA")))
 
 
 def paste(pixels: NDArray[Any], picture: Any) -> None:
     """The other way."""
-    if picture.mode == "I;16" and pixels.ndim == 3:
-        pixels = np.rint(pixels @ [0.299, 0.587, 0.114]).astype(np.uint16)
-    picture.paste(sys.modules["PIL.Image"].fromarray(pixels))
+    if picture.mode in _WIDE_MODES:
+        grey = np.rint(pixels @ [0.299, 0.587, 0.114]) if pixels.ndim == 3 else pixels
+        numbers = grey.astype(_WIDE_MODES[picture.mode]).tobytes()
+        picture.paste(sys.modules["PIL.Image"].frombytes(picture.mode, picture.size, numbers))
+    else:
+        picture.paste(sys.modules["PIL.Image"].fromarray(pixels))

@@ -98,7 +98,7 @@ def _grid(chunked: Mapping[Parameter, Any]) -> tuple[int, ...]:
             raise ArgumentError(
                 f"{parameter} is {parameter.type_name}, and only an array with no length can be chunked"
             )
-        grid = parameter.fit(array.dtype, array.shape).shape
+        grid = parameter.fit(array.dtype, array.shape, None).shape
         if not grid or grid != array.shape[: len(grid)]:
             raise ArgumentError(f"{parameter} is {parameter.type_name}, so its elements need a last axis of their own")
         grids[f"{parameter.name} {grid}"] = grid

@@ -9,6 +9,10 @@ from command import every_device
 from PIL import Image
 
 PIXELS = np.random.default_rng(3).integers(0, 256, (19, 45, 4), "u1")
+FLAGS = Path("/proc/cpuinfo").read_text().split()
+ISAS = [
+    isa for isa, flag in [("sse", "sse2"), ("avx2", "avx2"), ("avx512", "avx512vl"), ("neon", "asimd")] if flag in FLAGS
+]
 # Each turns a picture upside down and swaps red with blue.
 TURNS = {
     "turn.glsl": """#[compute]
@@ -113,7 +117,7 @@ def test_devices_may_differ_by_a_step_and_a_difference_is_placed(gpufs):
     assert re.search(r"result\(\d+, 0\)\.[rgba] is", gpufs.refusal(f"{words} --tolerance 0", status=4))
 
 
-@pytest.mark.parametrize("isa", ["sse", "avx2", "avx512"])
+@pytest.mark.parametrize("isa", ISAS)
 @pytest.mark.parametrize("mode", ["clamp", "repeat", "border", "mirror"])
 def test_whole_rows_give_what_single_texels_do(gpufs, isa, mode):
     """The invocations go in step with the texels, but for one band of rows and at the edges."""
@@ -198,6 +202,7 @@ def test_check_takes_a_fence_for_images_and_atomics_as_order(gpufs):
         ("-i source=in.raw --texture source=r8unorm", "--texture source=r8unorm,WIDTH,HEIGHT"),
         ("-i source=in.raw --texture source=r8unorm,4,4", "is given 8 texels"),
         ("-i source=in.npy", "it holds float64"),
+        ("-i source=in.png --texture source=rgba8unorm,19,45", "has rows of 45 texels"),
     ],
 )
 def test_a_mistake_is_named_and_writes_nothing(gpufs, flags, cause):
@@ -206,6 +211,48 @@ def test_a_mistake_is_named_and_writes_nothing(gpufs, flags, cause):
     np.save("in.npy", np.zeros((2, 2)))
     assert cause in gpufs.refusal(f"run {copier('rgba8')} {flags} -o result=out.png:4x4")
     assert not Path("out.png").exists()
+
+
+def test_a_histogram_in_an_image_counts_every_pixel(gpufs):
+    Image.fromarray(PIXELS).save("in.png")
+    images = "layout(binding = 0) uniform sampler2D source; layout(binding = 1, r32ui) uniform uimage2D counts;"
+    body = "if (all(lessThan(at, textureSize(source, 0)))) imageAtomicAdd(counts, at & 1, 1);"
+    assert gpufs.numbers(f"run {glsl(images, body)} -i source=in.png -p counts:2x2") == [230, 220, 207, 198]
+
+
+@pytest.mark.parametrize(("qualifier", "pixels"), [("r8ui", PIXELS[..., 0]), ("r16ui", PIXELS.view("u2")[..., 0])])
+def test_an_image_of_integers_holds_a_pictures_levels(gpufs, qualifier, pixels):
+    Image.fromarray(pixels).save("in.png")
+    body = "if (all(lessThan(at, imageSize(it)))) imageStore(it, at, imageLoad(it, at) / 2);"
+    gpufs.ok(f"run {glsl(f'layout(binding = 0, {qualifier}) uniform uimage2D it;', body)} -i it=in.png -o it=out.png")
+    assert np.array_equal(Image.open("out.png"), pixels // 2)
+
+
+@pytest.mark.parametrize("device", ["cpu", "vulkan"])
+def test_past_an_array_of_images_a_read_is_zero_and_a_write_is_dropped(gpufs, device):
+    np.save("in.npy", np.full((2, 2), 5, "u4"))
+    declarations = """layout(binding = 0, r32ui) uniform uimage2D all[2]; layout(binding = 1) uniform usampler2D more[1];
+        layout(binding = 2) buffer R { uint r[5]; }; layout(push_constant) uniform P { int k; };"""
+    body = """if (at != ivec2(0)) return;
+        imageStore(all[k], at, uvec4(77));
+        r = uint[](imageLoad(all[k], at).x, imageAtomicAdd(all[k], at, 1), textureLod(more[k], vec2(0), 0).x,
+            textureSize(more[k], 0).x, imageLoad(all[0], at).x + imageLoad(all[1], at).x);"""
+    words = f"run {glsl(declarations, body)} --device {device} -i all[0]=in.npy -i all[1]=in.npy -i more[0]=in.npy -p r"
+    assert gpufs.numbers(f"{words} -g 1 -s k=5") == [0, 0, 0, 0, 10]
+    assert gpufs.numbers(f"{words} -g 1 -s k=0") == [77, 77, 5, 2, 83]
+
+
+def test_a_binding_holds_floats_or_integers(gpufs):
+    images = "layout(binding = 0, r32f) uniform image2D a; layout(binding = 0, r32ui) uniform uimage2D b;"
+    shader = glsl(images, "imageStore(a, at, vec4(imageLoad(b, at)));")
+    assert "two different kinds" in gpufs.refusal(f"run {shader} -p 0:4x4", status=3)
+
+
+def test_a_gpu_takes_no_offset_with_an_unnormalised_sampler(gpufs):
+    np.save("in.npy", np.ones((4, 4), "f4"))
+    shader = copier("r32f", "textureLodOffset(source, vec2(at), 0, ivec2(1))")
+    words = f"run {shader} --device vulkan -i source=in.npy --sampler source=unnormalised -p result"
+    assert "with an offset" in gpufs.refusal(words, status=1)
 
 
 # The bytes of a frame of 38x10 in each.
@@ -239,3 +286,24 @@ def test_a_filter_scales_and_takes_a_table(gpufs):
         imageStore(result, at, textureLod(table, 0.25 + grey / 2, 0));"""
     words = f"stream -q {glsl(images, body)} --size 2x1 --format gray --out-size 4x1 -b table=table.npy"
     assert list(gpufs(f"{words} --sampler source=nearest", bytes([55, 255])).stdout) == [200, 200, 0, 0]
+
+
+IN_PLACE = "#extension GL_EXT_shader_image_load_formatted : require\nlayout(binding = 0) uniform image2D it;"
+
+
+def test_grey_floats_are_grey_and_one_image_changes_format(gpufs):
+    words, grey = "--size 2x1 --format grayf32le", np.array([0.2, 1], "f4").tobytes()
+    assert gpufs(f"stream -q {copier(colour='texelFetch(source, at, 0).gggg')} {words}", grey).stdout == grey
+    assert list(gpufs(f"stream -q {copier()} {words} --out-format rgb24", grey).stdout) == [51] * 3 + [255] * 3
+    shader = glsl(IN_PLACE, "imageStore(it, at, imageLoad(it, at).bgra);")
+    done = gpufs(f"stream -q {shader} --size 1x1 --format rgba --out-format rgb24", bytes([1, 2, 3, 255]))
+    assert list(done.stdout) == [3, 2, 1]
+
+
+def test_a_frame_is_the_image_that_is_written_and_has_no_size(gpufs):
+    images = """layout(binding = 0, r8) uniform image2D last; layout(binding = 1, r8) uniform image2D result;
+        layout(binding = 2, r8) uniform image2D source;"""
+    body = "imageStore(result, at, imageLoad(last, at)); imageStore(last, at, imageLoad(source, at));"
+    words = f"stream -q {glsl(images, body)} --size 2x1 --format gray --texture last=r8unorm,2,1"
+    assert gpufs(words, b"abcd").stdout == b"\0\0ab"
+    assert "only a format" in gpufs.refusal(f"{words} --texture source=r8unorm,levels,all", b"ab")

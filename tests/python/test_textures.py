@@ -75,3 +75,36 @@ def test_a_misfit_is_named():
         with pytest.raises(gpufs.ArgumentError, match=cause):
             shift(*arguments, **words)
     assert not result.any()
+
+
+def copier(source, result):
+    images = f"""layout(binding = 0{source}) uniform sampler2D source;
+        layout(binding = 1, {result}) writeonly uniform image2D result;"""
+    body = "ivec2 at = ivec2(gl_GlobalInvocationID); imageStore(result, at, texelFetch(source, at, 0));"
+    return glsl(images, body, "local_size_x = 1")
+
+
+def test_a_result_replaces_numbers_that_round_to_it():
+    result = np.full((2, 2), 0.001, "f4")
+    copier("", "r8")(np.zeros((2, 2), "u1"), result)
+    assert not result.any()
+
+
+@pytest.mark.parametrize("mode", ["I;16", "I;16B"])
+def test_pillows_16_bits_in_either_order(mode):
+    source, result = Image.frombytes(mode, (16, 8), PIXELS[..., :2].tobytes()), Image.new(mode, (16, 8))
+    copier("", "r16")(source, result)
+    assert result.tobytes() == source.tobytes()
+
+
+def test_a_textures_words_go_with_a_picture_and_with_a_first_level():
+    kernel, result = copier("", "r8"), np.zeros((8, 16), "u1")
+    kernel(gpufs.Texture(Image.fromarray(PIXELS[..., 0]), "r8unorm 16 8 levels all"), result)
+    assert np.array_equal(result, PIXELS[..., 0])
+    for arguments, cause in [
+        ((gpufs.Texture(PIXELS, "rgba8unorm 8 16"), result), "rows as long as"),
+        ((PIXELS, Image.new("P", (16, 8))), "palette"),
+        (("nearest", result), r"Texture\(image, sampler="),
+    ]:
+        with pytest.raises(gpufs.ArgumentError, match=cause):
+            kernel(*arguments)

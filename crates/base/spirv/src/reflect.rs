@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gpufs_texture::Dimension;
+use gpufs_texture::{Class, Dimension};
 use rustc_hash::FxHashSet;
 use spirv::{Decoration, ExecutionMode, Op, StorageClass};
 
@@ -237,12 +237,13 @@ impl Reflector<'_> {
 fn shared(first: BindingKind, second: BindingKind) -> Option<BindingKind> {
     use BindingKind::*;
     let descriptor = |kind: BindingKind| kind.image().map(|it| (it.is_storage, it.dimension == Dimension::Buffer));
+    let holds_floats = |kind: BindingKind| kind.image().map(|it| it.class == Class::Float);
     match (first, second) {
         (Storage | Uniform, Storage | Uniform) | (Sampler, Sampler) => Some(first),
         (Sampler, other) | (other, Sampler) => {
             other.image().filter(|_| descriptor(other) == Some((false, false))).map(Combined)
         }
-        _ if descriptor(first) != descriptor(second) => None,
+        _ if descriptor(first) != descriptor(second) || holds_floats(first) != holds_floats(second) => None,
         (Image(image), Combined(_)) => Some(Combined(image)),
         _ => Some(first),
     }

@@ -129,3 +129,14 @@ fn a_weaker_guard_is_refused() {
         }
     }
 }
+
+/// x86 would return the third and the fourth in x87 registers.
+#[test]
+fn scalar_floats_leave_a_piece_as_bits() {
+    let steps = "v = v * v.yzwx + a[0];".repeat(3000);
+    let source = format!("{HEAD} void main() {{ vec4 v = vec4(a[1], a[2], a[3], a[4]); {steps} b[0] = dot(v, v); }}");
+    let text = gpufs_codegen::llvm::print(&support::generate(&source, Isa::Avx2, Some(0)).function);
+    let returns = Vec::from_iter(text.lines().filter(|line| line.trim_start().starts_with("ret { i1,")));
+    assert!(returns.iter().any(|line| line.matches("i32").count() >= 4), "{returns:?}");
+    assert!(!returns.iter().any(|line| line.contains("float")), "{returns:?}");
+}

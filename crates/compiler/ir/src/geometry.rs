@@ -24,10 +24,12 @@ pub fn header(descriptors: &[Descriptor], binding: usize) -> u64 {
     descriptors[..binding].iter().map(|descriptor| u64::from((1 + levels(descriptor)) * ROW_BYTES)).sum()
 }
 
-pub fn table(descriptors: &[Descriptor]) -> impl Iterator<Item = u8> {
-    let rows = descriptors.iter().flat_map(|descriptor @ Descriptor { image, sampler }| {
+/// An image that is bound to nothing has no levels.
+pub fn table(descriptors: &[Descriptor], is_bound: impl Fn(usize) -> bool) -> impl Iterator<Item = u8> {
+    let rows = descriptors.iter().enumerate().flat_map(move |(binding, descriptor @ Descriptor { image, sampler })| {
+        let image = image.filter(|_| is_bound(binding));
         let [bias, min, max] = [sampler.lod_bias, sampler.lod_min, sampler.lod_max].map(f32::to_bits);
-        let row = |level| match image.filter(|image| level < image.levels) {
+        let row = move |level| match image.filter(|image| level < image.levels) {
             Some(image) => {
                 let [width, height, depth] = image.extent(level);
                 [(image.offset(level) / u64::from(image.texture.format.bytes())) as u32, width, height, depth]

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use gpufs_cpu::host::{Arguments, Signature, key_of};
+use gpufs_cpu::host::{Arguments, Signature, Variants, key_of};
 use gpufs_device::{Account, BuildRequest, Cancel, Charge, Descriptor, Dispatch, Error, Kernel, Result, unwind};
 use gpufs_ir::{front, ir};
 use gpufs_spirv::{EntryPoint, Language, Program};
 use gpufs_wire::{Checks, LimitSet};
 use parking_lot::Mutex;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
 use crate::finding::{Finding, Findings, Key, MAX_FINDINGS, Severity};
 use crate::report::Report;
@@ -27,7 +27,7 @@ struct Variant {
 
 pub struct CheckKernel {
     /// By `key_of` their descriptors.
-    variants: Mutex<FxHashMap<Vec<u8>, Arc<Variant>>>,
+    variants: Variants<Variant>,
     /// What it takes to lower another, if it has images or samplers.
     source: Option<(Program, usize, front::Options)>,
     entry: EntryPoint,
@@ -82,10 +82,12 @@ impl CheckKernel {
         let descriptors = program.interface().entries[index].likely_descriptors();
         let (first, has_more) =
             (Variant::new(program, index, options, &descriptors, account)?, !descriptors.is_empty());
+        let variants = Variants::default();
+        variants.insert(key_of(&descriptors), first.clone(), account)?;
         Ok(Self {
             _charge: account.overhead(checks.bytes() + if has_more { PARSED * request.spirv.len() } else { 0 })?,
             signature: Signature::of(&first.kernel),
-            variants: Mutex::new(FxHashMap::from_iter([(key_of(&descriptors), first)])),
+            variants,
             source: has_more.then(|| (program.clone(), index, options)),
             entry: program.interface().entries[index].clone(),
             language: program.language(),
@@ -95,20 +97,21 @@ impl CheckKernel {
         })
     }
 
-    fn variant(&self, descriptors: &[Descriptor], account: &Account) -> Result<Arc<Variant>> {
-        let (key, mut variants) = (key_of(descriptors), self.variants.lock());
-        if let Some(known) = variants.get(&key) {
-            return Ok(known.clone());
+    fn variant(&self, descriptors: &[Descriptor], account: &Account, cancel: &Cancel) -> Result<Arc<Variant>> {
+        let key = key_of(descriptors);
+        if let Some(known) = self.variants.get(&key) {
+            return Ok(known);
         }
+        let _permit = account.compiling.acquire(cancel).ok_or(Error::Cancelled)?;
         let (program, index, options) =
             self.source.as_ref().ok_or_else(|| unwind::bug("the kernel takes no images"))?;
         let variant = Variant::new(program, *index, *options, descriptors, account)?;
-        Ok(variants.entry(key).or_insert(variant).clone())
+        self.variants.insert(key, variant.clone(), account).map(|()| variant)
     }
 
     pub fn run(&self, dispatch: &Dispatch, resources: &Resources, cancel: &Cancel) -> Result<Duration> {
         let (descriptors, entry) = (&dispatch.descriptors[..], &self.entry);
-        let variant = self.variant(descriptors, &resources.account)?;
+        let variant = self.variant(descriptors, &resources.account, cancel)?;
         let whole = &variant.kernel;
         let start = Instant::now();
         let Some(arguments) = Arguments::new(dispatch, &self.signature)? else {

@@ -1,12 +1,12 @@
 //! A compiled entry point, and its variants.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
+
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use crate::host::{Arguments, Signature, key_of};
+use crate::host::{Arguments, Signature, Variants, key_of};
 use gpufs_device::{
     Account, BuildRequest, Cancel, Compiled, Descriptor, Error, Kernel, Purpose, Result, child, unwind,
 };
@@ -53,7 +53,7 @@ pub fn compile(settings: &Arc<Settings>, account: &Arc<Account>, request: &Build
             let guarded = is_partial && !signature.has_barriers;
             let (variants, for_images, compiling, log, may_log, step_nanos) = Default::default();
             let kernel = CpuKernel { recipe, signature, variants, for_images, compiling, log, may_log, step_nanos };
-            program.inspect(|program| kernel.keep(&Recipe { guarded, ..kernel.recipe.clone() }, program));
+            program.map_or(Ok(()), |program| kernel.keep(&Recipe { guarded, ..kernel.recipe.clone() }, &program))?;
             compiled.kernels.push(Arc::new(kernel));
             compiled.log.push(line);
         }
@@ -86,13 +86,17 @@ fn build(recipe: &Recipe, request: &BuildRequest, child: &mut ChildCompiler) -> 
 /// As in `Recipe`: `guarded`, `large_buffers` and `images`.
 type Variant = (bool, bool, Vec<u8>);
 
+fn key(guarded: bool, large_buffers: bool, images: &[u8]) -> Vec<u8> {
+    [&[guarded.into(), large_buffers.into()], images].concat()
+}
+
 pub struct CpuKernel {
     recipe: Recipe,
     pub signature: Signature,
     /// Few kernels meet both whole and partial workgroups, or a large buffer, so each is compiled when a run needs it.
     variants: [[OnceLock<Arc<Program>>; 2]; 2],
     /// Those of a kernel with images or samplers, which has more.
-    for_images: Mutex<HashMap<Variant, Arc<Program>>>,
+    for_images: Variants<Program>,
     compiling: Mutex<()>,
     /// What its runs have printed and compiled.
     log: Mutex<Vec<String>>,
@@ -165,23 +169,23 @@ impl CpuKernel {
         })?;
         let program = Arc::new(program);
         self.log(line);
-        self.keep(&recipe, &program);
+        self.keep(&recipe, &program)?;
         Ok(Cow::Owned(program))
     }
 
-    fn find(&self, variant @ &(guarded, large_buffers, ref images): &Variant) -> Option<Cow<'_, Arc<Program>>> {
+    fn find(&self, &(guarded, large_buffers, ref images): &Variant) -> Option<Cow<'_, Arc<Program>>> {
         if images.is_empty() {
             return self.variants[usize::from(guarded)][usize::from(large_buffers)].get().map(Cow::Borrowed);
         }
-        self.for_images.lock().get(variant).cloned().map(Cow::Owned)
+        self.for_images.get(&key(guarded, large_buffers, images)).map(Cow::Owned)
     }
 
-    fn keep(&self, &Recipe { guarded, large_buffers, ref images, .. }: &Recipe, program: &Arc<Program>) {
+    fn keep(&self, &Recipe { guarded, large_buffers, ref images, .. }: &Recipe, program: &Arc<Program>) -> Result<()> {
         if images.is_empty() {
             self.variants[usize::from(guarded)][usize::from(large_buffers)].get_or_init(|| program.clone());
-        } else {
-            self.for_images.lock().insert((guarded, large_buffers, images.clone()), program.clone());
+            return Ok(());
         }
+        self.for_images.insert(key(guarded, large_buffers, images), program.clone(), &self.recipe.account)
     }
 
     /// How long one thread would take over that many steps, going by the last run.

@@ -10,7 +10,7 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use gpufs_limits::{Account, Charge, Exceeded, Limit, address_space};
+pub use gpufs_limits::{Account, Charge, Exceeded, Limit, Meter, address_space};
 pub use gpufs_shm::Region;
 pub use gpufs_shm::{Cancel, Watch};
 use gpufs_spirv::{Module, Program, Specialization};
@@ -247,4 +247,10 @@ pub trait Submission: Send {
     ///
     /// A device may do the work on the thread that waits, so a batch that nobody waits for may never run.
     fn wait(self: Box<Self>) -> Result<Vec<Duration>>;
+}
+
+/// What a user's buffers on a device are charged to.
+pub fn meter(device: &Capabilities, account: &Account) -> Arc<Meter> {
+    let own = device.own_memory_bytes().map(|bytes| account.gpu_memory(&device.name, bytes));
+    own.unwrap_or_else(|| account.meter(Limit::Memory).clone())
 }

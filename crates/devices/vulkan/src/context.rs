@@ -4,7 +4,7 @@ use std::any::Any;
 use std::sync::Arc;
 
 use gpufs_device::{
-    Account, BuildRequest, Cancel, Command, Compiled, Context, Error, Memory, Region, Result, Submission, child,
+    Account, BuildRequest, Cancel, Command, Compiled, Context, Error, Memory, Meter, Region, Result, Submission, child,
 };
 
 use crate::gpu::LazyGpu;
@@ -16,6 +16,7 @@ pub struct VulkanContext {
     /// The device's.
     pub name: String,
     pub account: Arc<Account>,
+    pub meter: Arc<Meter>,
 }
 
 impl Context for VulkanContext {
@@ -48,6 +49,6 @@ impl Context for VulkanContext {
     }
 
     fn submit(&self, batch: Vec<Command>, cancel: &Cancel) -> Result<Box<dyn Submission>> {
-        work::submit(self.lazy_gpu.gpu()?, batch, cancel)
+        work::submit(self.lazy_gpu.gpu()?, self.meter.clone(), batch, cancel)
     }
 }

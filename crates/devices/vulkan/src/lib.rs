@@ -83,7 +83,12 @@ impl Device for Vulkan {
 
     fn open(&self, account: &Arc<Account>) -> Result<Arc<dyn Context>> {
         let lazy_gpu = Arc::new(LazyGpu::new(self.adapter.clone(), self.tried.lock().take()));
-        Ok(Arc::new(VulkanContext { lazy_gpu, name: self.info.name.clone(), account: account.clone() }))
+        Ok(Arc::new(VulkanContext {
+            lazy_gpu,
+            name: self.info.name.clone(),
+            account: account.clone(),
+            meter: gpufs_device::meter(&self.info, account),
+        }))
     }
 }
 

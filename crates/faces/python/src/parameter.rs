@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use gpufs_library::binder::{self, Dtype, Misfit, Role, Signature, Slot, TexelFit, tuple};
 use gpufs_spirv::Layout;
-use gpufs_texture::{Descriptor, Format};
+use gpufs_texture::{Descriptor, Format, Image};
 use pyo3::exceptions::PyValueError;
 
 use pyo3::prelude::*;
-use pyo3::types::{PyByteArray, PyBytes, PyList};
+use pyo3::types::{PyByteArray, PyBytes, PyList, PyString};
 
 use crate::error::ArgumentError;
 use crate::fit::{Fit, Form};
@@ -115,10 +115,14 @@ impl Parameter {
         self.own_slot().image.is_some()
     }
 
-    /// Those of an image that declares its format.
     #[getter]
-    fn channels(&self) -> Option<usize> {
-        self.own_slot().image?.format.map(Format::channels)
+    fn is_written(&self) -> bool {
+        self.own_slot().is_written()
+    }
+
+    /// Those of an image whose format the shader or the caller says.
+    fn channels(&self, texture: Option<&str>) -> Option<usize> {
+        self.own_slot().image?.format.or_else(|| Image::format_in(texture?).ok()).map(Format::channels)
     }
 
     #[getter]
@@ -179,6 +183,9 @@ impl Parameter {
 
     /// Numbers in nested lists as the shader's: their bytes, their shape and their dtype.
     fn convert<'py>(&self, value: &Bound<'py, PyAny>) -> PyResult<(Bound<'py, PyBytes>, Vec<u64>, String)> {
+        if self.own_slot().has_sampler && value.is_instance_of::<PyString>() {
+            return Err(self.refuse("an image, or with a sampler's words gpufs.Texture(image, sampler=...)", value));
+        }
         let Some(scalar) = self.inner.layout.only_scalar() else {
             return Err(self.refuse("a dict of its members, or records of the dtype that Kernel.dtype gives", value));
         };

@@ -75,13 +75,13 @@ impl Tables {
 impl Space {
     pub(crate) fn open(account: Arc<Account>, device: &dyn Device, bus: Arc<Bus>) -> Result<Self> {
         let info = device.info();
-        let own_memory = info.own_memory_bytes().map(|bytes| account.gpu_memory(&info.name, bytes));
+
         let port = Arc::new(Port {
             user: User::new(account.name()),
             device: info.clone(),
             context: device.open(&account)?,
             bus,
-            memory: own_memory.unwrap_or_else(|| account.meter(Limit::Memory).clone()),
+            memory: gpufs_device::meter(info, &account),
             clock: Clock::new(account.clone(), info.is_gpu()),
             addresses: Default::default(),
             account,

@@ -165,6 +165,11 @@ impl Slot {
         self.writes != Writes::None
     }
 
+    /// Whether it is written, and by atomics alone, as a histogram is.
+    pub fn has_only_atomics(&self) -> bool {
+        self.writes == Writes::Atomic
+    }
+
     /// The bytes of its type, but for a last array with no length.
     pub fn size(&self) -> u64 {
         self.block.size()

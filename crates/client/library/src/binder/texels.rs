@@ -58,9 +58,19 @@ impl TexelFit {
         let (image, channels) = match (as_stored, Self::arranged(ty, format, dtype, shape)) {
             (_, Ok((own, channels)))
                 if as_stored.is_none_or(|image| {
-                    image.texture.first_texel(image.texture.levels) == own.texture.first_texel(1)
+                    [1, image.texture.levels]
+                        .map(|levels| image.texture.first_texel(levels))
+                        .contains(&own.texture.first_texel(1))
                 }) =>
             {
+                let is_turned = |it: &Image| {
+                    ty.axes() > 1
+                        && it.texture.size[0] != own.texture.size[0]
+                        && it.texture.first_texel(1) == own.texture.first_texel(1)
+                };
+                if let Some(Image { texture, .. }) = sized.filter(is_turned) {
+                    return Err(Misfit::Shape(format!("rows as long as those of the texture {texture}")));
+                }
                 let image = texture.map_or(own.checked(), |text| Image::parse(text, Some(own.texture)));
                 (image.map_err(refuse)?, channels)
             }

@@ -86,6 +86,8 @@ pub struct SamplerUse {
     pub sampler: usize,
     pub image: usize,
     pub compares: bool,
+    /// Whether the coordinates have an offset or a projection.
+    pub moves: bool,
 }
 
 /// Integers have no sign; operations do.

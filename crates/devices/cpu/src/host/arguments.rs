@@ -52,7 +52,8 @@ impl Arguments {
             descriptors => {
                 let constants =
                     dispatch.push.iter().copied().chain(iter::repeat(0)).take(signature.geometry_start as usize);
-                push_words(&Vec::from_iter(constants.chain(geometry::table(descriptors))))
+                let table = geometry::table(descriptors, |binding| spans[binding].len > 0);
+                push_words(&Vec::from_iter(constants.chain(table)))
             }
         };
         Ok(Some(Self { spans, mappings, push, groups, printed, items }))

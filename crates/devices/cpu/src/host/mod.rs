@@ -9,6 +9,7 @@ mod partial;
 mod print;
 mod transfer;
 pub mod turns;
+mod variants;
 
 pub use arguments::{Arguments, MappingTable};
 pub use capabilities::capabilities;
@@ -16,3 +17,4 @@ pub use context::{HostContext, Processor};
 pub use kernel::{Signature, charge_for, check_footprint, kernel_of, key_of, lower, refused};
 pub use memory::{Buffer, max_bytes};
 pub use partial::guarded;
+pub use variants::Variants;

@@ -12,6 +12,9 @@ pub struct Needs {
     pub filters: bool,
     pub compares: bool,
     pub has_atomics: bool,
+    /// Through a storage image that declares none.
+    pub reads_any_format: bool,
+    pub writes_any_format: bool,
 }
 
 impl Adapter {
@@ -27,7 +30,9 @@ impl Adapter {
         let narrow = chain.format_properties;
         let narrow = [narrow.linear_tiling_features, narrow.optimal_tiling_features, narrow.buffer_features];
         let wide = [wide.linear_tiling_features, wide.optimal_tiling_features, wide.buffer_features];
-        if has_wide { wide } else { narrow.map(|flags| Can::from_raw(flags.as_raw().into())) }
+        // Before Vulkan 1.3 these are features of the whole device, which were checked with the shader.
+        let unasked = Can::STORAGE_READ_WITHOUT_FORMAT | Can::STORAGE_WRITE_WITHOUT_FORMAT;
+        if has_wide { wide } else { narrow.map(|flags| Can::from_raw(flags.as_raw().into()) | unasked) }
     }
 }
 
@@ -42,6 +47,16 @@ impl Needs {
             (is_buffer && is_storage, Can::STORAGE_TEXEL_BUFFER, "make a storage texel buffer of"),
             (!is_buffer && self.has_atomics, Can::STORAGE_IMAGE_ATOMIC, "do atomics on"),
             (is_buffer && self.has_atomics, Can::STORAGE_TEXEL_BUFFER_ATOMIC, "do atomics on"),
+            (
+                !is_buffer && is_storage && self.reads_any_format,
+                Can::STORAGE_READ_WITHOUT_FORMAT,
+                "read, unless the shader declares it,",
+            ),
+            (
+                !is_buffer && self.writes_any_format,
+                Can::STORAGE_WRITE_WITHOUT_FORMAT,
+                "write, unless the shader declares it,",
+            ),
             (self.filters && !self.compares, Can::SAMPLED_IMAGE_FILTER_LINEAR, "filter"),
             (self.compares && !is_depth, Can::SAMPLED_IMAGE_DEPTH_COMPARISON, "compare depths in"),
         ];

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ash::vk::{self, FormatFeatureFlags2 as Can, ImageUsageFlags as Usage};
-use gpufs_device::{Error, Result};
+use gpufs_device::{Charge, Error, Meter, Result};
 use gpufs_texture::{Dimension, Format, Texture};
 use parking_lot::Mutex;
 
@@ -30,6 +30,8 @@ pub struct GpuImage {
     pub first_layout: vk::ImageLayout,
     /// What its format can do, with its tiling.
     pub features: Can,
+    /// With the padding that the driver adds.
+    bytes: u64,
     allocation: Option<Arc<Allocation>>,
 }
 
@@ -90,9 +92,10 @@ impl GpuImage {
         }
         // SAFETY: the driver has just said that it has such an image.
         let handle = device.check("make an image", unsafe { device.create_image(&info, None) })?;
-        let image = GpuImage { device: device.clone(), handle, shape, first_layout, features, allocation: None };
         // SAFETY: it only reads.
-        Ok(Some((image, unsafe { device.get_image_memory_requirements(handle) })))
+        let needs = unsafe { device.get_image_memory_requirements(handle) };
+        let (device, bytes) = (device.clone(), needs.size);
+        Ok(Some((GpuImage { device, handle, shape, first_layout, features, bytes, allocation: None }, needs)))
     }
 
     fn bind(mut self, allocation: Arc<Allocation>, offset: u64) -> Result<Arc<GpuImage>> {
@@ -177,14 +180,21 @@ impl Aliases {
 pub struct Spares(Mutex<Vec<Arc<GpuImage>>>);
 
 impl Spares {
-    /// One that nothing else is using. `None` if the driver has no such image.
-    pub fn take(&self, device: &Arc<Logical>, shape: Shape) -> Result<Option<Arc<GpuImage>>> {
+    /// One that nothing else is using, and the charge for its use. `None` if the driver has no such image.
+    pub fn take(
+        &self,
+        device: &Arc<Logical>,
+        shape: Shape,
+        meter: &Arc<Meter>,
+    ) -> Result<Option<(Arc<GpuImage>, Charge)>> {
         let mut kept = self.0.lock();
-        let image = match kept.iter().position(|image| image.shape == shape && Arc::strong_count(image) == 1) {
-            Some(index) => kept.remove(index),
+        let (charge, image) = match kept.iter().position(|image| image.shape == shape && Arc::strong_count(image) == 1)
+        {
+            Some(index) => (meter.charge(kept[index].bytes)?, kept.remove(index)),
             None => {
                 let made = GpuImage::new(device, shape, vk::ImageTiling::OPTIMAL, Default::default())?;
                 let Some((image, needs)) = made else { return Ok(None) };
+                let charge = meter.charge(needs.size)?;
                 let memory_type = Purpose::Device.choose(&device.adapter.memory, needs.memory_type_bits);
                 let memory_type =
                     memory_type.ok_or_else(|| Error::Failed("the driver has no memory for images".into()))?;
@@ -193,15 +203,13 @@ impl Spares {
                     kept.clear();
                     allocate()
                 });
-                image.bind(Arc::new(allocation?), 0)?
+                (charge, image.bind(Arc::new(allocation?), 0)?)
             }
         };
         kept.push(image.clone());
-        while kept.len() > MAX_SPARES
-            || kept.iter().map(|image| image.shape.texture.bytes()).sum::<u64>() > MAX_SPARE_BYTES
-        {
+        while kept.len() > MAX_SPARES || kept.iter().map(|image| image.bytes).sum::<u64>() > MAX_SPARE_BYTES {
             kept.remove(0);
         }
-        Ok(Some(image))
+        Ok(Some((image, charge)))
     }
 }

@@ -6,7 +6,9 @@
 
 use gpufs_device::Result;
 use gpufs_spirv::edit::{Editor, Inst};
-use gpufs_spirv::{EntryPoint, Global, Id, Program, Scalar, Type};
+use gpufs_spirv::{BindingKind, EntryPoint, Global, Id, Program, Scalar, Type};
+
+use gpufs_texture::ImageType;
 use rustc_hash::{FxHashMap, FxHashSet};
 use spirv::{Decoration, ExecutionMode, Op, StorageClass};
 
@@ -87,8 +89,13 @@ fn used_variables(program: &Program, entry: &EntryPoint, code: &[Inst]) -> Resul
                 let slot = program.slot(id).ok();
                 let found = (0..).zip(&entry.bindings).find(|(_, known)| Some((known.set, known.binding)) == slot);
                 let Some((index, known)) = found else { continue };
-                if known.kind != kind && !kind.is_opaque() {
-                    let (set, binding) = (known.set, known.binding);
+                let (set, binding) = (known.set, known.binding);
+                let view = |kind: BindingKind| kind.image().map(|it| ImageType { is_depth: false, ..it });
+                if view(kind).is_some() && view(kind) != view(known.kind) {
+                    return Err(refused(format!(
+                        "set {set} binding {binding} is declared as two different types of image"
+                    )));
+                } else if known.kind != kind && !kind.is_opaque() {
                     return Err(refused(format!("set {set} binding {binding} is both a uniform and a storage buffer")));
                 }
                 Some(index)

@@ -66,6 +66,7 @@ pub struct VulkanKernel {
     pub samplers: BTreeSet<ir::SamplerUse>,
     /// The indices of their bindings.
     pub atomic_images: BTreeSet<usize>,
+    pub reads_without_format: bool,
     whole: Variant,
     /// Made when a grid first needs it.
     part: OnceLock<Variant>,
@@ -137,6 +138,7 @@ impl VulkanKernel {
             tests_loops,
             samplers: lowered.samplers.clone(),
             atomic_images: needs::image_atomics(&entry, &lowered).into_iter().map(|found| found.0).collect(),
+            reads_without_format: module.declares(spirv::Capability::StorageImageReadWithoutFormat),
             timing: Timing::new(lowered.invocations()),
             whole: Variant::new(Recipe { code, slots, push_bytes, subgroups }),
             part: OnceLock::new(),

@@ -17,7 +17,11 @@ fn pretend_it_took(kernel: &Arc<dyn Kernel>, groups: f64, milliseconds: u64) {
 fn cuts(rig: &Rig, commands: &[Command]) -> Vec<(usize, u32)> {
     let (gpu, mut next, mut cuts) = (rig.0.lazy_gpu.gpu().unwrap(), Cursor::default(), Vec::new());
     while next.command < commands.len() {
-        assert!(Plan::new(&gpu, commands, &mut next).2.is_none());
+        assert!(
+            Plan::new(&gpu, gpufs_device::Account::private().meter(gpufs_device::Limit::Memory), commands, &mut next)
+                .2
+                .is_none()
+        );
         cuts.push((next.command, next.origin[0]));
     }
     cuts

@@ -39,7 +39,9 @@ impl Rig {
 
     fn sharing(adapter: Arc<Adapter>) -> Rig {
         let lazy_gpu = Arc::new(LazyGpu::new(adapter, None));
-        Rig(VulkanContext { lazy_gpu, name: "vulkan".into(), account: gpufs_device::Account::private() })
+        let account = gpufs_device::Account::private();
+        let meter = account.meter(gpufs_device::Limit::Memory).clone();
+        Rig(VulkanContext { lazy_gpu, name: "vulkan".into(), account, meter })
     }
 
     fn new() -> Rig {

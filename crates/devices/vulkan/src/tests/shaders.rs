@@ -137,8 +137,9 @@ fn what_the_gpu_lacks_is_refused_by_name() {
         ("", "layout(binding = 1) buffer B { float w; }; void main() { v = w; }", "2 storage buffers, and the limit"),
         (
             "",
-            "layout(binding = 1, r32f) uniform image2D picture; void main() { v = imageLoad(picture, ivec2(0)).x; }",
-            "not supported",
+            "layout(binding = 1) uniform sampler2D flat_one; layout(binding = 1) uniform sampler3D deep;
+             void main() { v = texelFetch(flat_one, ivec2(0), 0).x + texelFetch(deep, ivec3(0), 0).x; }",
+            "set 0 binding 1 is declared as two different types of image",
         ),
     ] {
         let extension =

@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
-use gpufs_device::{Cancel, Command, Error, Result, Submission};
+use gpufs_device::{Cancel, Command, Error, Meter, Result, Submission};
 use parking_lot::Mutex;
 
 use super::plan::{Cursor, Plan};
@@ -17,6 +17,8 @@ const MAX_UNDER_WAY: usize = 2;
 
 struct Batch {
     gpu: Arc<Gpu>,
+    /// Pays for the copies of images.
+    meter: Arc<Meter>,
     /// The one that submitted it.
     thread: ThreadId,
     cancel: Cancel,
@@ -36,10 +38,15 @@ pub struct Backlog(Mutex<Vec<(ThreadId, Weak<Mutex<Batch>>)>>);
 struct Submitted(Arc<Mutex<Batch>>);
 
 /// It does not wait for the device: what cannot start yet is started by the waits for this batch and the earlier ones.
-pub fn submit(gpu: Arc<Gpu>, commands: Vec<Command>, cancel: &Cancel) -> Result<Box<dyn Submission>> {
+pub fn submit(
+    gpu: Arc<Gpu>,
+    meter: Arc<Meter>,
+    commands: Vec<Command>,
+    cancel: &Cancel,
+) -> Result<Box<dyn Submission>> {
     let (thread, times) = (thread::current().id(), vec![Duration::ZERO; commands.len()]);
     let (cancel, next, under_way) = (cancel.clone(), Cursor::default(), VecDeque::new());
-    let batch = Batch { gpu: gpu.clone(), thread, cancel, commands, next, under_way, times, failure: None };
+    let batch = Batch { gpu: gpu.clone(), meter, thread, cancel, commands, next, under_way, times, failure: None };
     let submitted = Box::new(Submitted(Arc::new(Mutex::new(batch))));
     gpu.backlog.0.lock().push((thread, Arc::downgrade(&submitted.0)));
     gpu.backlog.advance(thread);
@@ -83,7 +90,7 @@ impl Batch {
 
     /// The commands before one that is refused still start.
     fn start(&mut self) -> Result<()> {
-        let (plan, mut steps, refusal) = Plan::new(&self.gpu, &self.commands, &mut self.next);
+        let (plan, mut steps, refusal) = Plan::new(&self.gpu, &self.meter, &self.commands, &mut self.next);
         let start = Instant::now();
         if self.suits_copy_engine(&steps) {
             // Nothing orders the two engines, so this ends before the thread can submit more.

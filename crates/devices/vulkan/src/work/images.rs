@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ash::vk;
-use gpufs_device::{Descriptor, Dispatch, Error, Result};
+use gpufs_device::{Descriptor, Dispatch, Error, Meter, Result};
 use gpufs_texture::{Class, Dimension, Filter, Image, Sampler, Texture};
 
 use super::{Opaque, Step, Transfer};
@@ -12,8 +12,13 @@ use crate::image::{GpuImage, GpuSampler, Needs, Shape, View, choose_format};
 use crate::memory::Span;
 use crate::shader::VulkanKernel;
 
+/// A submit takes no further command once it has so much. GPUs allow as few as 4000 samplers at a time.
+const MAX_COPY_BYTES: u64 = 256 << 20;
+const MAX_SAMPLERS: usize = 256;
+
 pub struct Images<'a> {
     gpu: &'a Gpu,
+    meter: &'a Arc<Meter>,
     /// Each with whether it holds what its buffer will, after the steps so far.
     copies: Vec<(Transfer, bool)>,
     samplers: Vec<((Sampler, bool, bool), Arc<GpuSampler>)>,
@@ -26,8 +31,13 @@ fn overlap(a: &Span, b: &Span) -> bool {
 }
 
 impl<'a> Images<'a> {
-    pub fn new(gpu: &'a Gpu) -> Self {
-        Self { gpu, copies: Vec::new(), samplers: Vec::new(), written: Vec::new() }
+    pub fn new(gpu: &'a Gpu, meter: &'a Arc<Meter>) -> Self {
+        Self { gpu, meter, copies: Vec::new(), samplers: Vec::new(), written: Vec::new() }
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.samplers.len() >= MAX_SAMPLERS
+            || self.copies.iter().map(|(copy, _)| copy.charge.amount()).sum::<u64>() >= MAX_COPY_BYTES
     }
 
     /// For a dispatch's binding number `index`. `span` is its texture's, and becomes what the dispatch can touch of that.
@@ -53,6 +63,8 @@ impl<'a> Images<'a> {
             filters,
             compares: uses.any(|it| it.compares),
             has_atomics: kernel.atomic_images.contains(&index),
+            reads_any_format: ty.format.is_none() && used.readable && kernel.reads_without_format,
+            writes_any_format: ty.format.is_none() && kernel.writes(index),
         };
         if ty.format.is_some_and(|declared| declared != format) {
             return Err(cannot(format!("take {format} for a {ty}")));
@@ -113,8 +125,10 @@ impl<'a> Images<'a> {
         let index = match self.copies.iter().position(is_it) {
             Some(index) => index,
             None => {
-                let Some(image) = self.gpu.spares.take(&self.gpu.device, shape)? else { return Ok(None) };
-                self.copies.push((Transfer { span: span.clone(), image, offsets }, false));
+                let Some((image, charge)) = self.gpu.spares.take(&self.gpu.device, shape, self.meter)? else {
+                    return Ok(None);
+                };
+                self.copies.push((Transfer { span: span.clone(), image, offsets, charge: Arc::new(charge) }, false));
                 self.copies.len() - 1
             }
         };
@@ -140,6 +154,8 @@ impl<'a> Images<'a> {
             Some("filter floats with a sampler that is also used on integers")
         } else if uses().any(|it| it.compares != compares) {
             Some("use one sampler both with and without a comparison")
+        } else if sampler.is_unnormalised && uses().any(|it| it.moves) {
+            Some("use an unnormalised sampler with an offset or a projection")
         } else {
             (sampler.is_unnormalised && (compares || !is_flat))
                 .then_some("use an unnormalised sampler but on one plain level")

@@ -14,6 +14,7 @@ mod submit;
 use std::sync::Arc;
 
 pub use batch::{Backlog, submit};
+use gpufs_device::Charge;
 #[cfg(test)]
 pub use plan::{Cursor, Plan};
 pub use queues::Queues;
@@ -52,6 +53,7 @@ pub struct Transfer {
     pub image: Arc<GpuImage>,
     /// Where each level starts in the span.
     pub offsets: Vec<u64>,
+    pub charge: Arc<Charge>,
 }
 
 /// What a slot of an image or a sampler has.

@@ -1,8 +1,9 @@
 //! How much of a batch goes into one submit, and what its end says of the commands in it.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use gpufs_device::{Command, Error, Result};
+use gpufs_device::{Command, Error, Meter, Result};
 
 use super::objects::MAX_TICKS;
 use super::planner::{Check, Planner, kernel_of};
@@ -11,8 +12,6 @@ use crate::gpu::Gpu;
 
 /// What a submit is meant to take at most. Watchdogs allow about 5 s, and a kernel may take longer than it last did.
 pub const SUBMIT_TIME: Duration = Duration::from_millis(250);
-/// A grid can be cut into any number of dispatches.
-const MAX_STEPS: usize = 1024;
 
 /// How far a batch has been planned.
 #[derive(Clone, Copy, Default)]
@@ -41,11 +40,16 @@ impl Plan {
     /// Moves the cursor past what it takes. With an error, the steps are those of the commands before the one that is refused.
     ///
     /// Reading the clock costs as much as a small dispatch, so runs of one kernel, or of transfers, share a lap.
-    pub fn new(gpu: &Gpu, commands: &[Command], next: &mut Cursor) -> (Plan, Vec<Step>, Option<Error>) {
-        let (mut planner, mut runs) = (Planner::new(gpu), Vec::with_capacity(commands.len() - next.command));
+    pub fn new(
+        gpu: &Gpu,
+        meter: &Arc<Meter>,
+        commands: &[Command],
+        next: &mut Cursor,
+    ) -> (Plan, Vec<Step>, Option<Error>) {
+        let (mut planner, mut runs) = (Planner::new(gpu, meter), Vec::with_capacity(commands.len() - next.command));
         let (mut ticks, mut timed, mut refusal) = (0, None, None);
         let (mut expected, mut is_trial) = (Duration::ZERO, false);
-        while let Some(command) = commands.get(next.command).filter(|_| !is_trial && planner.steps.len() < MAX_STEPS) {
+        while let Some(command) = commands.get(next.command).filter(|_| !is_trial && !planner.is_full()) {
             let (part, first) = (planner.next_part(command, next.origin), planner.steps.len());
             expected = expected.saturating_add(part.time.unwrap_or(Duration::MAX));
             if expected > SUBMIT_TIME && first > 0 {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ash::vk;
-use gpufs_device::{Command, Dispatch, Error, Groups, Kernel, Range, Result};
+use gpufs_device::{Command, Dispatch, Error, Groups, Kernel, Meter, Range, Result};
 use gpufs_spirv::{Binding, BindingKind};
 
 use super::images::Images;
@@ -21,6 +21,8 @@ const NOTES_A_PAGE: u64 = 64;
 const COUNTS_BYTES: u64 = 12;
 /// A dispatch that is expected to take longer is cut up. That takes a second pipeline, so it is not done lightly.
 const LONG_DISPATCH: Duration = Duration::from_secs(1);
+/// A grid can be cut into any number of dispatches.
+const MAX_STEPS: usize = 1024;
 /// Less than any GPU copies or fills.
 const BYTES_A_NANOSECOND: u64 = 2;
 
@@ -95,8 +97,12 @@ pub struct Planner<'a> {
 }
 
 impl<'a> Planner<'a> {
-    pub fn new(gpu: &'a Gpu) -> Self {
-        Self { gpu, steps: Vec::new(), checks: Vec::new(), page: None, images: Images::new(gpu) }
+    pub fn new(gpu: &'a Gpu, meter: &'a Arc<Meter>) -> Self {
+        Self { gpu, steps: Vec::new(), checks: Vec::new(), page: None, images: Images::new(gpu, meter) }
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.steps.len() >= MAX_STEPS || self.images.is_full()
     }
 
     fn max_counts(&self) -> [u32; 3] {

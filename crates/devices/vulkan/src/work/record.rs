@@ -246,7 +246,7 @@ fn accesses(stages: Stage) -> Access {
     table.into_iter().filter(|&(stage, _)| stages.contains(stage)).fold(Access::empty(), |all, (_, more)| all | more)
 }
 
-fn regions(Transfer { span, image, offsets }: &Transfer) -> Vec<vk::BufferImageCopy> {
+fn regions(Transfer { span, image, offsets, .. }: &Transfer) -> Vec<vk::BufferImageCopy> {
     let vk::ImageSubresourceRange { aspect_mask, layer_count, .. } = image.whole();
     let region = |(mip_level, offset)| {
         let [width, height, depth] = image.shape.texture.level_size(mip_level);

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use gpufs_library::binder::{Elements, Slot};
+use gpufs_library::binder::Slot;
 use gpufs_spirv::Scalar;
 
 use super::failure::{Result, counted};
@@ -43,7 +43,7 @@ pub fn differences(slot: &Slot, got: &[u8], format: Format, wanted: &Data, toler
         return Ok(Some(format!("in size: it has {}, not {wanted_size}", counted(got_size, "byte"))));
     }
     Ok(match wanted.extent.picture().filter(|_| format.is_picture()) {
-        Some([width, _]) => pixels(elements, got, wanted, width.into(), tolerance)?,
+        Some([width, _]) => pixels(slot, got, wanted, width.into(), tolerance)?,
         None => numbers(
             slot,
             wanted.extent.grid.as_deref().filter(|_| slot.image.is_some()),
@@ -103,8 +103,9 @@ fn is_close(scalar: Scalar, got: u64, wanted: u64, tolerance: f64) -> bool {
 }
 
 /// Compares the levels that a picture of each buffer would hold.
-fn pixels(elements: &Elements, got: &[u8], wanted: &Data, width: u64, tolerance: f64) -> Result<Option<String>> {
-    let (pixel, wanted) = (Pixel::of(elements, wanted.extent.has_16_bits)?, &wanted.bytes[..]);
+fn pixels(slot: &Slot, got: &[u8], wanted: &Data, width: u64, tolerance: f64) -> Result<Option<String>> {
+    let elements = &slot.whole.elements;
+    let (pixel, wanted) = (Pixel::of(slot, wanted.extent.has_16_bits)?, &wanted.bytes[..]);
     let slack = tolerance * f64::from(pixel.top_level());
     let mut tally = Tally::default();
     for index in 0..elements.count(wanted.len() as u64) {

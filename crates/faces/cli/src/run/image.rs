@@ -129,7 +129,20 @@ impl Images {
         };
         let image =
             image.and_then(|image| image.fitted(ty).map(|_| image)).map_err(|it| Failure::usage(it).about(name))?;
-        Ok(image)
+        match shape[..] {
+            [_, .., width] if width != image.texture.size[0].into() && count == image.texture.first_texel(1) => {
+                Err(Failure::usage(format!(
+                    "{name} has rows of {width} texels, which do not fit the texture {}",
+                    image.texture
+                )))
+            }
+            _ => Ok(image),
+        }
+    }
+
+    /// Whether `--texture` gives it more than a format.
+    pub fn has_layout(&self, signature: &Signature, slot: &Slot) -> bool {
+        self.text(signature, slot).is_some_and(|text| text.trim().parse::<Format>().is_err())
     }
 
     /// Gives each of the kernel's samplers that of `--sampler`.

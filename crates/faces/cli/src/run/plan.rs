@@ -246,7 +246,7 @@ impl<'a> Plan<'a> {
     /// The width and height of each picture that the job reads (`true`) or makes.
     fn pictures(&self) -> impl Iterator<Item = (bool, [u32; 2])> {
         let is_picture = |slot: usize, file: Format| match self.signature.slots[slot].image {
-            Some(ty) => (ty.axes(), ty.rank()) == (2, 2),
+            Some(ty) => (ty.axes(), ty.rank()) == (2, 2) && !self.signature.slots[slot].has_only_atomics(),
             None => file.is_picture(),
         };
         let inputs = self

@@ -171,7 +171,7 @@ fn dispatch(batch: &mut Batch, program: &mut Program, frame: &Frame, [source, ta
 
 impl Filter {
     pub fn new(device: &Device, plan: Option<Plan>, input: &Video, output: &Video, args: &Stream) -> Result<Self> {
-        let frames = Frames::on(device);
+        let frames = Frames::on(device, [input, output]);
         let (before, after) = match &plan {
             Some(plan) => (
                 plan.source().map_or(Ok(None), |slot| pixel_of(slot, input, args.rgba, frames))?,
@@ -208,7 +208,9 @@ impl Filter {
             frame: (is_alike && before.is_some()).then_some(input),
             unchanged: before.filter(|&before| {
                 let is_comparable = before == Pixel::Packed
-                    || has_image && matches!(before, Pixel::Halves | Pixel::Fixed | Pixel::RGBA);
+                    || has_image
+                        && input.pixels.depth <= 8
+                        && matches!(before, Pixel::Halves | Pixel::Fixed | Pixel::RGBA);
                 is_comparable && after == Some(Pixel::Packed) && input.field_order == output.field_order
             }),
         };

@@ -28,21 +28,26 @@ fn own_format(video: &Video) -> Option<Format> {
 #[derive(Clone, Copy)]
 pub struct Frames {
     has_fixed_point: bool,
+    /// Whether the input and the output have one pixel format.
+    is_alike: bool,
 }
 
 impl Frames {
-    pub fn on(device: &Device) -> Self {
-        Self { has_fixed_point: device.capabilities().backend_type == BackendType::Llvm }
+    pub fn on(device: &Device, [input, output]: [&Video; 2]) -> Self {
+        Self {
+            has_fixed_point: device.capabilities().backend_type == BackendType::Llvm,
+            is_alike: input.pixels == output.pixels,
+        }
     }
 
     /// With no format declared, one that gives back every sample. A processor decodes fixed point in a third of the time that
     /// halves take. A shader that reads what it wrote may keep any number there.
     fn format_of(self, slot: &Slot, ty: &ImageType, video: &Video) -> Format {
         let is_narrow = self.has_fixed_point && video.pixels.depth <= 10 && slot.role != Role::ReadWrite;
+        // One image may have to hold both sides.
+        let own = own_format(video).filter(|_| self.is_alike || slot.role != Role::ReadWrite);
         let usual = match ty.class {
-            Class::Float => {
-                own_format(video).unwrap_or(if is_narrow { Format::Rgba16Fixed } else { Format::Rgba32Float })
-            }
+            Class::Float => own.unwrap_or(if is_narrow { Format::Rgba16Fixed } else { Format::Rgba32Float }),
             _ => Format::Rgba8Uint,
         };
         ty.format.unwrap_or(usual)
@@ -53,6 +58,9 @@ impl Frames {
         // It is opaque in any case, and so the compiler knows.
         if ty.class == Class::Float && !video.pixels.has_alpha() && !video.pixels.is_floats() {
             image.swizzle[3] = Component::One;
+        }
+        if ty.format.is_none() && !ty.is_storage && image.texture.format == Format::R32Float {
+            image.swizzle[..3].fill(Component::Red);
         }
         image
     }

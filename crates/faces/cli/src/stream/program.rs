@@ -55,12 +55,14 @@ impl Plan {
             !slots[at].role.is_parameters()
                 && slots[at].whole.elements.is_array
                 && slots[at].image.as_ref().is_none_or(image::is_frame)
+                && args.images.extent(&shader.signature, &slots[at]).is_none()
         };
         let mut free = Vec::from_iter((0..slots.len()).filter(|&at| is_array(at) && !contents[at].is_given()));
         if free.iter().any(|&at| slots[at].whole.elements.len.is_none()) {
             free.retain(|&at| slots[at].whole.elements.len.is_none());
         }
-        let first = |role, but| free.iter().copied().find(|&at| slots[at].role == role && Some(at) != but);
+        let role_of = |slot: &Slot| if slot.image.is_some() && !slot.is_written() { Role::ReadOnly } else { slot.role };
+        let first = |role, but| free.iter().copied().find(|&at| role_of(&slots[at]) == role && Some(at) != but);
         let source = first(Role::ReadOnly, None).or(first(Role::ReadWrite, None));
         let target = first(Role::WriteOnly, None).or(first(Role::ReadWrite, source)).or(first(Role::ReadWrite, None));
         let Some(target) = target else {
@@ -72,6 +74,8 @@ impl Plan {
             let needs_file = slot.whole.elements.len.is_none() || !slot.role.is_writable();
             if is_frame && slot.whole.elements.offset > 0 {
                 return Err(Failure::usage(format!("{name} is a frame, so nothing may come before its array")));
+            } else if is_frame && args.images.has_layout(&shader.signature, slot) {
+                return Err(Failure::usage(format!("{name} is a frame, so --texture may give it only a format")));
             } else if !is_frame
                 && needs_file
                 && args.images.extent(&shader.signature, slot).is_none_or(|_| !slot.is_written())
@@ -181,7 +185,8 @@ impl Program {
             } else if at == plan.target || Some(at) == plan.source {
                 let video = if at == plan.target { output } else { input };
                 kernel.describe_nth(at, |descriptor| {
-                    descriptor.image = slot.image.map(|ty| Frames::on(device).image_of(slot, &ty, video))
+                    descriptor.image =
+                        slot.image.map(|ty| Frames::on(device, [input, output]).image_of(slot, &ty, video))
                 });
                 None
             } else if let Some(ty) = &slot.image {

@@ -100,7 +100,11 @@ fn a_bad_command_shows_its_usage() {
         ("ctl", "n s 1", "usage: n s"),
         ("ctl", "n p", "usage: n p SETS"),
         ("ctl", "s 0 0", "usage: s POOL SET COUNT"),
-        ("ctl", "b 0 0 0 0 256", "usage: b BUFFER POOL SET BINDING [OFFSET SIZE]"),
+        (
+            "ctl",
+            "b 0 0 0 0 256",
+            "usage: b BUFFER POOL SET BINDING [OFFSET SIZE] [level FIRST [COUNT]] [layer FIRST [COUNT]]",
+        ),
         ("ctl", "d", "usage: d ID | d p POOL"),
         ("ctl", "d p", "usage: d p POOL"),
         ("ctl", "stop", "usage: stop ID"),

@@ -18,7 +18,7 @@ use rustc_hash::FxHashMap;
 
 use self::operands::{Operand, Type};
 use crate::launch::Mapping;
-use crate::vector::{Block, End, Fixed, Function, Odds, Reg, Stmt, Verified};
+use crate::vector::{Block, End, Fixed, Function, Odds, Reg, Stmt, Ty, Verified};
 
 /// The function in the text, a `launch::Entry`.
 pub const SYMBOL: &str = "kernel";
@@ -38,7 +38,10 @@ pub fn print(function: &Verified) -> String {
     line!(printer, "ret void");
     let Printer { text, definitions, declarations, .. } = printer;
     let width = function.register_bits;
-    let attributes = format!("nounwind \"min-legal-vector-width\"=\"{width}\" \"prefer-vector-width\"=\"{width}\"");
+    // With no sanitizer's pass, `sanitize_memory` only keeps a prologue at its function's start. LLVM 15 may else move one
+    // between a test and its branch, where it clobbers the flags.
+    let attributes =
+        format!("nounwind sanitize_memory \"min-legal-vector-width\"=\"{width}\" \"prefer-vector-width\"=\"{width}\"");
     let rest = String::from_iter(definitions.into_iter().chain(declarations).map(|item| item + "\n"));
     format!(
         "define void @{SYMBOL}({PARAMETERS}) #0 {{\nb0:\n{text}}}\n{rest}attributes #0 = {{ {attributes} }}\n\
@@ -154,7 +157,9 @@ impl<'a> Printer<'a> {
 
     /// The function gives whether the kernel goes on, and then the outputs. Registers have the same names in both.
     fn outlined(&mut self, inputs: &[Reg], body: &'a [Stmt], outputs: &[Reg]) {
-        let types = String::from_iter(outputs.iter().map(|reg| format!(", {}", Type(reg.ty))));
+        // On x86 the third and fourth scalar floats would return in x87 registers, which change a NaN's bits.
+        let as_bits = |reg: &Reg| (reg.ty.is_float() && reg.ty.lanes < 2).then(|| Ty::int(reg.ty.bits()));
+        let types = String::from_iter(outputs.iter().map(|reg| format!(", {}", Type(as_bits(reg).unwrap_or(reg.ty)))));
         let (ty, name) = (format!("{{ i1{types} }}"), self.label());
         // A kernel may have thousands of pointers into its scratch memory, which are cheaper to make again than to pass.
         let in_scratch = |reg: &Reg| match self.fixed.get(reg) {
@@ -174,7 +179,12 @@ impl<'a> Printer<'a> {
         self.list(body);
         line!(self, "%all0 = insertvalue {ty} poison, i1 true, 0");
         for (i, reg) in (1..).zip(outputs) {
-            line!(self, "%all{i} = insertvalue {ty} %all{}, {}, {i}", i - 1, self.operand(*reg));
+            let mut output = self.operand(*reg).to_string();
+            if let Some(bits) = as_bits(reg).map(Type) {
+                line!(self, "%bits{i} = bitcast {output} to {bits}");
+                output = format!("{bits} %bits{i}");
+            }
+            line!(self, "%all{i} = insertvalue {ty} %all{}, {output}, {i}", i - 1);
         }
         line!(self, "ret {ty} %all{}", outputs.len());
         let text = std::mem::replace(&mut self.text, caller);
@@ -191,7 +201,12 @@ impl<'a> Printer<'a> {
         line!(self, "{}", self.ret);
         self.start(after);
         for (i, reg) in (1..).zip(outputs) {
-            line!(self, "{:#} = extractvalue {ty} %call{name}, {i}", self.operand(*reg));
+            if let Some(bits) = as_bits(reg).map(Type) {
+                line!(self, "%call{name}.{i} = extractvalue {ty} %call{name}, {i}");
+                line!(self, "{:#} = bitcast {bits} %call{name}.{i} to {}", self.operand(*reg), Type(reg.ty));
+            } else {
+                line!(self, "{:#} = extractvalue {ty} %call{name}, {i}", self.operand(*reg));
+            }
         }
     }
 

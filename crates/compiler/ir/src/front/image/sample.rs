@@ -20,6 +20,7 @@ struct Request<'a> {
     inst: &'a Instruction,
     /// Then the layer, if there are any.
     coordinates: Vec<Value>,
+    projects: bool,
     reference: Option<Value>,
     operands: Operands,
 }
@@ -45,7 +46,7 @@ impl Lowerer<'_> {
             coordinates.iter_mut().chain(&mut reference).for_each(|x| *x = b.binary(Binary::FDiv, *x, divisor));
         }
         let operands = self.image_operands(inst, 4 + usize::from(compares || gathers))?;
-        let request = Request { inst, coordinates, reference, operands };
+        let request = Request { inst, coordinates, projects, reference, operands };
         self.in_each_image(ty, image, &types, |this, bound| {
             let sample = |this: &mut Self, binding| {
                 let sampling = this.sampling(&request, bound, binding)?;
@@ -77,6 +78,7 @@ impl Lowerer<'_> {
             sampler: binding,
             image: image.binding,
             compares: reference.is_some(),
+            moves: request.projects || !operands.offset.is_empty() || !operands.offsets.is_empty(),
         });
         let (sampler, zero) = (self.descriptors[binding].sampler_for(image.format.class()), self.builder().u32(0));
         let (layers, is_cube) = (self.level(&image, zero)?.extent[2], image.ty.dimension == Dimension::Cube);

@@ -42,7 +42,7 @@ impl Pass<'_> {
         self.code.either([ty, inst.word(1)], inside, |code| code.value(inst.op, ty, inst.rest(2)), zero);
     }
 
-    fn write(&mut self, pointer: Id, inst: Inst) {
+    pub(super) fn write(&mut self, pointer: Id, inst: Inst) {
         let inside = self.bounds(pointer).inside;
         self.code.when(inside, |code| code.push(inst));
     }
@@ -90,7 +90,7 @@ impl Pass<'_> {
             Ok(Type::Scalar(Scalar::Float { bits: 16 })) => Capability::Float16,
             Ok(Type::Scalar(Scalar::Signed { bits: 16 } | Scalar::Unsigned { bits: 16 })) => Capability::Int16,
             Ok(Type::Scalar(Scalar::Signed { bits: 8 } | Scalar::Unsigned { bits: 8 })) => Capability::Int8,
-            Ok(Type::Image(_) | Type::Sampler | Type::SampledImage(_)) => return false,
+            Ok(_) if self.is_handle(ty) => return false,
             Ok(Type::Struct(members)) => return members.iter().all(|&member| self.can_compute(member)),
             Ok(other) => return other.part(0).is_none_or(|part| self.can_compute(part)),
             Err(_) => return false,

@@ -11,6 +11,7 @@
 mod access;
 mod blocks;
 mod chain;
+mod images;
 mod ranges;
 mod variable_pointers;
 
@@ -24,7 +25,7 @@ use variable_pointers::Passing;
 
 use crate::driver::Adapter;
 
-/// What is known of a pointer. Its ids are values that the shader has when it has the pointer.
+/// What is known of a pointer, or of an image or a sampler that came from one. Its ids are values that the shader has when it has the pointer.
 #[derive(Clone, Copy, Default)]
 struct Bounds {
     /// Whether it may be used, unless it always may.
@@ -101,13 +102,11 @@ impl<'a> Pass<'a> {
             AccessChain | InBoundsAccessChain | PtrAccessChain | InBoundsPtrAccessChain => return self.chain(inst),
             VectorExtractDynamic | VectorInsertDynamic => self.component(inst),
             FunctionCall => self.call(inst),
-            ImageTexelPointer => self.code.push(inst.clone()),
-            SampledImage => {
-                self.sampled_images.insert(inst.word(1), (inst.clone(), self.code.label));
-                self.code.push(inst.clone());
-            }
-            op if (ImageSampleImplicitLod as u32..=Image as u32).contains(&(op as u32)) && op != ImageWrite => {
-                self.sample(inst)
+            ImageTexelPointer | SampledImage | Image => self.handle(inst),
+            Load | CopyObject if self.is_handle(inst.word(0)) => self.handle(inst),
+            ImageWrite => self.write(inst.word(0), inst.clone()),
+            op if (ImageSampleImplicitLod as u32..=ImageQuerySamples as u32).contains(&(op as u32)) => {
+                self.use_image(inst)
             }
             Store if self.holds_pointer(inst.word(0)) => self.store_pointer(inst.word(0), inst.word(1)),
             _ if self.makes_pointer(inst) => return self.pointer(inst),
@@ -115,18 +114,6 @@ impl<'a> Pass<'a> {
             _ => self.access(inst),
         }
         Ok(())
-    }
-
-    /// A sampled image must be made in the block that uses it, and a guard may have come between.
-    fn sample(&mut self, inst: &Inst) {
-        let mut inst = inst.clone();
-        if let Some((made, _)) = self.sampled_images.get(&inst.word(2)).filter(|(_, block)| *block != self.code.label) {
-            let mut again = made.clone();
-            again.words[1] = self.code.new_id_like(made.word(1), 0);
-            inst.words[2] = again.word(1);
-            self.code.push(again);
-        }
-        self.code.push(inst);
     }
 
     fn type_of(&self, value: Id) -> Option<&'a Type> {

@@ -94,8 +94,8 @@ impl Format {
             Self::Raw => decode_raw(file, slot),
             Self::Npy => npy::decode(&file, whole),
             Self::Csv | Self::Tsv => csv::decode(&file, slot, self.delimiter()),
-            Self::Png => png::decode(&file, &whole.elements),
-            Self::Bit => bit::decode(&file, &whole.elements),
+            Self::Png => png::decode(&file, slot),
+            Self::Bit => bit::decode(&file, slot),
         }
     }
 
@@ -131,7 +131,7 @@ impl Format {
         let least = if elements.is_array { elements.offset } else { elements.fixed_size().unwrap_or(0) };
         match self {
             Self::Raw => Ok(()),
-            Self::Png | Self::Bit => pixel::check(extent, elements).map(drop),
+            Self::Png | Self::Bit => pixel::check(extent, slot).map(drop),
             _ if extent.size < least => {
                 Err(Failure::usage(format!("the shader's type takes {least} bytes, not {}", extent.size)))
             }
@@ -152,8 +152,8 @@ impl Format {
             Self::Raw => own.into(),
             Self::Npy => npy::encode(own, extent, &slot.whole.unbounded())?.into(),
             Self::Csv | Self::Tsv => csv::encode(own, extent, &elements.unbounded(), self.delimiter())?.into(),
-            Self::Png => png::encode(own, extent, elements)?.into(),
-            Self::Bit => bit::encode(own, extent, elements)?.into(),
+            Self::Png => png::encode(own, extent, slot)?.into(),
+            Self::Bit => bit::encode(own, extent, slot)?.into(),
         })
     }
 

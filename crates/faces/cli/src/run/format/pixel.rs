@@ -1,7 +1,8 @@
 //! Pictures. Each element of the shader's array is one pixel, row by row from the top.
 
-use gpufs_library::binder::Elements;
+use gpufs_library::binder::Slot;
 use gpufs_spirv::{Layout, Scalar};
+use gpufs_texture::{Class, Format};
 use half::f16;
 
 use super::Extent;
@@ -18,22 +19,32 @@ pub struct Pixel {
 }
 
 impl Pixel {
-    /// `wants_16_bits` says how finely floats are to be written.
-    pub fn of(elements: &Elements, wants_16_bits: bool) -> Result<Self> {
+    /// `wants_16_bits` says how fine the levels are where the slot's type does not.
+    pub fn of(slot: &Slot, wants_16_bits: bool) -> Result<Self> {
+        let elements = &slot.whole.elements;
         let element = &elements.element;
+        // A shader sees an image's integers as 32 bits, however many they have.
+        let bits = slot.image.filter(|ty| ty.class != Class::Float).map(|ty| ty.format.and_then(Format::array_bits));
         let scalar = element.only_scalar().filter(|_| elements.is_array && (1..=4).contains(&element.scalar_count()));
         match (element, scalar) {
             (_, None) => Err(Failure::usage(format!(
                 "a picture needs an array of u32 (packed RGBA), or of one to four numbers of one type, not {element}"
             ))),
-            (Layout::Scalar(Scalar::Unsigned { bits: 32 } | Scalar::Signed { bits: 32 }), _) => {
+            (Layout::Scalar(Scalar::Unsigned { bits: 32 } | Scalar::Signed { bits: 32 }), _)
+                if bits.is_none_or(|it| it == Some(32)) =>
+            {
                 Ok(Self { scalar: BYTE, offsets: vec![0, 1, 2, 3], has_16_bits: false })
             }
             (_, Some(scalar)) => {
                 let mut offsets = Vec::new();
                 element.for_each_scalar(0, &mut |offset, _| offsets.push(offset as usize));
                 let is_float = matches!(scalar, Scalar::Float { .. });
-                let has_16_bits = scalar == Scalar::Unsigned { bits: 16 } || is_float && wants_16_bits;
+                let has_16_bits = match bits {
+                    Some(Some(16)) => true,
+                    Some(Some(8)) => false,
+                    Some(_) => wants_16_bits,
+                    None => scalar == Scalar::Unsigned { bits: 16 } || is_float && wants_16_bits,
+                };
                 Ok(Self { scalar, offsets, has_16_bits })
             }
         }
@@ -75,8 +86,11 @@ impl Pixel {
     }
 }
 
-pub fn check(extent: &Extent, elements: &Elements) -> Result<(Pixel, [u32; 2])> {
-    let pixel = Pixel::of(elements, extent.has_16_bits)?;
+pub fn check(extent: &Extent, slot: &Slot) -> Result<(Pixel, [u32; 2])> {
+    let (mut pixel, elements) = (Pixel::of(slot, extent.has_16_bits)?, &slot.whole.elements);
+    if extent.format.is_some_and(|format| format.channels() == 1) && slot.image.is_some_and(|ty| ty.format.is_none()) {
+        pixel.offsets.truncate(1);
+    }
     let Some([width, height]) = extent.picture().filter(|sides| !sides.contains(&0)) else {
         return Err(Failure::usage("a picture needs a width and a height; add them after its name, as in :640x480"));
     };

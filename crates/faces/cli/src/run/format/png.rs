@@ -2,7 +2,7 @@
 
 use std::io::Cursor;
 
-use gpufs_library::binder::Elements;
+use gpufs_library::binder::Slot;
 use png::{BitDepth, ColorType, Compression, Decoder, DecodingError, Encoder, Limits, Transformations};
 
 use super::pixel::{Pixel, check};
@@ -10,8 +10,7 @@ use super::{Data, Extent, zeroed};
 use crate::foreign::PNG_MAGIC as MAGIC;
 use crate::run::failure::{Failure, Result, note};
 
-pub fn decode(file: &[u8], elements: &Elements) -> Result<Data> {
-    let pixel = Pixel::of(elements, true)?;
+pub fn decode(file: &[u8], slot: &Slot) -> Result<Data> {
     let broken = |error| match error {
         _ if !file.starts_with(&MAGIC[..4]) => {
             Failure::other("it is not a PNG file; raw bytes need raw: before its name")
@@ -29,6 +28,7 @@ pub fn decode(file: &[u8], elements: &Elements) -> Result<Data> {
     let mut samples = zeroed(reader.output_buffer_size().map_or(u64::MAX, |size| size as u64))?;
     let frame = reader.next_frame(&mut samples).map_err(broken)?;
     let has_16_bits = frame.bit_depth == BitDepth::Sixteen;
+    let (pixel, elements) = (Pixel::of(slot, has_16_bits)?, &slot.whole.elements);
     let extent = Extent { has_16_bits, ..Extent::grid(vec![frame.height.into(), frame.width.into()], elements)? };
     let mut bytes = zeroed(extent.size)?;
     let sample_size = if has_16_bits { 2 } else { 1 };
@@ -57,8 +57,8 @@ fn rgba(samples: &[u8], sample_size: usize) -> [f64; 4] {
     }
 }
 
-pub fn encode(bytes: &[u8], extent: &Extent, elements: &Elements) -> Result<Vec<u8>> {
-    let (pixel, [width, height]) = check(extent, elements)?;
+pub fn encode(bytes: &[u8], extent: &Extent, slot: &Slot) -> Result<Vec<u8>> {
+    let ((pixel, [width, height]), elements) = (check(extent, slot)?, &slot.whole.elements);
     let pixels = 0..u64::from(width) * u64::from(height);
     let levels = pixels.flat_map(|index| pixel.levels(bytes, elements.start_of(index)));
     let (depth, sample_size, samples): (_, _, Vec<u8>) = match pixel.top_level() {
