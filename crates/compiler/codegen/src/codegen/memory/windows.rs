@@ -110,11 +110,14 @@ impl<'a> Generator<'a> {
     ) -> Vec<(usize, i64)> {
         let mut members = vec![(start, 0)];
         let is_widened = first.ty != self.ty(first.value);
-        let step = match self.least_step(&first) {
+        let least_step = self.least_step(&first);
+        let step = match least_step {
             _ if self.kernel.is_private(first.address.memory) || self.gang.width() == 1 => return members,
             // A scalar is loaded as it is broadcast, but halves are best converted together.
             _ if self.is_scalar(&first) && !is_widened => return members,
-            Some(1) => return members,
+            Some(1) if first.is_store || self.shape_of(first.address).is_exact() => return members,
+            // Where the guess of a row fails, two neighbours at one index are a record.
+            Some(1) => 2,
             Some(step @ 2..=MAX_STEP) => step,
             _ => self.gang.lanes.max(if is_widened { 16 } else { 4 }).into(),
         };
@@ -134,6 +137,7 @@ impl<'a> Generator<'a> {
             }
             let fits = members.iter().all(|(_, at)| (1..step).contains(&(at - distance).abs()));
             if fits
+                && (least_step != Some(1) || other.address.terms == first.address.terms)
                 && other.is_store == first.is_store
                 && self.ty(other.value) == self.ty(first.value)
                 && taken[i].is_none()

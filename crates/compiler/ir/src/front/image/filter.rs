@@ -9,7 +9,7 @@ use super::{codec, wrap};
 use crate::front::Result;
 use crate::front::lowerer::Lowerer;
 use crate::front::ops::float;
-use crate::ir::{Binary, Builder, Compare, Convert, Type, Value};
+use crate::ir::{Address, Binary, Builder, Compare, Convert, Type, Value};
 
 /// All of a sampling that is the same for each level.
 #[derive(Clone)]
@@ -25,6 +25,8 @@ pub struct Sampling {
     pub face: Option<Face>,
     /// If there is one, each texel has one channel: 1 where the comparison holds, else 0.
     pub reference: Option<Value>,
+    /// Whether a linear filter takes `wrap::adjacent_taps` along x, so that one load gets both.
+    pub loads_pairs: bool,
 }
 
 /// A texel's coordinates and, if there is a border, whether it is inside that.
@@ -38,10 +40,16 @@ pub struct Footprint {
 
 impl Footprint {
     pub fn blend(self, b: &mut Builder, sampling: &Sampling) -> Vec<Value> {
-        let halve = |texels: Vec<Vec<Value>>, weight| {
-            Vec::from_iter(texels.chunks(2).map(|pair| sampling.blend(b, &pair[0], &pair[1], weight)))
+        let halve = |texels: Vec<Vec<Value>>, (axis, weight)| {
+            let one = b.float(Type::F32, 1.0);
+            let may_round = axis == 0 && sampling.loads_pairs && sampling.image.format.encoding() == Encoding::Float;
+            let is_second = may_round.then(|| b.compare(Compare::FEq, weight, one));
+            Vec::from_iter(texels.chunks(2).map(|pair| {
+                let blend = sampling.blend(b, &pair[0], &pair[1], weight).into_iter().zip(&pair[1]);
+                blend.map(|(blend, &second)| is_second.map_or(blend, |it| b.select(it, second, blend))).collect()
+            }))
         };
-        self.weights.into_iter().fold(self.texels, halve).remove(0)
+        self.weights.into_iter().enumerate().fold(self.texels, halve).remove(0)
     }
 }
 
@@ -51,7 +59,7 @@ impl Sampling {
         (self.image.ty.axes(), self.image.ty.rank(), self.image.has_levels) == (2, 2, false)
     }
 
-    /// `weight` is below 1. Where it is 0, not even an infinity in the second shows.
+    /// Where `weight` is 0, not even an infinity in the second shows.
     pub fn blend(&self, b: &mut Builder, first: &[Value], second: &[Value], weight: Value) -> Vec<Value> {
         let zero = b.float(Type::F32, 0.0);
         let is_alone = (self.image.format.encoding() == Encoding::Float).then(|| b.compare(Compare::FEq, weight, zero));
@@ -116,12 +124,14 @@ impl Lowerer<'_> {
         self.either(
             is_between,
             |this| Ok(this.footprint_at(sampling, level, &places, weights).blend(&mut this.builder(), sampling)),
-            |this| Ok(this.tap(sampling, level, places[0].0, places[0].1)),
+            |this| Ok(this.tap(sampling, level, places[0], 0)),
         )
     }
 
     fn footprint_at(&mut self, sampling: &Sampling, level: &Level, places: &[Place], weights: Vec<Value>) -> Footprint {
-        let texels = places.iter().map(|&(at, is_inside)| self.tap(sampling, level, at, is_inside));
+        let in_row = if sampling.loads_pairs && !weights.is_empty() { 2 } else { 1 };
+        let texels = places.chunks(in_row).flat_map(|row| (0..in_row as u64).map(|after| (row[0], after)));
+        let texels = texels.map(|(place, after)| self.tap(sampling, level, place, after));
         Footprint { texels: texels.collect(), weights }
     }
 
@@ -137,8 +147,11 @@ impl Lowerer<'_> {
         for axis in 0..sampling.coordinates.len() {
             let mode = if sampling.face.is_some() { AddressMode::ClampToEdge } else { sampling.sampler.address[axis] };
             let x = sampling.scaled(b, level, axis);
-            let wrap::Taps { first, second } =
-                wrap::taps(b, x, level.extent[axis], mode, filter, sampling.is_picture().then_some(axis as u8));
+            let (size, in_step) = (level.extent[axis], sampling.is_picture().then_some(axis as u8));
+            let wrap::Taps { first, second } = match (axis, filter) {
+                (0, Filter::Linear) if sampling.loads_pairs => wrap::adjacent_taps(b, x, size, in_step),
+                _ => wrap::taps(b, x, size, mode, filter, in_step),
+            };
             weights.extend(second.map(|(_, weight)| weight));
             let taps = [first].into_iter().chain(second.map(|(tap, _)| tap));
             let moved = taps.flat_map(|tap| places.iter().map(move |&place| (place, tap)));
@@ -162,7 +175,7 @@ impl Lowerer<'_> {
             let at = [b.binary_with(Binary::Add, x, right), b.binary_with(Binary::Add, y, below)];
             let (mut at, is_corner) = face.fold(b, at, level.extent[0]);
             at[2] = b.binary(Binary::Add, at[2], sampling.layer);
-            (self.tap(sampling, level, at, None), is_corner)
+            (self.tap(sampling, level, (at, None), 0), is_corner)
         });
         let (b, mut texels) = (&mut self.builder(), Vec::from_iter(taps.iter().map(|tap| tap.0.clone())));
         if sampling.image.format.class() == Class::Float {
@@ -179,9 +192,11 @@ impl Lowerer<'_> {
         Footprint { texels, weights: across.into_iter().chain(down).collect() }
     }
 
-    fn tap(&mut self, sampling: &Sampling, level: &Level, at: [Value; 3], is_inside: Option<Value>) -> Vec<Value> {
+    /// The texel that is so many `after` the place.
+    fn tap(&mut self, sampling: &Sampling, level: &Level, (at, is_inside): Place, after: u64) -> Vec<Value> {
         let (image, format) = (&sampling.image, sampling.image.format);
-        let address = image.address(&mut self.builder(), level, at);
+        let address =
+            Address { offset: after * u64::from(format.bytes()), ..image.address(&mut self.builder(), level, at) };
         let words = self.load_words(image, &address);
         let mut channels = self.decode_texel(format, &words);
         let b = &mut self.builder();

@@ -1,7 +1,7 @@
 //! The instructions that sample and gather, and their choice of levels.
 
 use gpufs_spirv::{Binding, Instruction};
-use gpufs_texture::{Class, Dimension, Filter};
+use gpufs_texture::{AddressMode, Class, Dimension, Filter};
 use spirv::Op;
 
 use super::codec;
@@ -98,10 +98,13 @@ impl Lowerer<'_> {
             face
         });
         let offset = if is_cube { Vec::new() } else { operands.offset.clone() };
-        Ok(Sampling { image, sampler, coordinates, offset, layer, face, reference })
+        // A checker would count a texel with no weight as read.
+        let loads_pairs = sampler.address[0] == AddressMode::ClampToEdge && !is_cube && !self.options.remarks;
+        Ok(Sampling { image, sampler, coordinates, offset, layer, face, reference, loads_pairs })
     }
 
     fn gather(&mut self, request: &Request, mut sampling: Sampling) -> Result<Vec<Value>> {
+        sampling.loads_pairs = false;
         let component = if request.reference.is_some() { 0 } else { self.literal(request.inst, 4)? };
         let zero = self.builder().u32(0);
         let level = self.level(&sampling.image, zero)?;

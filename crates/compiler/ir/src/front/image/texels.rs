@@ -101,7 +101,7 @@ impl Lowerer<'_> {
     pub(super) fn load_words(&mut self, image: &Bound, address: &Address) -> Vec<Value> {
         let ((ty, count), is_atomic) = (codec::words(image.format), image.is_coherent && !self.options.remarks);
         let load = |word| {
-            let address = Address { offset: word * u64::from(ty.bytes()), ..address.clone() };
+            let address = Address { offset: address.offset + word * u64::from(ty.bytes()), ..address.clone() };
             self.builder().define(ty, if is_atomic { Op::Atomic(Atomic::Load, address) } else { Op::Load(address) })
         };
         (0..count).map(load).collect()

@@ -8,6 +8,7 @@ use crate::ir::{Binary, Builder, Builtin, Compare, Convert, Op, Type, Unary, Val
 /// A linear filter's weights have so many bits, where GPUs' have 8. The rounding lets a coordinate that was computed for
 /// a texel's centre give just that texel.
 const SUBTEXEL_BITS: u32 = 10;
+const STEPS: u64 = 1 << SUBTEXEL_BITS;
 
 #[derive(Clone, Copy)]
 pub struct Tap {
@@ -25,22 +26,63 @@ pub struct Taps {
 
 /// The first texel under a coordinate that counts texels, and for a linear filter the weight of the next.
 pub fn split(b: &mut Builder, x: Value, filter: Filter) -> (Value, Option<Value>) {
-    // Further out, every address mode that has not already wrapped it gives the same.
-    let limit = f64::from(2 * MAX_SIDE + 2);
-    let x = float::clamp(b, x, -limit, limit);
     if filter == Filter::Nearest {
+        let x = limited(b, x);
         let floor = b.unary(Unary::Floor, x);
         return (b.convert(Convert::FloatToSigned, Type::I32, floor), None);
     }
-    let steps = 1 << SUBTEXEL_BITS;
-    let fine = float::with(b, Binary::FMul, x, steps as f64);
+    let fine = subtexels(b, x);
+    let past = b.binary_with(Binary::And, fine, STEPS - 1);
+    (b.binary_with(Binary::AShr, fine, SUBTEXEL_BITS.into()), Some(weight(b, past)))
+}
+
+/// Further out, every address mode that has not already wrapped it gives the same.
+fn limited(b: &mut Builder, x: Value) -> Value {
+    let limit = f64::from(2 * MAX_SIDE + 2);
+    float::clamp(b, x, -limit, limit)
+}
+
+/// From the centre of the first texel.
+fn subtexels(b: &mut Builder, x: Value) -> Value {
+    let x = limited(b, x);
+    let fine = float::with(b, Binary::FMul, x, STEPS as f64);
     let fine = b.unary(Unary::RoundEven, fine);
     let fine = b.convert(Convert::FloatToSigned, Type::I32, fine);
-    let fine = b.binary_with(Binary::Sub, fine, steps / 2);
-    let weight = b.binary_with(Binary::And, fine, steps - 1);
-    let weight = b.convert(Convert::SignedToFloat, Type::F32, weight);
-    let weight = float::with(b, Binary::FMul, weight, 1.0 / steps as f64);
-    (b.binary_with(Binary::AShr, fine, SUBTEXEL_BITS.into()), Some(weight))
+    b.binary_with(Binary::Sub, fine, STEPS / 2)
+}
+
+fn weight(b: &mut Builder, subtexels: Value) -> Value {
+    let steps = b.convert(Convert::SignedToFloat, Type::F32, subtexels);
+    float::with(b, Binary::FMul, steps, 1.0 / STEPS as f64)
+}
+
+fn in_step(b: &mut Builder, index: Value, axis: Option<u8>) -> Value {
+    axis.map_or(index, |axis| {
+        let id = b.define(Type::I32, Op::Builtin(Builtin::GlobalId(axis)));
+        b.binary(Binary::Like, index, id)
+    })
+}
+
+/// As `taps`, for a linear filter that clamps to the edge, but the second is always the one after the first. So its
+/// weight may be 1. Where there is just one texel, the second is outside the row, and its weight is 0.
+pub fn adjacent_taps(b: &mut Builder, x: Value, size: Value, axis: Option<u8>) -> Taps {
+    let [last, last_first] = [1, 2].map(|less| {
+        let index = b.binary_with(Binary::Sub, size, less);
+        b.binary_with(Binary::SMax, index, 0)
+    });
+    let (fine, end) = (subtexels(b, x), b.binary_with(Binary::Shl, last, SUBTEXEL_BITS.into()));
+    let index = b.binary_with(Binary::AShr, fine, SUBTEXEL_BITS.into());
+    let index = in_step(b, index, axis);
+    let [index, fine] = [(index, last_first), (fine, end)].map(|(value, most)| {
+        let value = b.binary_with(Binary::SMax, value, 0);
+        b.binary(Binary::UMin, value, most)
+    });
+    let (start, next) = (b.binary_with(Binary::Shl, index, SUBTEXEL_BITS.into()), b.binary_with(Binary::Add, index, 1));
+    let past = b.binary(Binary::Sub, fine, start);
+    Taps {
+        first: Tap { index, is_inside: None },
+        second: Some((Tap { index: next, is_inside: None }, weight(b, past))),
+    }
 }
 
 /// `x` counts texels, of which there are `size`. They are likely to go in step with the invocations along `axis`, if one is given.
@@ -59,11 +101,8 @@ pub fn taps(b: &mut Builder, mut x: Value, size: Value, mode: AddressMode, filte
         let before = b.binary(Binary::FMul, turns, period);
         x = b.binary(Binary::FSub, x, before);
     }
-    let (mut index, weight) = split(b, x, filter);
-    if let Some(axis) = axis {
-        let id = b.define(Type::I32, Op::Builtin(Builtin::GlobalId(axis)));
-        index = b.binary(Binary::Like, index, id);
-    }
+    let (index, weight) = split(b, x, filter);
+    let index = in_step(b, index, axis);
     let second = weight.map(|weight| {
         let next = b.binary_with(Binary::Add, index, 1);
         (wrap(b, next, size, period, mode), weight)
