@@ -12,6 +12,9 @@ use crate::{Charge, Event, Exceeded, Limit, Meter, Policy, Semaphore, Settings, 
 /// Of each kind of work that takes much memory for a short while.
 const AT_ONCE: usize = 4;
 
+/// So that a user whose memory is full can still look, read and delete.
+const FREE_MESSAGE_BYTES: u64 = 16 << 20;
+
 type Holder = Weak<dyn Any + Send + Sync>;
 
 pub struct Account {
@@ -19,6 +22,8 @@ pub struct Account {
     policy: Arc<Policy>,
     /// In the order of `Limit::ALL`.
     meters: Vec<Arc<Meter>>,
+    /// For the messages that cost nothing.
+    messages: Arc<Meter>,
     /// By the device's name.
     gpus: Mutex<Vec<(String, Arc<Meter>)>>,
     settings: Mutex<Settings>,
@@ -40,9 +45,15 @@ impl Account {
             None => OWN_COMPILES.clone(),
         };
         let is_owner = policy.is_owned_by(name);
+        let meter = |&limit| {
+            Meter::new(limit, policy.capacity(limit), policy.lease(None).filter(|_| limit == Limit::Memory), is_owner)
+        };
+        let messages = Meter::new(Limit::Memory, None, None, is_owner);
+        messages.set_limit(Some(FREE_MESSAGE_BYTES), true);
         let account = Self {
             name: name.into(),
-            meters: Limit::ALL.iter().map(|&limit| Meter::new(limit, policy.capacity(limit), is_owner)).collect(),
+            meters: Limit::ALL.iter().map(meter).collect(),
+            messages,
             policy,
             gpus: Mutex::default(),
             settings: Mutex::default(),
@@ -91,6 +102,11 @@ impl Account {
         self.meter(Limit::Memory).overhead()
     }
 
+    /// Room for a message to or from a client.
+    pub fn message(&self, bytes: usize) -> Result<Charge, Exceeded> {
+        self.messages.charge(bytes as u64).or_else(|_| self.overhead(bytes))
+    }
+
     /// The meter for a GPU with that much memory of its own.
     pub fn gpu_memory(&self, device: &str, bytes: u64) -> Arc<Meter> {
         let settings = self.settings.lock();
@@ -98,7 +114,12 @@ impl Account {
         if let Some((_, meter)) = gpus.iter().find(|(known, _)| known == device) {
             return meter.clone();
         }
-        let meter = Meter::new(Limit::GpuMemory, self.policy.gpu_capacity(device, bytes), self.is_owner());
+        let meter = Meter::new(
+            Limit::GpuMemory,
+            self.policy.gpu_capacity(device, bytes),
+            self.policy.lease(Some(device)),
+            self.is_owner(),
+        );
         self.apply(&settings, &meter);
         gpus.push((device.into(), meter.clone()));
         meter

@@ -5,6 +5,7 @@
 
 mod account;
 pub mod address_space;
+mod lease;
 mod limit;
 mod machine;
 mod meter;
@@ -12,6 +13,7 @@ mod policy;
 mod semaphore;
 
 pub use account::Account;
+pub use lease::{Amounts, Lessor};
 use limit::UNLIMITED;
 pub use limit::{Limit, Settings};
 pub use machine::Machine;

@@ -9,7 +9,7 @@ pub const UNLIMITED: u64 = i64::MAX as u64;
 
 macro_rules! limits {
     ($($(#[$doc:meta])* $variant:ident $name:literal,)*) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
         pub enum Limit { $($(#[$doc])* $variant,)* }
 
         impl Limit {
@@ -115,7 +115,7 @@ impl Limit {
 }
 
 /// Limits that somebody chose. `None` stands for the word `default`.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Settings(BTreeMap<Limit, Option<u64>>);
 
 impl Settings {

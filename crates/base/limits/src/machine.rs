@@ -10,7 +10,7 @@ use crate::UNLIMITED;
 /// Linux's default.
 const USUAL_MAPPINGS: u64 = 65530;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Machine {
     pub memory_bytes: u64,
     pub descriptors: u64,

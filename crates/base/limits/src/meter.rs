@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use crate::lease::{Amounts, Lease};
 use crate::{Limit, UNLIMITED};
 
 /// A user may hold this many times what they leave free. So however many are greedy, the next still gets some.
@@ -53,6 +54,7 @@ pub struct Meter {
     refusals: AtomicU64,
     capacity: Option<Arc<Capacity>>,
     is_owners: bool,
+    lease: Option<Lease>,
 }
 
 /// An amount on a meter, until it is dropped.
@@ -64,13 +66,15 @@ pub struct Charge {
     is_overhead: bool,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Exceeded {
     pub kind: Limit,
     limit: u64,
     used: u64,
     wanted: u64,
     is_the_servers: bool,
+    /// What of `used` was deleted, and is still mapped by a client.
+    pub mapped: u64,
 }
 
 impl fmt::Display for Exceeded {
@@ -80,7 +84,18 @@ impl fmt::Display for Exceeded {
             true => write!(f, "the server is short of {name}: this user has {used}, and cannot have {wanted} more"),
             false if *used == 0 => write!(f, "this needs {wanted}, and the limit max_{name} is {limit}"),
             false => write!(f, "this user has {used} and needs {wanted} more, and the limit max_{name} is {limit}"),
+        }?;
+        match self.mapped {
+            0 => Ok(()),
+            mapped => write!(f, "; {mapped} bytes of deleted buffers are still mapped"),
         }
+    }
+}
+
+impl Exceeded {
+    /// For a lease that nobody answers for.
+    pub fn server_is_short(kind: Limit, wanted: u64) -> Self {
+        Self { kind, limit: 0, used: 0, wanted, is_the_servers: true, mapped: 0 }
     }
 }
 
@@ -93,9 +108,14 @@ impl From<Exceeded> for gpufs_wire::Error {
 }
 
 impl Meter {
-    pub(crate) fn new(kind: Limit, capacity: Option<Arc<Capacity>>, is_owners: bool) -> Arc<Self> {
+    pub(crate) fn new(
+        kind: Limit,
+        capacity: Option<Arc<Capacity>>,
+        lease: Option<Lease>,
+        is_owners: bool,
+    ) -> Arc<Self> {
         let [limit, used, overheads, refusals] = [UNLIMITED, 0, 0, 0].map(AtomicU64::new);
-        Arc::new(Self { kind, limit, used, overheads, refusals, capacity, is_owners })
+        Arc::new(Self { kind, limit, used, overheads, refusals, capacity, is_owners, lease })
     }
 
     pub(crate) fn set_limit(&self, chosen: Option<u64>, is_shared: bool) {
@@ -145,6 +165,7 @@ impl Meter {
             used: u64::saturating_sub(used, self.overheads.load(Relaxed).min(grace)),
             wanted: amount,
             is_the_servers,
+            mapped: 0,
         };
         let within = |used: u64| used.checked_add(amount).filter(|&sum| sum <= limit + grace);
         let used = self.used.fetch_update(Relaxed, Relaxed, within).map_err(|used| exceeded(used, false))?;
@@ -158,13 +179,28 @@ impl Meter {
             return Err(exceeded(used, true));
         }
         self.overheads.fetch_add(overhead, Relaxed);
-        Ok(())
+        let covered = self.lease.as_ref().map_or(Ok(()), |lease| lease.cover(|| self.amounts()));
+        covered.inspect_err(|_| {
+            self.refuse();
+            self.give_back(amount, is_overhead)
+        })
+    }
+
+    fn amounts(&self) -> Amounts {
+        let overheads = self.overheads.load(Relaxed);
+        [self.used().saturating_sub(overheads), overheads]
+    }
+
+    /// For when its lessor has had to count memory that this meter no longer does.
+    pub fn expire_lease(&self) {
+        self.lease.iter().for_each(Lease::expire);
     }
 
     fn give_back(&self, amount: u64, is_overhead: bool) {
         self.overheads.fetch_sub(if is_overhead { amount } else { 0 }, Relaxed);
         self.used.fetch_sub(amount, Relaxed);
         self.capacity.iter().for_each(|capacity| _ = capacity.used.fetch_sub(amount, Relaxed));
+        self.lease.iter().for_each(|lease| lease.trim(|| self.amounts()));
     }
 }
 
@@ -188,6 +224,15 @@ impl Charge {
         self.set(amount).map(|()| self)
     }
 
+    /// Adds what is in use already, whatever the limit.
+    pub fn force(&mut self, more: u64) {
+        let meter = &self.meter;
+        meter.used.fetch_add(more, Relaxed);
+        meter.overheads.fetch_add(if self.is_overhead { more } else { 0 }, Relaxed);
+        meter.capacity.iter().for_each(|capacity| _ = capacity.used.fetch_add(more, Relaxed));
+        self.amount += more;
+    }
+
     /// As `set`, for what is known to be no more than before.
     pub fn lower_to(&mut self, amount: u64) {
         _ = self.set(amount.min(self.amount));
@@ -205,7 +250,7 @@ mod tests {
     use super::*;
 
     fn meter(capacity: &Arc<Capacity>, limit: Option<u64>) -> Arc<Meter> {
-        let meter = Meter::new(Limit::Memory, Some(capacity.clone()), false);
+        let meter = Meter::new(Limit::Memory, Some(capacity.clone()), None, false);
         meter.set_limit(limit, true);
         meter
     }
@@ -243,6 +288,6 @@ mod tests {
         let _all = meter(&capacity, Some(1400)).charge(1400).unwrap();
         let _some = meter(&capacity, None).overhead().with(100).unwrap();
         assert!(meter(&capacity, None).overhead().with(1).is_err());
-        assert!(Meter::new(Limit::Memory, Some(capacity), true).overhead().with(1).is_ok());
+        assert!(Meter::new(Limit::Memory, Some(capacity), None, true).overhead().with(1).is_ok());
     }
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use crate::lease::{Lease, Lessor};
 use crate::meter::Capacity;
 use crate::{Limit, Machine, Settings};
 
@@ -16,6 +17,7 @@ pub struct Policy {
     capacities: Vec<(Limit, Arc<Capacity>)>,
     /// Each GPU's memory, by the device's name.
     gpus: Mutex<HashMap<String, Arc<Capacity>>>,
+    lessor: Option<Arc<dyn Lessor>>,
 }
 
 /// For a server whose users do not trust each other.
@@ -41,7 +43,16 @@ impl Policy {
         let Machine { memory_bytes, descriptors, mappings } = machine;
         let totals = [(Limit::Memory, memory_bytes), (Limit::Descriptors, descriptors), (Limit::Mappings, mappings)];
         let capacities = totals.map(|(limit, total)| (limit, for_users(total))).into();
-        Self { sharing: Some(sharing), capacities, gpus: Mutex::default() }
+        Self { sharing: Some(sharing), capacities, gpus: Mutex::default(), lessor: None }
+    }
+
+    /// For a process that has only one of the users.
+    pub fn leasing_from(self, lessor: Arc<dyn Lessor>) -> Self {
+        Self { lessor: Some(lessor), ..self }
+    }
+
+    pub(crate) fn lease(&self, gpu: Option<&str>) -> Option<Lease> {
+        self.lessor.clone().map(|lessor| Lease::new(lessor, gpu))
     }
 
     pub(crate) fn is_owned_by(&self, user: &str) -> bool {

@@ -1,7 +1,7 @@
 //! A request to stop, which running code polls and sleeping code is woken by.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
@@ -15,6 +15,7 @@ pub struct Cancel(Arc<State>);
 struct State {
     flag: AtomicU32,
     watchers: Mutex<Watchers>,
+    reason: OnceLock<String>,
 }
 
 #[derive(Default)]
@@ -41,6 +42,16 @@ impl Cancel {
         for (_, action) in actions {
             action();
         }
+    }
+
+    /// The first reason stays.
+    pub fn cancel_because(&self, reason: String) {
+        _ = self.0.reason.set(reason);
+        self.cancel();
+    }
+
+    pub fn reason(&self) -> Option<&str> {
+        self.0.reason.get().map(String::as_str)
     }
 
     #[inline]

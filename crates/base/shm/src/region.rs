@@ -1,5 +1,6 @@
 //! Memory that is shared, or can be once another process asks for it.
 
+use std::any::Any;
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
@@ -27,6 +28,8 @@ pub struct Region {
     file: OnceLock<Option<File>>,
     /// If it began as plain pages.
     block: Mutex<Option<Block>>,
+    /// Dropped after the mapping and the descriptor.
+    guard: Mutex<Option<Box<dyn Any + Send>>>,
 }
 
 // SAFETY: it owns its mapping, and hands out only raw pointers and atomics.
@@ -61,7 +64,13 @@ impl Region {
     pub fn create_in(pages: Option<&Arc<Pages>>, len: usize) -> io::Result<Region> {
         let Some(block) = pages.map(|pages| Block::new(pages, len)).transpose()? else { return Self::create(len) };
         crate::spin::prepare();
-        Ok(Region { start: block.start(), len, file: OnceLock::new(), block: Mutex::new(Some(block)) })
+        Ok(Region {
+            start: block.start(),
+            len,
+            file: OnceLock::new(),
+            block: Mutex::new(Some(block)),
+            guard: Mutex::default(),
+        })
     }
 
     /// Maps all of a region that another process made.
@@ -82,13 +91,28 @@ impl Region {
         if start == libc::MAP_FAILED {
             return Err(io::Error::last_os_error());
         }
-        Ok(Region { start: start.cast(), len, file: Some(file).into(), block: Mutex::default() })
+        Ok(Region {
+            start: start.cast(),
+            len,
+            file: Some(file).into(),
+            block: Mutex::default(),
+            guard: Mutex::default(),
+        })
     }
 
     /// For a process that will not pass it on.
     pub fn without_descriptor(mut self) -> Region {
         self.file.get_mut().map(Option::take);
         self
+    }
+
+    /// Keeps what `make` gives for as long as the region lives. Once that has succeeded, no other `make` is called.
+    pub fn guard_once(&self, make: impl FnOnce() -> io::Result<Box<dyn Any + Send>>) -> io::Result<()> {
+        let mut guard = self.guard.lock();
+        if guard.is_none() {
+            *guard = Some(make()?);
+        }
+        Ok(())
     }
 
     /// Whether `fd` would put other pages in place of these, which a device must not have pinned then.

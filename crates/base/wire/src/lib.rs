@@ -16,5 +16,9 @@ pub use checks::{Checks, ChecksError, FindingKind, LimitSet, Rule};
 pub use files::{Error, File, Kind, Node, OpenMode, Result, Shared, Sharing, Stat, Step};
 pub use gpufs_shm::{Cancel, Watch};
 
+/// An attach name, which a connection's age in milliseconds follows. The attach fails, with `EOWNERDEAD` and the cause if
+/// the user's worker has ended in that time.
+pub const ENDING_QUERY: &str = "?ending=";
+
 /// How the `vulkan` device names itself to drivers, so that our own can turn it away.
 pub const VULKAN_ENGINE_NAME: &std::ffi::CStr = c"gpufs's vulkan device";

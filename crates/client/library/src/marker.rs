@@ -131,7 +131,11 @@ impl Marker {
     pub(crate) fn wait_until(&self, condition: Condition, timeout: Option<Duration>, cancel: &Cancel) -> Result<()> {
         let (comparison, value) = condition.parts();
         match &self.0.access {
-            Access::Mapped(marker) => marker.wait(comparison, value, deadline(timeout), cancel).map(drop).lift(),
+            Access::Mapped(marker) => marker
+                .wait(comparison, value, deadline(timeout), cancel)
+                .map(drop)
+                .lift()
+                .map_err(|error| self.0.object.session.explain(error)),
             Access::File(_) => self.wait_by_file(&[], condition, timeout, cancel),
         }
     }

@@ -54,7 +54,16 @@ impl Session {
 
     #[inline]
     pub fn check_alive(&self) -> Result<()> {
-        if self.gone.is_cancelled() { Err(Error::disconnected()) } else { Ok(()) }
+        if self.gone.is_cancelled() { Err(self.explain(Error::disconnected())) } else { Ok(()) }
+    }
+
+    /// Adds what the server said, to the error of a wait that `gone` has ended.
+    #[cold]
+    pub fn explain(&self, error: Error) -> Error {
+        match self.gone.reason().filter(|_| error.kind() == crate::ErrorKind::Disconnected) {
+            Some(why) => error.reworded(why.into()),
+            None => error,
+        }
     }
 }
 

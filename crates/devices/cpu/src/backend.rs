@@ -39,7 +39,7 @@ impl Backend {
         Ok((Backend::Interpreter, Some(warning)))
     }
 
-    pub(crate) fn with_llvm(llvm: Llvm) -> Result<Backend> {
+    pub fn with_llvm(llvm: Llvm) -> Result<Backend> {
         Ok(Backend::Llvm { llvm, target: chosen_target()?, parts: parts()? })
     }
 }

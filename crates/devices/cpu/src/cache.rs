@@ -40,6 +40,11 @@ fn is_ours(file: &fs::Metadata) -> bool {
     file.uid() == nix::unistd::geteuid().as_raw() && file.mode() & 0o022 == 0
 }
 
+pub fn make_folder(folder: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    if is_ours(&fs::metadata(folder)?) { Ok(()) } else { Err(io::Error::other("other users may write there")) }
+}
+
 /// The linker's hash of the program or library that this code is in.
 fn build_id() -> Option<Vec<u8>> {
     let (here, mut found) = (Avma(build_id as *const () as usize), None);
@@ -60,10 +65,7 @@ fn header(key: &[u8], value: &[u8]) -> Vec<u8> {
 impl Cache {
     pub fn open(folder: &Path) -> io::Result<Cache> {
         let build_id = build_id().ok_or_else(|| io::Error::other("gpufs was linked with no build id"))?;
-        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-        if !is_ours(&fs::metadata(folder)?) {
-            return Err(io::Error::other("other users may write there"));
-        }
+        make_folder(folder)?;
         Ok(Cache { folder: std::path::absolute(folder)?, build_id, max_bytes: MAX_BYTES })
     }
 

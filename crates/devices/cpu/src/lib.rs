@@ -37,7 +37,9 @@ use crate::host::{HostContext, Processor, refused};
 pub use backend::Backend;
 use cache::Cache;
 pub use cache::default_folder as default_cache;
+pub use cache::make_folder as make_cache_folder;
 use gpufs_codegen::codegen::MAX_SCRATCH_BYTES;
+pub use gpufs_codegen::llvm::Llvm;
 use gpufs_device::{Account, BuildRequest, Cancel, Compiled, Context, Device, Dispatch, Result};
 use gpufs_ir::ir::SUBGROUP_SIZE;
 use gpufs_spirv::with_default_float_mode;
@@ -97,6 +99,10 @@ impl Cpu {
         let cache = cache.and_then(|cache| cache.ok());
         let settings = Settings { backend, cache, dump, perf, llvm_stamp, piece_size: options.piece_size };
         Ok(Cpu { info, settings: Arc::new(settings), threads })
+    }
+
+    pub fn backend(&self) -> &Backend {
+        &self.settings.backend
     }
 }
 

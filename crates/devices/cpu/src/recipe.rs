@@ -135,13 +135,12 @@ impl Recipe {
     }
 
     /// All that the machine code depends on, but for the build of gpufs, which the cache adds.
-    ///
-    /// Also whose it is, or a quick compile would tell one user what another has run.
+
     fn key(&self, llvm: &Llvm, target: &Target, options: &codegen::Options) -> Vec<u8> {
         let (Source { spirv, specialization, .. }, llvm_stamp) = (&*self.source, self.settings.llvm_stamp);
-        let guest = (!self.account.is_owner()).then(|| self.account.name());
+
         let settings = format!(
-            "{guest:?} {llvm:?} {llvm_stamp:?} {target:?} {options:?} {specialization:?} {} {} {:?}\n",
+            "{llvm:?} {llvm_stamp:?} {target:?} {options:?} {specialization:?} {} {} {:?}\n",
             self.entry, self.guarded, self.images
         );
         [settings.as_bytes(), spirv].concat()

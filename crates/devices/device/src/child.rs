@@ -10,14 +10,15 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::net::Shutdown;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::os::unix::process::{CommandExt, ExitStatusExt, parent_id};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{self, Command, Stdio};
+use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use gpufs_limits::{Account, Limit};
 use gpufs_spirv::Specialization;
 use nix::errno::Errno;
-use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_bytes::{ByteBuf, Bytes};
@@ -42,6 +43,8 @@ enum Answer<T> {
 pub struct Child<'a> {
     account: &'a Account,
     process: process::Child,
+    /// Dropping it kills the process.
+    life: Option<mpsc::Sender<()>>,
     socket: UnixStream,
     deadline: Option<Instant>,
     cancel: Cancel,
@@ -60,14 +63,15 @@ impl<'a> Child<'a> {
             .arg0("gpufs")
             .args([COMMAND, &account.meter(Limit::CompileMemory).limit().to_string(), "--"])
             .args(task);
-        // In a group of its own, Ctrl-C on the server does not look like a crash.
-        command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::piped()).process_group(0);
+
+        command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::piped());
         // Writing a backtrace takes memory, and would change the `errno` that tells of its lack.
-        let process = command.env_remove("GPUFS_TOKEN").env_remove("RUST_BACKTRACE").spawn().map_err(failed)?;
-        drop(command);
+        command.env_remove("RUST_BACKTRACE");
+        let (process, life) = spawn(command).map_err(failed)?;
         let mut child = Self {
             account,
             process,
+            life: Some(life),
             socket,
             deadline: Instant::now().checked_add(Duration::from_millis(account.meter(Limit::CompileTime).limit())),
             cancel: request.cancel.clone(),
@@ -95,6 +99,13 @@ impl<'a> Child<'a> {
         self.socket.set_read_timeout(left).and_then(|()| self.socket.set_write_timeout(left))
     }
 
+    fn end(&mut self) -> io::Result<process::ExitStatus> {
+        // This is for one that has not yet asked to be killed.
+        _ = self.socket.shutdown(Shutdown::Both);
+        self.life = None;
+        self.process.wait()
+    }
+
     fn past(&self, limit: Limit, problem: &str) -> Error {
         let (name, value) = (limit.name(), self.account.meter(limit).refuse());
         Error::PastLimit(limit, format!("compiling the shader {problem} than the limit max_{name}, which is {value}"))
@@ -103,8 +114,7 @@ impl<'a> Child<'a> {
     /// Why the child gave no answer.
     fn diagnose(&mut self, cause: &io::Error) -> Error {
         // One that has closed its socket is dying already, and keeps its own signal.
-        _ = self.process.kill();
-        let status = self.process.wait();
+        let status = self.end();
         let mut said = Vec::new();
         _ = self.process.stderr.take().map(|pipe| pipe.take(64 << 10).read_to_end(&mut said));
         let said = String::from_utf8_lossy(&said);
@@ -132,9 +142,21 @@ impl<'a> Child<'a> {
 
 impl Drop for Child<'_> {
     fn drop(&mut self) {
-        _ = self.process.kill();
-        _ = self.process.wait();
+        _ = self.end();
     }
+}
+
+/// A worker may send no signals. But the system kills a child when the thread that started it ends: see `end_with_parent`.
+fn spawn(mut command: Command) -> io::Result<(process::Child, mpsc::Sender<()>)> {
+    let ((life, ended), (started, outcome)) = (mpsc::channel(), mpsc::channel());
+    let parent = move || {
+        let process = command.spawn();
+        drop(command);
+        _ = started.send(process);
+        _ = ended.recv();
+    };
+    std::thread::Builder::new().name("gpufs-compiler".into()).spawn(parent)?;
+    Ok((outcome.recv().map_err(io::Error::other)??, life))
 }
 
 /// Has a child try what this process is about to do: compile for a device whose results cannot leave their process.
@@ -169,12 +191,12 @@ where
     }
 }
 
-/// The child's first step, which has the system kill it when the server ends, however that comes about.
-pub fn end_with_server() -> io::Result<()> {
-    // The thread that started this process waits for it, so it ends first only with the whole server.
+/// A child's first step, which has the system kill it when the thread that started it ends, however that comes about.
+pub fn end_with_parent() -> io::Result<()> {
     nix::sys::prctl::set_pdeathsig(nix::sys::signal::Signal::SIGKILL)?;
-    let server = getsockopt(&io::stdin(), PeerCredentials)?.pid();
-    if server as u32 == parent_id() { Ok(()) } else { Err(io::Error::other("the server has ended")) }
+    let stdin = io::stdin();
+    let mut socket = [PollFd::new(stdin.as_fd(), PollFlags::empty())];
+    if poll(&mut socket, PollTimeout::ZERO)? == 0 { Ok(()) } else { Err(io::Error::other("the server has ended")) }
 }
 
 fn send(mut socket: &UnixStream, message: impl Serialize) -> io::Result<()> {

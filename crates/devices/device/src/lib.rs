@@ -100,6 +100,16 @@ pub trait Context: Send + Sync {
     /// serves, else an import of what it exports. It is not resized meanwhile. With `None`, the engine stages.
     fn reach(&self, foreign: &Arc<dyn Memory>) -> Result<Option<Arc<dyn Memory>>>;
 
+    /// The first `len` bytes of what another process's context on this device has exported.
+    fn adopt(&self, _export: Export, _len: u64) -> Result<Arc<dyn Memory>> {
+        Err(Error::Failed("this device takes no exported memory".into()))
+    }
+
+    /// Whether the device is still busy with work that was cancelled, and that it cannot stop.
+    fn is_stuck(&self) -> bool {
+        false
+    }
+
     /// Compiles every compute entry point of a module.
     fn build(&self, request: &BuildRequest) -> Result<Compiled>;
 

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::sync::Arc;
 
 use gpufs_device::{
-    Account, BuildRequest, Cancel, Command, Compiled, Context, Error, Memory, Meter, Region, Result, Submission, child,
+    Account, BuildRequest, Cancel, Command, Compiled, Context, Error, Export, Memory, Meter, Region, Result, Submission,
 };
 
 use crate::gpu::LazyGpu;
@@ -13,8 +13,7 @@ use crate::{shader, work};
 
 pub struct VulkanContext {
     pub lazy_gpu: Arc<LazyGpu>,
-    /// The device's.
-    pub name: String,
+
     pub account: Arc<Account>,
     pub meter: Arc<Meter>,
 }
@@ -36,15 +35,20 @@ impl Context for VulkanContext {
         }
     }
 
+    fn adopt(&self, export: Export, len: u64) -> Result<Arc<dyn Memory>> {
+        Ok(Arc::new(Buffer::adopt(&self.lazy_gpu, export, len)?))
+    }
+
+    fn is_stuck(&self) -> bool {
+        self.lazy_gpu.if_open().is_some_and(|gpu| gpu.compute.has_abandoned_work())
+    }
+
     fn build(&self, request: &BuildRequest) -> Result<Compiled> {
         if let Some(lanes) = request.subgroup_size {
             let cause = format!("this device cannot be asked for subgroups of {lanes}; the check device can");
             return Err(Error::Refused(cause));
         }
-        // Opening a GPU takes a child longer than most compiles, so the server's own user is spared that.
-        if !self.account.is_owner() {
-            child::trial_compile(&self.account, &self.name, request)?;
-        }
+
         shader::compile(&self.lazy_gpu, &self.account, request)
     }
 

@@ -66,6 +66,10 @@ impl LazyGpu {
         LazyGpu { adapter, open: Mutex::new(gpu.map(Arc::new)) }
     }
 
+    pub fn if_open(&self) -> Option<Arc<Gpu>> {
+        self.open.try_lock()?.clone()
+    }
+
     /// Opens the device if it is not open, or was lost.
     pub fn gpu(&self) -> Result<Arc<Gpu>> {
         let mut open = self.open.lock();

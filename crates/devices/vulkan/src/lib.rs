@@ -85,7 +85,6 @@ impl Device for Vulkan {
         let lazy_gpu = Arc::new(LazyGpu::new(self.adapter.clone(), self.tried.lock().take()));
         Ok(Arc::new(VulkanContext {
             lazy_gpu,
-            name: self.info.name.clone(),
             account: account.clone(),
             meter: gpufs_device::meter(&self.info, account),
         }))

@@ -14,6 +14,7 @@ mod missing;
 mod mount;
 mod place;
 mod run;
+mod runs;
 mod serve;
 mod signals;
 mod stream;
@@ -56,11 +57,16 @@ enum Command {
     Read(files::Read),
     Write(files::Write),
     Ctl(files::Ctl),
+    Ps(runs::Ps),
+    Kill(runs::Kill),
     Asm(assembly::Asm),
     Dis(assembly::Dis),
     Bench(bench::Bench),
     Completions(completions::Completions),
-    /// What a server starts to compile a shader in
+    /// What a server starts for each user
+    #[command(name = gpufs_server::link::COMMAND, hide = true)]
+    Worker,
+    /// What a worker starts to compile a shader in
     #[command(name = gpufs_device::child::COMMAND, hide = true)]
     CompileForServer {
         max_bytes: u64,
@@ -83,6 +89,9 @@ fn dispatch(command: Command) -> Result<ExitCode> {
         Command::Read(command) => command.run()?,
         Command::Write(command) => command.run()?,
         Command::Ctl(command) => command.run()?,
+        Command::Ps(command) => command.run()?,
+        Command::Kill(command) => command.run()?,
+        Command::Worker => gpufs_server::worker::run()?,
         Command::Bench(command) => command.run()?,
         Command::Completions(command) => command.run(Cli::command())?,
         Command::CompileForServer { max_bytes, task } => gpufs_server::devices::compile_for_server(&task, max_bytes)?,

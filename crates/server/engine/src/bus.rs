@@ -2,23 +2,23 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::sync::{Arc, Weak};
+use std::ops::Range;
+use std::sync::{Arc, OnceLock, Weak};
 
-use gpufs_shm::Pages;
+use gpufs_shm::{Pages, Region};
 use parking_lot::RwLock;
 
 use crate::error::{Error, Result};
+use crate::loans::{Change, Loans};
 use crate::surface::Surface;
-use crate::{Space, User};
+use crate::{Object, Port, Space, User};
 
-/// No address, and no end of a surface, lies beyond this. It leaves file offsets room for a large read or write.
-const BUS_BYTES: u64 = (1 << 63) - LOWEST;
-/// Nothing lies below this, so an address that was cut to 32 bits reaches nothing.
-const LOWEST: u64 = 1 << 32;
+/// An address that was cut to 32 bits reaches nothing, and file offsets have room for a large read or write at the end.
+const ADDRESSES: Range<u64> = 1 << 32..(1 << 63) - (1 << 32);
 /// The largest page that Linux commonly uses. At least this much is left free after every surface and marker.
 const PAGE: u64 = 64 << 10;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Addresses {
     pub surface: u64,
     pub marker: u64,
@@ -32,6 +32,8 @@ pub(crate) struct Bus {
     spaces: RwLock<Vec<Weak<Space>>>,
     /// Where `host` buffers and markers start out. With none, each is a memfd from the first.
     pub pages: Option<Arc<Pages>>,
+    /// If other users are in other processes.
+    pub loans: OnceLock<Loans>,
 }
 
 /// What lies at an address, and how far into it the address is. That may be its very end.
@@ -63,8 +65,9 @@ impl Bus {
     /// Finds room for a surface of `len` bytes and for its marker.
     pub fn insert(&self, len: u64, make: impl FnOnce(Addresses) -> Surface) -> Result<Arc<Surface>> {
         let mut surfaces = self.surfaces.write();
+        let slice = self.loans.get().map_or(&ADDRESSES, |loans| &loans.slice);
         let addresses = loop {
-            let (surface, marker) = (random_address(len)?, random_address(0)?);
+            let (surface, marker) = (random_address(slice, len)?, random_address(slice, 0)?);
             let apart = marker + PAGE < surface || surface + len + PAGE < marker;
             if apart && is_free(&surfaces, surface, len) && is_free(&surfaces, marker, 0) {
                 break Addresses { surface, marker };
@@ -75,21 +78,92 @@ impl Bus {
         Ok(surface)
     }
 
-    pub fn remove(&self, addresses: Addresses) {
-        let mut surfaces = self.surfaces.write();
-        surfaces.remove(&addresses.surface);
-        surfaces.remove(&addresses.marker);
+    /// Another thread may have borrowed it first.
+    pub fn insert_borrowed(&self, surface: Surface) {
+        let (surface, mut surfaces) = (Arc::new(surface), self.surfaces.write());
+        let Addresses { surface: start, marker } = surface.addresses;
+        if is_free(&surfaces, start, surface.len) && is_free(&surfaces, marker, 0) {
+            surfaces.extend([start, marker].map(|address| (address, surface.clone())));
+        }
+    }
+
+    pub fn borrowed(&self, addresses: Range<u64>) -> Vec<Arc<Surface>> {
+        let is_wanted =
+            |&(&at, surface): &(&u64, &Arc<Surface>)| surface.lender.is_some() && at == surface.addresses.surface;
+        self.surfaces.read().range(addresses).filter(is_wanted).map(|(_, surface)| surface.clone()).collect()
+    }
+
+    /// Lets go of the loans that nothing uses.
+    pub fn return_idle_loans(&self) {
+        let Some(Loans { slice, .. }) = self.loans.get() else { return };
+        for surface in [0..slice.start, slice.end..u64::MAX].into_iter().flat_map(|others| self.borrowed(others)) {
+            let mut surfaces = self.surfaces.write();
+            // This one, and one under each address.
+            if Arc::strong_count(&surface) == 3 && surface.is_idle() {
+                remove(&mut surfaces, &surface);
+            }
+        }
+    }
+
+    pub fn remove(&self, surface: &Surface) {
+        remove(&mut self.surfaces.write(), surface);
+    }
+
+    /// Notes a change for a guest who has borrowed the surface. `tell` must follow.
+    pub fn note(&self, guest: User, surface: &Surface, change: Change) {
+        self.loans.get().inspect(|loans| loans.note(guest, surface.addresses.surface, change));
+    }
+
+    pub fn tell(&self) {
+        self.loans.get().inspect(|loans| loans.tell());
+    }
+
+    /// Comes before a region's descriptor leaves the process.
+    pub fn watch(&self, region: &Region) -> io::Result<()> {
+        let bytes = region.len().next_multiple_of(gpufs_shm::page_bytes()) as u64;
+        self.loans.get().map_or(Ok(()), |loans| region.guard_once(|| loans.broker.watch(region.fd()?, bytes)))
+    }
+
+    pub fn look_up(&self, owner: &User, guest: &User, name: &str, device: &str) -> Option<(u64, Addresses)> {
+        let mut spaces = self.spaces(|space| space.user() == owner);
+        spaces.sort_by_key(|space| space.device().name != device);
+        let found = spaces.iter().find_map(|space| match space.find(name)? {
+            Object::Buffer(buffer) => buffer.surface().filter(|surface| surface.admits(guest)),
+            _ => None,
+        });
+        found.map(|surface| (surface.len, surface.addresses))
     }
 
     /// What the user may not reach fails just as what is not there.
-    pub fn find(&self, user: &User, address: u64) -> Result<Place> {
+    pub fn find(&self, port: &Port, address: u64) -> Result<Place> {
+        if let Some(place) = self.find_here(&port.user, address) {
+            return Ok(place);
+        }
+        if let Some(loans) = self.loans.get().filter(|loans| !loans.slice.contains(&address))
+            && let Some(space) = self.spaces(|space| std::ptr::eq(&**space.port(), port)).pop()
+        {
+            loans.borrow(space.port(), address)?;
+        }
+        self.find_here(&port.user, address).ok_or(Error::NoAddress(address))
+    }
+
+    pub fn find_here(&self, user: &User, address: u64) -> Option<Place> {
         let below = self.surfaces.read().range(..=address).next_back().map(|(start, found)| (*start, found.clone()));
         match below {
             Some((start, surface)) if address - start <= surface.extent_at(start) && surface.admits(user) => {
                 let place = if start == surface.addresses.surface { Place::Surface } else { Place::Marker };
-                Ok(place(surface, address - start))
+                Some(place(surface, address - start))
             }
-            _ => Err(Error::NoAddress(address)),
+            _ => None,
+        }
+    }
+}
+
+/// A loan may have been taken anew at the same addresses.
+fn remove(surfaces: &mut BTreeMap<u64, Arc<Surface>>, surface: &Surface) {
+    for address in [surface.addresses.surface, surface.addresses.marker] {
+        if surfaces.get(&address).is_some_and(|listed| std::ptr::eq(&**listed, surface)) {
+            surfaces.remove(&address);
         }
     }
 }
@@ -99,12 +173,12 @@ fn is_free(surfaces: &BTreeMap<u64, Arc<Surface>>, address: u64, len: u64) -> bo
     last.is_none_or(|(start, surface)| start + surface.extent_at(*start) + PAGE < address)
 }
 
-/// An address with room for `len` bytes, which is far less than the bus has.
-fn random_address(len: u64) -> Result<u64> {
+/// An address with room for `len` bytes, which is far less than the slice has.
+fn random_address(slice: &Range<u64>, len: u64) -> Result<u64> {
     let mut bits = [0; size_of::<u64>()];
     // SAFETY: it writes at most that many bytes.
     if unsafe { libc::getrandom(bits.as_mut_ptr().cast(), bits.len(), 0) } != bits.len() as isize {
         return Err(Error::System { what: "choose a bus address", cause: io::Error::last_os_error() });
     }
-    Ok(LOWEST + u64::from_ne_bytes(bits) % ((BUS_BYTES - LOWEST - len) / PAGE - 1) * PAGE)
+    Ok(slice.start + u64::from_ne_bytes(bits) % ((slice.end - slice.start - len) / PAGE - 1) * PAGE)
 }

@@ -59,6 +59,9 @@ errors! {
     Overdue { limit: Limit, ms: u64 } => limit.errno(),
         "the run took longer than the limit max_{}, which is {ms}", limit.name();
     UserDeleted => EACCES, "the user was deleted";
+    Broker(gpufs_wire::Error as cause) => cause.errno, transparent;
+    NoRun(u32) => libc::ESRCH, "object {0} has no run under way";
+    RunsOnSeveral { id: u32, devices: Vec<String> } => EINVAL, "{id} has runs on {}; name the device", list(devices);
     TooLarge { what: &'static str, wanted: u64, limit: u64 } => EFBIG,
         "{what} cannot hold {wanted} bytes: the limit is {limit}";
 
@@ -68,6 +71,7 @@ errors! {
 
     PastFixedSize { id: u32, size: u64, wanted: u64 } => ENOSPC,
         "buffer {id} has a fixed size of {size} bytes, and this needs {wanted}";
+    Unmovable(u32) => EBUSY, "buffer {0} must move to be shared, and a run is using it";
     InUse(u32) => EBUSY, "buffer {0} cannot be resized while a run uses it";
     OutOfRange { id: u32, offset: u64, len: u64, size: u64 } => EINVAL,
         "{len} bytes at offset {offset} do not fit in buffer {id}, which has {size} bytes";

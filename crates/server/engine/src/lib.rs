@@ -20,6 +20,7 @@ mod footprint;
 mod ids;
 mod kernel;
 pub mod limits;
+mod loans;
 mod log;
 mod marker;
 mod object;
@@ -42,6 +43,7 @@ use std::{fmt, thread};
 pub use buffer::{Buffer, BufferStatus, BusStatus, Placement, Shape, Span, WindowStatus};
 pub use bus::Addresses;
 use bus::Bus;
+pub use clock::{RunStatus, serve_client};
 pub use contents::{Contents, read_at};
 pub use error::{Error, Result, Slot};
 use gpufs_device::Device;
@@ -51,6 +53,7 @@ pub use gpufs_shm::Condition;
 pub use gpufs_shm::aql::{MAX_PACKETS, PACKET_BYTES};
 pub use gpufs_wire::{Shared, Sharing};
 pub use kernel::KernargLayout;
+pub use loans::{Broker, Change, Ending, Loan, Terms};
 pub use object::Object;
 use parking_lot::Mutex;
 pub use pool::{Pool, SetStatus};
@@ -111,6 +114,27 @@ impl Engine {
         started.map(|_| engine).map_err(|cause| Error::System { what: "start a thread", cause })
     }
 
+    /// Joins other users' engines. This one's addresses lie in `slice`. It comes before any buffer is resident.
+    pub fn join(self: &Arc<Self>, broker: Arc<dyn Broker>, slice: std::ops::Range<u64>) {
+        self.bus.loans.get_or_init(|| loans::Loans::new(broker, slice, Arc::downgrade(self)));
+    }
+
+    /// Ends the runs of a user's shader or queue, which may be on any device unless one is named.
+    pub fn kill(&self, user: &User, device: Option<&str>, id: u32) -> Result<()> {
+        let mut spaces =
+            self.bus.spaces(|space| space.user() == user && device.is_none_or(|name| space.device().is_called(name)));
+        spaces.retain(|space| space.runs().iter().any(|run| run.id == id));
+        let [space] = &spaces[..] else {
+            let devices = Vec::from_iter(spaces.iter().map(|space| space.device().name.clone()));
+            return Err(if devices.is_empty() { Error::NoRun(id) } else { Error::RunsOnSeveral { id, devices } });
+        };
+        let object = space.object(id)?;
+        space.port().clock.force("the run was killed".into());
+        object.stop();
+        object.settle();
+        Ok(())
+    }
+
     pub fn devices(&self) -> impl Iterator<Item = &Capabilities> {
         self.devices.iter().map(|device| device.info())
     }
@@ -121,10 +145,9 @@ impl Engine {
         self.users.lock().entry(user.clone()).or_insert_with(open).account.clone()
     }
 
-    /// Every user, in the order of their names, with the spaces that they have opened.
-    pub fn users(&self) -> Vec<(Arc<Account>, Vec<Arc<Space>>)> {
-        let users = self.users.lock();
-        users.values().map(|user| (user.account.clone(), user.spaces.values().cloned().collect())).collect()
+    /// Those that the user has opened.
+    pub fn spaces(&self, user: &User) -> Vec<Arc<Space>> {
+        self.bus.spaces(|space| space.user() == user)
     }
 
     /// The user's objects on the named device, or on the default one. The first call opens the device for them.
@@ -167,11 +190,15 @@ impl Engine {
 /// Ends the runs that pass their users' limits and frees the charges of ended ones, for as long as the engine lives.
 fn watchdog(bus: &Weak<Bus>, departed: &Departed) {
     let [seldom, often] = WATCHDOG_PERIODS;
-    while let Some(spaces) = bus.upgrade().map(|bus| bus.spaces(|_| true)) {
+    while let Some(spaces) = bus.upgrade().inspect(|bus| bus.return_idle_loans()).map(|bus| bus.spaces(|_| true)) {
         departed.lock().retain(|account| account.upgrade().inspect(|account| account.collect()).is_some());
         let look = |space: Arc<Space>| {
             space.account().collect();
-            space.port().clock.watchdog()
+            let Port { clock, context, bus, device, .. } = &**space.port();
+            if let Some((cause, loans)) = clock.verdict(context.is_stuck()).zip(bus.loans.get()) {
+                loans.broker.give_up(&format!("{cause}, and the device {} could not stop it", device.name));
+            }
+            clock.watchdog()
         };
         thread::sleep(spaces.into_iter().map(look).fold(seldom, Duration::min).max(often));
     }

@@ -36,6 +36,16 @@ impl LazyMarker {
         (Arc::new(Self { made: OnceLock::new(), first_value, closed: Mutex::default(), charges }), held)
     }
 
+    /// One that another engine has made.
+    pub fn of(marker: Marker, charges: &MarkerCharges) -> Arc<Self> {
+        Arc::new(Self {
+            made: Arc::new(marker).into(),
+            first_value: 0,
+            closed: Mutex::default(),
+            charges: Arc::downgrade(charges),
+        })
+    }
+
     pub fn load(&self) -> i64 {
         self.made.get().map_or(self.first_value, |marker| marker.load())
     }

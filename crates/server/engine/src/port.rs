@@ -48,7 +48,7 @@ impl Port {
     }
 
     pub(crate) fn marker_surface(&self, address: u64) -> Result<Arc<Surface>> {
-        match self.bus.find(&self.user, address)? {
+        match self.bus.find(self, address)? {
             Place::Marker(surface, 0) => Ok(surface),
             _ => Err(Error::NotAMarker(address)),
         }
@@ -56,7 +56,7 @@ impl Port {
 
     /// The surface that holds `len` bytes at an address, and their offset in it.
     pub(crate) fn surface(&self, address: u64, len: u64) -> Result<(Arc<Surface>, u64)> {
-        match self.bus.find(&self.user, address)? {
+        match self.bus.find(self, address)? {
             Place::Surface(surface, offset) => check_room(&surface, offset, len).map(|()| (surface, offset)),
             Place::Marker(..) => Err(Error::NotASurface(address)),
         }
@@ -80,7 +80,7 @@ impl Port {
             Some(region) => {
                 // Only the owner's device is asked to let go of plain pages.
                 if region.is_plain() && self.device.is_gpu() {
-                    storage.share(Sharing::Map, Span { offset: 0, len: 0 })?;
+                    storage.share(&self.bus, Sharing::Map, Span { offset: 0, len: 0 })?;
                 }
                 self.import(region, storage.memory.len())?
             }
@@ -94,7 +94,7 @@ impl Port {
         Ok(view)
     }
 
-    fn import(&self, region: &Arc<Region>, len: u64) -> Result<View> {
+    pub(crate) fn import(&self, region: &Arc<Region>, len: u64) -> Result<View> {
         Ok(match self.context.import(region.clone(), len)? {
             Some(memory) if (&*memory as &dyn Any).is::<HostMemory>() => (memory, Route::Direct),
             Some(memory) => (memory, Route::Imported),
@@ -116,7 +116,7 @@ impl Contents for Port {
     }
 
     fn read(&self, address: u64, into: &mut [u8]) -> Result<usize> {
-        match self.bus.find(&self.user, address)? {
+        match self.bus.find(self, address)? {
             Place::Surface(surface, offset) => {
                 let count = available(surface.len, offset, into.len());
                 if count > 0 {
@@ -132,7 +132,7 @@ impl Contents for Port {
         if data.is_empty() {
             return Ok(());
         }
-        match self.bus.find(&self.user, address)? {
+        match self.bus.find(self, address)? {
             Place::Surface(surface, offset) => {
                 check_room(&surface, offset, data.len() as u64)?;
                 Ok(surface.storage()?.memory.write(offset, data)?)

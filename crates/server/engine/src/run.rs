@@ -10,7 +10,7 @@ use gpufs_spirv::Binding;
 use crate::Port;
 use crate::addresses::AddressTable;
 use crate::argument::{self, Argument};
-use crate::clock::Timer;
+use crate::clock::{Subject, Timer};
 use crate::error::{Error, Result};
 use crate::kernel::Kernel;
 use crate::staging::{StagedBatch, WriteSet};
@@ -100,10 +100,10 @@ pub(crate) struct Batch {
 
 impl Batch {
     /// Runs one command to its end.
-    pub fn run(work: Work, port: &Port, cancel: &Cancel) -> Result<()> {
+    pub fn run(work: Work, subject: Subject, port: &Port, cancel: &Cancel) -> Result<()> {
         // A new batch takes a global lock to list its write set.
         thread_local!(static SPARE: Cell<Option<Batch>> = const { Cell::new(None) });
-        let (mut batch, timer) = (SPARE.take().unwrap_or_default(), port.clock.timer(cancel));
+        let (mut batch, timer) = (SPARE.take().unwrap_or_default(), port.clock.timer(subject, cancel));
         batch.push(work);
         if cancel.is_cancelled() {
             return Err(Error::Stopped);
@@ -132,6 +132,7 @@ impl Batch {
     pub fn submit(&mut self, port: &Port, timer: &Timer) -> Result<()> {
         if !self.commands.is_empty() {
             let commands = std::mem::take(&mut self.commands);
+            self.name(timer);
             self.submission = Some(timer.time(commands.len(), |cancel| match self.staged.take() {
                 Some(staged) => staged.submit(port, commands, cancel),
                 None => port.context.submit(commands, cancel),
@@ -140,9 +141,14 @@ impl Batch {
         Ok(())
     }
 
+    fn name(&self, timer: &Timer) {
+        timer.name(self.runs.iter().flatten().next().map(|run| &run.kernel));
+    }
+
     /// Returns when the device has let go of it. What its kernels logged is kept however it ends.
     pub fn wait(&mut self, timer: &Timer) -> Result<()> {
         let Some(submission) = self.submission.take() else { return Ok(()) };
+        self.name(timer);
         let times = timer.time(self.runs.len(), |_| submission.wait());
         self.writes.clear();
         self.runs.iter().flatten().for_each(|run| run.kernel.shader.collect_log(&*run.kernel.entry.code));

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use crate::activity::Activity;
 use crate::buffer::{Backing, Own, Window};
 use crate::bus::Bus;
-use crate::clock::Clock;
+use crate::clock::{Clock, RunStatus};
 use crate::error::{Error, Result, check_count, check_limit};
 use crate::ids::Ids;
 use crate::kernel::Kernels;
@@ -75,7 +75,6 @@ impl Tables {
 impl Space {
     pub(crate) fn open(account: Arc<Account>, device: &dyn Device, bus: Arc<Bus>) -> Result<Self> {
         let info = device.info();
-
         let port = Arc::new(Port {
             user: User::new(account.name()),
             device: info.clone(),
@@ -107,6 +106,10 @@ impl Space {
         self.port.clock.totals()
     }
 
+    pub fn runs(&self) -> Vec<RunStatus> {
+        self.port.clock.runs()
+    }
+
     pub fn is_empty(&self) -> bool {
         let tables = self.tables.lock();
         tables.objects.len() + tables.pools.len() == 0
@@ -134,14 +137,13 @@ impl Space {
 
     /// The size and addresses of a named, resident buffer of `owner`, or of this user. This device's comes first.
     pub fn lookup(&self, owner: Option<&User>, name: &str) -> Result<(u64, Addresses)> {
-        let mut spaces = self.port.bus.spaces(|space| space.user() == owner.unwrap_or(self.user()));
-        spaces.sort_by_key(|space| space.device().name != self.device().name);
-        let found = spaces.iter().find_map(|space| match space.find(name)? {
-            Object::Buffer(buffer) => buffer.surface().filter(|surface| surface.admits(self.user())),
-            _ => None,
-        });
+        let (bus, device) = (&self.port.bus, &self.device().name);
+        let found = match owner.filter(|owner| *owner != self.user()).zip(bus.loans.get()) {
+            Some((owner, loans)) => loans.broker.look_up(owner, name, device).map_err(Error::Broker)?,
+            None => bus.look_up(owner.unwrap_or(self.user()), self.user(), name, device),
+        };
         let missing = || Error::NoResident(owner.map_or_else(|| name.into(), |owner| format!("{owner}/{name}")));
-        found.map(|surface| (surface.len, surface.addresses)).ok_or_else(missing)
+        found.ok_or_else(missing)
     }
 
     pub fn new_shader(&self) -> Result<Object> {

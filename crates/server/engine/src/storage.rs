@@ -2,7 +2,7 @@
 
 use std::io;
 use std::ops::Deref;
-use std::os::fd::BorrowedFd;
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
@@ -11,6 +11,7 @@ use gpufs_shm::Region;
 use gpufs_wire::{Shared, Sharing};
 
 use crate::Span;
+use crate::bus::Bus;
 use crate::error::{Error, Result};
 use crate::port::Route;
 use crate::staging::{Sharers, Staged};
@@ -19,8 +20,10 @@ use crate::surface::View;
 #[derive(Clone)]
 pub(crate) struct Storage {
     pub memory: OwnerView,
-    /// The shared memory behind a `host` buffer.
+    /// The shared memory behind a `host` buffer, or behind one that has moved there for its guests' sake.
     pub region: Option<Arc<Region>>,
+    /// Whether clients may map that.
+    pub is_host: bool,
     /// Whether a descriptor has been given out, by the buffer or by a window on it.
     /// If so it must never move, or whoever has the descriptor would be left with a stale copy.
     pub was_shared: Arc<AtomicBool>,
@@ -53,37 +56,37 @@ impl Deref for OwnerView {
     }
 }
 
-/// A copy of a descriptor, to be mapped whole.
-pub(crate) fn mapping(descriptor: io::Result<BorrowedFd>) -> Result<Shared> {
-    let descriptor = descriptor.and_then(|descriptor| descriptor.try_clone_to_owned()).map_err(cannot_share)?;
-    Ok(Shared { descriptors: vec![descriptor], ..Shared::default() })
+/// A copy of its descriptor, to be mapped whole. With `None`, the client gets by with reads and writes.
+pub(crate) fn mapping(bus: &Bus, region: &Region) -> Result<Option<Shared>> {
+    let descriptor = region.fd().and_then(|descriptor| descriptor.try_clone_to_owned()).map_err(cannot_share)?;
+    Ok(bus.watch(region).ok().map(|()| Shared { descriptors: vec![descriptor], ..Shared::default() }))
 }
 
-pub(crate) fn share_region(region: &Arc<Region>, how: Sharing) -> Result<Option<Shared>> {
+pub(crate) fn share_region(bus: &Bus, region: &Arc<Region>, how: Sharing) -> Result<Option<Shared>> {
     match how {
-        Sharing::Map => mapping(region.fd()).map(Some),
+        Sharing::Map => mapping(bus, region),
         Sharing::InProcess => Ok(Some(Shared { region: Some(region.clone()), ..Shared::default() })),
         Sharing::Fork => region.prepare_for_fork().map(|()| None).map_err(cannot_share),
         Sharing::Export => Ok(None),
     }
 }
 
-fn cannot_share(cause: io::Error) -> Error {
+pub(crate) fn cannot_share(cause: io::Error) -> Error {
     Error::System { what: "get a descriptor for shared memory (see ulimit -n)", cause }
 }
 
 impl Storage {
     pub fn new(memory: Arc<dyn Memory>, region: Option<Arc<Region>>) -> Self {
         let memory = OwnerView { sharers: Sharers::new(&memory, region.as_ref()), inner: memory };
-        Self { memory, region, was_shared: Arc::default() }
+        Self { memory, is_host: region.is_some(), region, was_shared: Arc::default() }
     }
 
     pub fn view(&self) -> View {
         (self.memory.inner.clone(), if Staged::of(&self.memory).is_some() { Route::Staged } else { Route::Direct })
     }
 
-    pub fn share(&self, how: Sharing, Span { offset, len }: Span) -> Result<Option<Shared>> {
-        let shared = match (how, &self.region) {
+    pub fn share(&self, bus: &Bus, how: Sharing, Span { offset, len }: Span) -> Result<Option<Shared>> {
+        let shared = match (how, self.region.as_ref().filter(|_| self.is_host)) {
             (Sharing::Export, _) => self.memory.export()?.map(|export| Shared {
                 descriptors: vec![export.descriptor],
                 offset: export.offset + offset,
@@ -94,7 +97,7 @@ impl Storage {
             (_, None) => None,
             (_, Some(region)) => {
                 let mut shared = Ok(None);
-                let mut share = || shared = share_region(region, how);
+                let mut share = || shared = share_region(bus, region, how);
                 if region.is_plain() && how != Sharing::InProcess {
                     self.memory.while_unpinned(&mut share)
                 } else {

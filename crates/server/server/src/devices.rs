@@ -70,6 +70,10 @@ impl Devices {
         Ok(devices)
     }
 
+    pub fn gpus(&self) -> Vec<Arc<dyn Device>> {
+        self.vulkan.iter().flatten().map(|gpu| gpu.clone() as _).collect()
+    }
+
     /// The default comes first, and drivers that only imitate a GPU come last.
     fn names(&self) -> Vec<String> {
         let gpus = self.vulkan.as_deref().unwrap_or_default();
@@ -82,14 +86,13 @@ impl Devices {
 
 /// Does what `gpufs_device::child` asks of a server's child. `task` is for making machine code, or a device to try a compile on.
 pub fn compile_for_server(task: &[OsString], max_bytes: u64) -> io::Result<()> {
-    gpufs_device::child::end_with_server()?;
+    gpufs_device::child::end_with_parent()?;
     match task {
         [name, libllvm] if name == gpufs_cpu::child::TASK => gpufs_cpu::child::serve(libllvm.as_ref(), max_bytes),
         [name] => {
             let device = Devices::new(None).open(&name.to_string_lossy()).map_err(io::Error::other)?;
             let context = device.open(&Account::private()).map_err(io::Error::other)?;
-            // A GPU is opened at its first use, and what that takes must not count against the shader.
-            context.allocate(1).map_err(io::Error::other)?;
+
             gpufs_device::child::serve(max_bytes, |spirv, specialization, subgroup_size| {
                 move |()| context.compile_for(&spirv, &specialization, subgroup_size).map(drop)
             })

@@ -1,12 +1,9 @@
 //! A server inside the program that uses it.
 
-use std::fs::File;
 use std::num::NonZeroUsize;
-use std::os::fd::{AsRawFd, IntoRawFd};
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::PathBuf;
+
 use std::sync::Arc;
-use std::{io, process, thread};
+use std::{io, thread};
 
 use gpufs_engine::Engine;
 use gpufs_limits::Account;
@@ -14,7 +11,7 @@ use gpufs_tree::{Server, User};
 use gpufs_wire::{Error, Node, Result};
 
 use crate::devices::Devices;
-use crate::ninep::{self, Caller, Listener};
+use crate::ninep::{self, Caller, Host, Identified, Listener};
 use crate::own_user;
 
 /// A server as one user has it. Whoever reaches it by 9P is that user too.
@@ -41,19 +38,21 @@ impl Embedded {
     }
 
     /// Lets the user's other processes in, for as long as this one lives. Returns the path that they connect to.
-    ///
-    /// The socket's name is removed at once, so a killed process leaves nothing behind. It is reached through `/proc`.
     pub fn listen(&self) -> io::Result<String> {
-        let through_proc = |fd: i32| format!("/proc/{}/fd/{fd}", process::id());
-        let folder = tempfile::tempdir()?;
-        // The folder's own path may be too long for a socket's.
-        let handle = File::open(folder.path())?;
-        let path = PathBuf::from(through_proc(handle.as_raw_fd())).join("socket");
-        let (listener, this) = (Listener::unix(&path, 0o600)?, self.clone());
-        let socket = File::options().read(true).custom_flags(libc::O_PATH).open(path)?;
+        let ((listener, path), this) = (Listener::nameless()?, self.clone());
         let serve = move || ninep::Server::new(usize::MAX).serve(&listener, |_| Some(Box::new(this.clone())));
         gpufs_shm::without_signals(|| thread::Builder::new().name("gpufs-listen".into()).spawn(serve))?;
-        Ok(through_proc(socket.into_raw_fd()))
+        Ok(path)
+    }
+}
+
+impl Host for Embedded {
+    fn account(&self) -> &Arc<Account> {
+        &self.account
+    }
+
+    fn attach(&self, device: &str) -> Result<Arc<dyn Node>> {
+        self.root(device)
     }
 }
 
@@ -62,12 +61,8 @@ impl Caller for Embedded {
         false
     }
 
-    fn identify(&mut self, _: Option<&[u8]>) -> Result<Arc<Account>> {
-        Ok(self.account.clone())
-    }
-
-    fn attach(&mut self, _: &Arc<Account>, device: &str) -> Result<Arc<dyn Node>> {
-        self.root(device)
+    fn identify(&mut self, _: Option<&[u8]>) -> Result<Identified> {
+        Ok(Identified::Here(Arc::new(self.clone())))
     }
 
     fn note_failure(&mut self, _: &io::Error) {}

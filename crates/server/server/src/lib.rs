@@ -4,9 +4,15 @@ pub mod devices;
 mod embed;
 #[cfg(feature = "mount")]
 pub mod fuse;
+#[cfg(feature = "shared")]
+mod heap;
+#[cfg(feature = "shared")]
+pub mod link;
 pub mod ninep;
 #[cfg(feature = "shared")]
 pub mod shared;
+#[cfg(feature = "shared")]
+pub mod worker;
 
 pub use embed::{Embedded, embed};
 use gpufs_tree::User;

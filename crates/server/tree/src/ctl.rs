@@ -10,17 +10,24 @@ use parking_lot::Mutex;
 use crate::command::{self, BufferCommand, New, RootCommand, ShaderCommand};
 use crate::lines::Lines;
 use crate::tree::Tree;
-use crate::{Error, File, Result, Users, image_file};
+use crate::{Error, File, Result, Supervisor, image_file};
 
 /// Replies that one open file holds unread.
 pub const MAX_REPLY_BYTES: usize = 1 << 20;
+
+/// Which file it is. Only `ctl` keeps a last reply: that of `users` could be a token.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Commands {
+    Ctl,
+    Users,
+    Kill,
+}
 
 pub struct Ctl {
     tree: Arc<Tree>,
     /// `None` for the root's.
     owner: Option<Object>,
-    /// If this is the `users` file.
-    is_users: bool,
+    commands: Commands,
     /// A file that cannot be read queues no replies.
     readable: bool,
     lines: Lines,
@@ -77,30 +84,23 @@ impl Owned {
 }
 
 impl Ctl {
-    pub fn new(tree: Arc<Tree>, owner: Option<Object>, readable: bool) -> Self {
+    pub fn new(tree: Arc<Tree>, owner: Option<Object>, commands: Commands, readable: bool) -> Self {
         let (lines, charge) = (Lines::new(tree.space.account()), tree.space.account().no_overhead());
         let replies = Replies { unread: VecDeque::new(), origin: Origin::Undecided, last: None, charge };
-        Self { tree, owner, is_users: false, readable, lines, replies: Mutex::new(replies), owned: Mutex::default() }
+        Self { tree, owner, commands, readable, lines, replies: Mutex::new(replies), owned: Mutex::default() }
     }
 
-    /// An open that has written nothing reads the list of users. It keeps no last reply, which could be a token.
-    pub fn for_users(tree: Arc<Tree>, readable: bool) -> Self {
-        let mut ctl = Self::new(tree, None, readable);
-        ctl.is_users = true;
-        ctl
-    }
-
-    fn users(&self) -> Result<Arc<dyn Users>> {
-        let users = self.tree.users.as_ref().and_then(std::sync::Weak::upgrade);
-        users.ok_or_else(|| Error::new(libc::ECANCELED, "the server is stopping"))
+    fn users(&self) -> Option<&Arc<dyn Supervisor>> {
+        self.tree.users().filter(|_| self.commands == Commands::Users)
     }
 
     /// Returns the reply: a line, or nothing.
     fn execute(&self, words: &[&str], cancel: &Cancel) -> Result<String> {
+        if let Some(users) = self.users() {
+            return self.check_room_for_reply().and_then(|()| users.change_users(words, self.readable));
+        }
         match &self.owner {
-            None if self.is_users => {
-                self.check_room_for_reply().and_then(|()| self.users()?.execute(words, self.readable))
-            }
+            None if self.commands == Commands::Kill => crate::runs::kill(&self.tree, words).map(|()| String::new()),
             None => self.on_root(command::for_root(words)?),
             Some(object @ Object::Buffer(buffer)) => {
                 self.on_buffer(object, buffer, command::for_buffer(words)?, cancel)
@@ -252,7 +252,7 @@ impl Ctl {
         if self.readable && (outcome.is_ok() || replies.check_room().is_ok()) {
             replies.unread.extend(reply.as_bytes());
         }
-        if !self.is_users {
+        if self.commands == Commands::Ctl {
             replies.last = Some(reply.clone());
             drop(replies);
             self.tree.set_last_reply(self.owner.as_ref(), reply);
@@ -265,7 +265,11 @@ impl File for Ctl {
         self.lines.finish_for_read(|line| self.run_last(line, cancel))?;
         let mut replies = self.replies.lock();
         if replies.origin == Origin::Undecided {
-            let text = if self.is_users { self.users()?.listing() } else { self.tree.last_reply(self.owner.as_ref()) };
+            let text = match self.users() {
+                Some(users) => users.list_users()?,
+                None if self.commands == Commands::Kill => String::new(),
+                None => self.tree.last_reply(self.owner.as_ref()),
+            };
             (replies.unread, replies.origin) = (text.into_bytes().into(), Origin::LastCommand);
         }
         let count = replies.unread.len().min(into.len());

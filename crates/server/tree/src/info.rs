@@ -47,6 +47,7 @@ pub fn root(tree: &Tree) -> String {
     let devices = tree.engine.devices().map(|device| device.name.clone()).collect();
     let text = RootInfo { device, devices, user: tree.space.user().to_string() }.to_string();
     let mut lines = Lines { text, room: 0 };
+    lines.text.extend(tree.supervisor.as_ref().map(|supervisor| supervisor.info()));
     meters(&tree.space).for_each(|meter| lines.add(format_args!("max_{}", meter.kind.name()), meter.limit()));
     lines.add("max_type_depth", gpufs_spirv::MAX_TYPE_DEPTH);
     lines.add("max_reply_bytes", MAX_REPLY_BYTES);

@@ -10,11 +10,12 @@ mod marker;
 mod node;
 mod open;
 mod queue;
-mod stats;
+pub mod runs;
+pub mod stats;
 mod tree;
 
 use std::collections::HashMap;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 pub use command::{is_run, is_unsafe_to_repeat};
 use gpufs_engine::Engine;
@@ -24,30 +25,41 @@ use gpufs_wire::{Error, File, Kind, Node, OpenMode, Result, Stat, text};
 use parking_lot::Mutex;
 use tree::Tree;
 
-/// What is behind the `users` file. It is above the tree, since it opens sockets.
-pub trait Users: Send + Sync {
-    fn listing(&self) -> String;
+/// The process that has all the users, where this one has one of them. It decides what that user may see and do.
+pub trait Supervisor: Send + Sync {
+    /// Further lines for the root's `info`.
+    fn info(&self) -> String;
+
+    /// What `error` holds at first.
+    fn first_error(&self) -> String;
+
+    fn samples(&self) -> Result<Vec<(String, stats::Samples)>>;
+
+    fn runs(&self) -> Result<Vec<(String, runs::Runs)>>;
+
+    fn kill(&self, user: &str, device: Option<&str>, id: u32) -> Result<()>;
+
+    fn list_users(&self) -> Result<String>;
 
     /// Gives the reply: a line, or nothing. Neither `words` nor the reply may reach a log or an error.
-    fn execute(&self, words: &[&str], reply_is_read: bool) -> Result<String>;
+    fn change_users(&self, words: &[&str], reply_is_read: bool) -> Result<String>;
 }
 
 /// The trees of all users and devices.
 pub struct Server {
     pub engine: Arc<Engine>,
-    users: Option<Weak<dyn Users>>,
+    supervisor: Option<Arc<dyn Supervisor>>,
     /// By user and device name.
     trees: Mutex<HashMap<(User, String), Arc<Tree>>>,
 }
 
 impl Server {
     pub fn new(engine: Engine) -> Self {
-        Self { engine: Arc::new(engine), users: None, trees: Mutex::default() }
+        Self { engine: Arc::new(engine), supervisor: None, trees: Mutex::default() }
     }
 
-    /// Gives its owner a `users` file.
-    pub fn with_users(self, users: Weak<dyn Users>) -> Self {
-        Self { users: Some(users), ..self }
+    pub fn under(self, supervisor: Arc<dyn Supervisor>) -> Self {
+        Self { supervisor: Some(supervisor), ..self }
     }
 
     /// The root of the user's tree for a device. An empty name, or `/`, means the default device.
@@ -60,9 +72,11 @@ impl Server {
         let mut trees = self.trees.lock();
         let space = self.engine.space(account, Some(device).filter(|name| !matches!(*name, "" | "/")))?;
         let key = (space.user().clone(), space.device().name.clone());
-        let tree = trees.get(&key).filter(|tree| Arc::ptr_eq(&tree.space, &space)).cloned().unwrap_or_else(|| {
-            Arc::new(Tree::new(space, self.engine.clone(), self.users.clone().filter(|_| account.is_owner())))
-        });
+        let tree = trees
+            .get(&key)
+            .filter(|tree| Arc::ptr_eq(&tree.space, &space))
+            .cloned()
+            .unwrap_or_else(|| Arc::new(Tree::new(space, self.engine.clone(), self.supervisor.clone())));
         trees.insert(key, tree.clone());
         Ok(node::root(tree))
     }

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use gpufs_engine::{Buffer, Contents, Object, Queue, Shader};
 use gpufs_limits::{Charge, Limit};
 
-use crate::ctl::Ctl;
+use crate::ctl::{Commands, Ctl};
 use crate::image_file::{self, ImageFile};
 use crate::marker;
 use crate::open::{Checked, Data, Snapshot};
 use crate::queue::Packets;
 use crate::text::quoted;
 use crate::tree::{Tree, render_permit, serial};
-use crate::{Error, File, Kind, Node, OpenMode, Result, Stat, info, stats};
+use crate::{Error, File, Kind, Node, OpenMode, Result, Stat, info, runs, stats};
 
 /// A file's id is its owner's serial times this, plus one more than its place among the owner's files.
 const IDS_PER_OWNER: u64 = 16;
@@ -33,8 +33,7 @@ enum Role {
     /// The root, or an object's.
     Directory,
     Named,
-    Ctl,
-    Users,
+    Ctl(Commands),
     Text(Text),
     Data(Arc<dyn Contents>),
     Marker(Arc<Buffer>),
@@ -48,6 +47,7 @@ enum Text {
     Desc,
     Error,
     Stats,
+    Runs,
     Log(Arc<Shader>),
     Assembly(Arc<Shader>),
 }
@@ -58,7 +58,7 @@ pub fn root(tree: Arc<Tree>) -> Arc<dyn Node> {
 
 /// The entries that a directory always has.
 fn files_of(tree: &Tree, owner: Option<&Object>) -> Vec<(&'static str, Role)> {
-    let mut files = vec![("ctl", Role::Ctl), ("info", Role::Text(Text::Info))];
+    let mut files = vec![("ctl", Role::Ctl(Commands::Ctl)), ("info", Role::Text(Text::Info))];
     match owner {
         None => files.extend([
             ("desc", Role::Text(Text::Desc)),
@@ -66,6 +66,8 @@ fn files_of(tree: &Tree, owner: Option<&Object>) -> Vec<(&'static str, Role)> {
             ("named", Role::Named),
             ("bus", Role::Data(tree.space.port().clone())),
             ("stats", Role::Text(Text::Stats)),
+            ("ps", Role::Text(Text::Runs)),
+            ("kill", Role::Ctl(Commands::Kill)),
         ]),
         Some(Object::Buffer(buffer)) => files.extend([
             ("buffer", Role::Data(buffer.clone())),
@@ -80,7 +82,7 @@ fn files_of(tree: &Tree, owner: Option<&Object>) -> Vec<(&'static str, Role)> {
             ("text", Role::Text(Text::Assembly(shader.clone()))),
         ]),
     }
-    files.extend((owner.is_none() && tree.users.is_some()).then_some(("users", Role::Users)));
+    files.extend((owner.is_none() && tree.users().is_some()).then_some(("users", Role::Ctl(Commands::Users))));
     files
 }
 
@@ -139,8 +141,7 @@ impl Entry {
         }
         let (tree, owner) = (self.tree.clone(), self.owner.clone());
         Ok(match self.role.clone() {
-            Role::Ctl => self.checked(mode, charge, Ctl::new(tree, owner, mode.read)),
-            Role::Users => self.checked(mode, charge, Ctl::for_users(tree, mode.read)),
+            Role::Ctl(commands) => self.checked(mode, charge, Ctl::new(tree, owner, commands, mode.read)),
             Role::Data(contents) => self.checked(mode, charge, Data(contents)),
             Role::Queue(queue) => self.checked(mode, charge, Packets::new(queue)),
             Role::Marker(buffer) => self.checked(mode, charge, marker::open(account, buffer)),
@@ -162,7 +163,11 @@ impl Text {
         match self {
             Self::Info => owner.map_or_else(|| Ok(info::root(tree)), |object| info::object(&tree.space, object)),
             Self::Desc => render_permit(tree.space.account()).map(|_permit| info::desc(&tree.space)),
-            Self::Stats => render_permit(tree.space.account()).map(|_permit| stats::render(tree)),
+            Self::Stats => {
+                let own = |spaces: &[_]| stats::samples(tree.space.account(), spaces);
+                Ok(stats::render(&tree.reports(|all| all.samples(), own)?))
+            }
+            Self::Runs => Ok(runs::render(&tree.reports(|all| all.runs(), runs::of)?)),
             Self::Error => Ok(tree.last_error()),
             Self::Log(shader) => info::log(shader),
             Self::Assembly(shader) => Ok(shader.text()?),
@@ -175,7 +180,7 @@ impl Node for Entry {
         self.check_alive()?;
         let (kind, len) = match &self.role {
             Role::Directory | Role::Named => (Kind::Directory, 0),
-            Role::Ctl | Role::Users => (Kind::Ctl, 0),
+            Role::Ctl(_) => (Kind::Ctl, 0),
             Role::Queue(_) => (Kind::Queue, 0),
             Role::Text(Text::Error) => (Kind::Error, 0),
             Role::Text(_) => (Kind::Text, 0),

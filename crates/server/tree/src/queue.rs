@@ -67,6 +67,6 @@ impl File for Packets {
     }
 
     fn share(&self, how: Sharing) -> Result<Option<Shared>> {
-        Ok((how == Sharing::Map).then(|| self.queue.share()).transpose()?)
+        Ok(if how == Sharing::Map { self.queue.share()? } else { None })
     }
 }

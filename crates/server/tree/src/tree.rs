@@ -1,14 +1,14 @@
 //! One user's tree for one device: their objects, and what the files remember between opens.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 use gpufs_engine::{Engine, Object, Space};
 use gpufs_limits::{Account, Charge, Permit};
 use parking_lot::Mutex;
 
 use crate::image_file::Arrivals;
-use crate::{Result, Users};
+use crate::{Result, Supervisor};
 
 /// What an open file may hold for nothing. So a user who has no memory left can still look and delete.
 const FREE_BYTES: usize = 4096;
@@ -16,8 +16,7 @@ const FREE_BYTES: usize = 4096;
 pub struct Tree {
     pub space: Arc<Space>,
     pub engine: Arc<Engine>,
-    /// Only for the server's owner.
-    pub users: Option<Weak<dyn Users>>,
+    pub supervisor: Option<Arc<dyn Supervisor>>,
     pub images: Arrivals,
     last_error: Mutex<String>,
     /// The reply to the last command on each ctl file, unless it was empty, by `serial`.
@@ -30,9 +29,29 @@ pub fn serial(owner: Option<&Object>) -> u64 {
 }
 
 impl Tree {
-    pub fn new(space: Arc<Space>, engine: Arc<Engine>, users: Option<Weak<dyn Users>>) -> Self {
-        let (images, last_error, last_replies) = Default::default();
-        Self { space, engine, users, images, last_error, last_replies }
+    pub fn new(space: Arc<Space>, engine: Arc<Engine>, supervisor: Option<Arc<dyn Supervisor>>) -> Self {
+        let (images, last_replies) = Default::default();
+        let last_error = Mutex::new(supervisor.as_ref().map(|supervisor| supervisor.first_error()).unwrap_or_default());
+        Self { space, engine, supervisor, images, last_error, last_replies }
+    }
+
+    /// What is behind the `users` file, which only the server's owner has.
+    pub fn users(&self) -> Option<&Arc<dyn Supervisor>> {
+        self.supervisor.as_ref().filter(|_| self.space.account().is_owner())
+    }
+
+    /// A report on each user whom this one may see.
+    pub fn reports<T>(
+        &self,
+        all: impl FnOnce(&dyn Supervisor) -> Result<Vec<(String, T)>>,
+        own: impl FnOnce(&[Arc<Space>]) -> T,
+    ) -> Result<Vec<(String, T)>> {
+        let account = self.space.account();
+        let _permit = render_permit(account)?;
+        match &self.supervisor {
+            Some(supervisor) => all(&**supervisor),
+            None => Ok(vec![(account.name().into(), own(&self.engine.spaces(self.space.user())))]),
+        }
     }
 
     /// Passes a result on, and keeps its sentence for the `error` file if it is a failure.

@@ -113,6 +113,10 @@ impl Ring {
         Ok(Ring { region, size: size as u32 })
     }
 
+    pub fn region(&self) -> &Region {
+        &self.region
+    }
+
     pub fn fd(&self) -> BorrowedFd<'_> {
         self.region.fd().expect("a ring keeps its memfd")
     }

@@ -6,6 +6,7 @@ use std::net::TcpStream;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
 use nix::errno::Errno;
@@ -26,6 +27,8 @@ pub struct Socket {
     fd: OwnedFd,
     /// Once this side has hung up, with any failure that made it.
     ending: OnceLock<Option<ErrorKind>>,
+    /// Whether another process has taken the connection.
+    is_handed_over: AtomicBool,
 }
 
 impl From<UnixStream> for Socket {
@@ -53,7 +56,7 @@ impl TryFrom<TcpStream> for Socket {
 /// A vsock.
 impl From<OwnedFd> for Socket {
     fn from(fd: OwnedFd) -> Self {
-        Self { fd, ending: OnceLock::new() }
+        Self { fd, ending: OnceLock::new(), is_handed_over: AtomicBool::new(false) }
     }
 }
 
@@ -170,8 +173,16 @@ impl Socket {
     /// Wakes every thread that is blocked on the socket, at either end.
     pub fn hang_up(&self) {
         self.ending.get_or_init(|| None);
-        // This fails only if the connection has already ended.
-        let _ = shutdown(self.fd.as_raw_fd(), Shutdown::Both);
+        if !self.is_handed_over.load(SeqCst) {
+            // This fails only if the connection has already ended.
+            let _ = shutdown(self.fd.as_raw_fd(), Shutdown::Both);
+        }
+    }
+
+    /// Ends it for this process alone.
+    pub fn hand_over(&self) {
+        self.is_handed_over.store(true, SeqCst);
+        self.hang_up();
     }
 
     /// Hangs up, and keeps the reason for `check_open`.

@@ -102,7 +102,10 @@ impl Queue {
             return Err(Error::invalid("the batch names something of another connection; reach it through a window"));
         }
         let locked = wait_until(&[&self.unlocked], None, &session.gone, || self.pending.try_lock());
-        let chunks = self.with_pending(locked.map_err(WaitError::from).lift()?, |pending| self.send(pending, batch))?;
+        let chunks = self.with_pending(
+            locked.map_err(WaitError::from).lift().map_err(|error| session.explain(error))?,
+            |pending| self.send(pending, batch),
+        )?;
         Ok(Ticket { queue: self.countdown.address(), chunks })
     }
 
@@ -173,7 +176,9 @@ impl Queue {
         let gone = &self.object.session.gone;
         self.object.session.check_alive()?;
         match &self.transport {
-            Transport::Mapped(producer) => producer.publish(packets, None, gone).lift(),
+            Transport::Mapped(producer) => {
+                producer.publish(packets, None, gone).lift().map_err(|error| self.object.session.explain(error))
+            }
             Transport::File(remote) => remote.send_packets(packets),
         }
     }
@@ -261,7 +266,11 @@ impl Queue {
         match (&self.transport, self.countdown.mapped()) {
             (Transport::Mapped(producer), Some(marker)) => {
                 let ((comparison, value), gone) = (condition.parts(), &self.object.session.gone);
-                producer.wait(marker, comparison, value, deadline(timeout), gone).map(drop).lift()
+                producer
+                    .wait(marker, comparison, value, deadline(timeout), gone)
+                    .map(drop)
+                    .lift()
+                    .map_err(|error| self.object.session.explain(error))
             }
             (Transport::Mapped(_), None) => self.countdown.wait(condition, timeout),
             (Transport::File(remote), _) => remote.await_chunks(chunks, &self.countdown, condition, timeout),

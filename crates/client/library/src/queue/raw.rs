@@ -45,7 +45,11 @@ impl<'a> Ring<'a> {
             return Err(crate::Error::invalid(format_args!("cannot reserve {count} of {} slots", self.size())));
         }
         self.session.check_alive()?;
-        let reservation = self.producer.reserve(count, deadline(timeout), &self.session.gone).lift()?;
+        let reservation = self
+            .producer
+            .reserve(count, deadline(timeout), &self.session.gone)
+            .lift()
+            .map_err(|error| self.session.explain(error))?;
         let first = reservation.indices().start;
         reservation.finish().lift()?;
         Ok(first)

@@ -66,20 +66,40 @@ pub enum Error {
 /// Several versions can be open together: each is loaded privately, and binds to its own versioned symbols.
 #[derive(Clone)]
 pub struct Llvm {
-    api: &'static Api,
+    /// `None` in a process that leaves its compiles to others.
+    api: Option<&'static Api>,
     path: PathBuf,
+    file: PathBuf,
+    version: u32,
 }
 
 impl Llvm {
     /// A path with no slash is looked for as the dynamic linker does.
     pub fn open(path: impl AsRef<Path>) -> Result<Llvm, OpenError> {
         let path = find::behind_linker_script(path.as_ref());
-        Ok(Llvm { api: Api::open(&path)?, path })
+        let api = Api::open(&path)?;
+        // SAFETY: the struct is all pointers, which may be null. The name lasts as long as the library, so for good.
+        let name = unsafe {
+            let mut found: libc::Dl_info = std::mem::zeroed();
+            libc::dladdr(api.LLVMContextCreate as *const _, &mut found);
+            (!found.dli_fname.is_null()).then(|| CStr::from_ptr(found.dli_fname))
+        };
+        let file = name.map_or_else(|| path.clone(), |name| OsStr::from_bytes(name.to_bytes()).into());
+        Ok(Llvm { api: Some(api), path, file, version: api.version })
+    }
+
+    /// One that another process has opened. It is not loaded here, and cannot compile.
+    pub fn elsewhere(path: PathBuf, file: PathBuf, version: u32) -> Llvm {
+        Llvm { api: None, path, file, version }
+    }
+
+    fn api(&self) -> Result<&'static Api, Error> {
+        self.api.ok_or_else(|| Error::Fatal("it is not loaded in this process".into()))
     }
 
     /// The major version.
     pub fn version(&self) -> u32 {
-        self.api.version
+        self.version
     }
 
     /// The length and the time of the library's file, which tell one build of a version from another.
@@ -91,13 +111,7 @@ impl Llvm {
     /// Where the dynamic linker found it. Another process may not find it by its `path`: a bare name also gives a library
     /// that something else has loaded, such as a Vulkan driver that brings its own.
     pub fn file(&self) -> &Path {
-        // SAFETY: the struct is all pointers, which may be null. The name lasts as long as the library, so for good.
-        let name = unsafe {
-            let mut found: libc::Dl_info = std::mem::zeroed();
-            libc::dladdr(self.api.LLVMContextCreate as *const _, &mut found);
-            (!found.dli_fname.is_null()).then(|| CStr::from_ptr(found.dli_fname))
-        };
-        name.map_or(&self.path, |name| OsStr::from_bytes(name.to_bytes()).as_ref())
+        &self.file
     }
 
     /// Version 17 compiles some chains of shuffles wrongly, such as the one that takes every tenth word on AVX2.
@@ -111,12 +125,12 @@ impl Llvm {
 
     /// Gives a relocatable ELF object. `text` names no target; `pipeline` is in the form of `opt -passes=`.
     pub fn compile(&self, text: &str, pipeline: &str, target: &Target) -> Result<Vec<u8>, Error> {
-        session::run(self.api, text, pipeline, target, Output::Object)
+        session::run(self.api()?, text, pipeline, target, Output::Object)
     }
 
     /// What [`Llvm::compile`] makes, for people to read.
     pub fn assembly(&self, text: &str, pipeline: &str, target: &Target) -> Result<String, Error> {
-        let bytes = session::run(self.api, text, pipeline, target, Output::Assembly)?;
+        let bytes = session::run(self.api()?, text, pipeline, target, Output::Assembly)?;
         Ok(String::from_utf8_lossy(&bytes).into_owned())
     }
 }

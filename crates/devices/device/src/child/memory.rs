@@ -3,8 +3,7 @@
 //! Rust, LLVM and C++ each abort when they get no memory, and a driver may follow the null pointer. What they have in
 //! common is that the failed allocation has left `ENOMEM` in that thread's `errno`, where a signal handler can see it.
 
-use std::fs::File;
-use std::io::{self, Write};
+use std::io;
 use std::sync::atomic::{AtomicI32, Ordering};
 
 use nix::errno::Errno;
@@ -24,8 +23,7 @@ static STATUS: AtomicI32 = AtomicI32::new(PAST_ULIMIT);
 /// Allows `max_bytes` on top of what the process has, and of one stack: the compiler's has gone when LLVM's comes.
 pub fn confine(max_bytes: u64) -> io::Result<()> {
     setrlimit(Resource::RLIMIT_CORE, 0, 0)?;
-    // If the machine runs short, the kernel should take this process and not the server.
-    _ = File::create("/proc/self/oom_score_adj").and_then(|mut file| file.write_all(b"1000"));
+
     let flags = SaFlags::SA_RESETHAND | SaFlags::SA_ONSTACK;
     for signal in [Signal::SIGABRT, Signal::SIGSEGV] {
         // SAFETY: the handler reads `errno` and an atomic, and calls only what a handler may.

@@ -45,6 +45,15 @@ impl Buffer {
         Ok(buffer)
     }
 
+    pub fn adopt(lazy_gpu: &Arc<LazyGpu>, export: Export, len: u64) -> Result<Buffer> {
+        let (gpu, adapter) = (lazy_gpu.gpu()?, &lazy_gpu.adapter);
+        if !adapter.exports || export.offset != 0 || !(1..=adapter.max_buffer_bytes / 4 * 4).contains(&len) {
+            return Err(Error::Failed("this GPU cannot have exported that memory".into()));
+        }
+        let storage = Arc::new(Storage::adopt(&gpu.device, export, len.next_multiple_of(4), gpu.heap.purpose)?);
+        Ok(Buffer { lazy_gpu: lazy_gpu.clone(), len, backing: RwLock::new(Some(Backing { gpu, storage })) })
+    }
+
     /// The buffer must not be empty.
     pub fn storage(&self) -> Result<Arc<Storage>> {
         Ok(self.backing()?.storage)
@@ -81,7 +90,7 @@ impl Buffer {
         loop {
             let mut backing = self.backing.write();
             let old = usable(&backing)?;
-            if old.storage.allocation.exportable {
+            if old.storage.is_exportable() {
                 return Ok(Some(old.storage.clone()));
             }
             if Arc::strong_count(&old.storage) == 1 {

@@ -18,7 +18,7 @@ const MIN_PIECES: u64 = 16;
 
 pub struct Heap {
     device: Arc<Logical>,
-    purpose: Purpose,
+    pub purpose: Purpose,
     /// By the size of their pieces.
     classes: Mutex<FxHashMap<u64, Class>>,
 }

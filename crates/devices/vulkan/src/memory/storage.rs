@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use ash::vk::{self, ExternalMemoryHandleTypeFlags as Handle};
-use gpufs_device::{Error, Region, Result};
+use gpufs_device::{Error, Export, Region, Result};
 
 use super::allocation::{Allocation, Purpose, Source};
 use crate::driver::{BUFFER_USAGE, Logical, exit};
@@ -56,6 +56,7 @@ impl Unbound {
             identity: NEXT_IDENTITY.fetch_add(2, Ordering::Relaxed),
             on_host: !flags.contains(vk::MemoryPropertyFlags::DEVICE_LOCAL),
             shared: AtomicBool::new(false),
+            adopted: None,
             buffer: self,
             allocation,
             offset,
@@ -72,6 +73,10 @@ impl Drop for Unbound {
     }
 }
 
+fn duplicate(descriptor: &OwnedFd) -> Result<OwnedFd> {
+    descriptor.try_clone().map_err(|cause| Error::Failed(format!("cannot copy a descriptor: {cause}")))
+}
+
 pub type Keep = Arc<dyn Any + Send + Sync>;
 
 pub struct Storage {
@@ -85,6 +90,8 @@ pub struct Storage {
     /// Whether the device reaches it over the bus.
     pub on_host: bool,
     shared: AtomicBool,
+    /// Of memory that another process exported, to pass it on by.
+    adopted: Option<OwnedFd>,
 }
 
 impl Storage {
@@ -130,10 +137,28 @@ impl Storage {
         Ok(Storage { identity: self.identity, shared: AtomicBool::new(true), ..storage })
     }
 
+    /// What a heap with that purpose has exported, on the same GPU and driver.
+    pub fn adopt(device: &Arc<Logical>, export: Export, len: u64, purpose: Purpose) -> Result<Storage> {
+        let buffer = Unbound::new(device, len, Handle::OPAQUE_FD)?;
+        if buffer.needs.size > export.allocation_bytes {
+            return Err(Error::Failed("the exported memory is too short".into()));
+        }
+        let (source, memory_type) =
+            (Source::Descriptor(duplicate(&export.descriptor)?), buffer.memory_type(purpose, u32::MAX)?);
+        let allocation = Allocation::new(device, export.allocation_bytes, memory_type, source)?;
+        let allocation = if purpose == Purpose::Device { allocation } else { allocation.mapped()? };
+        let storage = buffer.bind(Arc::new(allocation), 0, None)?;
+        Ok(Storage { shared: AtomicBool::new(true), adopted: Some(export.descriptor), ..storage })
+    }
+
+    pub fn is_exportable(&self) -> bool {
+        self.allocation.exportable || self.adopted.is_some()
+    }
+
     /// A descriptor, and the length of the allocation. It must be exportable.
     pub fn export(&self) -> Result<(OwnedFd, u64)> {
         self.shared.store(true, Ordering::Relaxed);
-        Ok((self.allocation.export()?, self.allocation.len))
+        Ok((self.adopted.as_ref().map_or_else(|| self.allocation.export(), duplicate)?, self.allocation.len))
     }
 
     /// Whether another device or program may be using it.

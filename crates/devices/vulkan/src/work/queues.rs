@@ -62,6 +62,10 @@ impl Queues {
         Ok(Submit::new(self.clone(), assignment, objects, steps))
     }
 
+    pub fn has_abandoned_work(&self) -> bool {
+        self.load.lock().iter().any(|assignment| assignment.thread.is_none())
+    }
+
     pub fn serves(&self, thread: ThreadId) -> bool {
         self.load.lock().iter().any(|assignment| assignment.thread == Some(thread))
     }

@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
-use gpufs_library::client::{Address, Cancel, on_demand};
+use gpufs_library::client::{Address, Cancel, Client, on_demand};
 use gpufs_limits::Settings;
-use gpufs_server::shared::{Endpoint, Log, LogFormat, SharedServer, parse_mode, read_tokens};
+use gpufs_server::shared::{Endpoint, Log, LogFormat, Options, SharedServer, parse_mode, read_tokens};
 
 use crate::{devices, mount, signals};
 
@@ -95,7 +95,10 @@ impl Serve {
         let entries = self.tokens.as_deref().map(|path| read_tokens(path, &log)).transpose()?;
         let mut limits = Settings::default();
         self.limit.iter().for_each(|limit| limits.merge(limit));
-        let server = SharedServer::new(devices::open(&self.device, self.threads)?, limits, self.no_auth, &log)?;
+        let (threads, tokens_file) = (self.threads, self.tokens.as_deref());
+        let options = Options { devices: &self.device, threads, limits, admits_anyone: self.no_auth, tokens_file };
+        let server = SharedServer::new(options, &log)?;
+        server.devices().for_each(|device| devices::warn(&device));
         entries.into_iter().flatten().try_for_each(|entry| server.enrol(entry))?;
         let endpoints =
             addresses.iter().map(|address| Endpoint::bind(address, self.socket_mode)).collect::<Result<Vec<_>, _>>()?;
@@ -112,8 +115,10 @@ impl Serve {
                     log.announce("mount", message);
                     service::notify("READY=1");
                 };
+                let own = Endpoint::private()?;
+                server.listen(&own)?;
                 // The sockets still have their clients after an `umount`.
-                mount::until(server.own_tree()?, directory, &stop, ready, || ())?;
+                mount::until(Client::connect_for_long(&own.address, "", None)?.root(), directory, &stop, ready, || ())?;
             }
             (None, Address::Unix(socket)) if self.on_demand => {
                 let _until_the_socket_has_gone = await_disuse(&server, socket, &stop);
@@ -136,7 +141,7 @@ fn await_disuse(server: &SharedServer, socket: &Path, stop: &Cancel) -> impl Siz
     let mut used = Instant::now();
     while !signals::wait_for(stop, Some(DISUSE / 10)) {
         let lock = (used.elapsed() >= DISUSE).then(|| on_demand::lock(socket));
-        if !server.is_unused(|| !socket.exists() || server.is_empty(), lock.is_some()) {
+        if !server.is_unused(!socket.exists(), lock.is_some()) {
             used = Instant::now();
         } else if lock.is_some() {
             return lock;

@@ -26,7 +26,7 @@ impl Buffer {
     /// Comes after each change of the texture or of the surface.
     pub(super) fn publish_texture(&self, state: &Backing) {
         if let Backing::Own(Own { surface: Some(surface), .. }) = state {
-            *surface.texture.lock() = *self.texture.lock();
+            surface.set_texture(*self.texture.lock());
         }
     }
 
@@ -40,6 +40,8 @@ impl Buffer {
         }
         *self.texture.lock() = Some(texture);
         self.publish_texture(&state);
+        drop(state);
+        self.port.bus.tell();
         Ok(())
     }
 

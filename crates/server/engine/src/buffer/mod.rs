@@ -99,7 +99,7 @@ impl Buffer {
     pub fn status(&self) -> Result<BufferStatus> {
         let state = self.state()?;
         let (fixed, host, bus) = match &*state {
-            Backing::Own(own) => (own.fixed, own.storage.region.is_some(), own.bus_status()),
+            Backing::Own(own) => (own.fixed, own.storage.is_host, own.bus_status()),
             Backing::Window(window) => (true, window.host, BusStatus::Window(window.status())),
         };
         let placement = if host { Placement::Host } else { Placement::Device };
@@ -116,9 +116,10 @@ impl Buffer {
 
     /// Puts the buffer on the bus, for its owner and just these guests. If it is there already it keeps its addresses.
     pub fn make_resident(&self, guests: &[User]) -> Result<Addresses> {
-        let addresses = self.own("made resident")?.make_resident(&self.port, guests)?;
+        let addresses = self.own("made resident")?.make_resident(self, guests)?;
         self.port.addresses.invalidate();
         self.publish_texture(&*self.state()?);
+        self.port.bus.tell();
         Ok(addresses)
     }
 
@@ -126,6 +127,7 @@ impl Buffer {
     pub fn evict(&self) -> Result<()> {
         self.own("evicted")?.evict();
         self.port.addresses.invalidate();
+        self.port.bus.tell();
         Ok(())
     }
 
@@ -142,7 +144,9 @@ impl Buffer {
 
     pub fn share_marker(&self, how: Sharing) -> Result<Option<Shared>> {
         match how {
-            Sharing::Map | Sharing::InProcess => self.with_marker(|marker| share_region(marker.region(), how))?,
+            Sharing::Map | Sharing::InProcess => {
+                self.with_marker(|marker| share_region(&self.port.bus, marker.region(), how))?
+            }
             Sharing::Export | Sharing::Fork => Ok(None),
         }
     }
@@ -192,8 +196,13 @@ impl Buffer {
     }
 
     pub(crate) fn destroy(&self) {
-        let _freed_after_unlocking = self.state.write().take();
+        let backing = self.state.write().take();
+        let was_resident = matches!(backing, Some(Backing::Own(Own { surface: Some(_), .. })));
         self.port.addresses.invalidate();
+        drop(backing);
+        if was_resident {
+            self.port.bus.tell();
+        }
     }
 
     fn state(&self) -> Result<MappedRwLockReadGuard<'_, Backing>> {
@@ -286,7 +295,7 @@ impl Contents for Buffer {
             let state = self.state()?;
             state.access(|storage, offset| Ok::<_, Error>((storage.clone(), Span { offset, len: state.len() })))?
         };
-        let shared = storage.share(how, span)?;
+        let shared = storage.share(&self.port.bus, how, span)?;
         if shared.is_some()
             && let Backing::Own(own) = &mut *self.state_mut()?
         {

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
+use std::time::{Duration, Instant};
+
 use gpufs_device::{Memory, Region};
 use gpufs_limits::{Account, Charge};
 
@@ -10,6 +12,7 @@ use super::{Buffer, BusStatus, Placement};
 use crate::error::{Error, Result, check_count, check_size};
 use crate::footprint::Footprint;
 use crate::limits::{MAX_GUESTS, MAX_NAME_BYTES};
+use crate::loans::Ending;
 use crate::marker::{LazyMarker, MarkerCharges};
 use crate::port::Port;
 use crate::storage::Storage;
@@ -18,6 +21,8 @@ use crate::{Addresses, User};
 
 /// How much is copied at a time when a `host` buffer changes its size.
 const COPY_BYTES: usize = 1 << 20;
+/// How long a move waits for the runs that use the buffer.
+const MOVE_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(crate) struct Own {
     /// Off the bus, only runs clone its memory, so that is in use exactly when it is shared.
@@ -54,12 +59,17 @@ impl Own {
         self.surface.as_deref().map_or(BusStatus::Absent, resident)
     }
 
-    pub fn make_resident(&mut self, port: &Arc<Port>, guests: &[User]) -> Result<Addresses> {
+    pub fn make_resident(&mut self, buffer: &Buffer, guests: &[User]) -> Result<Addresses> {
+        let port = &buffer.port;
         check_count("users of a buffer", guests.len() as u64, MAX_GUESTS as u64)?;
         for guest in guests {
             check_size("a user's name", guest.0.len() as u64, MAX_NAME_BYTES as u64)?;
         }
         let guest_list = self.account.overhead(guests.len() * 2 * MAX_NAME_BYTES)?;
+        let is_lent = port.bus.loans.get().is_some() && guests.iter().any(|guest| *guest != port.user);
+        if is_lent && self.storage.region.is_none() && self.storage.memory.export()?.is_none() {
+            self.move_to_region(buffer)?;
+        }
         let surface = match self.surface.clone() {
             Some(surface) => surface,
             None => {
@@ -72,10 +82,48 @@ impl Own {
         Ok(self.surface.insert(surface).addresses)
     }
 
+    /// For memory that no other process could reach where it is.
+    fn move_to_region(&mut self, buffer: &Buffer) -> Result<()> {
+        let (port, len, start) = (&buffer.port, self.storage.memory.len(), Instant::now());
+        // It is twice in memory only for a moment, which its limit need not have room for.
+        self.footprint.iter_mut().for_each(|held| held.memory.lower_to(0));
+        let moved = port.allocate(len, Placement::Host).and_then(|(storage, footprint)| {
+            let storage = Storage { is_host: false, ..storage };
+            while !self.try_move(port, &storage)? {
+                if start.elapsed() > MOVE_TIMEOUT {
+                    return Err(Error::Unmovable(buffer.header.id));
+                }
+                std::thread::sleep(Duration::from_micros(100));
+            }
+            Ok(footprint)
+        });
+        self.footprint =
+            Some(moved.inspect_err(|_| self.footprint.iter_mut().for_each(|held| held.memory.force(len)))?);
+        Ok(())
+    }
+
+    /// False if a run is using it.
+    fn try_move(&mut self, port: &Port, to: &Storage) -> Result<bool> {
+        port.bus.spaces(|_| true).iter().for_each(|space| space.port().addresses.invalidate());
+        let own = &mut self.storage;
+        let mut replace = |on_bus: Option<&mut Storage>| {
+            if Arc::strong_count(&own.memory.inner) > 1 + usize::from(on_bus.is_some()) {
+                return Ok(false);
+            }
+            copy(&**own.memory, to, to.memory.len())?;
+            on_bus.into_iter().chain([&mut *own]).for_each(|storage| *storage = to.clone());
+            Ok(true)
+        };
+        match &self.surface {
+            Some(surface) => surface.with_storage(replace),
+            None => replace(None),
+        }
+    }
+
     /// The marker keeps its value, but in a new page: the old one is closed, and others may still have it mapped.
     pub fn evict(&mut self) {
         if let Some(surface) = self.surface.take() {
-            surface.end("evicted");
+            surface.end(Ending::Evicted);
             (self.marker, self.marker_charges) = LazyMarker::new(surface.marker.load());
             self.guest_list.lower_to(0);
         }
@@ -98,22 +146,31 @@ impl Own {
             let outcome = footprint.set(port, size.max(memory.len())).and_then(|()| Ok(memory.resize(size)?));
             return footprint.set(port, memory.len()).and(outcome);
         }
-        let ((storage, footprint), kept) = (port.allocate(size, Placement::Host)?, size.min(memory.len()));
-        let mut bytes = vec![0; COPY_BYTES];
-        for offset in (0..kept).step_by(COPY_BYTES) {
-            let piece = &mut bytes[..COPY_BYTES.min((kept - offset) as usize)];
-            memory.read(offset, piece)?;
-            storage.memory.write(offset, piece)?;
-        }
+        let (storage, footprint) =
+            port.allocate(size, if self.storage.is_host { Placement::Host } else { Placement::Device })?;
+        copy(memory, &storage, size.min(memory.len()))?;
         (self.storage, self.footprint) = (storage, Some(footprint));
         Ok(())
     }
 }
 
+/// Into zeroes, whose pages cost nothing until they are written.
+fn copy(from: &dyn Memory, to: &Storage, len: u64) -> Result<()> {
+    let mut bytes = vec![0; COPY_BYTES.min(len as usize)];
+    for offset in (0..len).step_by(COPY_BYTES) {
+        let piece = &mut bytes[..COPY_BYTES.min((len - offset) as usize)];
+        from.read(offset, piece)?;
+        if piece.iter().fold(0, |all, byte| all | byte) != 0 {
+            to.memory.write(offset, piece)?;
+        }
+    }
+    Ok(())
+}
+
 impl Drop for Own {
     fn drop(&mut self) {
         match &self.surface {
-            Some(surface) => surface.end("deleted"),
+            Some(surface) => surface.end(Ending::Deleted),
             None => self.marker.close("the marker's buffer was deleted".into()),
         }
         // A run keeps the memory until it ends, and so does the charge.

@@ -40,7 +40,7 @@ impl Window {
             return Err(Error::WrongMarker { marker: addresses.marker, surface: addresses.surface });
         }
         let grant = surface.grant(&port.user).ok_or(Error::NoAddress(addresses.surface))?;
-        let host = surface.storage()?.region.is_some();
+        let host = surface.storage()?.is_host;
         let (_, route) = surface.view(port)?;
         let owners = surface.marker.charges.upgrade().filter(|_| Arc::ptr_eq(&surface.owner.account, &port.account));
         let _charges = owners.map_or_else(|| marker::charge(port).map(|charges| Arc::new(charges.into())), Ok)?;
@@ -48,11 +48,11 @@ impl Window {
     }
 
     pub fn status(&self) -> WindowStatus {
-        let Surface { addresses, owner, .. } = &*self.surface;
+        let Surface { addresses, owner, lender, .. } = &*self.surface;
         WindowStatus {
             addresses: Addresses { surface: addresses.surface + self.offset, ..*addresses },
-            owner: owner.user.clone(),
-            device: owner.device.name.clone(),
+            owner: lender.as_ref().map_or(&owner.user, |lender| &lender.user).clone(),
+            device: lender.as_ref().map_or(&owner.device.name, |lender| &lender.device).clone(),
             route: self.check_grant().ok().map(|()| self.route),
         }
     }

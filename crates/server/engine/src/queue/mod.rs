@@ -21,6 +21,8 @@ use gpufs_shm::aql::{MAX_PACKETS, PACKET_BYTES, Producer, RawPacket, Ring};
 use parking_lot::{Condvar, Mutex};
 
 use crate::activity::SETTLE_TIMEOUT;
+use crate::bus::Bus;
+use crate::clock::Subject;
 use crate::error::{Error, Result, check_limit};
 use crate::kernel::Kernels;
 use crate::object::Header;
@@ -35,6 +37,7 @@ const OVERHEAD_BYTES: usize = 64 << 10;
 pub struct Queue {
     pub(crate) header: Header,
     control: Arc<Control>,
+    bus: Arc<Bus>,
     /// `None` once deleted.
     producer: Mutex<Option<Arc<Producer>>>,
 }
@@ -108,14 +111,14 @@ impl Queue {
         let system = |what| move |cause| Error::System { what, cause };
         let ring = Arc::new(Ring::create(packets, header.serial).map_err(system("make a queue's ring"))?);
         let (control, producer) = (Arc::new(Control::default()), Arc::new(Producer::local(ring.clone())));
-        let (id, theirs) = (header.id, control.clone());
+        let (subject, theirs, bus) = (Subject::new(header.id), control.clone(), port.bus.clone());
         let run = move || {
-            processor::run(id, ring, port, kernels, &theirs);
+            processor::run(subject, ring, port, kernels, &theirs);
             drop(charges);
         };
         gpufs_shm::without_signals(|| thread::Builder::new().name("gpufs-queue".into()).spawn(run))
             .map_err(system("start a queue's thread"))?;
-        Ok(Self { header, control, producer: Mutex::new(Some(producer)) })
+        Ok(Self { header, control, bus, producer: Mutex::new(Some(producer)) })
     }
 
     pub fn status(&self) -> Result<QueueStatus> {
@@ -161,8 +164,8 @@ impl Queue {
         Ok(())
     }
 
-    pub fn share(&self) -> Result<Shared> {
-        crate::storage::mapping(Ok(self.producer()?.ring().fd()))
+    pub fn share(&self) -> Result<Option<Shared>> {
+        crate::storage::mapping(&self.bus, self.producer()?.ring().region())
     }
 
     /// Stops it for good. The first `how` is the one that its waiters are told.

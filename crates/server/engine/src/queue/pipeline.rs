@@ -9,7 +9,7 @@ use gpufs_shm::Marker;
 
 use super::Control;
 use crate::Port;
-use crate::clock::Timer;
+use crate::clock::{Subject, Timer};
 use crate::error::{Error, Result};
 use crate::run::{self, Work};
 
@@ -53,8 +53,8 @@ pub struct Pipeline<'a> {
 }
 
 impl<'a> Pipeline<'a> {
-    pub fn new(port: &Arc<Port>, control: &'a Control) -> Self {
-        let (port, timer) = (port.clone(), port.clock.timer(&control.cancel));
+    pub fn new(subject: Subject, port: &Arc<Port>, control: &'a Control) -> Self {
+        let (port, timer) = (port.clone(), port.clock.timer(subject, &control.cancel));
         let (open, in_flight, spare) = Default::default();
         Self { batch_limit: port.context.batch_limit(), port, timer, control, open, in_flight, spare }
     }

@@ -12,6 +12,7 @@ use super::resolver::Resolver;
 use super::translate::{self, Translator, field};
 use super::{Control, StopReason};
 use crate::Port;
+use crate::clock::Subject;
 use crate::error::{Error, Result};
 use crate::kernel::Kernels;
 use crate::run::Work;
@@ -48,18 +49,18 @@ struct Processor<'a> {
 }
 
 /// Returns when the queue has stopped and its waiters have been told.
-pub fn run(id: u32, ring: Arc<Ring>, port: Arc<Port>, kernels: Arc<Kernels>, control: &Control) {
+pub fn run(subject: Subject, ring: Arc<Ring>, port: Arc<Port>, kernels: Arc<Kernels>, control: &Control) {
     let mut processor = Processor {
         control,
         ring: gpufs_shm::aql::Processor::new(ring),
-        pipeline: Pipeline::new(&port, control),
+        pipeline: Pipeline::new(subject, &port, control),
         translator: Translator::new(Resolver::new(port, kernels)),
         current: None,
         signals: Vec::new(),
     };
     let reason =
         catch_unwind(AssertUnwindSafe(|| processor.run())).unwrap_or_else(|_| StopReason::new("a bug in gpufs"));
-    processor.stop(id, reason);
+    processor.stop(subject.id, reason);
 }
 
 impl Processor<'_> {

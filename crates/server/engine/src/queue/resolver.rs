@@ -76,7 +76,7 @@ impl Resolver {
     pub fn read_host(&mut self, address: u64, into: &mut [u8]) -> Result<()> {
         let (index, offset) = self.locate(address, into.len() as u64)?;
         let storage = self.recent[index].surface.storage()?;
-        if storage.region.is_none() {
+        if !storage.is_host {
             return Err(Error::NotHost(address));
         }
         Ok(storage.memory.read(offset, into)?)

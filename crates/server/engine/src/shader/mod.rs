@@ -218,10 +218,12 @@ impl Shader {
             Ok(Argument { range: resolve(used, descriptor)?, address: None })
         };
         let work = Arc::new(Kernel { shader: self.clone(), entry }).dispatch(bind, push, groups, &own);
-        work.and_then(|work| Batch::run(work, &self.port, &own)).map_err(|error| match error {
-            Error::Stopped if cancel.is_cancelled() => Error::Interrupted,
-            error => error,
-        })
+        work.and_then(|work| Batch::run(work, crate::clock::Subject::new(self.header.id), &self.port, &own)).map_err(
+            |error| match error {
+                Error::Stopped if cancel.is_cancelled() => Error::Interrupted,
+                error => error,
+            },
+        )
     }
 
     pub(crate) fn compiled_entry(&self, name: &str) -> Result<Arc<Entry>> {

@@ -11,16 +11,17 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::{io, thread};
 
 use gpufs_limits::{Account, Charge, Limit};
-use gpufs_wire::ninep::{Reply, Socket};
+use gpufs_wire::ninep::{NO_TAG, Reply, Socket};
 use gpufs_wire::{Cancel, Error, Result};
 use nix::errno::Errno;
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
 use parking_lot::Mutex;
 
+use super::Host;
+use super::buffer::Buffer;
 use super::identity::Identity;
 use super::replies::Replies;
-use super::session::{Session, Terms};
-use super::transfer::Buffer;
+use super::session::{Handover, Session, Terms};
 
 /// A connection keeps this many: one for a transfer, and one to read meanwhile. Its user pays extra for any more.
 const BASIC_THREADS: usize = 2;
@@ -41,15 +42,20 @@ struct Connection {
     /// Threads that are not in a transfer. Never 0 while the connection lasts.
     free_threads: AtomicUsize,
     basic_threads: AtomicUsize,
+    /// The client's process, if it is on this machine.
+    client: Option<u32>,
 }
 
-pub fn start(socket: Arc<Socket>, identity: Identity) -> io::Result<()> {
+type Resumed = Option<(Handover, Arc<dyn Host>)>;
+
+pub fn start(socket: Arc<Socket>, identity: Identity, resumed: Resumed) -> io::Result<()> {
     let readable = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
     readable.add(&*socket, wake_one())?;
-    let replies = Arc::new(Replies::new(socket.clone()));
+    let (replies, client) = (Arc::new(Replies::new(socket.clone())), identity.peer.pid());
     let session = Mutex::new(Some(Session::new(identity, replies.clone())));
     let (free_threads, basic_threads) = (1.into(), 1.into());
-    Arc::new(Connection { socket, readable, session, replies, free_threads, basic_threads }).spawn(None)
+    Arc::new(Connection { socket, readable, session, replies, free_threads, basic_threads, client })
+        .spawn(None, resumed)
 }
 
 fn wake_one() -> EpollEvent {
@@ -62,9 +68,15 @@ fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
 }
 
 impl Connection {
-    fn spawn(self: &Arc<Self>, surcharge: Option<[Charge; 2]>) -> io::Result<()> {
+    fn spawn(self: &Arc<Self>, surcharge: Option<[Charge; 2]>, resumed: Resumed) -> io::Result<()> {
         let connection = self.clone();
         let work = move || {
+            gpufs_engine::serve_client(connection.client);
+            if let Some((handover, host)) = resumed
+                && let Some(session) = &mut *connection.session.lock()
+            {
+                session.resume(handover, &*host);
+            }
             connection.work(surcharge.is_some());
             drop(surcharge);
         };
@@ -96,7 +108,7 @@ impl Connection {
         let mut reader = self.session.lock();
         loop {
             let session = reader.as_mut().ok_or(io::ErrorKind::NotConnected)?;
-            let terms = session.terms;
+            let (terms, account) = (session.terms, session.identity.account().cloned());
             let mut failed = |cause: &io::Error| {
                 use io::ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
                 let earlier = self.socket.check_open().err();
@@ -107,7 +119,16 @@ impl Connection {
             };
             let header = self.socket.check_open().and_then(|()| self.socket.receive_header(terms.msize));
             let header = header.inspect_err(&mut failed)?;
-            let body = incoming.first(header.body_len());
+            let body = match incoming.first(header.body_len(), account.as_deref()) {
+                Ok(body) => body,
+                // No reply could tell of its loss.
+                Err(refusal) if header.tag == NO_TAG => return Err(io::Error::other(refusal)).inspect_err(failed),
+                Err(refusal) => {
+                    self.skip(header.body_len()).inspect_err(failed)?;
+                    self.replies.send(&terms.error(header.tag, &refusal));
+                    continue;
+                }
+            };
             self.socket.receive(body).inspect_err(failed)?;
             let handle = || {
                 let transfer = session.handle(header, body)?.zip(session.identity.account());
@@ -118,13 +139,21 @@ impl Connection {
                 Ok(Some((transfer, cancel))) => {
                     drop(reader);
                     self.wake_next_reader()?;
-                    let outcome = guarded(|| transfer.perform(&cancel, outgoing));
+                    let outcome = guarded(|| transfer.perform(&cancel, outgoing, account.as_deref()));
                     self.conclude(header.tag, terms, &outcome);
                     return Ok(());
                 }
                 Err(error) => self.replies.send(&terms.error(header.tag, &error)),
             }
         }
+    }
+
+    fn skip(&self, len: usize) -> io::Result<()> {
+        let mut piece = [0; 4096];
+        (0..len).step_by(piece.len()).try_for_each(|done| {
+            let count = piece.len().min(len - done);
+            self.socket.receive(&mut piece[..count])
+        })
     }
 
     /// Records a transfer, and makes sure that another thread can read during it.
@@ -147,7 +176,7 @@ impl Connection {
             ]),
         };
         let failed = |error| Error::new(libc::EAGAIN, format!("the server cannot start a thread: {error}"));
-        self.spawn(surcharge).map_err(failed)?;
+        self.spawn(surcharge, None).map_err(failed)?;
         self.basic_threads.fetch_add(is_basic.into(), SeqCst);
         Ok(())
     }

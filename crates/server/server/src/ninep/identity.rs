@@ -9,31 +9,31 @@ use gpufs_wire::{Error, Node, Result, Watch};
 
 use super::connection::COST;
 use super::unattached::Waiting;
-use super::{Caller, Origin};
+use super::{Caller, Host, Identified, Peer};
 
 /// Far more than any token.
 const MAX_TOKEN_BYTES: usize = 4096;
 /// Follows a wrong token, to slow down guessing.
-const PENALTY: Duration = Duration::from_millis(100);
+pub const PENALTY: Duration = Duration::from_millis(100);
 const QID_AUTH: u8 = 0x08;
 
 pub struct Identity {
-    pub origin: Origin,
-    socket: Arc<Socket>,
+    pub peer: Peer,
+    pub socket: Arc<Socket>,
     /// The fid of a `Tauth`, and what has been written to it.
-    auth: Option<(u32, Vec<u8>)>,
+    pub auth: Option<(u32, Vec<u8>)>,
     state: State,
     pub caller: Box<dyn Caller>,
 }
 
 enum State {
-    Unattached { _waiting: Waiting },
+    Unattached { _waiting: Option<Waiting> },
     Attached { account: Arc<Account>, _charges: Vec<Charge>, _watch: Watch },
 }
 
 impl Identity {
-    pub fn new(origin: Origin, socket: Arc<Socket>, caller: Box<dyn Caller>, waiting: Waiting) -> Self {
-        Self { origin, socket, auth: None, state: State::Unattached { _waiting: waiting }, caller }
+    pub fn new(peer: Peer, socket: Arc<Socket>, caller: Box<dyn Caller>, waiting: Option<Waiting>) -> Self {
+        Self { peer, socket, auth: None, state: State::Unattached { _waiting: waiting }, caller }
     }
 
     pub fn account(&self) -> Option<&Arc<Account>> {
@@ -67,24 +67,27 @@ impl Identity {
         self.auth = None;
     }
 
-    /// `name` is `DEVICE` or `DEVICE:TOKEN`.
-    pub fn attach(&mut self, name: &str, uses_auth: bool) -> Result<(Arc<dyn Node>, Arc<Account>)> {
+    /// `name` is `DEVICE` or `DEVICE:TOKEN`. Also gives the device.
+    pub fn identify<'a>(&mut self, name: &'a str, uses_auth: bool) -> Result<(Identified, &'a str)> {
         let written = self.auth.as_ref().filter(|_| uses_auth).map(|(_, token)| token.trim_ascii());
         let (device, token) =
             name.split_once(':').map_or((name, written), |(device, token)| (device, Some(token.as_bytes())));
-        let account = match written {
+        let identified = match written {
             Some(written) if token != Some(written) => {
                 Err(Error::new(libc::EACCES, "the attach name and the auth fid hold different tokens"))
             }
             _ => self.caller.identify(token),
         };
-        let account = account.inspect_err(|_| _ = self.socket.await_hang_up(PENALTY))?;
-        match self.account() {
-            Some(known) if Arc::ptr_eq(known, &account) => {}
-            Some(_) => return Err(Error::new(libc::EACCES, "a connection is one user's; make another")),
-            None => self.state = self.admit(&account).inspect_err(|error| account.report("limit", &error.message))?,
+        Ok((identified.inspect_err(|_| _ = self.socket.await_hang_up(PENALTY))?, device.trim_start_matches('/')))
+    }
+
+    /// Its caller gives only one user's hosts.
+    pub fn attach(&mut self, host: &dyn Host, device: &str) -> Result<Arc<dyn Node>> {
+        let account = host.account();
+        if self.account().is_none() {
+            self.state = self.admit(account).inspect_err(|error| account.report("limit", &error.message))?;
         }
-        Ok((self.caller.attach(&account, device.trim_start_matches('/'))?, account))
+        host.attach(device).inspect(|_| self.caller.note_attach())
     }
 
     fn admit(&self, account: &Arc<Account>) -> Result<State> {

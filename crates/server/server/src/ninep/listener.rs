@@ -1,10 +1,10 @@
 //! Sockets that wait for clients.
 
-use std::fs::{self, Permissions};
+use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind};
 use std::net::{IpAddr, SocketAddr, TcpListener};
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
-use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt};
+use std::os::fd::{AsFd, AsRawFd, IntoRawFd, OwnedFd};
+use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -14,18 +14,24 @@ use nix::sys::socket::{self, AddressFamily, Backlog, Shutdown, SockFlag, SockTyp
 use nix::sys::stat::{Mode, fchmod};
 
 /// Where a connection comes from. Only a uid is proof of anything.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub enum Origin {
     Uid(u32),
     Ip(IpAddr),
     Cid(u32),
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Peer {
     pub origin: Origin,
     /// The process on a unix socket, and else the port.
     pub number: u32,
+}
+
+impl Peer {
+    pub fn pid(self) -> Option<u32> {
+        matches!(self.origin, Origin::Uid(_)).then_some(self.number)
+    }
 }
 
 impl std::fmt::Display for Peer {
@@ -65,6 +71,20 @@ impl Listener {
             fs::set_permissions(path, Permissions::from_mode(mode))?;
         }
         Ok(Self::new(Transport::Unix { listener: fd.into(), path: path.into(), inode: made.ino() }))
+    }
+
+    /// One that only this user's processes can reach, for as long as this one lives. Also gives the path that they connect to.
+    ///
+    /// The socket's name is removed at once, so a killed process leaves nothing behind. It is reached through `/proc`.
+    pub fn nameless() -> io::Result<(Self, String)> {
+        let through_proc = |fd: i32| format!("/proc/{}/fd/{fd}", std::process::id());
+        let folder = tempfile::tempdir()?;
+        // The folder's own path may be too long for a socket's.
+        let handle = File::open(folder.path())?;
+        let path = PathBuf::from(through_proc(handle.as_raw_fd())).join("socket");
+        let listener = Self::unix(&path, 0o600)?;
+        let socket = File::options().read(true).custom_flags(libc::O_PATH).open(path)?;
+        Ok((listener, through_proc(socket.into_raw_fd())))
     }
 
     pub fn tcp(host: &str, port: u16) -> io::Result<Self> {

@@ -9,11 +9,11 @@ use gpufs_wire::ninep::{
 };
 use gpufs_wire::{Error, OpenMode, Result, Shared};
 
-use super::Origin;
 use super::fid::Fid;
 use super::identity::Identity;
 use super::replies::Replies;
 use super::transfer::{Script, Transfer};
+use super::{Host, Identified, Origin, Peer};
 
 /// A mount keeps a fid for each file that its kernel remembers.
 const MAX_FIDS: usize = 1 << 18;
@@ -56,6 +56,19 @@ impl Terms {
     pub fn error(self, tag: u16, error: &Error) -> Frame<'_> {
         self.dialect().error(error, self.msize).encode(tag)
     }
+}
+
+/// All that there is to a connection at its first attach, but for the socket. Nothing has been read ahead from that.
+#[derive(serde::Serialize, serde::Deserialize)]
+pub struct Handover {
+    pub peer: Peer,
+    version: String,
+    msize: u32,
+    auth: Option<(u32, Vec<u8>)>,
+    /// Those of the attach.
+    tag: u16,
+    fid: u32,
+    pub device: String,
 }
 
 pub struct Session {
@@ -125,7 +138,16 @@ impl Session {
                 let dir = Dir::new(&stat, self.terms.dialect());
                 Reply::Stat { len: dir.encoded_len(), dir }
             }
-            Request::Attach { fid, afid, name, .. } => Reply::Attach { qid: self.attach(fid, afid, name)? },
+            Request::Attach { fid, afid, name, .. } => match self.identify(fid, afid, name)? {
+                (Identified::Here(host), device) => Reply::Attach { qid: self.attach(fid, &*host, device)? },
+                (Identified::Elsewhere(hand_over), device) => {
+                    let Identity { peer, auth, socket, .. } = &self.identity;
+                    let (version, msize, device) = (terms.dialect().version().into(), terms.msize, device.into());
+                    hand_over(socket, Handover { peer: *peer, version, msize, auth: auth.clone(), tag, fid, device })?;
+                    socket.hand_over();
+                    return Ok(None);
+                }
+            },
             Request::Auth { afid, name, .. } => {
                 self.check_unused(afid)?;
                 Reply::Auth { qid: self.identity.begin_auth(afid, name, terms.dialect())? }
@@ -190,7 +212,7 @@ impl Session {
             }
             Request::Remove { fid } => return Err(self.fids.remove(&fid).map_or(unknown_fid(fid), |_| fixed_names())),
             Request::GetAttr { fid, .. } => {
-                let uid = if let Origin::Uid(uid) = self.identity.origin { uid } else { 0 };
+                let uid = if let Origin::Uid(uid) = self.identity.peer.origin { uid } else { 0 };
                 Reply::GetAttr { attributes: Attributes::new(&self.fid(fid)?.node.stat()?, uid, iounit) }
             }
             Request::WriteStat { fid, dir, .. } => {
@@ -237,15 +259,31 @@ impl Session {
         Ok(Reply::Version { msize: self.terms.msize, version: self.terms.dialect.map_or("unknown", Dialect::version) })
     }
 
-    fn attach(&mut self, fid: u32, afid: u32, name: &str) -> Result<Qid> {
+    /// Goes on from another process's session.
+    pub fn resume(&mut self, Handover { version, msize, auth, tag, fid, device, .. }: Handover, host: &dyn Host) {
+        (self.terms, self.identity.auth) = (Terms { dialect: Dialect::from_version(&version), msize }, auth);
+        match self.attach(fid, host, &device) {
+            Ok(qid) => self.replies.send(&Reply::Attach { qid }.encode(tag)),
+            Err(error) => self.replies.send(&self.terms.error(tag, &error)),
+        }
+        // Nobody would count it.
+        if self.identity.account().is_none() {
+            self.identity.socket.hang_up();
+        }
+    }
+
+    fn identify<'a>(&mut self, fid: u32, afid: u32, name: &'a str) -> Result<(Identified, &'a str)> {
         if afid != NO_FID && !self.identity.is_auth(afid) {
             return Err(unknown_fid(afid));
         }
         self.check_unused(fid)?;
-        let dialect = self.terms.dialect();
-        let (root, account) = self.identity.attach(name, afid != NO_FID)?;
+        self.identity.identify(name, afid != NO_FID)
+    }
+
+    fn attach(&mut self, fid: u32, host: &dyn Host, device: &str) -> Result<Qid> {
+        let (dialect, root) = (self.terms.dialect(), self.identity.attach(host, device)?);
         let qid = Qid { version: if dialect == Dialect::Private { SCRIPTS } else { 0 }, ..Qid::from(&root.stat()?) };
-        self.fids.insert(fid, Fid::root(root, &account)?);
+        self.fids.insert(fid, Fid::root(root, host.account())?);
         Ok(qid)
     }
 
@@ -283,7 +321,7 @@ impl Session {
     fn share(&mut self, tag: u16, fid: u32, purpose: u8) -> Result<()> {
         let file = self.fid(fid)?.open_for("sharing", |_| true)?;
         // Only a unix socket knows its peer's uid, and only it carries descriptors.
-        let shared = match (SHARINGS.get(usize::from(purpose)), self.identity.origin) {
+        let shared = match (SHARINGS.get(usize::from(purpose)), self.identity.peer.origin) {
             (Some(how), Origin::Uid(_)) => file.share(*how)?,
             _ => None,
         };

@@ -2,8 +2,11 @@
 
 use std::sync::{Arc, LazyLock};
 
+use gpufs_limits::Account;
 use gpufs_wire::ninep::{Payload, Reply};
 use gpufs_wire::{Cancel, Error, File, Result};
+
+use super::buffer::Buffer;
 
 pub enum Transfer<'a> {
     Read { file: Arc<dyn File>, offset: u64, count: usize },
@@ -14,23 +17,6 @@ pub enum Transfer<'a> {
 
 /// Writes, each with its file and offset.
 pub struct Script<'a>(pub Vec<(Arc<dyn File>, u64, &'a [u8])>);
-
-/// A thread's room for messages. It only grows, so that no request pays for zeroing it.
-#[derive(Default)]
-pub struct Buffer(Vec<u8>);
-
-impl Buffer {
-    pub fn first(&mut self, len: usize) -> &mut [u8] {
-        if self.0.len() < len {
-            self.0 = vec![0; len];
-        }
-        &mut self.0[..len]
-    }
-
-    pub fn is_large(&self) -> bool {
-        self.0.len() > 64 << 10
-    }
-}
 
 impl Script<'_> {
     fn run(&self, cancel: &Cancel) -> Result<()> {
@@ -54,9 +40,14 @@ impl Script<'_> {
 }
 
 impl Transfer<'_> {
-    pub fn perform<'a>(self, cancel: &Cancel, outgoing: &'a mut Buffer) -> Result<Reply<'a>> {
+    pub fn perform<'a>(
+        self,
+        cancel: &Cancel,
+        outgoing: &'a mut Buffer,
+        account: Option<&Account>,
+    ) -> Result<Reply<'a>> {
         match self {
-            Self::Read { file, offset, count } => read(&*file, offset, outgoing.first(count), cancel),
+            Self::Read { file, offset, count } => read(&*file, offset, outgoing.first(count, account)?, cancel),
             Self::Write { file, offset, data } => {
                 file.write(offset, data, cancel).map(|()| Reply::Write { count: data.len() as u32 })
             }
@@ -65,8 +56,8 @@ impl Transfer<'_> {
                 script.run(cancel).map(|()| Reply::Read { data: Payload(&[]) })
             }
             Self::Converse { script, replies: Some(file), count } => {
+                let into = outgoing.first(count, account)?;
                 let outcome = script.run(cancel);
-                let into = outgoing.first(count);
                 // None of a failure's replies may be left for the next command.
                 while outcome.is_err() && file.read(u64::MAX / 2, into, cancel) == Ok(count) {}
                 outcome.and_then(|()| read(&*file, 0, into, cancel))

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 use std::thread;
+use std::time::Duration;
 
-use gpufs_limits::Account;
-use gpufs_tree::User;
-use gpufs_wire::{Address, Error, Node};
+use gpufs_wire::{Address, ENDING_QUERY, Error};
 
 use super::registry::Registry;
-use crate::ninep::{Caller, Listener, Origin, Peer};
+use super::workers::User;
+use crate::link::{NEEDS_TOKEN, WithoutToken};
+use crate::ninep::{Caller, Identified, Listener, Origin, Peer};
 
 /// It closes when it is dropped.
 pub struct Endpoint {
@@ -29,14 +30,20 @@ impl Endpoint {
         Ok(Self { listener, address: bound.unwrap_or_else(|| address.clone()) })
     }
 
+    /// One that has no name, for this process and its user's.
+    pub fn private() -> std::io::Result<Self> {
+        let (listener, path) = Listener::nameless()?;
+        Ok(Self { listener: Arc::new(listener), address: Address::Unix(path.into()) })
+    }
+
     /// If it is one user's own, then whoever comes is that user.
-    pub(super) fn open(&self, registry: Arc<Registry>, user: Option<Arc<Account>>) -> Result<(), super::Error> {
+    pub(super) fn open(&self, registry: Arc<Registry>, user: Option<Arc<User>>) -> Result<(), super::Error> {
         let listener = self.listener.clone();
         let serve = move || {
             registry.ninep.serve(&listener, |peer| {
                 *registry.connections.lock().as_mut()? += 1;
                 let (registry, user) = (registry.clone(), user.clone());
-                Some(Box::new(Client { registry, user, peer, name: None, failure: None }))
+                Some(Box::new(Client { registry, user, peer, failure: None }))
             });
         };
         thread::Builder::new().name("listen".into()).spawn(serve).map(drop).map_err(super::Error::Thread)
@@ -49,36 +56,36 @@ impl Drop for Endpoint {
     }
 }
 
+/// A connection, until it is handed over.
 struct Client {
     registry: Arc<Registry>,
     /// Whose own endpoint it is, if anybody's.
-    user: Option<Arc<Account>>,
+    user: Option<Arc<User>>,
     peer: Peer,
-    /// Once they have attached.
-    name: Option<String>,
     failure: Option<String>,
 }
 
 impl Client {
     /// Who they are with no token, if anybody.
-    fn usual_user(&self) -> Option<User> {
-        match self.peer.origin {
-            Origin::Uid(uid) => Some(crate::local_user(uid)),
-            _ => self.registry.admits_anyone.then(|| User::new("none")),
+    fn usual_name(&self) -> Option<String> {
+        match (&self.user, self.peer.origin) {
+            (Some(user), _) => Some(user.name().into()),
+            (None, Origin::Uid(uid)) => Some(crate::local_user(uid).to_string()),
+            (None, _) => self.registry.admits_anyone.then(|| "none".into()),
         }
     }
 
-    fn account(&self, token: Option<&[u8]>) -> Result<Arc<Account>, &'static str> {
+    /// The user's name, and the user unless there may be none of that name yet.
+    fn user(&self, token: Option<&[u8]>) -> Result<(String, Option<Arc<User>>), &'static str> {
         let Self { registry, user, .. } = self;
-        match (token, user) {
-            (None, Some(account)) => Ok(account.clone()),
-            (None, None) => (self.usual_user().map(|user| registry.server.engine.account(&user)))
-                .ok_or("this server needs a token: set GPUFS_TOKEN, or attach with DEVICE:TOKEN"),
-            (Some(_), _) if !self.needs_token() && !registry.has_tokens() => Err(
+        match token {
+            None => Ok((self.usual_name().ok_or(NEEDS_TOKEN)?, user.clone())),
+            Some(_) if !self.needs_token() && !registry.has_tokens() => Err(
                 "the token is not valid here, as this server knows no tokens; to come in without one, unset GPUFS_TOKEN",
             ),
-            (Some(token), _) => (registry.holder_of(token))
+            Some(token) => (registry.holder_of(token))
                 .filter(|holder| user.as_ref().is_none_or(|user| Arc::ptr_eq(user, holder)))
+                .map(|holder| (holder.name().into(), Some(holder)))
                 .ok_or("the token is not valid here"),
         }
     }
@@ -86,22 +93,36 @@ impl Client {
 
 impl Caller for Client {
     fn needs_token(&self) -> bool {
-        self.user.is_none() && self.usual_user().is_none()
+        self.usual_name().is_none()
     }
 
-    fn identify(&mut self, token: Option<&[u8]>) -> Result<Arc<Account>, Error> {
-        self.account(token).map_err(|reason| {
+    fn identify(&mut self, token: Option<&[u8]>) -> Result<Identified, Error> {
+        let (name, user) = self.user(token).map_err(|reason| {
             self.registry.log.warn("refused", &[("peer", &self.peer.to_string()), ("message", reason)]);
             Error::new(libc::EACCES, reason)
-        })
-    }
-
-    fn attach(&mut self, account: &Arc<Account>, device: &str) -> Result<Arc<dyn Node>, Error> {
-        let root = self.registry.server.attach_as(account, device)?;
-        if self.name.replace(account.name().into()).is_none() {
-            self.registry.log.note("connect", &[("user", account.name()), ("peer", &self.peer.to_string())]);
-        }
-        Ok(root)
+        })?;
+        let without_token = match self.usual_name() {
+            Some(usual) if usual == name => WithoutToken::SameUser,
+            Some(_) => WithoutToken::OtherUser,
+            None => WithoutToken::Nobody,
+        };
+        let workers = self.registry.workers.clone();
+        Ok(Identified::Elsewhere(Box::new(move |socket, handover| {
+            let Some(age) = handover.device.strip_prefix(ENDING_QUERY).and_then(|ms| ms.parse().ok()) else {
+                return workers.hand_over(
+                    &user.unwrap_or_else(|| workers.user(&name)),
+                    socket,
+                    handover,
+                    without_token,
+                );
+            };
+            let ending =
+                user.or_else(|| workers.find(&name)).and_then(|user| user.ending_within(Duration::from_millis(age)));
+            Err(ending.map_or_else(
+                || Error::new(libc::ENOENT, "no worker has ended"),
+                |why| Error::new(libc::EOWNERDEAD, why),
+            ))
+        })))
     }
 
     fn note_failure(&mut self, cause: &std::io::Error) {
@@ -112,13 +133,8 @@ impl Caller for Client {
 impl Drop for Client {
     fn drop(&mut self) {
         let registry = &self.registry;
-        let fields =
-            [("user", self.name.take()), ("peer", Some(self.peer.to_string())), ("error", self.failure.take())];
-        let fields: Vec<_> = fields.iter().filter_map(|(key, value)| Some((*key, value.as_deref()?))).collect();
-        match fields[..] {
-            [.., ("error", _)] => registry.log.warn("disconnect", &fields),
-            [("user", _), ..] => registry.log.note("disconnect", &fields),
-            _ => {}
+        if let Some(error) = &self.failure {
+            registry.log.warn("disconnect", &[("peer", &self.peer.to_string()), ("error", error)]);
         }
         registry.trimmer.request();
         registry.connections.lock().iter_mut().for_each(|count| *count -= 1);

@@ -10,6 +10,8 @@ use subtle::{Choice, ConstantTimeEq};
 
 use super::{Error, Log};
 
+const USAGE: &str =
+    "usage: add USER [token=TOKEN] [socket=PATH [mode=MODE]] [LIMIT=VALUE...] | set USER ... | del USER";
 const MAX_WORD_BYTES: usize = 255;
 /// A token with fewer characters than this can be guessed.
 const SHORT_TOKEN_BYTES: usize = 16;
@@ -46,16 +48,33 @@ pub struct Entry {
     pub settings: Settings,
 }
 
+pub enum Verb {
+    Add,
+    Set,
+    Delete,
+}
+
 pub fn parse_mode(text: &str) -> Result<u32, String> {
     let mode = u32::from_str_radix(text, 8).ok().filter(|&mode| mode <= 0o777);
     mode.ok_or_else(|| "a mode is three octal digits, such as 660".into())
 }
 
 impl Entry {
+    /// A line of the `users` file.
+    pub fn parse_command(words: &[&str]) -> Result<(Verb, Self), String> {
+        let (verb, name, rest) = match *words {
+            ["add", name, ref rest @ ..] => (Verb::Add, name, rest),
+            ["set", name, ref rest @ ..] if !rest.is_empty() => (Verb::Set, name, rest),
+            ["del", name] => (Verb::Delete, name, &[][..]),
+            _ => return Err(USAGE.into()),
+        };
+        Ok((verb, Self::parse(name, rest)?))
+    }
+
     /// `words` are `token=TOKEN`, `socket=PATH`, `mode=MODE` and limits.
     pub fn parse(name: &str, words: &[&str]) -> Result<Self, String> {
         let is_plain = |c: char| c.is_alphanumeric() || c.is_ascii_graphic() && !"/=".contains(c);
-        if name.len() > MAX_WORD_BYTES || !name.chars().all(is_plain) {
+        if !(1..=MAX_WORD_BYTES).contains(&name.len()) || !name.chars().all(is_plain) {
             return Err(format!(
                 "a user's name is up to {MAX_WORD_BYTES} bytes of letters, digits and punctuation but / and ="
             ));
@@ -95,7 +114,14 @@ pub fn read_tokens(path: &Path, log: &Log) -> Result<Vec<Entry>, Error> {
     if about.is_file() && about.mode() & 0o006 != 0 {
         log.warn("tokens", &[("message", &format!("anyone may read or write {name}; chmod it to 600"))]);
     }
-    let text = match str::from_utf8(&bytes) {
+    parse_tokens(path, &bytes, |line| {
+        log.warn("tokens", &[("message", &format!("{name}:{line}: the token is short enough to guess"))])
+    })
+}
+
+/// `is_short` gets the number of each line whose token could be guessed.
+pub fn parse_tokens(path: &Path, bytes: &[u8], is_short: impl Fn(usize)) -> Result<Vec<Entry>, Error> {
+    let text = match str::from_utf8(bytes) {
         Ok(text) if !text.contains('\0') => text.trim_start_matches('\u{feff}').replace("\r\n", "\n"),
         _ => return Err(Error::TokensNotText(path.into())),
     };
@@ -113,7 +139,7 @@ pub fn read_tokens(path: &Path, log: &Log) -> Result<Vec<Entry>, Error> {
             }
             [user, token, ref rest @ ..] => {
                 if token.len() < SHORT_TOKEN_BYTES {
-                    log.warn("tokens", &[("message", &format!("{name}:{line}: the token is short enough to guess"))]);
+                    is_short(line);
                 }
                 let (token, rest) = (format!("token={token}"), rest.iter().take_while(|word| !word.starts_with('#')));
                 Entry::parse(user, &rest.copied().chain([&*token]).collect::<Vec<_>>())

@@ -1,32 +1,37 @@
-//! A server for users who need not trust each other.
+//! The *supervisor*: the listening process of a server for users who need not trust each other.
 //!
 //! The `registry` knows who the users are, and each `endpoint` lets them in. An `entry` is what is said of one, in the
-//! tokens file or in the `users` file.
+//! tokens file or in the `users` file. A connection that has attached goes to its user's worker: `workers` starts and ends
+//! those, and `requests` answers them. Nothing here reads a shader or opens a device.
 
 mod endpoint;
 mod entry;
-mod heap;
 mod log;
+mod mapped;
+mod paths;
+mod process;
 mod registry;
+mod reports;
+mod requests;
+mod workers;
 
 use std::io;
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
-use gpufs_device::Device;
-use gpufs_engine::Engine;
 use gpufs_limits::{Machine, Policy, Settings, Sharing};
-use gpufs_tree::Server;
-use gpufs_wire::{Address, Node, text};
+use gpufs_wire::{Address, Capabilities};
 
 pub use self::endpoint::Endpoint;
-pub use self::entry::{Entry, parse_mode, read_tokens};
-use self::heap::HeapTrimmer;
+pub use self::entry::{Entry, parse_mode, parse_tokens, read_tokens};
 pub use self::log::{Log, LogFormat};
+use self::mapped::MappedMemory;
 use self::registry::Registry;
-
-/// This very program, even if its file is replaced by another version.
-const OWN_PROGRAM: &str = "/proc/self/exe";
+use self::workers::{End, Workers, ask_all};
+use crate::heap::HeapTrimmer;
+use crate::link::{Setup, Status, ToWorker};
+use crate::worker::OWN_PROGRAM;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -38,46 +43,63 @@ pub enum Error {
     TokensNotText(PathBuf),
     #[error("{path}:{line}: {problem}")]
     Tokens { path: PathBuf, line: usize, problem: String },
-    #[error("a server needs /proc, to start its compiler")]
+    #[error("a server needs /proc, to start its workers")]
     NoProc,
     #[error("cannot start a thread: {0}")]
     Thread(io::Error),
     #[error(transparent)]
-    Limits(#[from] gpufs_engine::Error),
+    Devices(#[from] gpufs_wire::Error),
 }
 
-/// The users' own sockets are removed when it is dropped.
+pub struct Options<'a> {
+    /// Their names. With none, it offers all.
+    pub devices: &'a [String],
+    /// Those of each run on `cpu` and `check`.
+    pub threads: Option<NonZeroUsize>,
+    /// Each user's default.
+    pub limits: Settings,
+    /// Whether a caller with no token and no uid is the user `none`.
+    pub admits_anyone: bool,
+    /// No worker may read it.
+    pub tokens_file: Option<&'a Path>,
+}
+
+/// The users' own sockets are removed when it is dropped, and their workers ended.
 pub struct SharedServer(Arc<Registry>);
 
 impl SharedServer {
-    /// The `limits` are each user's default. If it `admits_anyone`, a caller with no token and no uid is the user `none`.
-    ///
-    /// This program must answer to `gpufs_device::child::COMMAND`, as it is also the compiler.
-    pub fn new(
-        devices: Vec<Arc<dyn Device>>,
-        limits: Settings,
-        admits_anyone: bool,
-        log: &Arc<Log>,
-    ) -> Result<Self, Error> {
+    /// This program must answer to `link::COMMAND` and to `gpufs_device::child::COMMAND`, as it is also the workers and
+    /// their compilers.
+    pub fn new(options: Options, log: &Arc<Log>) -> Result<Self, Error> {
+        let Options { devices, threads, limits, admits_anyone, tokens_file } = options;
         if !Path::new(OWN_PROGRAM).exists() {
             return Err(Error::NoProc);
         }
-        let reporter = log.clone();
-        let sharing = Sharing {
-            owner: crate::own_user().to_string(),
-            settings: limits,
-            compiler: Some(OWN_PROGRAM.into()),
-            report: Box::new(move |event| {
-                reporter.warn(event.kind, &[("user", event.user), ("message", &text::line(event.message))])
-            }),
-        };
-        let machine = Machine::measure();
-        let server = Server::new(Engine::shared(devices, Policy::shared(sharing, machine))?);
+        let (survey, machine, mapped) = (process::survey(devices, threads)?, Machine::measure(), MappedMemory::start());
+        let uncounted =
+            mapped.as_ref().err().map(|cause| format!("deleted memory that stays mapped is not counted: {cause}"));
+        for message in survey.unconfined.iter().chain(&uncounted) {
+            log.warn("confinement", &[("message", message)]);
+        }
+        let cache = gpufs_cpu::default_cache();
+        let cache_root = cache.as_ref().and_then(|folder| {
+            let warn =
+                |cause: &_| log.warn("cache", &[("message", &format!("{} is not used: {cause}", folder.display()))]);
+            paths::cache_root(folder).inspect_err(warn).ok()
+        });
+        let readable = paths::readable(
+            &survey.libraries,
+            &Vec::from_iter(tokens_file.map(PathBuf::from).into_iter().chain(cache)),
+        );
+        let (owner, counts_mapped_memory) = (crate::own_user().to_string(), mapped.is_ok());
+        let sharing =
+            Sharing { owner: owner.clone(), settings: limits.clone(), compiler: None, report: Box::new(|_| ()) };
+        let setup = Setup { survey, threads, owner, defaults: limits, machine, readable, counts_mapped_memory };
         // Each takes two descriptors, of the eighth that users cannot have.
         let max_unattached = (machine.descriptors / 24).clamp(4, 512) as usize;
-        let trimmer = HeapTrimmer::start().map_err(Error::Thread)?;
+        let (policy, trimmer) = (Policy::shared(sharing, machine), HeapTrimmer::start().map_err(Error::Thread)?);
         Ok(Self(Arc::new_cyclic(|me| Registry {
-            server: server.with_users(std::sync::Weak::<Registry>::clone(me)),
+            workers: Workers::new(setup, policy, cache_root, mapped.ok(), log.clone(), Weak::<Registry>::clone(me)),
             ninep: crate::ninep::Server::new(max_unattached),
             log: log.clone(),
             trimmer,
@@ -86,6 +108,10 @@ impl SharedServer {
             members: Default::default(),
             me: me.clone(),
         })))
+    }
+
+    pub fn devices(&self) -> impl Iterator<Item = Capabilities> {
+        self.0.workers.setup.survey.devices.iter().map(|text| Capabilities::parse(text))
     }
 
     /// Adds the user if need be, and gives them the entry's token besides any others.
@@ -98,20 +124,15 @@ impl SharedServer {
         endpoint.open(self.0.clone(), None)
     }
 
-    /// The tree of the user who runs the server, on the default device.
-    pub fn own_tree(&self) -> gpufs_wire::Result<Arc<dyn Node>> {
-        self.0.server.attach(&crate::own_user(), "")
-    }
-
-    /// Whether no user has any object.
-    pub fn is_empty(&self) -> bool {
-        self.0.server.engine.users().iter().flat_map(|(_, spaces)| spaces).all(|space| space.is_empty())
-    }
-
-    /// Whether it has no clients and `also` holds, with none arriving in between. If so and `then_close`, it takes no more.
-    pub fn is_unused(&self, also: impl FnOnce() -> bool, then_close: bool) -> bool {
+    /// Whether it has no clients, with none arriving meanwhile, and no objects unless those `are_unreachable`. If so and
+    /// `then_close`, it takes no more.
+    pub fn is_unused(&self, are_unreachable: bool, then_close: bool) -> bool {
         let mut connections = self.0.connections.lock();
-        let is_unused = *connections == Some(0) && also();
+        let is_idle = |status: &Status| status.connections == 0 && (are_unreachable || !status.has_objects);
+        let is_unused = *connections == Some(0)
+            && ask_all(&self.0.workers.running(), &ToWorker::Status)
+                .iter()
+                .all(|status| status.as_ref().is_ok_and(is_idle));
         if is_unused && then_close {
             *connections = None;
         }
@@ -123,5 +144,7 @@ impl Drop for SharedServer {
     fn drop(&mut self) {
         // Connections keep the registry itself alive.
         self.0.members.lock().clear();
+        let workers = &self.0.workers;
+        workers.running().iter().for_each(|worker| workers.end(worker, &End::Idle, || true));
     }
 }

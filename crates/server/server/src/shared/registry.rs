@@ -3,29 +3,26 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 
-use gpufs_limits::Account;
-use gpufs_tree::{Server, User, Users};
 use gpufs_wire::text::{sentence, word};
 use gpufs_wire::{Address, Error, Result};
 use parking_lot::Mutex;
 use subtle::{Choice, ConditionallySelectable};
 
 use super::endpoint::Endpoint;
-use super::entry::{Entry, Token};
-use super::heap::HeapTrimmer;
+use super::entry::{Entry, Token, Verb};
 use super::log::Log;
-
-const USAGE: &str =
-    "usage: add USER [token=TOKEN] [socket=PATH [mode=MODE]] [LIMIT=VALUE...] | set USER ... | del USER";
+use super::workers::{User, Workers};
+use crate::heap::HeapTrimmer;
+use crate::link::ToWorker;
 
 pub struct Registry {
-    pub server: Server,
+    pub workers: Arc<Workers>,
     pub ninep: crate::ninep::Server,
     pub log: Arc<Log>,
     pub trimmer: HeapTrimmer,
     /// Whether a caller with no token and no uid is the user `none`.
     pub admits_anyone: bool,
-    /// How many there are, or `None` once the server takes no more.
+    /// How many have not been handed over, or `None` once the server takes no more.
     pub connections: Mutex<Option<usize>>,
     /// Those who were enrolled. A uid needs no entry.
     pub members: Mutex<BTreeMap<String, Member>>,
@@ -33,7 +30,7 @@ pub struct Registry {
 }
 
 pub struct Member {
-    account: Arc<Account>,
+    user: Arc<User>,
     tokens: Vec<Token>,
     endpoint: Option<Endpoint>,
 }
@@ -48,7 +45,7 @@ impl Registry {
     }
 
     /// It looks at every token, so its time tells nothing of them.
-    pub fn holder_of(&self, token: &[u8]) -> Option<Arc<Account>> {
+    pub fn holder_of(&self, token: &[u8]) -> Option<Arc<User>> {
         holder_of(&self.members.lock(), &Token::new(token)?)
     }
 
@@ -63,13 +60,16 @@ impl Registry {
         let endpoint =
             socket.map(|(path, mode)| Endpoint::bind(&Address::Unix(path), mode)).transpose().map_err(failed)?;
         prepare(members.get_mut(&name).map(|member| &mut member.tokens))?;
-        let account = self.server.engine.account(&User::new(&name));
-        account.change(&settings);
-        let member =
-            members.entry(name).or_insert(Member { account: account.clone(), tokens: Vec::new(), endpoint: None });
+        let user = self.workers.user(&name);
+        user.account.change(&settings);
+        let member = members.entry(name).or_insert(Member { user: user.clone(), tokens: Vec::new(), endpoint: None });
         member.tokens.extend(token);
-        endpoint
-            .map_or(Ok(()), |endpoint| member.endpoint.insert(endpoint).open(registry, Some(account)).map_err(failed))
+        let opened =
+            endpoint.map_or(Ok(()), |endpoint| member.endpoint.insert(endpoint).open(registry, Some(user.clone())));
+        drop(members);
+        // One that is slow to answer still gets them.
+        user.worker().map(|worker| worker.ask::<()>(&ToWorker::Limits(settings)));
+        opened.map_err(failed)
     }
 
     fn add(&self, mut entry: Entry, reply_is_read: bool) -> Result<String> {
@@ -106,7 +106,7 @@ impl Registry {
         }
         let member = self.members.lock().remove(name);
         drop(member);
-        if self.server.delete_user(&User::new(name)) { Ok(()) } else { Err(unknown(name)) }
+        if self.workers.delete(name) { Ok(()) } else { Err(unknown(name)) }
     }
 }
 
@@ -114,19 +114,20 @@ fn unknown(name: &str) -> Error {
     Error::new(libc::ENOENT, format!("there is no user {name}"))
 }
 
-fn holder_of(members: &BTreeMap<String, Member>, token: &Token) -> Option<Arc<Account>> {
+fn holder_of(members: &BTreeMap<String, Member>, token: &Token) -> Option<Arc<User>> {
     let mut found = u64::MAX;
     for (index, member) in (0..).zip(members.values()) {
         let matches = member.tokens.iter().fold(Choice::from(0), |any, known| any | known.matches(token));
         found.conditional_assign(&index, matches);
     }
-    members.values().nth(usize::try_from(found).ok()?).map(|member| member.account.clone())
+    members.values().nth(usize::try_from(found).ok()?).map(|member| member.user.clone())
 }
 
-impl Users for Registry {
-    fn listing(&self) -> String {
+/// The `users` file.
+impl Registry {
+    pub fn listing(&self) -> String {
         let members = self.members.lock();
-        let line = |account: &Account| {
+        let line = |User { account, .. }: &User| {
             let member = members.get(account.name());
             let token = member.filter(|member| !member.tokens.is_empty()).map(|_| "token".to_owned());
             let socket = member.and_then(|member| match &member.endpoint.as_ref()?.address {
@@ -137,19 +138,19 @@ impl Users for Registry {
             let words = [word(account.name())].into_iter().chain(token).chain(socket).chain(settings.words());
             words.collect::<Vec<_>>().join(" ") + "\n"
         };
-        self.server.engine.users().iter().map(|(account, _)| line(account)).collect()
+        self.workers.users().iter().map(|user| line(user)).collect()
     }
 
-    fn execute(&self, words: &[&str], reply_is_read: bool) -> Result<String> {
-        let [verb @ ("add" | "set" | "del"), name, ref rest @ ..] = *words else { return Err(invalid(USAGE)) };
-        let entry = Entry::parse(name, rest).map_err(invalid)?;
-        let (event, reply) = match (verb, rest) {
-            ("add", _) => ("user_added", self.add(entry, reply_is_read)?),
-            ("set", [_, ..]) => self.set(entry).map(|()| ("user_changed", String::new()))?,
-            ("del", []) => self.delete(name).map(|()| ("user_deleted", String::new()))?,
-            _ => return Err(invalid(USAGE)),
+    /// Gives the reply: a line, or nothing. Neither `words` nor the reply may reach a log or an error.
+    pub fn execute(&self, words: &[&str], reply_is_read: bool) -> Result<String> {
+        let (verb, entry) = Entry::parse_command(words).map_err(invalid)?;
+        let name = entry.name.clone();
+        let (event, reply) = match verb {
+            Verb::Add => ("user_added", self.add(entry, reply_is_read)?),
+            Verb::Set => self.set(entry).map(|()| ("user_changed", String::new()))?,
+            Verb::Delete => self.delete(&name).map(|()| ("user_deleted", String::new()))?,
         };
-        self.log.note(event, &[("user", name)]);
+        self.log.note(event, &[("user", &name)]);
         Ok(reply)
     }
 }

@@ -6,13 +6,15 @@
 
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::Instant;
 use std::{io, thread};
 
 use gpufs_wire::ninep::{Dialect, Dir, Header, IO_HEADER, MAX_MSIZE, NO_TAG, Reply, Request, SHARINGS};
 use gpufs_wire::{Cancel, Error, Result, Shared, Sharing, Stat, Watch};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
+use super::Target;
 use super::calls::{FLUSH, Flush, Numbers, Received, State, interrupted, unexpected};
 use super::wire::{PING, Wire};
 
@@ -28,7 +30,10 @@ pub struct Link {
     pub is_private: bool,
     epoch: u16,
     chains: AtomicU32,
+    explanation: OnceLock<Option<String>>,
     lost: Mutex<Option<Cancel>>,
+    /// Once it has attached: whom to ask why it has ended, and when it began.
+    pub origin: OnceLock<(Target, Instant)>,
     state: Mutex<State>,
     changed: Condvar,
     fids: Mutex<Numbers>,
@@ -45,7 +50,7 @@ pub struct Call<'a> {
 /// Where the data of the reads with these tags belongs.
 type Places<'a, 'b> = &'a mut [(u16, &'b mut [u8])];
 
-fn lost(error: io::Error) -> Error {
+fn lost(error: &io::Error) -> Error {
     Error::new(libc::ECONNRESET, format!("the connection to the server failed: {error}"))
 }
 
@@ -59,15 +64,15 @@ impl Link {
     pub fn negotiate(wire: Wire, epoch: u16) -> Result<Arc<Self>> {
         let offer = Request::Version { msize: MAX_MSIZE, version: Dialect::Private.version() };
         let start = wire.send(&offer.encode(NO_TAG)).and_then(|()| wire.receive_header(MAX_MSIZE, false));
-        let answer = start.and_then(|start| receive_body(&wire, start)).map_err(lost)?;
+        let answer = start.and_then(|start| receive_body(&wire, start)).map_err(|error| lost(&error))?;
         let (msize, dialect) = answer.interpret(|reply| {
             let Reply::Version { msize, version } = reply else { return None };
             let dialect = Dialect::from_version(version).filter(|dialect| *dialect != Dialect::Linux)?;
             (IO_HEADER + 1..=MAX_MSIZE).contains(&msize).then_some((msize, dialect))
         })?;
         let (wire, is_private) = (Arc::new(wire), dialect == Dialect::Private);
-        let (chains, lost, state, changed, fids) = Default::default();
-        Ok(Arc::new(Self { wire, msize, is_private, epoch, chains, lost, state, changed, fids }))
+        let (chains, explanation, lost, origin, state, changed, fids) = Default::default();
+        Ok(Arc::new(Self { wire, msize, is_private, epoch, chains, explanation, lost, origin, state, changed, fids }))
     }
 
     /// Never 0.
@@ -157,7 +162,10 @@ impl Link {
                     let _ = link.call(&PING, &Cancel::new(), |_| Some(()));
                 }
             }
-            token.cancel();
+            match link.upgrade().and_then(|link| link.explanation()) {
+                Some(why) => token.cancel_because(why),
+                None => token.cancel(),
+            }
         };
         let started = thread::Builder::new().name("gpufs-link".into()).spawn(watch);
         started.map_err(|error| Error::new(libc::EAGAIN, format!("cannot start a thread: {error}")))?;
@@ -170,13 +178,28 @@ impl Link {
         if frame.size() > self.msize as usize {
             return Err(Error::new(libc::ENAMETOOLONG, "the request is too long for the server"));
         }
-        self.wire.send(&frame).map_err(|error| self.break_off(&mut self.state.lock(), lost(error)))
+        self.wire.send(&frame).map_err(|error| self.break_off(&mut self.state.lock(), &error))
     }
 
     /// Gives the first cause.
-    fn break_off(&self, state: &mut State, cause: Error) -> Error {
+    fn break_off(&self, state: &mut State, cause: &io::Error) -> Error {
+        use io::ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
+        let why =
+            matches!(cause.kind(), UnexpectedEof | ConnectionReset | BrokenPipe).then(|| self.explanation()).flatten();
         self.wire.socket.hang_up();
-        state.broken.get_or_insert(cause).clone()
+        state
+            .broken
+            .get_or_insert_with(|| why.map_or_else(|| lost(cause), |why| Error::new(libc::ECONNRESET, why)))
+            .clone()
+    }
+
+    /// For a connection that has ended. If it was the server's doing, that is asked why.
+    fn explanation(&self) -> Option<String> {
+        let ask = || {
+            let (target, start) = self.origin.get().filter(|_| self.wire.socket.check_open().is_ok())?;
+            target.ending_since(*start)
+        };
+        self.explanation.get_or_init(ask).clone()
     }
 
     fn flush(&self, tag: u16, identity: &Weak<()>) {
@@ -199,8 +222,13 @@ impl Link {
             state.receiving = true;
             let received = MutexGuard::unlocked(state, || self.receive(places));
             state.receiving = false;
-            if let Err(error) = received.map_err(lost).and_then(|(tag, reply)| state.file(tag, reply)) {
-                self.break_off(state, error);
+            match received.map(|(tag, reply)| state.file(tag, reply)) {
+                Ok(Ok(())) => {}
+                Ok(Err(error)) => {
+                    self.wire.socket.hang_up();
+                    state.broken.get_or_insert(error);
+                }
+                Err(cause) => _ = self.break_off(state, &cause),
             }
             self.changed.notify_all();
         }

@@ -8,9 +8,10 @@ mod wire;
 
 use std::io::{self, ErrorKind};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use gpufs_wire::ninep::{Dir, NO_FID, Payload, Qid, Reply, Request, SCRIPTS, open_mode};
-use gpufs_wire::{Cancel, Error, File, Node, OpenMode, Result, Stat};
+use gpufs_wire::{Cancel, ENDING_QUERY, Error, File, Node, OpenMode, Result, Stat};
 
 use self::file::OpenFid;
 use self::link::Link;
@@ -18,10 +19,13 @@ pub use self::redial::Redial;
 use self::wire::Wire;
 use crate::client::Address;
 
+/// What asking takes, which makes a connection's start seem later to the server.
+const QUERY_TIME: Duration = Duration::from_millis(500);
 /// Bytes of a directory asked for at a time.
 const LISTING_STEP: usize = 64 << 10;
 
 /// All that it takes to reach a tree.
+#[derive(Clone)]
 pub struct Target {
     address: Address,
     /// `DEVICE` or `DEVICE:TOKEN`.
@@ -39,6 +43,22 @@ impl Target {
 
     /// `epoch` goes into the ids of its files.
     pub fn attach(&self, epoch: u16) -> Result<Arc<dyn Node>> {
+        let (start, root) = (Instant::now(), self.root(epoch, None)?);
+        if root.link.is_private {
+            root.link.origin.get_or_init(|| (self.clone(), start));
+        }
+        Ok(Arc::new(root))
+    }
+
+    /// Why the user's worker has ended since then, if it has.
+    fn ending_since(&self, start: Instant) -> Option<String> {
+        let refusal =
+            self.root(0, Some(&format!("{ENDING_QUERY}{}", (start.elapsed() + QUERY_TIME).as_millis()))).err()?;
+        (refusal.errno == libc::EOWNERDEAD).then_some(refusal.message)
+    }
+
+    /// A `query` takes the place of the device.
+    fn root(&self, epoch: u16, query: Option<&str>) -> Result<Fid> {
         let link = Wire::dial(&self.address).map_err(describe_dial_error).and_then(|wire| Link::negotiate(wire, epoch));
         let link =
             link.map_err(|error| Error::new(error.errno, format!("cannot connect to {}: {error}", self.address)))?;
@@ -50,8 +70,7 @@ impl Target {
         let by_auth = token.filter(|_| link.is_private || device == self.name);
         let auth = by_auth.map(|token| authenticate(&link, device, token)).transpose()?;
         let (afid, name) = auth.as_ref().map_or((NO_FID, &*self.name), |auth| (auth.number, device));
-        let attach = |fid| Request::Attach { fid, afid, user: "none", name, uid: None };
-        Ok(Arc::new(Fid::create(&link, attach)?))
+        Fid::create(&link, |fid| Request::Attach { fid, afid, user: "none", name: query.unwrap_or(name), uid: None })
     }
 }
 

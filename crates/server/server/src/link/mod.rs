@@ -1,0 +1,170 @@
+//! The socket between the supervisor and one worker, on which each calls the other.
+//!
+//! A message has 9P's header, and then postcard. A call whose tag is `NO_TAG` is a *notice*, and gets no reply.
+
+mod messages;
+
+use std::collections::HashMap;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use gpufs_wire::ninep::{Frame, Header, NO_TAG, Socket};
+use gpufs_wire::{Error, Result, text};
+pub use messages::*;
+use parking_lot::Mutex;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+const CALL: u8 = 0;
+const REPLY: u8 = 1;
+
+/// What a call fails with once the other side has gone.
+pub const CLOSED: i32 = libc::EPIPE;
+
+type Answer = (Vec<u8>, Vec<OwnedFd>);
+
+pub struct Link {
+    socket: Socket,
+    /// The most that the other side may send at once.
+    max_bytes: u32,
+    sending: Mutex<()>,
+    /// By tag, until the reply comes, even if nobody waits for it any more. `None` once the link is closed.
+    calls: Mutex<Option<HashMap<u16, mpsc::Sender<Answer>>>>,
+}
+
+/// A call from the other side.
+pub struct Request<M> {
+    pub tag: u16,
+    pub message: M,
+    pub descriptors: Vec<OwnedFd>,
+}
+
+/// A call that has been sent.
+pub struct Pending(mpsc::Receiver<Answer>);
+
+fn closed() -> Error {
+    Error::new(CLOSED, "the worker has ended")
+}
+
+fn damaged(cause: postcard::Error) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, cause)
+}
+
+impl Link {
+    /// It is closed if the other side reads nothing for `patience` while there is something to send.
+    pub fn new(stream: UnixStream, max_bytes: u32, patience: Option<Duration>) -> io::Result<Self> {
+        stream.set_write_timeout(patience)?;
+        Ok(Self {
+            socket: stream.into(),
+            max_bytes,
+            sending: Mutex::default(),
+            calls: Mutex::new(Some(HashMap::new())),
+        })
+    }
+
+    fn send(&self, kind: u8, tag: u16, message: &impl Serialize, descriptors: &[OwnedFd]) -> io::Result<()> {
+        let tail = &postcard::to_stdvec(message).map_err(damaged)?;
+        let head = [&((Header::LEN + tail.len()) as u32).to_le_bytes()[..], &[kind], &tag.to_le_bytes()].concat();
+        let _alone = self.sending.lock();
+        let sent =
+            self.socket.send_with(&Frame { head, tail }, descriptors, &mut |_| Err(io::ErrorKind::TimedOut.into()));
+        // If the kernel takes no more descriptors, nothing has been sent.
+        sent.inspect_err(|error| _ = (error.raw_os_error() != Some(libc::ETOOMANYREFS)).then(|| self.close()))
+    }
+
+    pub fn notify(&self, message: &impl Serialize, descriptors: &[OwnedFd]) -> io::Result<()> {
+        self.send(CALL, NO_TAG, message, descriptors)
+    }
+
+    pub fn start(&self, message: &impl Serialize, descriptors: &[OwnedFd]) -> Result<Pending> {
+        let (sender, receiver) = mpsc::channel();
+        let mut all = self.calls.lock();
+        let calls = all.as_mut().ok_or_else(closed)?;
+        let tag = (0..NO_TAG).find(|tag| !calls.contains_key(tag)).ok_or_else(silent)?;
+        calls.insert(tag, sender);
+        drop(all);
+        self.send(CALL, tag, message, descriptors).map(|()| Pending(receiver)).map_err(|cause| {
+            self.calls.lock().as_mut().map_or_else(closed, |calls| {
+                calls.remove(&tag);
+                cannot_send(&cause)
+            })
+        })
+    }
+
+    pub fn call<T: DeserializeOwned>(&self, message: &impl Serialize, deadline: Option<Instant>) -> Result<T> {
+        Ok(self.start(message, &[])?.wait(deadline)?.0)
+    }
+
+    pub fn reply<T: Serialize>(&self, tag: u16, outcome: Result<T>) {
+        self.reply_with(tag, outcome, &[]);
+    }
+
+    pub fn reply_with<T: Serialize>(&self, tag: u16, outcome: Result<T>, descriptors: &[OwnedFd]) {
+        let outcome = outcome.map_err(|error| (error.errno, error.message));
+        if tag != NO_TAG
+            && let Err(cause) = self.send(REPLY, tag, &outcome, descriptors)
+            && !descriptors.is_empty()
+        {
+            self.reply::<()>(tag, Err(cannot_send(&cause)));
+        }
+    }
+
+    /// The next call. On the way it hands replies to those who wait for them. One thread does this, until it fails.
+    pub fn receive<M: DeserializeOwned>(&self) -> io::Result<Request<M>> {
+        let next = || loop {
+            let (header, descriptors) = self.socket.receive_header_with(self.max_bytes, &mut |_| Ok(()))?;
+            let mut body = vec![0; header.body_len()];
+            self.socket.receive(&mut body)?;
+            if header.kind == CALL {
+                return Ok(Request {
+                    tag: header.tag,
+                    message: postcard::from_bytes(&body).map_err(damaged)?,
+                    descriptors,
+                });
+            }
+            let caller = self.calls.lock().as_mut().and_then(|calls| calls.remove(&header.tag));
+            _ = caller.ok_or(io::ErrorKind::InvalidData)?.send((body, descriptors));
+        };
+        next().inspect_err(|_: &io::Error| self.drain())
+    }
+
+    /// Closes it, and fails the calls under way. For when nothing more will be received.
+    pub fn drain(&self) {
+        self.close();
+        self.calls.lock().take();
+    }
+
+    /// Calls under way fail once `receive` has seen what came before.
+    pub fn close(&self) {
+        self.socket.hang_up();
+    }
+}
+
+fn silent() -> Error {
+    Error::new(libc::ETIMEDOUT, "a worker does not answer")
+}
+
+fn cannot_send(cause: &io::Error) -> Error {
+    match cause.raw_os_error() {
+        Some(libc::ETOOMANYREFS) => Error::new(libc::EMFILE, "too many descriptors are on their way to clients"),
+        _ => closed(),
+    }
+}
+
+impl Pending {
+    pub fn wait<T: DeserializeOwned>(self, deadline: Option<Instant>) -> Result<(T, Vec<OwnedFd>)> {
+        let time = deadline.map_or(Duration::MAX, |deadline| deadline.saturating_duration_since(Instant::now()));
+        let (body, descriptors) = self
+            .0
+            .recv_timeout(time)
+            .map_err(|cause| if cause == RecvTimeoutError::Timeout { silent() } else { closed() })?;
+        match postcard::from_bytes::<std::result::Result<T, (i32, String)>>(&body) {
+            Ok(Ok(answer)) => Ok((answer, descriptors)),
+            Ok(Err((errno, message))) => Err(Error::new(errno.max(1), text::sentence(&message))),
+            Err(_) => Err(Error::new(libc::EIO, "a worker gave a damaged answer")),
+        }
+    }
+}

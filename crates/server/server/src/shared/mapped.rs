@@ -1,0 +1,99 @@
+//! Memory that a worker has let go of, and that another process still has mapped or open. It counts against its owner's
+//! limit until the kernel frees it, which inotify tells of.
+
+use std::collections::{HashMap, HashSet};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::sync::Arc;
+use std::{fs, io, thread};
+
+use gpufs_limits::{Account, Charge, Limit};
+use gpufs_shm::Region;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
+use parking_lot::Mutex;
+
+pub struct MappedMemory {
+    inotify: Inotify,
+    /// By watch, with the bytes. The charge is nothing until the worker has let go.
+    files: Mutex<HashMap<i32, (u64, Option<Charge>)>>,
+}
+
+impl MappedMemory {
+    /// Fails if the kernel does not tell when a memfd is freed.
+    pub fn start() -> io::Result<Arc<Self>> {
+        let inotify = Inotify::init(InitFlags::IN_CLOEXEC | InitFlags::IN_NONBLOCK)?;
+        let this = Arc::new(Self { inotify, files: Mutex::default() });
+        this.watch(Region::create(1)?.fd()?, 0)?;
+        this.collect();
+        if !this.files.lock().is_empty() {
+            return Err(io::Error::other("inotify does not tell of it"));
+        }
+        let mapped = this.clone();
+        thread::Builder::new().name("mapped".into()).spawn(move || {
+            loop {
+                _ = poll(&mut [PollFd::new(mapped.inotify.as_fd(), PollFlags::POLLIN)], PollTimeout::NONE);
+                mapped.collect();
+            }
+        })?;
+        Ok(this)
+    }
+
+    pub fn watch(&self, memory: BorrowedFd, bytes: u64) -> io::Result<i32> {
+        let (mut files, path) = (self.files.lock(), format!("/proc/self/fd/{}", memory.as_raw_fd()));
+        // A file that is watched already is another's.
+        let flags = AddWatchFlags::IN_DELETE_SELF | AddWatchFlags::from_bits_retain(libc::IN_MASK_CREATE);
+        let watch = self.inotify.add_watch(&*path, flags)?.as_raw();
+        files.insert(watch, (bytes, None));
+        Ok(watch)
+    }
+
+    /// For when the worker no longer counts it.
+    pub fn charge(&self, watch: i32, account: &Account) {
+        self.collect();
+        if let Some(((bytes, held), mut charge)) =
+            self.files.lock().get_mut(&watch).zip(account.charge(Limit::Memory, 0).ok())
+        {
+            charge.force(*bytes);
+            *held = Some(charge);
+        }
+    }
+
+    /// Ends the charges for all that the kernel has freed by now.
+    pub fn collect(&self) {
+        let mut files = self.files.lock();
+        while let Ok(events) = self.inotify.read_events() {
+            events.iter().for_each(|event| _ = files.remove(&event.wd.as_raw()));
+            if events.iter().any(|event| event.mask.contains(AddWatchFlags::IN_Q_OVERFLOW)) {
+                let live = self.watches();
+                files.retain(|watch, _| live.contains(watch));
+            }
+        }
+    }
+
+    /// Those that the kernel still has.
+    fn watches(&self) -> HashSet<i32> {
+        let text =
+            fs::read_to_string(format!("/proc/self/fdinfo/{}", self.inotify.as_fd().as_raw_fd())).unwrap_or_default();
+        let watch = |line: &str| i32::from_str_radix(line.strip_prefix("inotify wd:")?.split(' ').next()?, 16).ok();
+        text.lines().filter_map(watch).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_mapping_keeps_the_charge() {
+        let (mapped, account) = (MappedMemory::start().unwrap(), Account::private());
+        let region = Region::create(8192).unwrap();
+        let watch = mapped.watch(region.fd().unwrap(), 8192).unwrap();
+        assert!(mapped.watch(region.fd().unwrap(), 1).is_err());
+        let region = region.without_descriptor();
+        mapped.charge(watch, &account);
+        assert_eq!((account.meter(Limit::Memory).used(), mapped.watches()), (8192, [watch].into()));
+        drop(region);
+        mapped.collect();
+        assert_eq!(account.meter(Limit::Memory).used(), 0);
+    }
+}
