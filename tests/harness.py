@@ -1,6 +1,8 @@
 """Starts the real binary, and sets up shaders through any wire."""
 
+import contextlib
 import os
+import re
 import struct
 import subprocess
 import threading
@@ -101,3 +103,20 @@ def load(write: Callable[[str, bytes], object], spirv: bytes, data: bytes) -> No
     write("0/buffer", data)
     write("1/shader", spirv)
     write("1/ctl", b"b 0\nc\n")
+
+
+def children(pid: int) -> list[int]:
+    """Those of any of its threads. A process that has gone has none."""
+    found = []
+    with contextlib.suppress(OSError):
+        for task in os.listdir(f"/proc/{pid}/task"):
+            with contextlib.suppress(OSError):
+                found += map(int, Path(f"/proc/{pid}/task/{task}/children").read_text().split())
+    return found
+
+
+def holdings(pid: int) -> tuple[int, int, int]:
+    """Its threads, its descriptors, and the KiB of memory that are no file's."""
+    status = Path(f"/proc/{pid}/status").read_text()
+    threads, *memory = (int(re.findall(rf"{key}:\s*(\d+)", status)[0]) for key in ("Threads", "RssAnon", "RssShmem"))
+    return threads, len(os.listdir(f"/proc/{pid}/fd")), sum(memory)

@@ -33,10 +33,10 @@ def dial(address, uid=None):
 
 
 class Nine:
-    def __init__(self, address, name="", token=None, uid=None):
+    def __init__(self, address, name="", token=None, uid=None, version="9P2000"):
         self.socket, self.fids, self.tag = dial(address, uid), 1, 0
         self.replies = self.socket.makefile("rb")
-        self.call(VERSION, struct.pack("<I", IOUNIT + 24) + string("9P2000"))
+        self.call(VERSION, struct.pack("<I", IOUNIT + 24) + string(version))
         if token is not None:
             self.call(AUTH, struct.pack("<I", 1) + string("") + string(name))
             self.put(1, token.encode())
@@ -60,7 +60,7 @@ class Nine:
         size, kind, _ = struct.unpack("<IBH", header)
         body = self.replies.read(size - 7)
         if kind == ERROR:
-            raise Refused(body[2:].decode())
+            raise Refused(body[2 : 2 + struct.unpack_from("<H", body)[0]].decode())
         return body
 
     def call(self, kind, body):

@@ -62,8 +62,11 @@ def test_no_file_address_or_packet_reaches_another_user(users, spirv):
     with pytest.raises(Refused):
         ann.ctl("ctl", "hush-hush")
 
-    assert sorted(eve.names()) == ["bus", "ctl", "desc", "error", "info", "named", "stats"]
+    assert sorted(eve.names()) == ["bus", "ctl", "desc", "error", "info", "kill", "named", "ps", "stats"]
     assert (eve.names("named"), eve.read("desc"), eve.read("error"), eve.read("ctl")) == ([], b"", b"", b"")
+    assert eve.read("ps") == b""
+    with pytest.raises(Refused, match="only the user who runs"):
+        eve.ctl("kill", f"{name} 1")
     assert f'user="{name}"' not in eve.read("stats").decode()
     assert [eve.info()[key] for key in ("buffers", "running")] == ["0", "0"]
     for path in (f"{secret}/buffer", "named/secret/buffer", f"../{name}/{secret}/buffer", "1/ctl"):

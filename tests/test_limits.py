@@ -10,7 +10,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import NUMBERS, PATIENCE, SQUARES, load, until
+from harness import NUMBERS, PATIENCE, SQUARES, children, load, until
 from nine import Nine, Refused
 
 CAPS = ["prlimit", f"--data={8 << 30}", "--cpu=60", "--nofile=2000"]
@@ -31,11 +31,8 @@ class Server:
         return float(re.findall(rf'gpufs_{name}{{user="ann".*}} (.*)', self.owner.read("stats").decode())[0])
 
     def children(self):
-        tasks = Path(f"/proc/{self.process.pid}/task").glob("*/children")
-        try:
-            return [int(pid) for task in tasks for pid in task.read_text().split()]
-        except OSError:
-            return self.children()
+        """The compilers, which are the workers'."""
+        return [pid for worker in children(self.process.pid) for pid in children(worker)]
 
 
 @pytest.fixture
@@ -149,7 +146,7 @@ def test_a_vast_info_is_refused_before_it_is_made(server, tmp_path):
     ann.write(f"{ann.ctl('ctl', 'n s')}/shader", compile_glsl(source, tmp_path))
     with refused("memory_bytes"):
         ann.read("0/info")
-    assert int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{server.process.pid}/status").read_text())[0]) < 400 << 10
+    assert int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{ann.info()['worker']}/status").read_text())[0]) < 400 << 10
 
 
 def test_dead_windows_cost_their_holder_and_not_the_buffers_owner(server):
@@ -195,12 +192,14 @@ def test_memory_covers_checking(server):
 
 def test_the_greedy_leave_some_for_the_next(server):
     ann = server.user()
-    with refused("descriptors"):
-        fill(lambda _: ann.ctl("ctl", "n b 1 host"))
+    most = int(ann.info()["max_memory_bytes"])
+    with refused("memory_bytes"):
+        fill(lambda _: ann.ctl("ctl", f"n b {most // 50}"))
     server.owner.ctl("users", f"add bob socket={server.path}2")
     bob = Nine(f"{server.path}2")
-    with pytest.raises(Refused, match="the server is short of descriptors"):
-        fill(lambda _: bob.ctl("ctl", "n b 1 host"))
+    with pytest.raises(Refused, match="the server is short of memory_bytes"):
+        fill(lambda _: bob.ctl("ctl", f"n b {most // 50}"))
+    assert int(bob.info()["buffers"]) > 5
     assert Nine(server.path).ctl("ctl", "d 0") == ""
 
 

@@ -11,7 +11,7 @@ import threading
 import time
 
 import pytest
-from harness import NUMBERS, PATIENCE, SQUARES, load, sh, until
+from harness import NUMBERS, PATIENCE, SQUARES, children, load, sh, until
 from nine import READ, Nine, dial
 
 pytestmark = pytest.mark.long
@@ -84,10 +84,13 @@ def test_no_client_hangs_on_a_stopped_server(gpufs, c, spirv, listen):
     # A server that is only busy is waited for.
     time.sleep(2.5)
     assert (run.poll(), chain.poll()) == (None, None)
-    server.send_signal(signal.SIGSTOP)
+    pids = [server.pid, *children(server.pid)]
+    for pid in pids:
+        os.kill(pid, signal.SIGSTOP)
     assert "has not answered for 2s" in gpufs.refusal("ls")
     assert (run.wait(PATIENCE), chain.wait(PATIENCE)) == (1, 0)
-    server.send_signal(signal.SIGCONT)
+    for pid in pids:
+        os.kill(pid, signal.SIGCONT)
     until(lambda: [client.info()[key] for key in ("running", "buffers")] == ["0", "1"])
 
 

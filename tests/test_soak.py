@@ -6,10 +6,9 @@ import re
 import signal
 import subprocess
 import time
-from pathlib import Path
 
 import pytest
-from harness import until
+from harness import children, holdings, until
 from nine import Nine
 
 pytestmark = pytest.mark.long
@@ -18,12 +17,6 @@ CLIENTS, USERS = 200, 4
 SECONDS = float(os.environ.get("GPUFS_TEST_SOAK", "6"))
 # What the allocator and the C library keep of the threads' arenas and stacks.
 SLACK_KIB = 24 << 10
-
-
-def holdings(pid):
-    status = Path(f"/proc/{pid}/status").read_text()
-    threads, *memory = (int(re.findall(rf"{key}:\s*(\d+)", status)[0]) for key in ("Threads", "RssAnon", "RssShmem"))
-    return threads, len(os.listdir(f"/proc/{pid}/fd")), sum(memory)
 
 
 def test_every_result_is_right_and_everything_comes_back(gpufs, c):
@@ -55,7 +48,7 @@ def test_every_result_is_right_and_everything_comes_back(gpufs, c):
                 assert victim.wait() == -signal.SIGKILL
                 clients.append(start())
                 kills += 1
-            peak = holdings(server.pid)
+            peak = tuple(map(sum, zip(*map(holdings, [server.pid, *children(server.pid)]), strict=True)))
         finally:
             for client in clients:
                 client.kill()
@@ -63,6 +56,7 @@ def test_every_result_is_right_and_everything_comes_back(gpufs, c):
     assert statuses == {-signal.SIGKILL}
     gauges = r'^gpufs_(?!\w+_total|limit)\w+\{user="user.*\} (\d+)$'
     until(lambda: set(re.findall(gauges, owner.read("stats").decode(), re.MULTILINE)) == {"0"})
+    until(lambda: len(children(server.pid)) == 1)
     until(lambda: (now := holdings(server.pid))[:2] == before[:2] and now[2] <= before[2] + SLACK_KIB)
     print(f"{rounds.stat().st_size} rounds and {kills} kills; threads, descriptors and KiB:")
     print(f"before {before}, at the end {peak}, after {holdings(server.pid)}")

@@ -127,6 +127,15 @@ impl Meter {
         self.limit.load(Relaxed)
     }
 
+    /// Whether its limit is below a server's default.
+    pub fn is_lowered(&self) -> bool {
+        self.limit() < self.at_least_usual()
+    }
+
+    pub fn at_least_usual(&self) -> u64 {
+        self.limit().max(self.kind.usual(true))
+    }
+
     pub fn used(&self) -> u64 {
         self.used.load(Relaxed)
     }

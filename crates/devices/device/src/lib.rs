@@ -110,6 +110,11 @@ pub trait Context: Send + Sync {
         false
     }
 
+    /// Which of the user's limits a compile has passed, if it is one that cannot be ended.
+    fn overrun(&self) -> Option<Limit> {
+        None
+    }
+
     /// Compiles every compute entry point of a module.
     fn build(&self, request: &BuildRequest) -> Result<Compiled>;
 

@@ -4,9 +4,11 @@ use std::any::Any;
 use std::sync::Arc;
 
 use gpufs_device::{
-    Account, BuildRequest, Cancel, Command, Compiled, Context, Error, Export, Memory, Meter, Region, Result, Submission,
+    Account, BuildRequest, Cancel, Command, Compiled, Context, Error, Export, Limit, Memory, Meter, Region, Result,
+    Submission,
 };
 
+use crate::compiles::Compiles;
 use crate::gpu::LazyGpu;
 use crate::memory::{Buffer, HostBuffer};
 use crate::{shader, work};
@@ -14,6 +16,9 @@ use crate::{shader, work};
 pub struct VulkanContext {
     pub lazy_gpu: Arc<LazyGpu>,
 
+    /// The device's.
+    pub name: String,
+    pub compiles: Compiles,
     pub account: Arc<Account>,
     pub meter: Arc<Meter>,
 }
@@ -39,6 +44,10 @@ impl Context for VulkanContext {
         Ok(Arc::new(Buffer::adopt(&self.lazy_gpu, export, len)?))
     }
 
+    fn overrun(&self) -> Option<Limit> {
+        self.compiles.overrun(&self.account)
+    }
+
     fn is_stuck(&self) -> bool {
         self.lazy_gpu.if_open().is_some_and(|gpu| gpu.compute.has_abandoned_work())
     }
@@ -49,7 +58,8 @@ impl Context for VulkanContext {
             return Err(Error::Refused(cause));
         }
 
-        shader::compile(&self.lazy_gpu, &self.account, request)
+        self.compiles
+            .run(&self.account, &self.name, request, || shader::compile(&self.lazy_gpu, &self.account, request))
     }
 
     fn submit(&self, batch: Vec<Command>, cancel: &Cancel) -> Result<Box<dyn Submission>> {

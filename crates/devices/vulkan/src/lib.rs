@@ -10,6 +10,7 @@
 //! Every Vulkan object is owned by a value that holds the device it came from, and work in flight holds all that it
 //! uses. So nothing is destroyed early, and the `unsafe` blocks speak only of what else a call needs.
 
+mod compiles;
 mod context;
 mod driver;
 mod gpu;
@@ -85,6 +86,8 @@ impl Device for Vulkan {
         let lazy_gpu = Arc::new(LazyGpu::new(self.adapter.clone(), self.tried.lock().take()));
         Ok(Arc::new(VulkanContext {
             lazy_gpu,
+            name: self.info.name.clone(),
+            compiles: Default::default(),
             account: account.clone(),
             meter: gpufs_device::meter(&self.info, account),
         }))

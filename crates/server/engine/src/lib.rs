@@ -195,7 +195,8 @@ fn watchdog(bus: &Weak<Bus>, departed: &Departed) {
         let look = |space: Arc<Space>| {
             space.account().collect();
             let Port { clock, context, bus, device, .. } = &**space.port();
-            if let Some((cause, loans)) = clock.verdict(context.is_stuck()).zip(bus.loans.get()) {
+            let overrun = || context.overrun().map(|limit| format!("a compile passed the limit max_{}", limit.name()));
+            if let Some((cause, loans)) = clock.verdict(context.is_stuck()).or_else(overrun).zip(bus.loans.get()) {
                 loans.broker.give_up(&format!("{cause}, and the device {} could not stop it", device.name));
             }
             clock.watchdog()

@@ -92,6 +92,8 @@ pub fn compile_for_server(task: &[OsString], max_bytes: u64) -> io::Result<()> {
         [name] => {
             let device = Devices::new(None).open(&name.to_string_lossy()).map_err(io::Error::other)?;
             let context = device.open(&Account::private()).map_err(io::Error::other)?;
+            // A GPU is opened at its first use, and what that takes must not count against the shader.
+            context.allocate(1).map_err(io::Error::other)?;
 
             gpufs_device::child::serve(max_bytes, |spirv, specialization, subgroup_size| {
                 move |()| context.compile_for(&spirv, &specialization, subgroup_size).map(drop)

@@ -41,7 +41,7 @@ impl Rig {
         let lazy_gpu = Arc::new(LazyGpu::new(adapter, None));
         let account = gpufs_device::Account::private();
         let meter = account.meter(gpufs_device::Limit::Memory).clone();
-        Rig(VulkanContext { lazy_gpu, account, meter })
+        Rig(VulkanContext { lazy_gpu, name: "vulkan".into(), compiles: Default::default(), account, meter })
     }
 
     fn new() -> Rig {

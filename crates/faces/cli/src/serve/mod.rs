@@ -130,6 +130,7 @@ impl Serve {
             }
         }
         service::notify("STOPPING=1");
+        server.flush();
         log.finish();
         Ok(())
     }

@@ -70,16 +70,18 @@ impl Loans {
         let [marker, memory] = <[OwnedFd; 2]>::try_from(descriptors)
             .map_err(|_| unusable(std::io::Error::from_raw_os_error(libc::EMFILE)))?;
         let mut charges = footprint::of_region(&port.account, page_bytes(), 2)?;
-        charges.push(port.account.charge(Limit::Descriptors, 1)?);
+        let keeps_descriptor = !matches!(terms.form, Form::Region { is_host: false });
+        charges.push(port.account.charge(Limit::Descriptors, keeps_descriptor.into())?);
         // The lender answers for this memory.
-        let map = |descriptor| {
+        let map = |descriptor, keeps_descriptor| {
             let region = Region::from_fd(descriptor)?;
+            let region = if keeps_descriptor { region } else { region.without_descriptor() };
             region.guard_once(|| Ok(Box::new(()))).map(|()| Arc::new(region))
         };
-        let marker = map(marker).and_then(Marker::in_region).map_err(unusable)?;
+        let marker = map(marker, true).and_then(Marker::in_region).map_err(unusable)?;
         let (port, storage, route) = match terms.form {
             Form::Region { is_host } => {
-                let region = map(memory).map_err(unusable)?;
+                let region = map(memory, is_host).map_err(unusable)?;
                 if terms.len > region.len() as u64 {
                     return Err(unusable(std::io::ErrorKind::UnexpectedEof.into()));
                 }

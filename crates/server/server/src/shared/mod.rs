@@ -124,6 +124,11 @@ impl SharedServer {
         endpoint.open(self.0.clone(), None)
     }
 
+    /// Returns when all that the workers have said so far is in the log.
+    pub fn flush(&self) {
+        ask_all::<Status>(&self.0.workers.running(), &ToWorker::Status);
+    }
+
     /// Whether it has no clients, with none arriving meanwhile, and no objects unless those `are_unreachable`. If so and
     /// `then_close`, it takes no more.
     pub fn is_unused(&self, are_unreachable: bool, then_close: bool) -> bool {

@@ -8,7 +8,7 @@ use landlock::{
     ABI, Access, AccessFs, AccessNet, LandlockStatus, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetError, Scope,
     path_beneath_rules,
 };
-use nix::sys::resource::{Resource, setrlimit};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use rustix::thread::{CapabilitySet, CapabilitySets};
 
 use super::system_calls;
@@ -64,7 +64,8 @@ pub fn set_limits(machine: Machine) -> io::Result<Machine> {
     _ = fs::write("/proc/self/oom_score_adj", "500");
     // A process can pass no descriptor while its uid has more on their way than it may have open. Clients that leave theirs
     // unread can bring a worker to that, and the supervisor must still be able to hand over connections.
-    let descriptors = machine.descriptors - machine.descriptors / 16;
+    let (inherited, _) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    let descriptors = inherited - inherited / 16;
     setrlimit(Resource::RLIMIT_NOFILE, descriptors, descriptors)?;
     Ok(Machine { descriptors, ..machine })
 }
