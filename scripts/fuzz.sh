@@ -10,7 +10,7 @@ if [[ ${1:-} =~ ^[0-9]+$ ]]; then
     shift
 fi
 ((seconds > 0)) || { echo "fuzz.sh: SECONDS must be at least 1" >&2; exit 2; }
-(($#)) || set -- images assembly ctl ninep packets spirv
+(($#)) || set -- images y4m tokens users link assembly ctl ninep packets spirv
 for name; do
     [[ -f fuzz/fuzz_targets/$name.rs ]] || { echo "fuzz.sh: fuzz/fuzz_targets has no target '$name'" >&2; exit 2; }
 done

@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from harness import ROOT, Gpufs
+from harness import ROOT, Gpufs, compile_glsl
 from installation import Installation, run
 
 LEFT_OUT = pytest.StashKey[int]()
@@ -69,3 +69,12 @@ def c(binary, spirv, tmp_path_factory):
     # These are large, and pytest keeps its folders.
     for path in [*prefix.glob("lib/lib*"), prefix / "bin/gpufs", prefix / "library"]:
         path.unlink(missing_ok=True)
+
+
+@pytest.fixture(scope="session")
+def vast(tmp_path_factory):
+    """A small module that inlines to hundreds of thousands of instructions."""
+    calls = "".join(f"uint f{n + 1}(uint x) {{ return f{n}(f{n}(x)); }}\n" for n in range(14))
+    first = "uint f0(uint x) { return v[x] * x + 1u; }\n"
+    main = "void main() { v[0] = f14(gl_GlobalInvocationID.x); }"
+    return compile_glsl(first + calls + main, tmp_path_factory.mktemp("vast"))

@@ -120,3 +120,9 @@ def holdings(pid: int) -> tuple[int, int, int]:
     status = Path(f"/proc/{pid}/status").read_text()
     threads, *memory = (int(re.findall(rf"{key}:\s*(\d+)", status)[0]) for key in ("Threads", "RssAnon", "RssShmem"))
     return threads, len(os.listdir(f"/proc/{pid}/fd")), sum(memory)
+
+
+def compile_glsl(source: str, folder: Path) -> bytes:
+    (folder / "x.comp").write_text(f"#version 450\nlayout(binding = 0) buffer B {{ uint v[]; }};\n{source}")
+    subprocess.run(["glslangValidator", "--quiet", "-V", "x.comp", "-o", "x.spv"], cwd=folder, check=True)
+    return (folder / "x.spv").read_bytes()

@@ -10,7 +10,7 @@ from harness import ROOT
 # What each floor may import from, besides its own crates.
 BELOW = {
     "gpufs": {"faces", "client"},
-    "fuzz": {"client", "server", "devices", "compiler", "base"},
+    "fuzz": {"faces", "client", "server", "devices", "compiler", "base"},
     "faces": {"client", "server", "devices", "compiler", "base"},
     "client": {"base"},
     "server": {"devices", "compiler", "base"},

@@ -10,7 +10,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import NUMBERS, PATIENCE, SQUARES, children, load, until
+from harness import NUMBERS, PATIENCE, SQUARES, children, compile_glsl, load, until
 from nine import Nine, Refused
 
 CAPS = ["prlimit", f"--data={8 << 30}", "--cpu=60", "--nofile=2000"]
@@ -52,21 +52,6 @@ def refused(limit):
 def fill(action):
     for count in range(100_000):
         action(count)
-
-
-def compile_glsl(source, folder):
-    (folder / "x.comp").write_text(f"#version 450\nlayout(binding = 0) buffer B {{ uint v[]; }};\n{source}")
-    subprocess.run(["glslangValidator", "--quiet", "-V", "x.comp", "-o", "x.spv"], cwd=folder, check=True)
-    return (folder / "x.spv").read_bytes()
-
-
-@pytest.fixture(scope="module")
-def vast(tmp_path_factory):
-    """A small module that inlines to hundreds of thousands of instructions."""
-    calls = "".join(f"uint f{n + 1}(uint x) {{ return f{n}(f{n}(x)); }}\n" for n in range(14))
-    first = "uint f0(uint x) { return v[x] * x + 1u; }\n"
-    main = "void main() { v[0] = f14(gl_GlobalInvocationID.x); }"
-    return compile_glsl(first + calls + main, tmp_path_factory.mktemp("vast"))
 
 
 def test_every_limit_is_shown_and_can_be_set(server):

@@ -39,7 +39,7 @@ class Server:
         until(lambda: any("listening on" in line for line in self.said))
 
     def user(self, name, device="cpu"):
-        return Nine(self.gpufs.socket, device, token(name))
+        return Nine(self.gpufs.socket, f"{device}:{token(name)}")
 
     def command(self, user, *words):
         return self.gpufs.spawn("env", f"GPUFS={self.gpufs.socket}", f"GPUFS_TOKEN={token(user)}", *words)
@@ -101,7 +101,7 @@ def test_kills_at_random_moments_cost_the_other_user_and_the_server_nothing(gpuf
     server, chance, done = Server(gpufs, "--device=cpu", "--log=off"), random.Random(1), threading.Event()
     bob, results = server.user("bob"), []
     load(bob.write, spirv["square"], NUMBERS)
-    until(lambda: len(os.listdir(f"/proc/{server.process.pid}/fd")) == holdings(server.process.pid)[1])
+
     time.sleep(0.2)
     before, own = holdings(server.process.pid), worker_of(bob)
     bobs = holdings(own)
@@ -194,11 +194,11 @@ def test_code_in_a_worker_reaches_nothing_else(gpufs, spirv, has_landlock):
     assert square(ann, spirv) == bob.read("0/buffer") == SQUARES
 
 
-def test_a_compile_that_runs_out_of_memory_says_so_with_no_landlock_too(gpufs, spirv):
+def test_a_compile_that_runs_out_of_memory_says_so_with_no_landlock_too(gpufs, vast):
     under = [compile_c("old_kernel", gpufs.folder / "old")]
-    ann = Server(gpufs, "--device=cpu", "--limit=compile_bytes=1", under=under).user("ann")
+    ann = Server(gpufs, "--device=cpu", "--limit=compile_bytes=4M", under=under).user("ann")
     with pytest.raises(Refused, match="max_compile_bytes"):
-        load(ann.write, spirv["square"] + bytes(8 * MIB), NUMBERS)
+        load(ann.write, vast, NUMBERS)
 
 
 def mapped(client, number):
@@ -270,7 +270,7 @@ def test_a_guest_works_on_the_owners_memory_until_it_is_taken_back(gpufs, spirv,
     ann.ctl("0/ctl", "texture r32uint 2 2")
     info = bob.info(f"{window}/info")
     assert (info["owner"], info["host"], info["texture"]) == ("ann", "no", ann.info("0/info")["texture"])
-    assert info["route"] == "direct" or device == "vulkan"
+    assert info["reach"] == "direct" or device == "vulkan"
     elsewhere = server.user("bob", "check")
     assert elsewhere.read(elsewhere.ctl("ctl", "n x " + bob.ctl("ctl", "lookup ann/gift")) + "/buffer") == SQUARES
 

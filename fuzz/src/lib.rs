@@ -5,12 +5,16 @@
 pub mod assembly;
 pub mod ctl;
 pub mod images;
+pub mod link;
 mod mutator;
 pub mod ninep;
 pub mod packets;
 mod shaders;
 pub mod spirv;
+pub mod tokens;
+pub mod users;
 mod world;
+pub mod y4m;
 
 use std::path::Path;
 use std::{env, fs};

@@ -124,3 +124,10 @@ pub fn records(mut input: &[u8]) -> impl Iterator<Item = &[u8]> {
 pub fn join(records: impl IntoIterator<Item = Vec<u8>>) -> Vec<u8> {
     records.into_iter().flat_map(|record| (record.len() as u16).to_le_bytes().into_iter().chain(record)).collect()
 }
+
+/// For a target whose input is plain text.
+pub fn mutate_text(text: &[u8], mutator: &mut Mutator) -> Vec<u8> {
+    let (mut text, donor) = (text.to_vec(), mutator.donor());
+    mutator.text(&mut text, donor);
+    text
+}

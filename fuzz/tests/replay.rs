@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::sync::Once;
 use std::{panic, process};
 
-use gpufs_fuzz::{Mutator, Target, assembly, ctl, images, ninep, packets, spirv};
+use gpufs_fuzz::{Mutator, Target, assembly, ctl, images, link, ninep, packets, spirv, tokens, users, y4m};
 
 /// One shader in this many is a seed.
 const STEP: usize = 24;
@@ -59,4 +59,24 @@ fn packets() {
 #[test]
 fn spirv() {
     replay(&spirv::TARGET, 20);
+}
+
+#[test]
+fn link() {
+    replay(&link::TARGET, 1000);
+}
+
+#[test]
+fn tokens() {
+    replay(&tokens::TARGET, 1000);
+}
+
+#[test]
+fn users() {
+    replay(&users::TARGET, 1000);
+}
+
+#[test]
+fn y4m() {
+    replay(&y4m::TARGET, 1000);
 }

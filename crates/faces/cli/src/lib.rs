@@ -26,6 +26,9 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
+/// For the fuzzers.
+pub use stream::{Video, Y4M_MAGIC};
+
 const EXAMPLES: &str = "\
 Examples:
   gpufs exec -- PROGRAM                             a Vulkan or WebGPU program, unchanged

@@ -24,13 +24,18 @@ pub fn of(spaces: &[Arc<Space>]) -> Runs {
     runs
 }
 
+/// Never empty, so that columns keep their places.
+fn field(text: &str) -> String {
+    if text.is_empty() { "-".into() } else { word(text) }
+}
+
 /// Each user's name and runs.
 pub fn render(users: &[(String, Runs)]) -> String {
     let lines = users.iter().flat_map(|(user, runs)| runs.iter().map(move |run| (user, run)));
     let line = |(user, (device, RunStatus { id, entry, age, client })): (&String, &(String, _))| {
         let (entry, client) =
-            (entry.as_deref().map_or("-".into(), word), client.map_or("-".into(), |it| it.to_string()));
-        format!("{} {} {id} {entry} {:.3} {client}\n", word(user), word(device), age.as_secs_f64())
+            (entry.as_deref().map_or("-".into(), field), client.map_or("-".into(), |it| it.to_string()));
+        format!("{} {} {id} {entry} {:.3} {client}\n", field(user), field(device), age.as_secs_f64())
     };
     lines.map(line).collect()
 }

@@ -20,6 +20,8 @@ mod surface;
 mod unpack;
 mod video;
 
+pub use video::{Video, Y4M_MAGIC};
+
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};

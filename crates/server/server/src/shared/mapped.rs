@@ -12,6 +12,9 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
 use parking_lot::Mutex;
 
+/// Markers and rings are overheads, and are seldom larger.
+const MAX_OVERHEAD_BYTES: u64 = 128 << 10;
+
 pub struct MappedMemory {
     inotify: Inotify,
     /// By watch, with the bytes. The charge is nothing until the worker has let go.
@@ -47,15 +50,18 @@ impl MappedMemory {
         Ok(watch)
     }
 
-    /// For when the worker no longer counts it.
-    pub fn charge(&self, watch: i32, account: &Account) {
+    /// For when the worker no longer counts it. It comes out of the worker's `lease`, which must then be granted anew.
+    pub fn charge(&self, watch: i32, account: &Account, lease: Option<&mut [Charge; 2]>) {
         self.collect();
-        if let Some(((bytes, held), mut charge)) =
-            self.files.lock().get_mut(&watch).zip(account.charge(Limit::Memory, 0).ok())
-        {
-            charge.force(*bytes);
-            *held = Some(charge);
+        let mut files = self.files.lock();
+        let (Some((bytes, held)), Ok(plain)) = (files.get_mut(&watch), account.charge(Limit::Memory, 0)) else {
+            return;
+        };
+        let is_overhead = *bytes <= MAX_OVERHEAD_BYTES;
+        if let Some(lease) = lease.map(|both| &mut both[usize::from(is_overhead)]) {
+            lease.lower_to(lease.amount().saturating_sub(*bytes));
         }
+        held.insert(if is_overhead { account.no_overhead() } else { plain }).force(*bytes);
     }
 
     /// Ends the charges for all that the kernel has freed by now.
@@ -90,7 +96,7 @@ mod tests {
         let watch = mapped.watch(region.fd().unwrap(), 8192).unwrap();
         assert!(mapped.watch(region.fd().unwrap(), 1).is_err());
         let region = region.without_descriptor();
-        mapped.charge(watch, &account);
+        mapped.charge(watch, &account, None);
         assert_eq!((account.meter(Limit::Memory).used(), mapped.watches()), (8192, [watch].into()));
         drop(region);
         mapped.collect();

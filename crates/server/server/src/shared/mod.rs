@@ -24,7 +24,7 @@ use gpufs_limits::{Machine, Policy, Settings, Sharing};
 use gpufs_wire::{Address, Capabilities};
 
 pub use self::endpoint::Endpoint;
-pub use self::entry::{Entry, parse_mode, parse_tokens, read_tokens};
+pub use self::entry::{Entry, Verb, parse_mode, parse_tokens, read_tokens};
 pub use self::log::{Log, LogFormat};
 use self::mapped::MappedMemory;
 use self::registry::Registry;

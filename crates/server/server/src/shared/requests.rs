@@ -68,8 +68,11 @@ impl Registry {
                 }
             }
             Own::Freed { key } => {
-                let watch = worker.holdings.lock().as_mut().and_then(|held| held.shared.remove(&key));
-                mapped.zip(watch).inspect(|(mapped, watch)| mapped.charge(*watch, account));
+                if let Some((held, mapped)) = worker.holdings.lock().as_mut().zip(mapped)
+                    && let Some(watch) = held.shared.remove(&key)
+                {
+                    mapped.charge(watch, account, held.leases.get_mut(&None));
+                }
             }
             Own::Event(event) => self.log_event(account.name(), &event),
             Own::Idle { adopted, samples } => {

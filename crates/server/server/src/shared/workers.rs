@@ -296,7 +296,9 @@ impl Workers {
         worker.process.kill();
         self.running.lock().remove(&(worker.slice.start >> SLICE_SHIFT));
         drop(leases);
-        self.mapped.iter().for_each(|mapped| shared.values().for_each(|&watch| mapped.charge(watch, &user.account)));
+        self.mapped
+            .iter()
+            .for_each(|mapped| shared.values().for_each(|&watch| mapped.charge(watch, &user.account, None)));
         super::reports::add_ended(&mut state.totals, &samples);
         (state.worker, state.last_ending) = (None, None);
         if let End::Fault(how) = end {

@@ -134,7 +134,7 @@ fn a_bad_command_shows_its_usage() {
     for size in ["-1", "K", "4KB", "4T", "1.5M", "18446744073709551616", "17179869184G", "é"] {
         fails_with(sh.echo("ctl", &format!("n b {size}")), EINVAL, "SIZE must be a size");
     }
-    assert_eq!(sh.ls(""), "ctl info desc error named bus stats 0 1");
+    assert_eq!(sh.ls(""), "ctl info desc error named bus stats ps kill 0 1");
 }
 
 #[test]
@@ -173,6 +173,6 @@ fn autofree_takes_only_what_its_file_made_afterwards() {
     sh.ok("ctl", "d 3\nd p 2\nn s\nn p 0\nn b");
     sh.ok("2/ctl", "name doomed");
     drop(ctl);
-    assert_eq!([sh.ls(""), sh.ls("named")], ["ctl info desc error named bus stats 0 3 4", ""]);
+    assert_eq!([sh.ls(""), sh.ls("named")], ["ctl info desc error named bus stats ps kill 0 3 4", ""]);
     assert_eq!(sh.cat("desc"), "DescPool 0\nSet 0\nDescPool 2\n");
 }

@@ -219,7 +219,7 @@ impl Model {
 
     fn check(&self, sh: &Shell, place: &str) {
         let ids: String = self.objects.keys().map(|id| format!(" {id}")).collect();
-        assert_eq!(sh.ls(""), format!("ctl info desc error named bus stats{ids}"), "{place}");
+        assert_eq!(sh.ls(""), format!("ctl info desc error named bus stats ps kill{ids}"), "{place}");
         assert_eq!(sh.cat("desc"), self.desc(), "{place}");
         let owner = |name: &str| (name.to_string(), sh.number(&format!("named/{name}/info"), "id") as usize);
         assert_eq!(sh.ls("named").split_whitespace().map(owner).collect::<BTreeMap<_, _>>(), self.names, "{place}");

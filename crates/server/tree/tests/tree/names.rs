@@ -15,7 +15,7 @@ use crate::support::*;
 fn each_directory_lists_what_can_be_walked_to() {
     let sh = Shell::new();
     sh.ok("ctl", "n b 5\nn s");
-    assert_eq!(sh.ls(""), "ctl info desc error named bus stats 0 1");
+    assert_eq!(sh.ls(""), "ctl info desc error named bus stats ps kill 0 1");
     assert_eq!([sh.ls("0"), sh.ls("1")], ["ctl info buffer marker image", "ctl info shader push log text"]);
     let mut ids = HashSet::from([0, sh.0.stat().unwrap().id]);
     let mut check = |path| {

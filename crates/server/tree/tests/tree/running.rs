@@ -127,7 +127,7 @@ fn autofree_ends_runs() {
     let run = Blocked::spinning(&sh, "r main");
     drop(ctl);
     fails(run.outcome(), ECANCELED, "the run was stopped");
-    assert_eq!(sh.ls(""), "ctl info desc error named bus stats");
+    assert_eq!(sh.ls(""), "ctl info desc error named bus stats ps kill");
 }
 
 #[test]

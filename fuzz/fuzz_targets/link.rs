@@ -1,0 +1,3 @@
+#![no_main]
+
+gpufs_fuzz::libfuzzer_main!(gpufs_fuzz::link::TARGET);
