@@ -160,7 +160,8 @@ def test_a_worker_goes_when_it_holds_nothing_and_its_counters_stay(gpufs, spirv)
     bob.close()
     ann.close()
     until(lambda: children(server.process.pid) == [kept])
-    assert square(ann := server.user("ann"), spirv) == SQUARES
+    ann = server.user("ann")
+    assert square(ann, spirv) == SQUARES
     assert (server.stat("runs_total"), ann.read("error")) == (2, b"")
 
 
@@ -321,7 +322,7 @@ def test_a_run_that_its_driver_cannot_stop_ends_with_its_worker(gpufs, spirv, ho
     if how == "kill":
         until(lambda: b"ann" in gpufs("ps"))
         gpufs("kill", "ann", "1")
-    with pytest.raises(Refused, match="max_run_ms|was stopped"):
+    with pytest.raises(Refused, match=r"max_run_ms|was stopped"):
         ann.receive()
     until(lambda: worker not in children(server.process.pid))
     assert "the device vulkan could not stop it" in server.user("ann").read("error").decode()

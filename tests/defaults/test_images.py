@@ -231,7 +231,8 @@ def test_an_image_of_integers_holds_a_pictures_levels(gpufs, qualifier, pixels):
 @pytest.mark.parametrize("device", ["cpu", "vulkan"])
 def test_past_an_array_of_images_a_read_is_zero_and_a_write_is_dropped(gpufs, device):
     np.save("in.npy", np.full((2, 2), 5, "u4"))
-    declarations = """layout(binding = 0, r32ui) uniform uimage2D all[2]; layout(binding = 1) uniform usampler2D more[1];
+    declarations = """layout(binding = 0, r32ui) uniform uimage2D all[2];
+        layout(binding = 1) uniform usampler2D more[1];
         layout(binding = 2) buffer R { uint r[5]; }; layout(push_constant) uniform P { int k; };"""
     body = """if (at != ivec2(0)) return;
         imageStore(all[k], at, uvec4(77));
