@@ -3,10 +3,13 @@
  *   sharing peer                    answers bare TCP
  *   sharing link HOST               runs and transfers at HOST's server, in turns with HOST's peer
  *   sharing beside ANN BOB RUNS     one user's small runs, while another has so many endless ones
+ *   sharing between ANN BOB         a hand-off between the users ann and bob
+ *   sharing arrivals COUNT          the first run of each user whose socket is ./u0 and so on; it stays until its input ends
  */
 
 #include <arpa/inet.h>
 #include <netinet/tcp.h>
+#include <pthread.h>
 #include <stdbool.h>
 #include <time.h>
 #include <unistd.h>
@@ -168,9 +171,80 @@ static void measure_beside(const char *ann, const char *bob, int runs) {
            1e3 * times[SMALL_RUNS - 1]);
 }
 
+/* Each side's marker is that of a buffer of its own, on which the other has a window. */
+struct side {
+    gpufs_device *device;
+    gpufs_marker *own, *other;
+    bool starts, by_queue;
+};
+
+static void *play(void *argument) {
+    struct side *side = argument;
+    gpufs_queue *queue;
+    gpufs_batch *batch;
+    OK(gpufs_queue_create(side->device, 4096, &queue));
+    OK(gpufs_batch_create(&batch));
+    for (int trip = 1; trip <= TRIPS; trip++) {
+        for (int step = 0; step < 2; step++) {
+            if (step == side->starts) {
+                OK(side->by_queue ? gpufs_batch_wait(batch, side->own, GPUFS_GE, trip)
+                                  : gpufs_marker_wait(side->own, GPUFS_GE, trip, GPUFS_FOREVER));
+            } else {
+                OK(side->by_queue ? gpufs_batch_set(batch, side->other, trip) : gpufs_marker_set(side->other, trip));
+            }
+        }
+    }
+    OK(gpufs_queue_run(queue, batch));
+    gpufs_batch_free(batch);
+    gpufs_queue_free(queue);
+    return NULL;
+}
+
+static void measure_between(char **addresses) {
+    const char *names[] = {"ann", "bob"};
+    struct side sides[2] = {{.starts = true}};
+    for (int i = 0; i < 2; i++) OK(gpufs_device_connect(addresses[i], NULL, &sides[i].device));
+    for (int i = 0; i < 2; i++) {
+        gpufs_buffer *buffer, *window;
+        gpufs_bus_address address;
+        OK(gpufs_buffer_create(sides[i].device, 4096, GPUFS_BUFFER_HOST, &buffer));
+        OK(gpufs_buffer_share(buffer, &names[!i], 1));
+        OK(gpufs_buffer_address(buffer, &address));
+        OK(gpufs_buffer_window(sides[!i].device, &address, &window));
+        OK(gpufs_buffer_marker(buffer, &sides[i].own));
+        OK(gpufs_buffer_marker(window, &sides[!i].other));
+    }
+    for (int by_queue = 0; by_queue < 2; by_queue++) {
+        double times[5 * ROUNDS];
+        for (int round = 0; round < 5 * ROUNDS; round++) {
+            pthread_t thread;
+            for (int i = 0; i < 2; i++) sides[i].by_queue = by_queue, gpufs_marker_set(sides[i].own, 0);
+            TIME(times[round], (pthread_create(&thread, NULL, play, &sides[1]), play(sides), pthread_join(thread, NULL)));
+        }
+        printf("a hand-off between two users' %s takes %.2f us\n", by_queue ? "queues" : "programs",
+               1e6 * median(times, 5 * ROUNDS) / (2 * TRIPS));
+    }
+}
+
+static void measure_arrivals(int count) {
+    double *times = calloc(count, sizeof *times);
+    for (int user = 0; user < count; user++) {
+        char address[32];
+        snprintf(address, sizeof address, "./u%d", user);
+        struct job job;
+        TIME(times[user], job = prepare(address, "tally.spv", 1); OK(gpufs_queue_run(new_queue(job), job.batch)));
+    }
+    double middle = median(times, count);
+    printf("a new user's first run has ended after %.1f ms, and at worst %.1f ms\n", 1e3 * middle, 1e3 * times[count - 1]);
+    fflush(stdout);
+    while (getchar() != EOF) {}
+}
+
 int main(int count, char **words) {
     if (count == 2 && !strcmp(words[1], "peer")) peer();
     else if (count == 3 && !strcmp(words[1], "link")) measure_link(words[2]);
     else if (count == 5 && !strcmp(words[1], "beside")) measure_beside(words[2], words[3], atoi(words[4]));
+    else if (count == 4 && !strcmp(words[1], "between")) measure_between(words + 2);
+    else if (count == 3 && !strcmp(words[1], "arrivals")) measure_arrivals(atoi(words[2]));
     else return 2;
 }

@@ -1,18 +1,19 @@
 #!/usr/bin/env bash
-# Measures a shared server: over a link, beside another user's endless shaders, and with many objects.
-# Usage: bench/sharing.sh [BUILD_FOLDER [link|beside|objects]...]. It needs the right to make network namespaces.
+# Measures a shared server: over a link, beside another user's endless shaders, between two users, and with many users
+# or objects.
+# Usage: bench/sharing.sh [BUILD_FOLDER [link|beside|between|users|objects]...]. It needs the right to make network namespaces.
 set -euo pipefail
 [[ ${GPUFS_BENCH_APART-} ]] || GPUFS_BENCH_APART=1 exec unshare --net "$0" "$@"
 root=$(realpath "$(dirname "$0")/..")
 built=$(realpath "${1:-$root/target/release}")
 parts=("${@:2}")
-((${#parts[@]})) || parts=(link beside objects)
+((${#parts[@]})) || parts=(link beside between users objects)
 PATH=$built:$PATH
 cd "$(mktemp -d)"
 trap 'jobs -p | xargs -r kill 2>/dev/null || true; wait; rm -r "$PWD"' EXIT
 export GPUFS=$PWD/socket
 
-cc -O2 -I"$root/include" "$root/bench/sharing.c" -o sharing -L"$built" -lgpufs -Wl,-rpath,"$built"
+cc -O2 -pthread -I"$root/include" "$root/bench/sharing.c" -o sharing -L"$built" -lgpufs -Wl,-rpath,"$built"
 for shader in tally spin; do glslangValidator --quiet -V "$root/tests/shaders/$shader.comp" -o $shader.spv; done
 
 serve() {
@@ -48,9 +49,26 @@ beside() {
     for runs in 0 1 200; do ./sharing beside ./ann ./bob $runs; done
 }
 
+between() {
+    serve
+    for user in ann bob; do gpufs ctl users add $user "socket=$PWD/$user"; done
+    ./sharing between ./ann ./bob
+}
+
+# Each compiles a shader, runs it through a queue, and stays.
+users() {
+    GPUFS_CACHE=none serve
+    for user in u{0..199}; do gpufs ctl users add "$user" "socket=$PWD/$user"; done
+    coproc ./sharing arrivals 200
+    head -n1 <&"${COPROC[0]}"
+    for pid in $server $(pgrep -P "$server"); do cat "/proc/$pid/smaps_rollup" "/proc/$pid/status"; done |
+        awk '/^(Pss|VmPTE):/ { kib += $2 } END { printf "the server and its workers take %.0f MB\n", kib / 977 }'
+    kill "$COPROC_PID"
+}
+
 objects() {
     local count start made listed kib
-    resident() { awk '/^RssAnon/ { print $2 }' "/proc/$server/status"; }
+    resident() { awk '/^RssAnon/ { print $2 }' "/proc/$(gpufs read info | sed -n 's/^worker //p')/status"; }
     for count in 1000 10000 100000; do
         serve
         kib=$(resident) start=${EPOCHREALTIME/./}
