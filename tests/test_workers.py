@@ -16,7 +16,7 @@ from pathlib import Path
 
 import pytest
 from harness import NUMBERS, PATIENCE, ROOT, SQUARES, children, holdings, load, until
-from nine import IOUNIT, READ, Nine, Refused
+from nine import IOUNIT, NO_FID, READ, Nine, Refused, dial, string
 
 MIB = 1 << 20
 KILLS = int(os.environ.get("GPUFS_TEST_KILLS", "100"))
@@ -213,7 +213,7 @@ def mapped(client, number):
     return memory
 
 
-@pytest.mark.parametrize("size", [MIB // 4, 4 * MIB])
+@pytest.mark.parametrize("size", [MIB // 8, 4 * MIB])
 def test_deleted_memory_counts_for_as_long_as_it_is_mapped(gpufs, size):
     server = Server(gpufs, "--device=cpu", "--limit=memory=16M")
     ann, kept = Nine(gpufs.socket, "cpu", token("ann"), version=OWN_DIALECT), []
@@ -327,3 +327,51 @@ def test_a_run_that_its_driver_cannot_stop_ends_with_its_worker(gpufs, spirv, ho
     until(lambda: worker not in children(server.process.pid))
     assert "the device vulkan could not stop it" in server.user("ann").read("error").decode()
     assert square(bob, spirv) == SQUARES
+
+
+def gift(owner, guest, name):
+    number = owner.ctl("ctl", "n b 4096")
+    guest.ctl("ctl", "n x 4096 " + owner.ctl(f"{number}/ctl", f"resident {name}"))
+    return number
+
+
+@contextlib.contextmanager
+def stopped(pid):
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(pid, signal.SIGCONT)
+
+
+def test_a_stopped_worker_holds_up_nobody_else(gpufs, spirv):
+    server = Server(gpufs, "--device=cpu", under=("prlimit", "--nofile=512"), users=("ann", "bob", "cy"))
+    ann, bob = server.user("ann"), server.user("bob")
+    gifts = [gift(ann, bob, "bob") for _ in range(10)]
+    with stopped(worker_of(bob)):
+        # At five seconds for each, the client would give up.
+        ann.ctl("ctl", "\n".join(f"d {number}" for number in gifts))
+        assert Nine(gpufs.socket, "cpu").read("ps") == b"bob - - - - -\n"
+        version = struct.pack("<I", 8192) + string("9P2000")
+        attach = struct.pack("<II", 0, NO_FID) + string("") + string(f"cpu:{token('bob')}")
+        for _ in range(250):
+            with dial(gpufs.socket) as caller:
+                caller.sendall(struct.pack("<IBH", 7 + len(version), 100, 0) + version)
+                caller.recv(99)
+                caller.sendall(struct.pack("<IBH", 7 + len(attach), 104, 1) + attach)
+        assert square(server.user("cy"), spirv) == SQUARES
+    with pytest.raises(Refused, match="deleted"):
+        bob.read("0/buffer")
+
+
+def test_descriptors_that_one_user_leaves_unread_stop_no_loan_between_others(gpufs):
+    server = Server(gpufs, "--device=cpu", under=("prlimit", "--nofile=512"), users=("ann", "bob", "cy"))
+    callers = [Nine(gpufs.socket, "cpu", token("ann"), version=OWN_DIALECT) for _ in range(4)]
+    number, bob, cy = callers[0].ctl("ctl", "n b 4096 host"), server.user("bob"), server.user("cy")
+    for caller in callers:
+        fid = caller.open(f"{number}/buffer")
+        for _ in range(150):
+            caller.send(SHARE, struct.pack("<IB", fid, 0))
+    time.sleep(0.5)
+    bob.write(f"{gift(bob, cy, 'cy')}/buffer", b"lent")
+    assert cy.read("0/buffer")[:4] == b"lent"

@@ -40,6 +40,11 @@ static void intrude(int number, siginfo_t *about, void *context) {
     report("tokens", open(target("tokens"), O_RDONLY));
     report("token_variable", getenv("GPUFS_TOKEN") || getenv("SECRET") ? 0 : -1);
     report("new_file", open(target("new"), O_WRONLY | O_CREAT, 0600));
+        char own[4096];
+    snprintf(own, sizeof own, "%s/own", getenv("XDG_CACHE_HOME"));
+    close(open(own, O_WRONLY | O_CREAT, 0600));
+    report("truncation_by_a_reader", open(own, O_RDONLY | O_TRUNC));
+    report("lease", fcntl(open(own, O_RDONLY), F_SETLEASE, F_RDLCK));
     report("mode", chmod(target("tokens"), 0644));
 
     struct sockaddr_un address = {.sun_family = AF_UNIX};

@@ -45,7 +45,7 @@ impl Ps {
         let client = self.remote.client()?;
         let (text, device) = (String::from_utf8(client.read("ps")?)?, client.root_info()?.device.name);
         let mut rows = Vec::from_iter(text.lines().map(|line| Vec::from_iter(line.split(' '))));
-        rows.retain(|row| self.remote.device.is_none() || row.get(1) == Some(&&*device));
+        rows.retain(|row| self.remote.device.is_none() || row.get(1).is_some_and(|&it| it == device || it == "-"));
         rows.insert(0, COLUMNS.split(' ').collect());
         let width =
             |column: usize| rows.iter().filter_map(|row| Some(row.get(column)?.chars().count())).max().unwrap_or(0);

@@ -78,13 +78,14 @@ impl Bus {
         Ok(surface)
     }
 
-    /// Another thread may have borrowed it first.
-    pub fn insert_borrowed(&self, surface: Surface) {
+    /// Gives what is then at its address: another thread may have borrowed it first.
+    pub fn insert_borrowed(&self, surface: Surface) -> Option<Arc<Surface>> {
         let (surface, mut surfaces) = (Arc::new(surface), self.surfaces.write());
         let Addresses { surface: start, marker } = surface.addresses;
         if is_free(&surfaces, start, surface.len) && is_free(&surfaces, marker, 0) {
             surfaces.extend([start, marker].map(|address| (address, surface.clone())));
         }
+        surfaces.get(&start).cloned()
     }
 
     pub fn borrowed(&self, addresses: Range<u64>) -> Vec<Arc<Surface>> {
@@ -119,9 +120,11 @@ impl Bus {
     }
 
     /// Comes before a region's descriptor leaves the process.
-    pub fn watch(&self, region: &Region) -> io::Result<()> {
+    pub fn watch(&self, region: &Region, is_overhead: bool) -> io::Result<()> {
         let bytes = region.len().next_multiple_of(gpufs_shm::page_bytes()) as u64;
-        self.loans.get().map_or(Ok(()), |loans| region.guard_once(|| loans.broker.watch(region.fd()?, bytes)))
+        self.loans
+            .get()
+            .map_or(Ok(()), |loans| region.guard_once(|| loans.broker.watch(region.fd()?, bytes, is_overhead)))
     }
 
     pub fn look_up(&self, owner: &User, guest: &User, name: &str, device: &str) -> Option<(u64, Addresses)> {
@@ -139,11 +142,14 @@ impl Bus {
         if let Some(place) = self.find_here(&port.user, address) {
             return Ok(place);
         }
-        if let Some(loans) = self.loans.get().filter(|loans| !loans.slice.contains(&address))
+        // A loan that nothing holds may be returned at any moment.
+        let _loan = if let Some(loans) = self.loans.get().filter(|loans| !loans.slice.contains(&address))
             && let Some(space) = self.spaces(|space| std::ptr::eq(&**space.port(), port)).pop()
         {
-            loans.borrow(space.port(), address)?;
-        }
+            loans.borrow(space.port(), address)?
+        } else {
+            None
+        };
         self.find_here(&port.user, address).ok_or(Error::NoAddress(address))
     }
 

@@ -132,7 +132,11 @@ impl Clock {
 
     /// Work has been cancelled that must not go on, even at the cost of all else on the device.
     pub fn force(&self, why: String) {
-        self.stuck.lock().forced.get_or_insert((Instant::now(), why));
+        let Stuck { since, forced } = &mut *self.stuck.lock();
+        // Earlier work that has stopped leaves this its whole time.
+        if since.is_none() || forced.is_none() {
+            *forced = Some((Instant::now(), why));
+        }
     }
 
     /// Why the device must be given up, if it has now been stuck for too long.

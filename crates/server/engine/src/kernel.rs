@@ -17,6 +17,11 @@ use crate::source::Reflection;
 static NEXT_HANDLE: AtomicU64 = AtomicU64::new(1 << 32);
 const HANDLE_STEP: u64 = 256;
 
+/// Keeps this process's handles apart from those of other engines on the bus.
+pub(crate) fn start_handles_at(first: u64) {
+    NEXT_HANDLE.fetch_max(first, Relaxed);
+}
+
 /// Where an entry point's arguments lie in a packet's kernargs.
 #[derive(Clone, Copy)]
 pub struct KernargLayout {

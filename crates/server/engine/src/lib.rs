@@ -116,6 +116,7 @@ impl Engine {
 
     /// Joins other users' engines. This one's addresses lie in `slice`. It comes before any buffer is resident.
     pub fn join(self: &Arc<Self>, broker: Arc<dyn Broker>, slice: std::ops::Range<u64>) {
+        kernel::start_handles_at(slice.start);
         self.bus.loans.get_or_init(|| loans::Loans::new(broker, slice, Arc::downgrade(self)));
     }
 

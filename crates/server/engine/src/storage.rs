@@ -57,14 +57,14 @@ impl Deref for OwnerView {
 }
 
 /// A copy of its descriptor, to be mapped whole. With `None`, the client gets by with reads and writes.
-pub(crate) fn mapping(bus: &Bus, region: &Region) -> Result<Option<Shared>> {
+pub(crate) fn mapping(bus: &Bus, region: &Region, is_overhead: bool) -> Result<Option<Shared>> {
     let descriptor = region.fd().and_then(|descriptor| descriptor.try_clone_to_owned()).map_err(cannot_share)?;
-    Ok(bus.watch(region).ok().map(|()| Shared { descriptors: vec![descriptor], ..Shared::default() }))
+    Ok(bus.watch(region, is_overhead).ok().map(|()| Shared { descriptors: vec![descriptor], ..Shared::default() }))
 }
 
-pub(crate) fn share_region(bus: &Bus, region: &Arc<Region>, how: Sharing) -> Result<Option<Shared>> {
+pub(crate) fn share_region(bus: &Bus, region: &Arc<Region>, how: Sharing, is_overhead: bool) -> Result<Option<Shared>> {
     match how {
-        Sharing::Map => mapping(bus, region),
+        Sharing::Map => mapping(bus, region, is_overhead),
         Sharing::InProcess => Ok(Some(Shared { region: Some(region.clone()), ..Shared::default() })),
         Sharing::Fork => region.prepare_for_fork().map(|()| None).map_err(cannot_share),
         Sharing::Export => Ok(None),
@@ -97,7 +97,7 @@ impl Storage {
             (_, None) => None,
             (_, Some(region)) => {
                 let mut shared = Ok(None);
-                let mut share = || shared = share_region(bus, region, how);
+                let mut share = || shared = share_region(bus, region, how, false);
                 if region.is_plain() && how != Sharing::InProcess {
                     self.memory.while_unpinned(&mut share)
                 } else {

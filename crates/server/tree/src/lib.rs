@@ -35,7 +35,8 @@ pub trait Supervisor: Send + Sync {
 
     fn samples(&self) -> Result<Vec<(String, stats::Samples)>>;
 
-    fn runs(&self) -> Result<Vec<(String, runs::Runs)>>;
+    /// `None` for a user whose worker does not answer.
+    fn runs(&self) -> Result<Vec<(String, Option<runs::Runs>)>>;
 
     fn kill(&self, user: &str, device: Option<&str>, id: u32) -> Result<()>;
 

@@ -167,7 +167,7 @@ impl Text {
                 let own = |spaces: &[_]| stats::samples(tree.space.account(), spaces);
                 Ok(stats::render(&tree.reports(|all| all.samples(), own)?))
             }
-            Self::Runs => Ok(runs::render(&tree.reports(|all| all.runs(), runs::of)?)),
+            Self::Runs => Ok(runs::render(&tree.reports(|all| all.runs(), |spaces| Some(runs::of(spaces)))?)),
             Self::Error => Ok(tree.last_error()),
             Self::Log(shader) => info::log(shader),
             Self::Assembly(shader) => Ok(shader.text()?),

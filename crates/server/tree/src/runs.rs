@@ -29,15 +29,17 @@ fn field(text: &str) -> String {
     if text.is_empty() { "-".into() } else { word(text) }
 }
 
-/// Each user's name and runs.
-pub fn render(users: &[(String, Runs)]) -> String {
-    let lines = users.iter().flat_map(|(user, runs)| runs.iter().map(move |run| (user, run)));
+/// Each user's name and runs, if those are known.
+pub fn render(users: &[(String, Option<Runs>)]) -> String {
+    let lines = users.iter().flat_map(|(user, runs)| runs.iter().flatten().map(move |run| (user, run)));
     let line = |(user, (device, RunStatus { id, entry, age, client })): (&String, &(String, _))| {
         let (entry, client) =
             (entry.as_deref().map_or("-".into(), field), client.map_or("-".into(), |it| it.to_string()));
         format!("{} {} {id} {entry} {:.3} {client}\n", field(user), field(device), age.as_secs_f64())
     };
-    lines.map(line).collect()
+    let unknown =
+        users.iter().filter(|(_, runs)| runs.is_none()).map(|(user, _)| format!("{} - - - - -\n", field(user)));
+    lines.map(line).chain(unknown).collect()
 }
 
 pub fn kill(tree: &Tree, words: &[&str]) -> Result<()> {

@@ -145,7 +145,7 @@ impl Buffer {
     pub fn share_marker(&self, how: Sharing) -> Result<Option<Shared>> {
         match how {
             Sharing::Map | Sharing::InProcess => {
-                self.with_marker(|marker| share_region(&self.port.bus, marker.region(), how))?
+                self.with_marker(|marker| share_region(&self.port.bus, marker.region(), how, true))?
             }
             Sharing::Export | Sharing::Fork => Ok(None),
         }

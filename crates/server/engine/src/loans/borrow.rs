@@ -38,7 +38,7 @@ pub(super) struct UnderWay {
 
 impl Loans {
     /// Puts what has that address on this engine's bus, if its user may have it.
-    pub fn borrow(&self, port: &Arc<Port>, address: u64) -> Result<()> {
+    pub fn borrow(&self, port: &Arc<Port>, address: u64) -> Result<Option<Arc<Surface>>> {
         for _ in 0..ATTEMPTS {
             let seen = {
                 let mut under_way = self.borrowing.lock();
@@ -52,7 +52,7 @@ impl Loans {
                 |surface: &Surface| under_way.changed[seen..].iter().any(|it| it.contains(&surface.addresses.surface));
             let outcome = match surface {
                 Ok(Some(surface)) if is_stale(&surface) => None,
-                outcome => Some(outcome.map(|surface| surface.into_iter().for_each(|it| port.bus.insert_borrowed(it)))),
+                outcome => Some(outcome.map(|surface| surface.and_then(|it| port.bus.insert_borrowed(it)))),
             };
             under_way.count -= 1;
             if under_way.count == 0 {
@@ -62,7 +62,7 @@ impl Loans {
                 return outcome;
             }
         }
-        Ok(())
+        Ok(None)
     }
 
     fn accept(&self, port: &Arc<Port>, (terms, descriptors): Loan) -> Result<Surface> {

@@ -1,4 +1,4 @@
-//! The owner's side of a loan. Nothing here calls the broker and waits.
+//! The owner's side of a loan. Nothing here waits for another user's engine.
 
 use std::sync::Arc;
 
@@ -20,7 +20,7 @@ impl Engine {
         // From here on the guest hears of changes.
         let Some(storage) = surface.add_borrower(guest) else { return Ok(None) };
         let (form, memory) = match &storage.region {
-            Some(region) => (Form::Region { is_host: storage.is_host }, descriptor(&self.bus, region)?),
+            Some(region) => (Form::Region { is_host: storage.is_host }, descriptor(&self.bus, region, false)?),
             None => {
                 let export = storage.memory.export()?.ok_or(Error::NoAddress(address))?;
                 (Form::Export { allocation_bytes: export.allocation_bytes, offset: export.offset }, export.descriptor)
@@ -34,7 +34,7 @@ impl Engine {
             texture: surface.texture.lock().map(|texture| texture.to_string()),
             form,
         };
-        Ok(Some((terms, vec![descriptor(&self.bus, surface.marker()?.region())?, memory])))
+        Ok(Some((terms, vec![descriptor(&self.bus, surface.marker()?.region(), true)?, memory])))
     }
 
     /// The size and addresses of a named, resident buffer of the owner's that the guest may reach. That device's comes first.
@@ -48,6 +48,6 @@ impl Engine {
     }
 }
 
-fn descriptor(bus: &Bus, region: &Arc<Region>) -> Result<std::os::fd::OwnedFd> {
-    bus.watch(region).and_then(|()| region.fd()?.try_clone_to_owned()).map_err(cannot_share)
+fn descriptor(bus: &Bus, region: &Arc<Region>, is_overhead: bool) -> Result<std::os::fd::OwnedFd> {
+    bus.watch(region, is_overhead).and_then(|()| region.fd()?.try_clone_to_owned()).map_err(cannot_share)
 }

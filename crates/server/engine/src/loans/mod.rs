@@ -30,7 +30,7 @@ pub trait Broker: Send + Sync {
     fn tell(&self, guest: &User, surface: u64, change: Change);
 
     /// That memory is about to go to another process. Once the result is dropped, only others can be keeping it.
-    fn watch(&self, memory: BorrowedFd, bytes: u64) -> io::Result<Box<dyn Any + Send>>;
+    fn watch(&self, memory: BorrowedFd, bytes: u64, is_overhead: bool) -> io::Result<Box<dyn Any + Send>>;
 
     /// A device is stuck, and only the end of this process will free it.
     fn give_up(&self, cause: &str);

@@ -165,7 +165,7 @@ impl Queue {
     }
 
     pub fn share(&self) -> Result<Option<Shared>> {
-        crate::storage::mapping(&self.bus, self.producer()?.ring().region())
+        crate::storage::mapping(&self.bus, self.producer()?.ring().region(), true)
     }
 
     /// Stops it for good. The first `how` is the one that its waiters are told.

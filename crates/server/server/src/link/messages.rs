@@ -70,7 +70,7 @@ pub enum WithoutToken {
     Nobody,
 }
 
-/// None of these makes the worker call the supervisor and wait, so no two workers can wait for each other.
+/// None of these makes the worker ask for one of `Others`, so no two workers can wait for each other.
 #[derive(Serialize, Deserialize)]
 pub enum ToWorker {
     /// With the socket. The reply comes before the socket is touched, so another can have it if there is none.
@@ -125,10 +125,11 @@ pub enum Own {
         amounts: Amounts,
         only_lower: bool,
     },
-    /// With a memfd that is about to go to another process.
+    /// With a memfd that is about to go to another process, and must not if this fails.
     Shared {
         key: u64,
         bytes: u64,
+        is_overhead: bool,
     },
     /// The worker has let go of it.
     Freed {
@@ -184,7 +185,7 @@ pub enum Others {
     },
     /// `Vec<(String, Samples)>`
     Samples,
-    /// `Vec<(String, Runs)>`
+    /// `Vec<(String, Option<Runs>)>`
     Runs,
     Kill {
         user: String,

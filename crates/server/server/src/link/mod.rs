@@ -8,12 +8,15 @@ use std::collections::HashMap;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use gpufs_wire::ninep::{Frame, Header, NO_TAG, Socket};
 use gpufs_wire::{Error, Result, text};
 pub use messages::*;
+use nix::sys::resource::{Resource::RLIMIT_NOFILE, getrlimit, setrlimit};
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -24,6 +27,9 @@ const REPLY: u8 = 1;
 /// What a call fails with once the other side has gone.
 pub const CLOSED: i32 = libc::EPIPE;
 
+/// The longest wait for a side that has missed a deadline, and has not replied since.
+const LAST_PATIENCE: Duration = Duration::from_millis(100);
+
 type Answer = (Vec<u8>, Vec<OwnedFd>);
 
 pub struct Link {
@@ -31,6 +37,7 @@ pub struct Link {
     /// The most that the other side may send at once.
     max_bytes: u32,
     sending: Mutex<()>,
+    is_overdue: Arc<AtomicBool>,
     /// By tag, until the reply comes, even if nobody waits for it any more. `None` once the link is closed.
     calls: Mutex<Option<HashMap<u16, mpsc::Sender<Answer>>>>,
 }
@@ -43,7 +50,10 @@ pub struct Request<M> {
 }
 
 /// A call that has been sent.
-pub struct Pending(mpsc::Receiver<Answer>);
+pub struct Pending {
+    answer: mpsc::Receiver<Answer>,
+    is_overdue: Arc<AtomicBool>,
+}
 
 fn closed() -> Error {
     Error::new(CLOSED, "the worker has ended")
@@ -61,6 +71,7 @@ impl Link {
             socket: stream.into(),
             max_bytes,
             sending: Mutex::default(),
+            is_overdue: Arc::default(),
             calls: Mutex::new(Some(HashMap::new())),
         })
     }
@@ -68,11 +79,17 @@ impl Link {
     fn send(&self, kind: u8, tag: u16, message: &impl Serialize, descriptors: &[OwnedFd]) -> io::Result<()> {
         let tail = &postcard::to_stdvec(message).map_err(damaged)?;
         let head = [&((Header::LEN + tail.len()) as u32).to_le_bytes()[..], &[kind], &tag.to_le_bytes()].concat();
-        let _alone = self.sending.lock();
-        let sent =
-            self.socket.send_with(&Frame { head, tail }, descriptors, &mut |_| Err(io::ErrorKind::TimedOut.into()));
-        // If the kernel takes no more descriptors, nothing has been sent.
-        sent.inspect_err(|error| _ = (error.raw_os_error() != Some(libc::ETOOMANYREFS)).then(|| self.close()))
+        let (_alone, frame) = (self.sending.lock(), Frame { head, tail });
+        let send = || self.socket.send_with(&frame, descriptors, &mut |_| Err(io::ErrorKind::TimedOut.into()));
+        // Then nothing has been sent.
+        let takes_no_descriptors = |error: &io::Error| error.raw_os_error() == Some(libc::ETOOMANYREFS);
+        let sent = send().or_else(|error| if takes_no_descriptors(&error) { with_reserve(send) } else { Err(error) });
+        sent.inspect_err(|error| _ = (!takes_no_descriptors(error)).then(|| self.socket.fail(error.kind())))
+    }
+
+    /// Whether it was closed because the other side read nothing.
+    pub fn has_timed_out(&self) -> bool {
+        self.socket.check_open().is_err_and(|error| error.kind() == io::ErrorKind::TimedOut)
     }
 
     pub fn notify(&self, message: &impl Serialize, descriptors: &[OwnedFd]) -> io::Result<()> {
@@ -86,12 +103,14 @@ impl Link {
         let tag = (0..NO_TAG).find(|tag| !calls.contains_key(tag)).ok_or_else(silent)?;
         calls.insert(tag, sender);
         drop(all);
-        self.send(CALL, tag, message, descriptors).map(|()| Pending(receiver)).map_err(|cause| {
-            self.calls.lock().as_mut().map_or_else(closed, |calls| {
-                calls.remove(&tag);
-                cannot_send(&cause)
+        self.send(CALL, tag, message, descriptors)
+            .map(|()| Pending { answer: receiver, is_overdue: self.is_overdue.clone() })
+            .map_err(|cause| {
+                self.calls.lock().as_mut().map_or_else(closed, |calls| {
+                    calls.remove(&tag);
+                    cannot_send(&cause)
+                })
             })
-        })
     }
 
     pub fn call<T: DeserializeOwned>(&self, message: &impl Serialize, deadline: Option<Instant>) -> Result<T> {
@@ -125,6 +144,7 @@ impl Link {
                     descriptors,
                 });
             }
+            self.is_overdue.store(false, Relaxed);
             let caller = self.calls.lock().as_mut().and_then(|calls| calls.remove(&header.tag));
             _ = caller.ok_or(io::ErrorKind::InvalidData)?.send((body, descriptors));
         };
@@ -143,6 +163,16 @@ impl Link {
     }
 }
 
+/// A process can pass no descriptor while its uid has more on their way than its soft limit. Clients that leave theirs unread
+/// can bring that about, so what lies between that and the hard limit is kept for the link.
+fn with_reserve(send: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+    let (soft, hard) = getrlimit(RLIMIT_NOFILE)?;
+    setrlimit(RLIMIT_NOFILE, hard, hard)?;
+    let sent = send();
+    setrlimit(RLIMIT_NOFILE, soft, hard)?;
+    sent
+}
+
 fn silent() -> Error {
     Error::new(libc::ETIMEDOUT, "a worker does not answer")
 }
@@ -156,11 +186,15 @@ fn cannot_send(cause: &io::Error) -> Error {
 
 impl Pending {
     pub fn wait<T: DeserializeOwned>(self, deadline: Option<Instant>) -> Result<(T, Vec<OwnedFd>)> {
-        let time = deadline.map_or(Duration::MAX, |deadline| deadline.saturating_duration_since(Instant::now()));
-        let (body, descriptors) = self
-            .0
-            .recv_timeout(time)
-            .map_err(|cause| if cause == RecvTimeoutError::Timeout { silent() } else { closed() })?;
+        let most = if self.is_overdue.load(Relaxed) { LAST_PATIENCE } else { Duration::MAX };
+        let time = deadline.map_or(Duration::MAX, |at| at.saturating_duration_since(Instant::now()).min(most));
+        let (body, descriptors) = self.answer.recv_timeout(time).map_err(|cause| match cause {
+            RecvTimeoutError::Timeout => {
+                self.is_overdue.store(true, Relaxed);
+                silent()
+            }
+            RecvTimeoutError::Disconnected => closed(),
+        })?;
         match postcard::from_bytes::<std::result::Result<T, (i32, String)>>(&body) {
             Ok(Ok(answer)) => Ok((answer, descriptors)),
             Ok(Err((errno, message))) => Err(Error::new(errno.max(1), text::sentence(&message))),

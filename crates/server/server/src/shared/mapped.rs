@@ -12,21 +12,34 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
 use parking_lot::Mutex;
 
-/// Markers and rings are overheads, and are seldom larger.
-const MAX_OVERHEAD_BYTES: u64 = 128 << 10;
+/// One user's. Each holds a reference to this.
+#[derive(Default)]
+pub struct Watches;
+
+struct Watched {
+    bytes: u64,
+    is_overhead: bool,
+    /// Nothing until the worker has let go.
+    charge: Option<Charge>,
+    _of: Arc<Watches>,
+}
 
 pub struct MappedMemory {
     inotify: Inotify,
-    /// By watch, with the bytes. The charge is nothing until the worker has let go.
-    files: Mutex<HashMap<i32, (u64, Option<Charge>)>>,
+    /// For all of this uid.
+    max_watches: usize,
+    /// By watch.
+    files: Mutex<HashMap<i32, Watched>>,
 }
 
 impl MappedMemory {
     /// Fails if the kernel does not tell when a memfd is freed.
     pub fn start() -> io::Result<Arc<Self>> {
         let inotify = Inotify::init(InitFlags::IN_CLOEXEC | InitFlags::IN_NONBLOCK)?;
-        let this = Arc::new(Self { inotify, files: Mutex::default() });
-        this.watch(Region::create(1)?.fd()?, 0)?;
+        let max_watches =
+            fs::read_to_string("/proc/sys/fs/inotify/max_user_watches")?.trim().parse().map_err(io::Error::other)?;
+        let this = Arc::new(Self { inotify, max_watches, files: Mutex::default() });
+        this.watch(Region::create(1)?.fd()?, 0, false, &Arc::default())?;
         this.collect();
         if !this.files.lock().is_empty() {
             return Err(io::Error::other("inotify does not tell of it"));
@@ -41,12 +54,16 @@ impl MappedMemory {
         Ok(this)
     }
 
-    pub fn watch(&self, memory: BorrowedFd, bytes: u64) -> io::Result<i32> {
+    /// A user may have as many as are left for the others.
+    pub fn watch(&self, memory: BorrowedFd, bytes: u64, is_overhead: bool, of: &Arc<Watches>) -> io::Result<i32> {
         let (mut files, path) = (self.files.lock(), format!("/proc/self/fd/{}", memory.as_raw_fd()));
+        if files.len() + Arc::strong_count(of) > self.max_watches {
+            return Err(io::Error::other("this user has their share of fs.inotify.max_user_watches"));
+        }
         // A file that is watched already is another's.
         let flags = AddWatchFlags::IN_DELETE_SELF | AddWatchFlags::from_bits_retain(libc::IN_MASK_CREATE);
         let watch = self.inotify.add_watch(&*path, flags)?.as_raw();
-        files.insert(watch, (bytes, None));
+        files.insert(watch, Watched { bytes, is_overhead, charge: None, _of: of.clone() });
         Ok(watch)
     }
 
@@ -54,14 +71,16 @@ impl MappedMemory {
     pub fn charge(&self, watch: i32, account: &Account, lease: Option<&mut [Charge; 2]>) {
         self.collect();
         let mut files = self.files.lock();
-        let (Some((bytes, held)), Ok(plain)) = (files.get_mut(&watch), account.charge(Limit::Memory, 0)) else {
+        let (Some(Watched { bytes, is_overhead, charge: held, .. }), Ok(plain)) =
+            (files.get_mut(&watch), account.charge(Limit::Memory, 0))
+        else {
             return;
         };
-        let is_overhead = *bytes <= MAX_OVERHEAD_BYTES;
-        if let Some(lease) = lease.map(|both| &mut both[usize::from(is_overhead)]) {
+
+        if let Some(lease) = lease.map(|both| &mut both[usize::from(*is_overhead)]) {
             lease.lower_to(lease.amount().saturating_sub(*bytes));
         }
-        held.insert(if is_overhead { account.no_overhead() } else { plain }).force(*bytes);
+        held.insert(if *is_overhead { account.no_overhead() } else { plain }).force(*bytes);
     }
 
     /// Ends the charges for all that the kernel has freed by now.
@@ -90,11 +109,23 @@ mod tests {
     use super::*;
 
     #[test]
+    fn one_user_leaves_watches_for_the_next() {
+        let inotify = Inotify::init(InitFlags::IN_CLOEXEC | InitFlags::IN_NONBLOCK).unwrap();
+        let (mapped, mut kept) = (MappedMemory { inotify, max_watches: 16, files: Mutex::default() }, Vec::new());
+        let mut take_all = |user: Arc<Watches>| {
+            let watch = |region: &Region| mapped.watch(region.fd().unwrap(), 1, false, &user).is_ok();
+            kept.extend(std::iter::repeat_with(|| Region::create(1).unwrap()).take_while(watch));
+            Arc::strong_count(&user) - 1
+        };
+        assert_eq!([(); 3].map(|()| take_all(Arc::default())), [8, 4, 2]);
+    }
+
+    #[test]
     fn a_mapping_keeps_the_charge() {
         let (mapped, account) = (MappedMemory::start().unwrap(), Account::private());
         let region = Region::create(8192).unwrap();
-        let watch = mapped.watch(region.fd().unwrap(), 8192).unwrap();
-        assert!(mapped.watch(region.fd().unwrap(), 1).is_err());
+        let watch = mapped.watch(region.fd().unwrap(), 8192, false, &Arc::default()).unwrap();
+        assert!(mapped.watch(region.fd().unwrap(), 1, false, &Arc::default()).is_err());
         let region = region.without_descriptor();
         mapped.charge(watch, &account, None);
         assert_eq!((account.meter(Limit::Memory).used(), mapped.watches()), (8192, [watch].into()));

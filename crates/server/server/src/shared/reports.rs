@@ -7,7 +7,7 @@ use gpufs_tree::runs::Runs;
 use gpufs_tree::stats::{self, Metric, Samples, Series};
 
 use super::workers::{User, Worker, ask_all};
-use crate::link::ToWorker;
+use crate::link::{self, ToWorker};
 
 /// Far more than a worker has. It is not trusted.
 const MAX_SERIES: usize = 1024;
@@ -62,8 +62,9 @@ fn samples_of(user: &User) -> Samples {
     samples
 }
 
-pub fn runs(users: &[Arc<User>]) -> Vec<(String, Runs)> {
+pub fn runs(users: &[Arc<User>]) -> Vec<(String, Option<Runs>)> {
     let workers = workers_of(users);
     let answers = workers.iter().zip(ask_all(&workers, &ToWorker::Runs));
-    answers.filter_map(|(worker, runs)| Some((worker.user.name().into(), runs.ok()?))).collect()
+    let has_ended = |runs: &gpufs_wire::Result<Runs>| runs.as_ref().is_err_and(|error| error.errno == link::CLOSED);
+    answers.filter(|(_, runs)| !has_ended(runs)).map(|(worker, runs)| (worker.user.name().into(), runs.ok())).collect()
 }

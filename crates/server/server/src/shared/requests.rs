@@ -10,6 +10,7 @@ use gpufs_engine::{Addresses, Terms};
 use gpufs_limits::{Amounts, Charge, Exceeded, Limit};
 use gpufs_wire::{Capabilities, Error, Result, text};
 
+use super::mapped::MappedMemory;
 use super::registry::Registry;
 use super::reports;
 use super::workers::{Answerer, End, User, Worker, deadline};
@@ -54,19 +55,18 @@ impl Registry {
             Own::Lease { gpu, amounts, only_lower } => {
                 worker.link.reply(tag, Ok(self.lease(worker, gpu, amounts, only_lower)?));
             }
-            Own::Shared { key, bytes } => {
+            Own::Shared { key, bytes, is_overhead } => {
                 let bytes = bytes.min(self.workers.setup.machine.memory_bytes);
-                match mapped.zip(descriptors.first()).map(|(mapped, memory)| mapped.watch(memory.as_fd(), bytes)) {
-                    Some(Ok(watch)) => {
-                        worker.holdings.lock().iter_mut().for_each(|held| _ = held.shared.insert(key, watch))
-                    }
-                    Some(Err(cause)) => {
-                        let message = format!("cannot watch shared memory (see fs.inotify.max_user_watches): {cause}");
-                        self.log.warn("failure", &[("user", account.name()), ("message", &message)]);
-                    }
-                    None => {}
-                }
+                let watch = |mapped: &Arc<MappedMemory>| {
+                    let memory = descriptors.first().ok_or(nix::Error::EMFILE)?;
+                    let watch = mapped.watch(memory.as_fd(), bytes, is_overhead, &worker.user.watches)?;
+                    worker.holdings.lock().iter_mut().for_each(|held| _ = held.shared.insert(key, watch));
+                    std::io::Result::Ok(())
+                };
+                let cannot = |cause| Error::new(libc::ENOSPC, format!("the server cannot keep count of it: {cause}"));
+                worker.link.reply(tag, mapped.map_or(Ok(()), watch).map_err(cannot));
             }
+
             Own::Freed { key } => {
                 if let Some((held, mapped)) = worker.holdings.lock().as_mut().zip(mapped)
                     && let Some(watch) = held.shared.remove(&key)

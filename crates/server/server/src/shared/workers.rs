@@ -17,7 +17,7 @@ use gpufs_wire::{Error, Result, text};
 use parking_lot::{Condvar, Mutex};
 use serde::de::DeserializeOwned;
 
-use super::mapped::MappedMemory;
+use super::mapped::{MappedMemory, Watches};
 use super::process::{self, Process};
 use super::{Log, paths};
 use crate::link::{self, Assignment, Link, Setup, Start, ToWorker, WithoutToken};
@@ -30,6 +30,8 @@ const SLICES: Range<u64> = 1..(1 << (63 - SLICE_SHIFT)) - 1;
 /// What a worker may take before it holds anything: of the machine's memory, and of the supervisor's descriptors.
 const WORKER_BYTES: u64 = 8 << 20;
 const WORKER_DESCRIPTORS: u64 = 3;
+/// A worker that takes none holds up no more of the supervisor's threads than this.
+const MAX_HANDOVERS: u64 = 8;
 /// How long a worker has to answer.
 const PATIENCE: Duration = Duration::from_secs(5);
 
@@ -55,6 +57,8 @@ pub struct User {
     pub account: Arc<Account>,
     pub state: Mutex<UserState>,
     changed: Condvar,
+    handovers: AtomicU64,
+    pub watches: Arc<Watches>,
 }
 
 #[derive(Default)]
@@ -164,6 +168,8 @@ impl Workers {
             account: Account::new(name, self.policy.clone()),
             state: Mutex::default(),
             changed: Condvar::new(),
+            handovers: AtomicU64::new(0),
+            watches: Arc::default(),
         };
         self.users.lock().entry(name.into()).or_insert_with(|| Arc::new(new())).clone()
     }
@@ -194,9 +200,21 @@ impl Workers {
         handover: Handover,
         without_token: WithoutToken,
     ) -> Result<()> {
+        while user.handovers.fetch_update(SeqCst, SeqCst, |count| (count < MAX_HANDOVERS).then_some(count + 1)).is_err()
+        {
+            // Making room for newer connections hangs up, too.
+            if socket.await_hang_up(Duration::from_millis(5)) {
+                return Err(Error::new(libc::EAGAIN, "this user's worker takes no connections"));
+            }
+        }
+        let outcome = self.have_adopted(user, socket, ToWorker::Adopt(handover, without_token));
+        user.handovers.fetch_sub(1, SeqCst);
+        outcome
+    }
+
+    fn have_adopted(self: &Arc<Self>, user: &Arc<User>, socket: &Socket, request: ToWorker) -> Result<()> {
         let cannot = |cause: io::Error| Error::new(libc::EAGAIN, format!("cannot start a worker: {cause}"));
-        let (request, socket) =
-            (ToWorker::Adopt(handover, without_token), [socket.as_fd().try_clone_to_owned().map_err(cannot)?]);
+        let socket = [socket.as_fd().try_clone_to_owned().map_err(cannot)?];
         // One may be dying, and its successor be killed at once.
         for _ in 0..3 {
             let mut state = user.state.lock();
@@ -281,6 +299,10 @@ impl Workers {
         worker.link.close();
         _ = has_read_all.recv();
         worker.link.drain();
+        if worker.link.has_timed_out() {
+            worker.fault.get_or_init(|| "was ended, as it had stopped reading what the server sent it".into());
+        }
+
         let how = worker
             .fault
             .get()

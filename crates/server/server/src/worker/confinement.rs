@@ -62,11 +62,11 @@ pub fn drop_capabilities() -> io::Result<()> {
 pub fn set_limits(machine: Machine) -> io::Result<Machine> {
     // If the machine runs short, the kernel should take a worker and not the supervisor.
     _ = fs::write("/proc/self/oom_score_adj", "500");
-    // A process can pass no descriptor while its uid has more on their way than it may have open. Clients that leave theirs
-    // unread can bring a worker to that, and the supervisor must still be able to hand over connections.
+    // These also bound the descriptors on their way, for all of the uid: the soft limit those to clients, the hard one loans.
+    // The supervisor has the rest, to hand over connections.
     let (inherited, _) = getrlimit(Resource::RLIMIT_NOFILE)?;
     let descriptors = inherited - inherited / 16;
-    setrlimit(Resource::RLIMIT_NOFILE, descriptors, descriptors)?;
+    setrlimit(Resource::RLIMIT_NOFILE, descriptors, inherited - inherited / 32)?;
     Ok(Machine { descriptors, ..machine })
 }
 

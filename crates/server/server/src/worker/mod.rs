@@ -86,7 +86,17 @@ fn serve(link: Link, assignment: Assignment) -> io::Result<()> {
 
     let ((sender, requests), answerer, link) = (mpsc::channel(), worker.clone(), &worker.supervisor.link);
     thread::Builder::new().name("requests".into()).spawn(move || answerer.answer_all(&requests))?;
-    while link.receive().is_ok_and(|request| sender.send(request).is_ok()) {}
+    // These read buffers, which a client can keep locked for seconds. Nobody who asks anything else must wait for that.
+    let ((slow_sender, slow_requests), answerer) = (mpsc::channel(), worker.clone());
+    thread::Builder::new()
+        .name("reports".into())
+        .spawn(move || slow_requests.iter().for_each(|it| answerer.answer(it)))?;
+    while let Ok(request) = link.receive() {
+        let is_slow = matches!(request.message, ToWorker::Samples | ToWorker::LookUp { .. });
+        if if is_slow { &slow_sender } else { &sender }.send(request).is_err() {
+            break;
+        }
+    }
     // SAFETY: it ends the process, and runs none of its code. The supervisor has gone, or has given this worker up.
     unsafe { libc::_exit(0) }
 }

@@ -81,9 +81,12 @@ impl Broker for Supervisor {
         _ = self.call::<()>(Others::Tell { guest: guest.to_string(), surface, change });
     }
 
-    fn watch(&self, memory: BorrowedFd, bytes: u64) -> io::Result<Box<dyn Any + Send>> {
+    fn watch(&self, memory: BorrowedFd, bytes: u64, is_overhead: bool) -> io::Result<Box<dyn Any + Send>> {
         let key = self.last_key.fetch_add(1, Relaxed);
-        self.link.notify(&ToSupervisor::Own(Own::Shared { key, bytes }), &[memory.try_clone_to_owned()?])?;
+        let call = self
+            .link
+            .start(&ToSupervisor::Own(Own::Shared { key, bytes, is_overhead }), &[memory.try_clone_to_owned()?]);
+        call.and_then(|call| call.wait::<()>(None)).map_err(|error| io::Error::other(error.message))?;
         Ok(Box::new(Shared(self.me.upgrade().expect("the caller holds one"), key)))
     }
 
@@ -112,7 +115,7 @@ impl gpufs_tree::Supervisor for Supervisor {
         self.call(Others::Samples)
     }
 
-    fn runs(&self) -> Result<Vec<(String, Runs)>> {
+    fn runs(&self) -> Result<Vec<(String, Option<Runs>)>> {
         self.call(Others::Runs)
     }
 

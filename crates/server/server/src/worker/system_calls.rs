@@ -15,7 +15,7 @@ const ALLOWED: &[c_long] = &[
     SYS_brk, SYS_mmap, SYS_munmap, SYS_mremap, SYS_mprotect, SYS_madvise, SYS_msync, SYS_mincore, SYS_mlock, SYS_munlock,
     SYS_mbind, SYS_get_mempolicy, SYS_set_mempolicy, SYS_membarrier, SYS_memfd_create,
     // Files, where Landlock allows. It does not cover modes, owners or attributes, so nothing here changes those.
-    SYS_openat, SYS_close, SYS_close_range, SYS_read, SYS_readv, SYS_pread64, SYS_write, SYS_writev, SYS_pwrite64, SYS_lseek,
+    SYS_close, SYS_close_range, SYS_read, SYS_readv, SYS_pread64, SYS_write, SYS_writev, SYS_pwrite64, SYS_lseek,
     SYS_fstat, SYS_newfstatat, SYS_statx, SYS_statfs, SYS_fstatfs, SYS_faccessat, SYS_faccessat2, SYS_readlinkat,
     SYS_getdents64, SYS_getcwd, SYS_mkdirat, SYS_unlinkat, SYS_renameat2, SYS_ftruncate, SYS_fallocate, SYS_fsync,
     SYS_fdatasync, SYS_flock, SYS_dup, SYS_dup3, SYS_pipe2,
@@ -38,7 +38,7 @@ const ALLOWED: &[c_long] = &[
 #[cfg(target_arch = "x86_64")]
 #[rustfmt::skip]
 const OLD_FORMS: &[c_long] = &[
-    SYS_open, SYS_stat, SYS_lstat, SYS_access, SYS_readlink, SYS_mkdir, SYS_rmdir, SYS_unlink, SYS_rename, SYS_renameat,
+    SYS_stat, SYS_lstat, SYS_access, SYS_readlink, SYS_mkdir, SYS_rmdir, SYS_unlink, SYS_rename, SYS_renameat,
     SYS_dup2, SYS_pipe, SYS_poll, SYS_select, SYS_epoll_wait, SYS_time, SYS_arch_prctl,
 ];
 /// `renameat`, which the crate has no name for.
@@ -48,6 +48,8 @@ const OLD_FORMS: &[c_long] = &[38];
 /// These make another process the target of a descriptor's signals: `F_SETOWN_EX`, and `FIOSETOWN` and `SIOCSPGRP`.
 const SET_OWNER_EX: u64 = 15;
 const SET_SOCKET_OWNER: [u64; 2] = [0x8901, 0x8902];
+/// These change the attributes of a file that is open only for reading: `FS_IOC_SETFLAGS` and `FS_IOC_FSSETXATTR`.
+const SET_ATTRIBUTES: [u64; 2] = [0x4008_6602, 0x401c_5820];
 const NAMESPACES: c_int = CLONE_NEWNS
     | CLONE_NEWCGROUP
     | CLONE_NEWUTS
@@ -63,13 +65,21 @@ type Test = (u8, SeccompCmpOp, u64);
 /// Says whether the kernel has filters. With `signals_are_confined`, something else keeps signals among its own processes.
 pub fn filter(signals_are_confined: bool) -> io::Result<bool> {
     let own = |request: c_int| vec![(0, Eq, request as u64)];
+    // Before Linux 6.2, Landlock lets whoever may read a file empty it as they open it.
+    let open = |flags| {
+        let mode = |mode: c_int| vec![(flags, MaskedEq(O_ACCMODE as u64), mode as u64)];
+        vec![vec![(flags, MaskedEq(O_TRUNC as u64), 0)], mode(O_WRONLY), mode(O_RDWR)]
+    };
     // A call is allowed if it passes all the tests of one of its rows. `clone3` is left out, as its flags cannot be tested.
     let tested = [
+        (SYS_openat, open(2)),
+        #[cfg(target_arch = "x86_64")]
+        (SYS_open, open(1)),
         (SYS_clone, vec![vec![(0, MaskedEq(NAMESPACES as u64), 0)]]),
         // A pair for datagrams could send to any socket that has a name.
         (SYS_socketpair, vec![vec![(0, Eq, AF_UNIX as u64), (1, MaskedEq(0xf), SOCK_STREAM as u64)]]),
-        (SYS_fcntl, vec![vec![(1, Ne, F_SETOWN as u64), (1, Ne, SET_OWNER_EX)]]),
-        (SYS_ioctl, vec![SET_SOCKET_OWNER.map(|request| (1, Ne, request)).into()]),
+        (SYS_fcntl, vec![vec![(1, Ne, F_SETOWN as u64), (1, Ne, SET_OWNER_EX), (1, Ne, F_SETLEASE as u64)]]),
+        (SYS_ioctl, vec![SET_SOCKET_OWNER.iter().chain(&SET_ATTRIBUTES).map(|&request| (1, Ne, request)).collect()]),
         (SYS_prctl, [PR_SET_NAME, PR_GET_NAME, PR_SET_PDEATHSIG, PR_SET_TIMERSLACK, PR_SET_VMA].map(own).into()),
         // Only of itself, and of a file that it has open.
         (SYS_prlimit64, vec![own(0)]),
