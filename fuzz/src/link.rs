@@ -53,7 +53,7 @@ fn check_samples(samples: stats::Samples) {
 }
 
 fn check_runs(runs: runs::Runs) {
-    let text = runs::render(&[("ann".into(), runs)]);
+    let text = runs::render(&[("ann".into(), Some(runs))]);
     check_text(&text);
     assert!(text.lines().all(|line| line.starts_with("ann ") && line.split(' ').count() == 6), "{text}");
 }
@@ -64,7 +64,7 @@ fn seeds(_: usize) -> Vec<Vec<u8>> {
     let samples = || stats::samples(&Account::private(), &[]);
     let own = [
         Own::Lease { gpu: Some("vulkan".into()), amounts: [1 << 30, 4096], only_lower: false },
-        Own::Shared { key: 3, bytes: 4096 },
+        Own::Shared { key: 3, bytes: 4096, is_overhead: false },
         Own::Event(Event::Disconnect { peer: "uid 0".into(), error: Some("timed out".into()) }),
         Own::Idle { adopted: 2, samples: samples() },
     ];

@@ -52,7 +52,8 @@ pub fn of_shader(program: &Program, index: usize) -> Vec<Excess> {
     }
     found.extend(excess(INVOCATIONS, 0, invocations.into(), || format!("a workgroup has {invocations} invocations")));
     found.extend(excess(WORKGROUP_BYTES, 0, bytes, || format!("the workgroup's variables take {bytes} bytes")));
-    let counted: [(fn(BindingKind) -> bool, _, _); 5] = [
+    type Counts = fn(BindingKind) -> bool;
+    let counted: [(Counts, _, _); 5] = [
         (|kind| kind == BindingKind::Storage, "storage buffers", STORAGE_BUFFERS),
         (|kind| kind == BindingKind::Uniform, "uniform buffers", UNIFORM_BUFFERS),
         (|kind| kind.image().is_some_and(|image| !image.is_storage), "sampled textures", SAMPLED_TEXTURES),

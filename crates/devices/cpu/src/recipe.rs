@@ -135,7 +135,6 @@ impl Recipe {
     }
 
     /// All that the machine code depends on, but for the build of gpufs, which the cache adds.
-
     fn key(&self, llvm: &Llvm, target: &Target, options: &codegen::Options) -> Vec<u8> {
         let (Source { spirv, specialization, .. }, llvm_stamp) = (&*self.source, self.settings.llvm_stamp);
 
