@@ -129,8 +129,8 @@ pub fn create_descriptor_set_layout(
             first_dynamic: is_dynamic.then_some(layout.dynamic_count),
             inline_offset: layout.inline_bytes,
             samplers: match given.descriptor_type {
-                // SAFETY: for these types it is null, or the program's counted array of its handles.
                 Type::SAMPLER | Type::COMBINED_IMAGE_SAMPLER => {
+                    // SAFETY: for these types it is null, or the program's counted array of its handles.
                     unsafe { items(given.p_immutable_samplers.cast::<Handle<Sampler>>(), given.descriptor_count) }
                         .iter()
                         .map(|sampler| **sampler)
