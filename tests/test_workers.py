@@ -2,7 +2,9 @@
 
 import contextlib
 import ctypes
+
 import mmap
+
 import os
 import random
 import re
@@ -375,3 +377,15 @@ def test_descriptors_that_one_user_leaves_unread_stop_no_loan_between_others(gpu
     time.sleep(0.5)
     bob.write(f"{gift(bob, cy, 'cy')}/buffer", b"lent")
     assert cy.read("0/buffer")[:4] == b"lent"
+
+
+def test_a_worker_finds_a_driver_whose_manifest_is_a_link(gpufs, spirv):
+        installed = Path("/usr/share/vulkan/icd.d")
+    manifest = next(installed.glob("lvp*"), None) or next(installed.iterdir())
+
+    for name in ("store", "drivers"):
+        (gpufs.folder / name).mkdir()
+    (gpufs.folder / "store/driver.json").write_text(manifest.read_text())
+    (gpufs.folder / "drivers/driver.json").symlink_to("../store/driver.json")
+    gpufs.env["VK_DRIVER_FILES"] = str(gpufs.folder / "drivers")
+    assert square(Server(gpufs, "--device=vulkan").user("ann", "vulkan"), spirv) == SQUARES

@@ -46,13 +46,21 @@ impl Target {
     }
 }
 
+/// What gpufs says of a fault of its own.
+pub const BUG_WORDS: &str = "a bug in gpufs";
+
 /// All of a fuzzer's program, in a crate that depends on `libfuzzer-sys`.
 #[macro_export]
 macro_rules! libfuzzer_main {
     ($target:expr) => {
         static SEEDS: std::sync::LazyLock<Vec<Vec<u8>>> = std::sync::LazyLock::new(|| $target.stored_seeds());
 
-        libfuzzer_sys::fuzz_target!(init: std::sync::LazyLock::force(&SEEDS), |input: &[u8]| ($target.run)(input));
+        libfuzzer_sys::fuzz_target!(init: std::sync::LazyLock::force(&SEEDS), |input: &[u8]| {
+            // libFuzzer learns the words from the search for them, and a message may quote its input.
+            if !input.windows($crate::BUG_WORDS.len()).any(|part| part == $crate::BUG_WORDS.as_bytes()) {
+                ($target.run)(input);
+            }
+        });
 
         libfuzzer_sys::fuzz_mutator!(|room: &mut [u8], len: usize, most: usize, seed: u32| {
             let mut mutator = $crate::Mutator::new(seed.into(), &SEEDS, Some(libfuzzer_sys::fuzzer_mutate));

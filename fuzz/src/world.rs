@@ -122,7 +122,7 @@ pub fn cancel_after(time: Duration) -> Cancel {
 #[track_caller]
 pub fn check_text(text: &str) {
     assert!(!text.contains(|c: char| c.is_control() && c != '\n'), "{text:?}");
-    assert!(!text.contains("a bug in gpufs"), "{text}");
+    assert!(!text.contains(crate::BUG_WORDS), "{text}");
 }
 
 #[track_caller]

@@ -13,7 +13,13 @@ const SYSTEM: &[&str] = &[
     "/lib", "/lib64", "/etc/ld.so.cache", "/etc/vulkan", "/etc/glvnd", "/etc/nvidia", "/etc/amd", "/etc/drirc", "/sys", "/proc",
     crate::worker::OWN_PROGRAM,
 ];
-/// Variables that list further ones.
+/// Those of them with drivers' manifests and settings, which may be links to anywhere.
+#[rustfmt::skip]
+const MANIFESTS: &[&str] = &[
+    "/usr/share/vulkan", "/usr/share/glvnd", "/usr/share/nvidia", "/usr/share/drirc.d", "/usr/local/share/vulkan",
+    "/usr/local/share/glvnd", "/usr/local/etc/vulkan", "/etc/vulkan", "/etc/glvnd", "/etc/nvidia", "/etc/amd",
+];
+/// Variables that list further folders or manifests.
 #[rustfmt::skip]
 const PATH_LISTS: &[&str] = &[
     "LD_LIBRARY_PATH", "VK_DRIVER_FILES", "VK_ICD_FILENAMES", "VK_ADD_DRIVER_FILES", "VK_LAYER_PATH", "VK_ADD_LAYER_PATH",
@@ -36,9 +42,23 @@ pub fn readable(libraries: &[PathBuf], secrets: &[PathBuf]) -> Vec<PathBuf> {
     // A driver loads more of what lies beside it when it is used.
     let is_library = |path: &&PathBuf| path.file_name().is_some_and(|name| name.to_string_lossy().contains(".so"));
     let beside = libraries.iter().filter(is_library).filter_map(|library| Some(library.parent()?.to_owned()));
-    let wanted =
-        SYSTEM.iter().map(PathBuf::from).chain(PATH_LISTS.iter().flat_map(listed)).chain(searched).chain(beside);
+    let manifests = MANIFESTS.iter().map(PathBuf::from).chain(PATH_LISTS.iter().flat_map(listed)).chain(searched);
+    let wanted = SYSTEM.iter().map(PathBuf::from).chain(manifests.flat_map(with_linked_manifests)).chain(beside);
     without(wanted.collect(), &Vec::from_iter(secrets.iter().filter_map(|secret| secret.canonicalize().ok())))
+}
+
+/// Landlock judges a link by where it leads. This adds the manifests, up to two levels below the path, that lie elsewhere.
+fn with_linked_manifests(path: PathBuf) -> Vec<PathBuf> {
+    let entries =
+        |folder: &Path| Vec::from_iter(fs::read_dir(folder).into_iter().flatten().flatten().map(|it| it.path()));
+    let below = entries(&path).into_iter().flat_map(|entry| entries(&entry).into_iter().chain([entry]));
+    let is_manifest =
+        |file: &PathBuf| file.extension().is_some_and(|it| ["json", "conf", "rc"].iter().any(|known| it == *known));
+    below
+        .filter(is_manifest)
+        .filter(|file| file.is_file() && file.canonicalize().is_ok_and(|real| real != *file))
+        .chain([path])
+        .collect()
 }
 
 /// A folder that holds a secret gives way to its other entries.
