@@ -2,9 +2,7 @@
 
 import contextlib
 import ctypes
-
 import mmap
-
 import os
 import random
 import re
@@ -380,7 +378,7 @@ def test_descriptors_that_one_user_leaves_unread_stop_no_loan_between_others(gpu
 
 
 def test_a_worker_finds_a_driver_whose_manifest_is_a_link(gpufs, spirv):
-        installed = Path("/usr/share/vulkan/icd.d")
+    installed = Path("/usr/share/vulkan/icd.d")
     manifest = next(installed.glob("lvp*"), None) or next(installed.iterdir())
 
     for name in ("store", "drivers"):
