@@ -360,8 +360,9 @@ def test_a_stopped_worker_holds_up_nobody_else(gpufs, spirv):
                 caller.recv(99)
                 caller.sendall(struct.pack("<IBH", 7 + len(attach), 104, 1) + attach)
         assert square(server.user("cy"), spirv) == SQUARES
+        # A new connection reaches the worker after all that it had missed.
     with pytest.raises(Refused, match="deleted"):
-        bob.read("0/buffer")
+        server.user("bob").read("0/buffer")
 
 
 def test_descriptors_that_one_user_leaves_unread_stop_no_loan_between_others(gpufs):

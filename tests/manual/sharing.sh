@@ -27,3 +27,21 @@ ssh() {
 }
 rehearse ssh gpubox localhost './gpu.sock' './gpu.sock &'
 await test -e gpu/users
+
+fresh
+gpufs serve --device cpu --listen "$PWD/runs.sock" &
+export GPUFS=$PWD/runs.sock
+unset GPUFS_TOKEN
+await gpufs ctl users add ann "socket=$PWD/ann.sock"
+glslangValidator --quiet -V "$ROOT/tests/shaders/spin.comp" -o spin.spv
+as_ann() { GPUFS=$PWD/ann.sock gpufs "$@"; }
+printf 'n b 4\nn b 4\nn p 1\nn s\ns 0 0 1\nb 0 0 0 0\n' | as_ann write ctl
+as_ann write 2/shader <spin.spv
+printf 'b 0\nc\n' | as_ann write 2/ctl
+as_ann ctl 2/ctl r main &
+run=$!
+await sh -c 'gpufs ps | grep -q ^ann'
+rehearse 'gpufs ps' 'ann 3' 'ann 2'
+said '^ann  *cpu  *2  *main '
+wait $run && exit 1
+test "$(gpufs read ps)" = ''

@@ -41,7 +41,8 @@ pub fn readable(libraries: &[PathBuf], secrets: &[PathBuf]) -> Vec<PathBuf> {
     let searched = SEARCH_LISTS.iter().flat_map(listed).chain(in_home).map(|folder| folder.join("vulkan"));
     // A driver loads more of what lies beside it when it is used.
     let is_library = |path: &&PathBuf| path.file_name().is_some_and(|name| name.to_string_lossy().contains(".so"));
-    let beside = libraries.iter().filter(is_library).filter_map(|library| Some(library.parent()?.to_owned()));
+    let beside = libraries.iter().filter(is_library).filter_map(|library| library.parent());
+    let beside = beside.flat_map(|folder| [folder.into(), folder.join("../share/drirc.d")]);
     let manifests = MANIFESTS.iter().map(PathBuf::from).chain(PATH_LISTS.iter().flat_map(listed)).chain(searched);
     let wanted = SYSTEM.iter().map(PathBuf::from).chain(manifests.flat_map(with_linked_manifests)).chain(beside);
     without(wanted.collect(), &Vec::from_iter(secrets.iter().filter_map(|secret| secret.canonicalize().ok())))
@@ -79,9 +80,10 @@ fn without(mut wanted: Vec<PathBuf>, secrets: &[PathBuf]) -> Vec<PathBuf> {
 }
 
 /// Drivers keep their compiled shaders in the user's `cache` too.
-pub fn environment(cache: Option<&Path>) -> Vec<(OsString, OsString)> {
+pub fn environment(cache: Option<&Path>, runtime: Option<PathBuf>) -> Vec<(OsString, OsString)> {
     let is_wanted = |name: &str| name != "GPUFS_TOKEN" && VARIABLES.iter().any(|start| name.starts_with(start));
     let mut variables = Vec::from_iter(env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_wanted)));
+    variables.extend(runtime.map(|folder| ("XDG_RUNTIME_DIR".into(), folder.into())));
     match cache {
         Some(folder) => variables.push(("XDG_CACHE_HOME".into(), folder.into())),
         None => variables.extend(
@@ -96,6 +98,13 @@ pub fn environment(cache: Option<&Path>) -> Vec<(OsString, OsString)> {
 pub fn cache_root(cache: &Path) -> std::io::Result<PathBuf> {
     let root = std::path::absolute(cache)?.join("users");
     gpufs_cpu::make_cache_folder(cache).and_then(|()| gpufs_cpu::make_cache_folder(&root)).map(|()| root)
+}
+
+/// An empty folder of the user's own. Some builds of Mesa make their anonymous files there, and crash if they cannot.
+pub fn runtime_of(user: &str) -> std::io::Result<PathBuf> {
+    let folder =
+        cache_of(&cache_root(&env::temp_dir().join(format!("gpufs-workers-{}", nix::unistd::geteuid())))?, user);
+    gpufs_cpu::make_cache_folder(&folder).map(|()| folder)
 }
 
 /// A name may be too long for a file's.

@@ -13,7 +13,7 @@ use gpufs_engine::{Change, Ending};
 use gpufs_limits::{Account, Charge, Policy};
 use gpufs_tree::stats::Samples;
 use gpufs_wire::ninep::Socket;
-use gpufs_wire::{Error, Result, text};
+use gpufs_wire::{Capabilities, Error, Result, text};
 use parking_lot::{Condvar, Mutex};
 use serde::de::DeserializeOwned;
 
@@ -240,7 +240,9 @@ impl Workers {
         let cache = self.cache_root.as_ref().map(|root| paths::cache_of(root, user.name()));
         let cache = cache.filter(|folder| gpufs_cpu::make_cache_folder(folder).is_ok());
         let (mut command, link) = process::command()?;
-        command.env_clear().envs(paths::environment(cache.as_deref()));
+        let has_gpu = self.setup.survey.devices.iter().any(|text| Capabilities::parse(text).gpu_uuid.is_some());
+        let runtime = has_gpu.then(|| paths::runtime_of(user.name()).ok()).flatten();
+        command.env_clear().envs(paths::environment(cache.as_deref(), runtime));
         let mut running = self.running.lock();
         let machine = self.setup.machine;
         let most =

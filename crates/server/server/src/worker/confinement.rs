@@ -74,7 +74,9 @@ pub fn set_limits(machine: Machine) -> io::Result<Machine> {
 pub fn confine(readable: &[PathBuf], cache: Option<&Path>) -> io::Result<Confinement> {
     nix::sys::prctl::set_no_new_privs()?;
     let dump = env::var_os("GPUFS_DUMP").filter(|folder| fs::create_dir_all(folder).is_ok()).map(PathBuf::from);
-    let abi = landlock(readable, cache.into_iter().chain(dump.as_deref())).map_err(io::Error::other)?;
+    let runtime = env::var_os("XDG_RUNTIME_DIR").map(PathBuf::from);
+    let abi = landlock(readable, [cache, dump.as_deref(), runtime.as_deref()].into_iter().flatten())
+        .map_err(io::Error::other)?;
     let has_seccomp = system_calls::filter(abi >= LANDLOCK)?;
     Ok(Confinement { has_landlock: abi >= ABI::V1, has_seccomp, confines_signals: has_seccomp || abi >= LANDLOCK })
 }
