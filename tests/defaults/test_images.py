@@ -105,7 +105,7 @@ def test_an_image_that_a_run_chooses_is_for_the_cpu_alone(gpufs):
     np.save("3.npy", np.array([3], "f4"))
     np.save("4.npy", np.array([4], "f4"))
     words = "run s.hlsl -i first=3.npy -i second=4.npy -p r:2x -g 1"
-    assert gpufs.numbers(words) == [3, 4]
+    assert gpufs.numbers(f"{words} --device cpu") == [3, 4]
     assert "in a variable" in gpufs.refusal(f"{words} --device vulkan", status=3)
 
 

@@ -59,9 +59,13 @@ impl GpuImage {
 
         let mut handle_type = vk::PhysicalDeviceExternalImageFormatInfo::default().handle_type(external);
         let question = vk::PhysicalDeviceImageFormatInfo2::default().format(format).ty(ty).tiling(tiling);
-        let question = question.usage(usage).flags(flags).push_next(&mut handle_type);
+        let mut question = question.usage(usage).flags(flags);
         let mut sharing = vk::ExternalImageFormatProperties::default();
-        let mut answer = vk::ImageFormatProperties2::default().push_next(&mut sharing);
+        let mut answer = vk::ImageFormatProperties2::default();
+        // NVIDIA's driver has no image at all for an empty handle type.
+        if !external.is_empty() {
+            (question, answer) = (question.push_next(&mut handle_type), answer.push_next(&mut sharing));
+        }
         // SAFETY: it only reads.
         let asked = unsafe {
             adapter.instance.get_physical_device_image_format_properties2(adapter.handle, &question, &mut answer)
