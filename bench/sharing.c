@@ -17,6 +17,8 @@
 #include "../tests/c/support.h"
 
 enum { SERVER_PORT = 564, PEER_PORT = 565, ROUNDS = 9, TRIPS = 1000, SMALL_RUNS = 300, HOT_BYTES = 128 << 10 };
+/* So many that the making of a queue does not show. */
+enum { HAND_OFF_TRIPS = 20000 };
 #define BYTES ((size_t)256 << 20)
 
 /* The peer takes so many bytes, and then gives so many. */
@@ -184,7 +186,7 @@ static void *play(void *argument) {
     gpufs_batch *batch;
     OK(gpufs_queue_create(side->device, 4096, &queue));
     OK(gpufs_batch_create(&batch));
-    for (int trip = 1; trip <= TRIPS; trip++) {
+    for (int trip = 1; trip <= HAND_OFF_TRIPS; trip++) {
         for (int step = 0; step < 2; step++) {
             if (step == side->starts) {
                 OK(side->by_queue ? gpufs_batch_wait(batch, side->own, GPUFS_GE, trip)
@@ -222,7 +224,7 @@ static void measure_between(char **addresses) {
             TIME(times[round], (pthread_create(&thread, NULL, play, &sides[1]), play(sides), pthread_join(thread, NULL)));
         }
         printf("a hand-off between two users' %s takes %.2f us\n", by_queue ? "queues" : "programs",
-               1e6 * median(times, 5 * ROUNDS) / (2 * TRIPS));
+               1e6 * median(times, 5 * ROUNDS) / (2 * HAND_OFF_TRIPS));
     }
 }
 

@@ -17,7 +17,7 @@ fn run(header: &[u8]) {
     assert!((1..=1 << 30).contains(&bytes) && planes.iter().all(|plane| plane.stride >= plane.row_bytes));
     assert!(video.time_ns(1) >= 0);
     let written = video.y4m_header().expect("it came as Y4M");
-    check_text(&written);
+    assert!(!written.trim_end_matches('\n').contains(char::is_control), "{written:?}");
     let again = Video::from_y4m(written.trim_end().as_bytes().strip_prefix(Y4M_MAGIC).unwrap()).unwrap();
     let meaning = |it: &Video| (it.pixels.clone(), it.size, it.rate, it.range(), it.field_order);
     assert_eq!(meaning(&again), meaning(&video), "{written}");
