@@ -1,7 +1,9 @@
 //! Shader modules. One is judged only when a pipeline has specialized it.
 
+use std::collections::HashMap;
+
 use ash::vk;
-use gpufs_spirv::edit::{Editor, builtins};
+use gpufs_spirv::edit::{Editor, Inst, builtins};
 use gpufs_spirv::{Error, Module, Scalar, Specialization};
 use parking_lot::Mutex;
 use spirv::{BuiltIn, Decoration, ExecutionModel, Op, StorageClass};
@@ -55,13 +57,45 @@ pub fn specialization(module: &Module, info: &vk::SpecializationInfo) -> std::re
 /// Leaves the module only that entry point, called `main`, as the server compiles all that it has. False if it has none
 /// of that name.
 pub fn keep_entry(module: &mut Editor, name: &str) -> bool {
-    let is_wanted =
-        |entry: &&gpufs_spirv::edit::Inst| entry.word(0) == ExecutionModel::GLCompute as u32 && entry.string(2) == name;
+    let is_wanted = |entry: &&Inst| entry.word(0) == ExecutionModel::GLCompute as u32 && entry.string(2) == name;
     let Some(entry) = module.entries.iter().find(is_wanted).cloned() else { return false };
     let function = entry.word(1);
     module.set_entry(function, entry.rest(2 + name.len() / size_of::<u32>() + 1));
     module.modes.retain(|mode| mode.word(0) == function);
     true
+}
+
+/// Gives each array of images or samplers that has no length the most that `count` has for a set and a binding of its type.
+pub fn size_arrays(module: &mut Editor, count: impl Fn(u32, u32) -> Option<u32>) {
+    let mut lengths = HashMap::new();
+    for variable in module.declarations.iter().filter(|inst| inst.op == Op::Variable) {
+        let decoration = |wanted| module.annotations.get(variable.word(1), wanted);
+        if variable.word(2) == StorageClass::UniformConstant as u32
+            && let (Op::TypePointer, &[_, _, array]) = module.global(variable.word(0))
+            && module.global(array).0 == Op::TypeRuntimeArray
+            && let Some((set, binding)) = decoration(Decoration::DescriptorSet).zip(decoration(Decoration::Binding))
+        {
+            let length = lengths.entry(array).or_insert(1);
+            *length = count(set, binding).unwrap_or(0).max(*length);
+        }
+    }
+    if lengths.is_empty() {
+        return;
+    }
+    // The type of the lengths must come before them, and only once.
+    let is_uint = |inst: &Inst| inst.op == Op::TypeInt && inst.rest(1) == [32, 0];
+    let declarations = module.declarations.take();
+    let uint = declarations.iter().find(|inst| is_uint(inst)).map_or(module.bound, |inst| inst.word(0));
+    module.bound += 1;
+    module.declarations.push(Inst::new(Op::TypeInt, &[uint, 32, 0]));
+    for mut inst in declarations.into_iter().filter(|inst| !is_uint(inst)) {
+        if let Some(&length) = inst.result().and_then(|id| lengths.get(&id)) {
+            module.declarations.push(Inst::new(Op::Constant, &[uint, module.bound, length]));
+            inst = Inst::new(Op::TypeArray, &[inst.word(0), inst.word(1), module.bound]);
+            module.bound += 1;
+        }
+        module.declarations.push(inst);
+    }
 }
 
 /// Makes its workgroups count from the three numbers at `BASE_SET`.

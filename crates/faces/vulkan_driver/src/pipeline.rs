@@ -126,6 +126,9 @@ impl<'a> Request<'a> {
         if !module::keep_entry(&mut editor, &self.entry) {
             return Err("the module has no compute shader of that name".into());
         }
+        module::size_arrays(&mut editor, |set, binding| {
+            Some(self.layout.sets.get(set as usize)?.as_ref()?.binding(binding)?.count)
+        });
         let mut spirv = editor.to_bytes();
         let parsed = Module::parse(&spirv)?;
         let constants =

@@ -200,7 +200,10 @@ fn supported(name: &str) -> vk::PFN_vkVoidFunction {
         "vkGetRenderAreaGranularity" => render_pass::get_render_area_granularity.address(),
         "vkCmdBeginRenderPass" | "vkCmdBeginRenderPass2" => render_pass::cmd_begin_render_pass.address(),
         "vkCmdBeginRendering" => render_pass::cmd_begin_rendering.address(),
-        "vkCmdNextSubpass"
+        // A pass that only clears may still set what only draws would use.
+        "vkCmdSetViewport"
+        | "vkCmdSetScissor"
+        | "vkCmdNextSubpass"
         | "vkCmdNextSubpass2"
         | "vkCmdEndRenderPass"
         | "vkCmdEndRenderPass2"

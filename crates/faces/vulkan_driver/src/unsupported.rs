@@ -67,7 +67,7 @@ pub fn stub(name: &str) -> Option<Function> {
             vkGetPhysicalDevicePresentRectangles vkCreateSwapchain vkGetSwapchainImages vkAcquireNextImage
             vkAcquireNextImage2 vkQueuePresent vkGetDeviceGroupSurfacePresentModes;
         fails_recording:
-            vkCmdSetViewport vkCmdSetScissor vkCmdSetLineWidth vkCmdSetDepthBias vkCmdSetBlendConstants
+            vkCmdSetLineWidth vkCmdSetDepthBias vkCmdSetBlendConstants
             vkCmdSetDepthBounds vkCmdSetStencilCompareMask vkCmdSetStencilWriteMask vkCmdSetStencilReference
             vkCmdBindIndexBuffer vkCmdBindVertexBuffers vkCmdDraw vkCmdDrawIndexed vkCmdDrawIndirect
             vkCmdDrawIndexedIndirect vkCmdClearAttachments vkCmdResolveImage vkCmdBeginQuery vkCmdEndQuery
