@@ -145,9 +145,9 @@ def test_kills_at_random_moments_cost_the_other_user_and_the_server_nothing(gpuf
         os.kill(worker_of(ann), signal.SIGKILL)
     until(lambda: (now := holdings(server.process.pid))[:2] == before[:2] and now[2] <= before[2] + 2048)
     until(lambda: holdings(own)[1] <= bobs[1])
+    assert children(server.process.pid) == [own]
     # What bob had borrowed counts as ann's until his worker has let go of it.
     until(lambda: server.stat("memory_bytes") == 0)
-    assert children(server.process.pid) == [own]
     print(f"{len(results)} results; threads, descriptors and KiB: {before}, then {holdings(server.process.pid)}")
 
 
