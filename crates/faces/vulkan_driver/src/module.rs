@@ -1,6 +1,6 @@
 //! Shader modules. One is judged only when a pipeline has specialized it.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use ash::vk;
 use gpufs_spirv::edit::{Editor, Inst, builtins};
@@ -67,7 +67,7 @@ pub fn keep_entry(module: &mut Editor, name: &str) -> bool {
 
 /// Gives each array of images or samplers that has no length the most that `count` has for a set and a binding of its type.
 pub fn size_arrays(module: &mut Editor, count: impl Fn(u32, u32) -> Option<u32>) {
-    let mut lengths = HashMap::new();
+    let mut lengths = BTreeMap::new();
     for variable in module.declarations.iter().filter(|inst| inst.op == Op::Variable) {
         let decoration = |wanted| module.annotations.get(variable.word(1), wanted);
         if variable.word(2) == StorageClass::UniformConstant as u32
@@ -79,22 +79,12 @@ pub fn size_arrays(module: &mut Editor, count: impl Fn(u32, u32) -> Option<u32>)
             *length = count(set, binding).unwrap_or(0).max(*length);
         }
     }
-    if lengths.is_empty() {
-        return;
-    }
-    // The type of the lengths must come before them, and only once.
-    let is_uint = |inst: &Inst| inst.op == Op::TypeInt && inst.rest(1) == [32, 0];
-    let declarations = module.declarations.take();
-    let uint = declarations.iter().find(|inst| is_uint(inst)).map_or(module.bound, |inst| inst.word(0));
-    module.bound += 1;
-    module.declarations.push(Inst::new(Op::TypeInt, &[uint, 32, 0]));
-    for mut inst in declarations.into_iter().filter(|inst| !is_uint(inst)) {
-        if let Some(&length) = inst.result().and_then(|id| lengths.get(&id)) {
-            module.declarations.push(Inst::new(Op::Constant, &[uint, module.bound, length]));
-            inst = Inst::new(Op::TypeArray, &[inst.word(0), inst.word(1), module.bound]);
-            module.bound += 1;
+    for (array, length) in lengths {
+        let length = module.constant(length);
+        module.move_to_front(length);
+        if let Some(ty) = module.globals_mut().find(|inst| inst.result() == Some(array)) {
+            *ty = Inst::new(Op::TypeArray, &[array, ty.word(1), length]);
         }
-        module.declarations.push(inst);
     }
 }
 
@@ -104,8 +94,7 @@ pub fn add_base(module: &mut Editor, size: [u32; 3]) {
         let uvec3 = code.uvec(3);
         let block = code.block(&[uvec3]);
         let variable = code.variable(StorageClass::Uniform, block);
-        code.decorate(variable, Decoration::DescriptorSet, Some(BASE_SET));
-        code.decorate(variable, Decoration::Binding, Some(0));
+        code.bind(variable, BASE_SET, 0);
         let base = code.member(StorageClass::Uniform, variable, 0, uvec3, &[]);
         let (base, own) = (code.value(Op::Load, uvec3, &[base]), builtins.workgroup_id(code));
         let (workgroup, local) = (code.value(Op::IAdd, uvec3, &[base, own]), builtins.local_id(code, size));

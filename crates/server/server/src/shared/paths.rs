@@ -6,14 +6,13 @@ use std::hash::{DefaultHasher, Hasher};
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-/// Libraries, drivers' manifests and settings, and what they ask the kernel.
+/// Libraries, their data and settings, and what they ask the kernel.
 #[rustfmt::skip]
 const SYSTEM: &[&str] = &[
-    "/usr/lib", "/usr/lib64", "/usr/share", "/usr/local/lib", "/usr/local/lib64", "/usr/local/share", "/usr/local/etc/vulkan",
-    "/lib", "/lib64", "/etc/ld.so.cache", "/etc/vulkan", "/etc/glvnd", "/etc/nvidia", "/etc/amd", "/etc/drirc", "/sys", "/proc",
-    crate::worker::OWN_PROGRAM,
+    "/usr/lib", "/usr/lib64", "/usr/share", "/usr/local/lib", "/usr/local/lib64", "/usr/local/share", "/lib", "/lib64",
+    "/etc/ld.so.cache", "/etc/drirc", "/sys", "/proc", crate::worker::OWN_PROGRAM,
 ];
-/// Those of them with drivers' manifests and settings, which may be links to anywhere.
+/// Folders of drivers' manifests and settings, which may be links to anywhere.
 #[rustfmt::skip]
 const MANIFESTS: &[&str] = &[
     "/usr/share/vulkan", "/usr/share/glvnd", "/usr/share/nvidia", "/usr/share/drirc.d", "/usr/local/share/vulkan",
@@ -48,10 +47,13 @@ pub fn readable(libraries: &[PathBuf], secrets: &[PathBuf]) -> Vec<PathBuf> {
     without(wanted.collect(), &Vec::from_iter(secrets.iter().filter_map(|secret| secret.canonicalize().ok())))
 }
 
+/// None if it cannot be listed.
+fn entries(folder: &Path) -> Vec<PathBuf> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect()
+}
+
 /// Landlock judges a link by where it leads. This adds the manifests, up to two levels below the path, that lie elsewhere.
 fn with_linked_manifests(path: PathBuf) -> Vec<PathBuf> {
-    let entries =
-        |folder: &Path| Vec::from_iter(fs::read_dir(folder).into_iter().flatten().flatten().map(|it| it.path()));
     let below = entries(&path).into_iter().flat_map(|entry| entries(&entry).into_iter().chain([entry]));
     let is_manifest =
         |file: &PathBuf| file.extension().is_some_and(|it| ["json", "conf", "rc"].iter().any(|known| it == *known));
@@ -70,7 +72,7 @@ fn without(mut wanted: Vec<PathBuf>, secrets: &[PathBuf]) -> Vec<PathBuf> {
         if secrets.iter().any(|secret| real.starts_with(secret)) {
             continue;
         } else if secrets.iter().any(|secret| secret.starts_with(&real)) {
-            wanted.extend(fs::read_dir(real).into_iter().flatten().flatten().map(|entry| entry.path()));
+            wanted.extend(entries(&real));
         } else {
             // The program's own file may be replaced.
             kept.push(if path == Path::new(crate::worker::OWN_PROGRAM) { path } else { real });
