@@ -70,6 +70,15 @@ impl Evaluator<'_> {
                 Constant::Scalar(truncate(self.program.types.scalar(ty)?, bits))
             }
             Op::ConstantNull | Op::Undef => Constant::Zero,
+            // One number fills it.
+            Op::ConstantComposite
+            | Op::SpecConstantComposite
+            | Op::ConstantCompositeReplicateEXT
+            | Op::SpecConstantCompositeReplicateEXT
+                if matches!(self.program.ty(ty)?, Type::CooperativeMatrix(_)) =>
+            {
+                self.constituent(ty, inst.word(2)?)?
+            }
             Op::ConstantComposite | Op::SpecConstantComposite => {
                 Constant::Composite(inst.rest(2).iter().map(|&id| self.constituent(ty, id)).collect::<Result<_>>()?)
             }
@@ -129,6 +138,7 @@ impl Evaluator<'_> {
                     let parts = (0..len).map(|index| self.component(op, element, index));
                     Ok(Constant::Composite(parts.collect::<Result<_>>()?))
                 }
+                Type::CooperativeMatrix(matrix) => self.component(op, matrix.component, 0),
                 _ => self.component(op, ty, 0),
             },
         }

@@ -30,5 +30,5 @@ pub use module::Module;
 pub use program::{Global, Program};
 pub use reflect::CallTree;
 pub use scalar::{Literal, nearest_half};
-pub use types::{MAX_TYPE_DEPTH, Type};
+pub use types::{CooperativeMatrix, MAX_TYPE_DEPTH, Type};
 pub use value::{Parts, ValueError};

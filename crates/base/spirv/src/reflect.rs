@@ -171,7 +171,7 @@ impl Reflector<'_> {
         let range = |from: usize, count: usize| inst.words.get(from..from + count).unwrap_or_default();
         match inst.op {
             Op::Store | Op::CopyMemory => range(0, 2),
-            Op::AtomicStore | Op::ReturnValue => range(0, 1),
+            Op::AtomicStore | Op::CooperativeMatrixStoreKHR | Op::ReturnValue => range(0, 1),
             Op::FunctionCall | Op::Variable => inst.rest(3),
             Op::Select | Op::Phi | Op::PtrEqual | Op::PtrNotEqual | Op::PtrDiff => inst.rest(2),
             Op::Load
@@ -181,6 +181,7 @@ impl Reflector<'_> {
             | Op::InBoundsPtrAccessChain
             | Op::ArrayLength
             | Op::ImageTexelPointer
+            | Op::CooperativeMatrixLoadKHR
             | Op::CopyObject => range(2, 1),
             _ => &[],
         }

@@ -2,7 +2,7 @@
 
 use gpufs_texture::ImageType;
 use rustc_hash::FxHashMap;
-use spirv::{Op, StorageClass};
+use spirv::{CooperativeMatrixUse, Op, Scope, StorageClass};
 
 use crate::binary::{Id, Instruction};
 use crate::error::{Error, Result};
@@ -43,6 +43,26 @@ pub enum Type {
     Image(ImageType),
     Sampler,
     SampledImage(ImageType),
+    CooperativeMatrix(CooperativeMatrix),
+}
+
+/// A matrix whose components are spread over the invocations of a subgroup. Its sides are powers of two.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct CooperativeMatrix {
+    /// An integer or a float.
+    pub component: Id,
+    pub rows: u32,
+    pub columns: u32,
+    pub usage: CooperativeMatrixUse,
+}
+
+impl CooperativeMatrix {
+    pub const MAX_SIDE: u32 = 256;
+
+    /// Whether it may have this many rows, or columns.
+    pub fn allows_side(side: u32) -> bool {
+        side.is_power_of_two() && side <= Self::MAX_SIDE
+    }
 }
 
 impl Type {
@@ -51,7 +71,7 @@ impl Type {
         matches!(self, Type::Pointer { class: StorageClass::PhysicalStorageBuffer, .. })
     }
 
-    /// How many parts a composite has.
+    /// How many parts a composite has. For a cooperative matrix, that depends on the device.
     pub fn parts(&self) -> Option<u64> {
         match self {
             Type::Vector { len, .. } | Type::Matrix { columns: len, .. } => Some((*len).into()),
@@ -68,6 +88,7 @@ impl Type {
                 Some(*element)
             }
             Type::Struct(members) => members.get(usize::try_from(index).ok()?).copied(),
+            Type::CooperativeMatrix(matrix) => Some(matrix.component),
             _ => None,
         }
     }
@@ -119,7 +140,7 @@ impl Types {
         Ok(())
     }
 
-    /// `length` gives the value of the constant that sizes an array.
+    /// `length` gives the value of the constant that sizes an array or a matrix.
     pub fn read(&self, inst: &Instruction, length: impl Fn(Id) -> Result<u64>) -> Result<Type> {
         let known = |id: Id| self.get(id).map(|_| id);
         let width = |allowed: &[u32]| match inst.word(1)? {
@@ -167,7 +188,30 @@ impl Types {
                 Type::Image(image) => Type::SampledImage(image),
                 _ => return Err(inst.invalid("is not given the type of an image")),
             },
+            Op::TypeCooperativeMatrixKHR => Type::CooperativeMatrix(self.read_cooperative_matrix(inst, length)?),
             op => return Err(Error::unsupported(op)),
         })
+    }
+
+    fn read_cooperative_matrix(
+        &self,
+        inst: &Instruction,
+        value: impl Fn(Id) -> Result<u64>,
+    ) -> Result<CooperativeMatrix> {
+        let number = |at| Ok::<_, Error>(u32::try_from(value(inst.word(at)?)?).unwrap_or(u32::MAX));
+        let (component, rows, columns) = (inst.word(1)?, number(3)?, number(4)?);
+        let usage = CooperativeMatrixUse::from_u32(number(5)?).ok_or_else(|| inst.invalid("has an unknown use"))?;
+        if self.scalar(component)? == Scalar::Bool {
+            Err(inst.invalid("has components that are not numbers"))
+        } else if number(2)? != Scope::Subgroup as u32 {
+            Err(Error::Unsupported("a cooperative matrix whose scope is not the subgroup".into()))
+        } else if ![rows, columns].into_iter().all(CooperativeMatrix::allows_side) {
+            let limit = CooperativeMatrix::MAX_SIDE;
+            Err(Error::Unsupported(format!(
+                "a cooperative matrix of {rows}x{columns} (its sides must be powers of two, up to {limit})"
+            )))
+        } else {
+            Ok(CooperativeMatrix { component, rows, columns, usage })
+        }
     }
 }

@@ -77,6 +77,11 @@ impl Editor {
     }
 
     pub fn null(&mut self, ty: Id) -> Id {
+        // Compilers write a matrix of zeroes so, and it is the form that drivers are tested with.
+        if let (Op::TypeCooperativeMatrixKHR, &[_, component, ..]) = self.global(ty) {
+            let zero = self.null(component);
+            return self.declare(Op::ConstantComposite, ty, &[zero]);
+        }
         self.declare(Op::ConstantNull, ty, &[])
     }
 

@@ -63,6 +63,8 @@ fn is_id(op: Op, at: usize) -> bool {
         Op::Store | Op::CopyMemory | Op::LoopMerge => at < 2,
         Op::Load | Op::CompositeExtract | Op::ArrayLength | Op::BranchConditional => at < 3,
         Op::CompositeInsert | Op::VectorShuffle => at < 4,
+        Op::CooperativeMatrixStoreKHR => at < 4,
+        Op::CooperativeMatrixLoadKHR | Op::CooperativeMatrixMulAddKHR => at < 5,
         Op::Function | Op::Variable => at != 2,
         Op::Switch => at == 0 || at % 2 == 1,
         Op::ExtInst | Op::GroupNonUniformBallotBitCount => at != 3,

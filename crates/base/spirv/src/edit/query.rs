@@ -41,7 +41,10 @@ impl Editor {
         match self.global(ty) {
             (Op::TypePointer, [_, _, pointee]) => Some(*pointee),
             (Op::TypeStruct, [_, members @ ..]) => members.get(index as usize).copied(),
-            (Op::TypeVector | Op::TypeMatrix | Op::TypeArray | Op::TypeRuntimeArray, [_, part, ..]) => Some(*part),
+            (
+                Op::TypeVector | Op::TypeMatrix | Op::TypeArray | Op::TypeRuntimeArray | Op::TypeCooperativeMatrixKHR,
+                [_, part, ..],
+            ) => Some(*part),
             _ => None,
         }
     }

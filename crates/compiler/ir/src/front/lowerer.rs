@@ -95,7 +95,7 @@ impl<'a> Lowerer<'a> {
             kernel,
             prologue: Vec::new(),
             state: State::new(),
-            shapes: Shapes::new(program),
+            shapes: Shapes::new(program, options.subgroup_size),
             variables: Variables::default(),
             handles: Handles::default(),
             flow: Flow::default(),

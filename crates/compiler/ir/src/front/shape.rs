@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use gpufs_spirv::{Id, Program, Scalar, Type as Declared};
+use gpufs_spirv::{CooperativeMatrix, Id, Program, Scalar, Type as Declared};
 use rustc_hash::FxHashMap;
 
 use super::{Error, MAX_OPERATIONS, Result, invalid};
@@ -20,6 +20,8 @@ pub struct Shape {
     alignment: u64,
     /// Where each member of a struct starts.
     pub members: Vec<Start>,
+    /// Whether it is or holds a cooperative matrix.
+    pub has_matrices: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -30,6 +32,7 @@ pub struct Start {
 
 pub struct Shapes<'a> {
     program: &'a Program,
+    lanes: u32,
     shapes: FxHashMap<Id, Rc<Shape>>,
     scalar_types: FxHashMap<Id, Rc<[Type]>>,
     /// The length of all of `scalar_types`.
@@ -57,8 +60,16 @@ pub fn stored(ty: Type) -> Type {
 }
 
 impl<'a> Shapes<'a> {
-    pub fn new(program: &'a Program) -> Self {
-        Self { program, shapes: FxHashMap::default(), scalar_types: FxHashMap::default(), listed: 0 }
+    pub fn new(program: &'a Program, lanes: u32) -> Self {
+        Self { program, lanes, shapes: FxHashMap::default(), scalar_types: FxHashMap::default(), listed: 0 }
+    }
+
+    /// How many parts of a composite one invocation has.
+    pub fn parts(&self, ty: &Declared) -> Option<u64> {
+        match ty {
+            Declared::CooperativeMatrix(matrix) => Some((matrix.rows * matrix.columns).div_ceil(self.lanes).into()),
+            _ => ty.parts(),
+        }
     }
 
     pub fn get(&mut self, id: Id) -> Result<Rc<Shape>> {
@@ -66,7 +77,7 @@ impl<'a> Shapes<'a> {
             return Ok(shape.clone());
         }
         let ty = self.program.ty(id)?;
-        let flat = |scalars, size| Shape { scalars, bytes: scalars * size, alignment: size, members: Vec::new() };
+        let flat = |scalars, size| Shape { scalars, bytes: scalars * size, alignment: size, ..Shape::default() };
         let shape = Rc::new(match ty {
             Declared::Void => flat(0, 1),
             Declared::Image(_) | Declared::Sampler => flat(1, 4),
@@ -76,11 +87,13 @@ impl<'a> Shapes<'a> {
             Declared::Struct(members) => self.record(members)?,
             Declared::Vector { element, .. }
             | Declared::Matrix { column: element, .. }
+            | Declared::CooperativeMatrix(CooperativeMatrix { component: element, .. })
             | Declared::Array { element, .. } => {
-                let (element, len) = (self.get(*element)?, ty.parts().unwrap_or(u64::MAX));
+                let (element, len) = (self.get(*element)?, self.parts(ty).unwrap_or(u64::MAX));
                 Shape {
                     scalars: element.scalars.saturating_mul(len),
                     bytes: element.bytes.saturating_mul(len),
+                    has_matrices: element.has_matrices || matches!(ty, Declared::CooperativeMatrix(_)),
                     ..flat(0, element.alignment)
                 }
             }
@@ -100,6 +113,7 @@ impl<'a> Shapes<'a> {
             shape.scalars = start.scalar.saturating_add(member.scalars);
             shape.bytes = start.byte.saturating_add(member.bytes);
             shape.alignment = shape.alignment.max(member.alignment);
+            shape.has_matrices |= member.has_matrices;
         }
         shape.bytes = align(shape.bytes, shape.alignment);
         Ok(shape)

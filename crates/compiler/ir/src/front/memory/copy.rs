@@ -48,7 +48,7 @@ impl Lowerer<'_> {
     }
 
     /// A pointer to load through, with the instruction's memory operands applied.
-    fn source(&mut self, id: Id, operands: &[u32]) -> Result<Rc<Pointer>> {
+    pub fn source(&mut self, id: Id, operands: &[u32]) -> Result<Rc<Pointer>> {
         let mut pointer = self.pointer(id)?;
         let access = MemoryAccess::from_bits_truncate(operands.first().copied().unwrap_or(0));
         if access.intersects(MemoryAccess::VOLATILE | MemoryAccess::MAKE_POINTER_VISIBLE) {
@@ -126,13 +126,20 @@ impl Lowerer<'_> {
                 let (target, source) = (member(target)?, source.map(member).transpose()?);
                 self.copy(&target, source.as_ref())
             }),
-            &Declared::Array { len: Some(len @ ..=0xffff_ffff), .. } => self.count_to(len, |this, index| {
-                let mut element = |whole: &Pointer| this.element(whole.clone(), index, Some(len));
-                let (target, source) = (element(target)?, source.map(element).transpose()?);
-                this.copy(&target, source.as_ref())
-            }),
+            &Declared::Array { len: Some(len @ ..=0xffff_ffff), .. } => self.copy_elements(target, source, len),
+            matrix @ Declared::CooperativeMatrix(_) => {
+                self.copy_elements(target, source, self.shapes.parts(matrix).unwrap_or(0))
+            }
             _ => Err(self.invalid("takes the whole of a runtime array")),
         }
+    }
+
+    fn copy_elements(&mut self, target: &Pointer, source: Option<&Pointer>, len: u64) -> Result<()> {
+        self.count_to(len, |this, index| {
+            let mut element = |whole: &Pointer| this.element(whole.clone(), index, Some(len));
+            let (target, source) = (element(target)?, source.map(element).transpose()?);
+            this.copy(&target, source.as_ref())
+        })
     }
 
     fn count_to(&mut self, len: u64, turn: impl FnOnce(&mut Self, Value) -> Result<()>) -> Result<()> {

@@ -4,6 +4,7 @@ mod access;
 mod atomic;
 mod builtin;
 mod bus;
+mod cooperative;
 mod copy;
 mod place;
 mod pointer;

@@ -52,7 +52,7 @@ impl Lowerer<'_> {
     /// The place of a composite's part, which must be in range.
     pub fn part(&mut self, place: Place, index: u64) -> Result<Place> {
         let ty = self.program.ty(place.ty)?;
-        if ty.parts().is_some_and(|parts| index >= parts) {
+        if self.shapes.parts(ty).is_some_and(|parts| index >= parts) {
             return Err(self.invalid("has an index out of range"));
         }
         let (Declared::Struct(_), Some(member)) = (ty, ty.part(index)) else {

@@ -38,7 +38,7 @@ pub struct Pointer {
     /// The variable that it points into, where that is known.
     pub variable: Option<Id>,
     pub place: Place,
-    /// Outside memory, at most one, which picks a component of a vector.
+    /// Outside memory, at most one, which picks a component of a vector or of a cooperative matrix.
     pub terms: Vec<Term>,
     /// A further offset in bytes, an `I64`. Only variable pointers and buffer device addresses have one.
     pub bytes: Option<Value>,
@@ -128,7 +128,9 @@ impl Lowerer<'_> {
             return Ok(pointer);
         }
         match (self.kernel.values.as_constant(index), ty) {
-            (Some(index), _) if index < ty.parts().unwrap_or(1 << 31) || matches!(ty, Declared::Struct(_)) => {
+            (Some(index), _)
+                if index < self.shapes.parts(ty).unwrap_or(1 << 31) || matches!(ty, Declared::Struct(_)) =>
+            {
                 pointer.place = self.part(pointer.place, index)?;
                 Ok(pointer)
             }
@@ -138,14 +140,15 @@ impl Lowerer<'_> {
                 let open = pointer.is_in_buffer() && pointer.terms.is_empty() && !self.program.is_constant(id);
                 // A checker allows that only to an array of one, which is how some languages spell a runtime array.
                 let open = open && !(self.options.remarks && ty.parts() > Some(1));
-                self.element(pointer, index, ty.parts().filter(|_| !open))
+                self.element(pointer, index, self.shapes.parts(ty).filter(|_| !open))
             }
         }
     }
 
     /// Picks an element by an index that is stray unless it is below `count`.
     pub fn element(&mut self, mut pointer: Pointer, mut index: Value, count: Option<u64>) -> Result<Pointer> {
-        let is_vector = matches!(self.program.ty(pointer.pointee())?, Declared::Vector { .. });
+        let is_vector =
+            matches!(self.program.ty(pointer.pointee())?, Declared::Vector { .. } | Declared::CooperativeMatrix(_));
         let (first, stride) = self.elements(pointer.place)?;
         pointer.place = first;
         if !pointer.is_in_memory() && !is_vector {

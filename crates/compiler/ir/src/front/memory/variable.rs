@@ -182,6 +182,11 @@ impl Lowerer<'_> {
         let (base, packing) = match global.class {
             StorageClass::Private => return self.private_global(id, global),
             StorageClass::Input => (Base::Input(self.builtin(id, global.pointee)?), Packing::Scalars),
+            StorageClass::Workgroup if self.shapes.get(global.pointee)?.has_matrices => {
+                return Err(
+                    self.invalid(format_args!("uses {}, a cooperative matrix in workgroup memory", self.name(id)))
+                );
+            }
             StorageClass::Workgroup if self.program.annotations().has(global.pointee, Decoration::Block) => {
                 (Base::Memory(self.workgroup_block(id, global)?), Packing::Explicit)
             }

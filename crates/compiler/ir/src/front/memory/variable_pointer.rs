@@ -61,7 +61,7 @@ impl Lowerer<'_> {
         Base::Chosen { tag: b.select(is_inside, tag, null) }
     }
 
-    fn byte_offset(&mut self, pointer: &Pointer) -> Value {
+    pub(super) fn byte_offset(&mut self, pointer: &Pointer) -> Value {
         let mut b = self.builder();
         let mut offset = b.constant(Type::I64, pointer.place.offset);
         for term in &pointer.terms {

@@ -3,6 +3,7 @@
 mod arithmetic;
 mod bits;
 mod composite;
+mod cooperative;
 pub mod float;
 mod glsl;
 mod linear;
@@ -13,6 +14,7 @@ mod subgroup;
 
 pub use bits::resize;
 pub use composite::{pick, replace};
+pub use cooperative::Spread;
 pub use glsl::FIRST;
 use gpufs_spirv::Instruction;
 pub use linear::determinant;
@@ -40,6 +42,8 @@ impl Lowerer<'_> {
                 self.store_item(&target, item)
             }
             CopyMemory => self.copy_memory(inst),
+            CooperativeMatrixLoadKHR => self.load_matrix(inst),
+            CooperativeMatrixStoreKHR => self.store_matrix(inst),
             AccessChain | InBoundsAccessChain | PtrAccessChain | InBoundsPtrAccessChain => self.access_chain(inst),
             ArrayLength => self.array_length(inst),
             PtrEqual | PtrNotEqual | PtrDiff => self.compare_pointers(inst),
@@ -60,7 +64,8 @@ impl Lowerer<'_> {
 
     /// The result of an instruction that only computes one.
     fn computation(&mut self, inst: &Instruction) -> Result<Vec<Value>> {
-        let families = [Self::arithmetic, Self::composite, Self::bitwise, Self::linear, Self::subgroup];
+        let families =
+            [Self::cooperative, Self::arithmetic, Self::composite, Self::bitwise, Self::linear, Self::subgroup];
         for family in families {
             if let Some(scalars) = family(self, inst)? {
                 return Ok(scalars);
@@ -101,9 +106,9 @@ impl Lowerer<'_> {
     ) -> Result<Vec<T>> {
         let operands = (at..at + N).map(|index| self.operand(inst, index)).collect::<Result<Vec<_>>>()?;
         let len = operands.iter().map(|scalars| scalars.len()).find(|&len| len != 1).unwrap_or(1);
-        // Only a selection takes more than a matrix.
+        // Only a selection and a cooperative matrix have more scalars than a matrix.
         if operands.iter().any(|scalars| scalars.len() != len && scalars.len() != 1)
-            || len > 16 && inst.op != Op::Select
+            || len > 16 && inst.op != Op::Select && self.as_spread(inst.word(0)?).is_none()
         {
             return Err(self.wrong_type());
         }
