@@ -2,6 +2,7 @@
 
 use spirv::Capability;
 
+use crate::MatrixShape;
 use crate::keys::{keys, words};
 
 keys! {
@@ -44,6 +45,8 @@ keys! {
         /// Those for atomics that hold in buffers. A GPU may have one only there, or only in workgroup memory.
         buffer_atomics: Vec<Capability>,
         workgroup_atomics: Vec<Capability>,
+        /// The products of cooperative matrices that it offers to programs.
+        matrix_shapes: Vec<MatrixShape>,
         scalar_layout: bool,
         /// Whether a workgroup's variable may have an initializer.
         zeroed_workgroup_memory: bool,

@@ -6,6 +6,7 @@ mod checks;
 mod files;
 pub mod installation;
 mod keys;
+mod matrices;
 pub mod ninep;
 pub mod number;
 pub mod text;
@@ -15,6 +16,7 @@ pub use capabilities::{Access, BackendType, Capabilities, ExportType, GpuType, R
 pub use checks::{Checks, ChecksError, FindingKind, LimitSet, Rule};
 pub use files::{Error, File, Kind, Node, OpenMode, Result, Shared, Sharing, Stat, Step};
 pub use gpufs_shm::{Cancel, Watch};
+pub use matrices::{ComponentType, MatrixShape};
 
 /// An attach name, which a connection's age in milliseconds follows. The attach fails, with `EOWNERDEAD` and the cause if
 /// the user's worker has ended in that time.

@@ -29,10 +29,12 @@ extern "system" fn vk_icdGetInstanceProcAddr(instance: Unused, name: *const c_ch
     get_proc_addr(instance, name)
 }
 
-/// The loader asks this only for commands that it does not know, and the driver has none of those.
+/// The loader asks this only for commands that it does not know, as an older one does not know those for matrices.
 #[unsafe(no_mangle)]
-extern "system" fn vk_icdGetPhysicalDeviceProcAddr(_: Unused, _: Unused) -> vk::PFN_vkVoidFunction {
-    None
+extern "system" fn vk_icdGetPhysicalDeviceProcAddr(_: Unused, name: *const c_char) -> vk::PFN_vkVoidFunction {
+    // SAFETY: it is the program's text.
+    let name = unsafe { text(name) };
+    find(&name).filter(|_| name.starts_with("vkGetPhysicalDevice"))
 }
 
 fn get_proc_addr(_: Unused, name: *const c_char) -> vk::PFN_vkVoidFunction {
@@ -90,6 +92,7 @@ fn supported(name: &str) -> vk::PFN_vkVoidFunction {
         "vkGetPhysicalDeviceFeatures2" => features::get2.address(),
         "vkGetPhysicalDeviceProperties" => properties::get.address(),
         "vkGetPhysicalDeviceProperties2" => properties::get2.address(),
+        "vkGetPhysicalDeviceCooperativeMatrixProperties" => properties::get_cooperative_matrices.address(),
         "vkEnumerateDeviceExtensionProperties" => extensions::enumerate.address(),
         "vkGetPhysicalDeviceXlibPresentationSupport" => physical::get_presentation_support.address(),
         "vkGetPhysicalDeviceSparseImageFormatProperties2"

@@ -35,6 +35,7 @@ pub struct Adapter {
     /// All zeroes if the driver has no such control.
     pub subgroup_control: vk::PhysicalDeviceSubgroupSizeControlProperties<'static>,
     pub features: Features,
+    pub matrix_shapes: Vec<gpufs_wire::MatrixShape>,
     pub memory: vk::PhysicalDeviceMemoryProperties,
     pub compute: Family,
     /// A copy engine, which works while shaders run.
@@ -139,6 +140,7 @@ impl Adapter {
                 && shares(Handle::OPAQUE_FD, Can::EXPORTABLE | Can::IMPORTABLE),
             unified: options.allows(Shortcut::Mapping) && is_unified(&memory),
             aliases_images: options.allows(Shortcut::Aliasing),
+            matrix_shapes: super::matrices::shapes(instance, handle, &features),
             v11,
             v12,
             subgroup_control,

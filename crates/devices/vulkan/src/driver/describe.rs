@@ -36,6 +36,7 @@ impl Adapter {
             spirv: crate::shader::capabilities(self).collect(),
             buffer_atomics: atomics(0).map(|row| row.0).collect(),
             workgroup_atomics: atomics(1).map(|row| row.0).collect(),
+            matrix_shapes: self.matrix_shapes.clone(),
             scalar_layout: has.v12.scalar_block_layout == vk::TRUE,
             zeroed_workgroup_memory: has.v13.shader_zero_initialize_workgroup_memory == vk::TRUE,
             stray_reads: if reads_zero { StrayReads::Zero } else { StrayReads::Any },

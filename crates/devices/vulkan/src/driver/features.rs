@@ -57,6 +57,7 @@ features! {
     quad_control: PhysicalDeviceShaderQuadControlFeaturesKHR if khr::shader_quad_control::NAME,
     float_controls2: PhysicalDeviceShaderFloatControls2FeaturesKHR if khr::shader_float_controls2::NAME,
     expect_assume: PhysicalDeviceShaderExpectAssumeFeaturesKHR if khr::shader_expect_assume::NAME,
+    matrices: PhysicalDeviceCooperativeMatrixFeaturesKHR if khr::cooperative_matrix::NAME,
     size_control: PhysicalDeviceSubgroupSizeControlFeatures if ext::subgroup_size_control::NAME,
 }
 

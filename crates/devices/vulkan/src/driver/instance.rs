@@ -18,7 +18,7 @@ pub fn get(validate: bool) -> Result<&'static ash::Instance> {
     INSTANCE.get_or_init(|| create(&load()?, validate)).as_ref().map_err(|cause| Error::Failed(cause.clone()))
 }
 
-fn load() -> std::result::Result<ash::Entry, String> {
+pub(super) fn load() -> std::result::Result<ash::Entry, String> {
     let missing = |error: libloading::Error| {
         let cause = std::error::Error::source(&error).map_or_else(|| error.to_string(), ToString::to_string);
         format!("the Vulkan loader is not installed (Debian's libvulkan1): {cause}")

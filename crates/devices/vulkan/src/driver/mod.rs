@@ -6,6 +6,7 @@ pub mod exit;
 mod features;
 mod instance;
 mod logical;
+mod matrices;
 
 pub use adapter::{Adapter, BUFFER_USAGE, Family};
 pub use logical::Logical;

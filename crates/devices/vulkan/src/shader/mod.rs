@@ -5,6 +5,7 @@ pub mod counts;
 mod extract;
 pub mod grid;
 pub mod loop_limit;
+mod matrices;
 mod needs;
 mod pipeline;
 mod subgroups;

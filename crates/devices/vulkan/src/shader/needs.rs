@@ -9,8 +9,8 @@ use gpufs_spirv::{BindingKind, EntryPoint};
 use gpufs_texture::Class;
 use spirv::{Capability, ExecutionMode, Op};
 
-use super::refused;
 use super::zeroing::is_workgroup_variable;
+use super::{matrices, refused};
 use crate::driver::Adapter;
 
 pub fn check(adapter: &Adapter, module: &Editor, entry: &EntryPoint, lowered: &ir::Kernel) -> Result<()> {
@@ -25,12 +25,16 @@ pub fn check(adapter: &Adapter, module: &Editor, entry: &EntryPoint, lowered: &i
         .or_else(|| extension(adapter, module))
         .or_else(|| module.modes.iter().find_map(|mode| float_control(adapter, mode)))
         .or_else(|| zeroed_workgroup_memory(adapter, module))
+        .or_else(|| matrices::unlisted(&adapter.matrix_shapes, module))
         .or_else(|| atomic(adapter, lowered))
         .or_else(|| images(adapter, entry, lowered));
     match lacking {
         Some(what) => Err(refused(format!("the shader uses {what}, which {} lacks", adapter.name))),
         None => {
-            declared_types(module).and_then(|()| stored_handles(module)).and_then(|()| limits(adapter, entry, lowered))
+            declared_types(module)?;
+            stored_handles(module)?;
+            matrices::check_subgroups(adapter, module, lowered.invocations())?;
+            limits(adapter, entry, lowered)
         }
     }
 }
@@ -104,6 +108,7 @@ pub fn capabilities(adapter: &Adapter) -> impl Iterator<Item = Capability> {
         (RoundingModeRTE, any(by_width(floats, ExecutionMode::RoundingModeRTE))),
         (DenormFlushToZero, any(by_width(floats, ExecutionMode::DenormFlushToZero))),
         (RoundingModeRTZ, any(by_width(floats, ExecutionMode::RoundingModeRTZ))),
+        (CooperativeMatrixKHR, (!adapter.matrix_shapes.is_empty()).into()),
         (FloatControls2, has.float_controls2.shader_float_controls2),
         (ExpectAssumeKHR, has.expect_assume.shader_expect_assume),
         (ShaderNonUniform, v12.descriptor_indexing),
@@ -202,6 +207,7 @@ fn extension(adapter: &Adapter, module: &Editor) -> Option<String> {
         "SPV_EXT_shader_atomic_float16_add" | "SPV_EXT_shader_atomic_float_min_max" => {
             has(ext::shader_atomic_float2::NAME)
         }
+        "SPV_KHR_cooperative_matrix" => has(khr::cooperative_matrix::NAME),
         "SPV_KHR_expect_assume" => has(khr::shader_expect_assume::NAME),
         "SPV_KHR_float_controls2" => has(khr::shader_float_controls2::NAME),
         "SPV_KHR_maximal_reconvergence" => has(khr::shader_maximal_reconvergence::NAME),
@@ -294,6 +300,9 @@ fn images(adapter: &Adapter, entry: &EntryPoint, kernel: &ir::Kernel) -> Option<
 fn declared_types(module: &Editor) -> Result<()> {
     let declares = |wanted: &[Capability]| wanted.iter().any(|&capability| module.declares(capability));
     let lacking = module.declarations.iter().find_map(|inst| match (inst.op, inst.word(1)) {
+        (Op::TypeCooperativeMatrixKHR, _) if !declares(&[Capability::CooperativeMatrixKHR]) => {
+            Some(Capability::CooperativeMatrixKHR)
+        }
         (Op::TypeFloat, 64) if !declares(&[Capability::Float64]) => Some(Capability::Float64),
         (Op::TypeInt, 64) if !declares(&[Capability::Int64, Capability::Int64Atomics]) => Some(Capability::Int64),
         _ => None,

@@ -43,7 +43,12 @@ fn uses_subgroups(module: &Editor) -> bool {
     let basic = [GroupNonUniform, GroupNonUniformVote, GroupNonUniformArithmetic, GroupNonUniformBallot];
     let exchanges = [GroupNonUniformShuffle, GroupNonUniformShuffleRelative, GroupNonUniformClustered];
     let others = [GroupNonUniformQuad, GroupNonUniformRotateKHR, QuadControlKHR, SubgroupBallotKHR, SubgroupVoteKHR];
-    basic.into_iter().chain(exchanges).chain(others).any(|capability| module.declares(capability))
+    basic
+        .into_iter()
+        .chain(exchanges)
+        .chain(others)
+        .chain([CooperativeMatrixKHR])
+        .any(|capability| module.declares(capability))
 }
 
 /// As much as the valid usage of `VkPipelineShaderStageCreateInfo` allows. From SPIR-V 1.6 on, a size that is not asked
@@ -57,6 +62,12 @@ fn request(adapter: &Adapter, [x, y, z]: [u32; 3], may_vary: bool) -> Subgroups 
         && x * y * z <= lanes.saturating_mul(control.max_compute_workgroup_subgroups);
     let widest = if may_vary && !sets_size { control.max_subgroup_size } else { lanes };
     Subgroups { size: sets_size.then_some(lanes), full: fills && x.is_multiple_of(widest) }
+}
+
+/// The most subgroups in a workgroup of a module that has been arranged, if that is known.
+pub fn most(adapter: &Adapter, module: &Editor, size: [u32; 3]) -> Option<u32> {
+    let Subgroups { size: lanes, full } = request(adapter, size, module.is_at_least(6));
+    lanes.filter(|_| full && uses_subgroups(module)).map(|lanes| size.iter().product::<u32>() / lanes)
 }
 
 /// The driver gets a workgroup that is one row, and the shader still sees its own shape.

@@ -49,6 +49,7 @@ pub fn of_device(device: &PhysicalDevice) -> Vec<vk::ExtensionProperties> {
         has(DotProduct) => khr shader_integer_dot_product;
         has(GroupNonUniformRotateKHR) => khr shader_subgroup_rotate;
         has(WorkgroupMemoryExplicitLayoutKHR) => khr workgroup_memory_explicit_layout;
+        device.offers_matrices() => khr cooperative_matrix;
         has(AtomicFloat32AddEXT) => ext shader_atomic_float;
         has(AtomicFloat32MinMaxEXT) => ext shader_atomic_float2;
         device.capabilities().zeroed_workgroup_memory => khr zero_initialize_workgroup_memory;

@@ -192,6 +192,10 @@ impl PhysicalDevice {
             PhysicalDeviceShaderSubgroupRotateFeaturesKHR: {
                 has(GroupNonUniformRotateKHR) => shader_subgroup_rotate shader_subgroup_rotate_clustered;
             }
+            PhysicalDeviceCooperativeMatrixFeaturesKHR: {
+                self.offers_matrices() => cooperative_matrix;
+                false => cooperative_matrix_robust_buffer_access;
+            }
             PhysicalDeviceRobustness2FeaturesEXT: {
                 device.stray_reads == StrayReads::Zero => robust_buffer_access2 robust_image_access2 null_descriptor;
             }

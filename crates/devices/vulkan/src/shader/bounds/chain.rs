@@ -41,6 +41,9 @@ impl Pass<'_> {
             let is_first = !bounds.is_indexed && constant.is_none();
             let max = self.maxima.get(&(result, *index)).copied().unwrap_or(u32::MAX);
             match (known, len) {
+                _ if matches!(whole, Type::CooperativeMatrix(_)) => {
+                    *index = self.keep_in_matrix(&mut bounds, ty, *index)
+                }
                 _ if is_followed => *index = self.follow(&mut bounds, whole, *index),
                 (Some(known), _) => bounds.offset = bounds.offset.saturating_add(self.offset_of(ty, known)),
                 (_, Some(len)) if max < len => bounds.is_indexed |= !picks_buffer,
@@ -55,6 +58,7 @@ impl Pass<'_> {
         bounds.position = bounds.position.filter(|_| is_followed);
         inst.op = if steps { Op::PtrAccessChain } else { Op::AccessChain };
         self.pointers.insert(result, bounds);
+        self.chains.insert(result, inst.clone());
         self.code.push(inst);
         Ok(())
     }
@@ -85,7 +89,12 @@ impl Pass<'_> {
 
     /// The index, or 0 if it is not below `len`.
     fn keep_below(&mut self, bounds: &mut Bounds, original: Id, len: u32) -> Id {
-        let (index, len, zero) = (self.unsigned(original), self.code.constant(len), self.code.constant(0));
+        let len = self.code.constant(len);
+        self.keep_below_value(bounds, original, len)
+    }
+
+    pub(super) fn keep_below_value(&mut self, bounds: &mut Bounds, original: Id, len: Id) -> Id {
+        let (index, zero) = (self.unsigned(original), self.code.constant(0));
         let is_below = self.code.test(Op::ULessThan, &[index, len]);
         bounds.inside = self.code.both(bounds.inside, Some(is_below));
         let kept = self.code.number(Op::Select, &[is_below, index, zero]);
@@ -145,7 +154,7 @@ impl Pass<'_> {
     }
 
     /// An index as a `uint`: the largest, if it does not fit one.
-    fn unsigned(&mut self, index: Id) -> Id {
+    pub(super) fn unsigned(&mut self, index: Id) -> Id {
         match self.type_of(index) {
             Some(Type::Scalar(Scalar::Signed { bits: 64 } | Scalar::Unsigned { bits: 64 })) => {
                 self.truncate(index, 0, u32::MAX)

@@ -12,6 +12,7 @@ mod access;
 mod blocks;
 mod chain;
 mod images;
+mod matrices;
 mod ranges;
 mod variable_pointers;
 
@@ -23,6 +24,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use spirv::{Op, StorageClass};
 use variable_pointers::Passing;
 
+use super::subgroups;
 use crate::driver::Adapter;
 
 /// What is known of a pointer, or of an image or a sampler that came from one. Its ids are values that the shader has when it has the pointer.
@@ -51,6 +53,8 @@ struct Pass<'a> {
     constants: FxHashMap<Id, u64>,
     maxima: Maxima,
     pointers: FxHashMap<Id, Bounds>,
+    /// Each access chain and each copy of a pointer, by its result, with its indices as they now are.
+    chains: FxHashMap<Id, Inst>,
     /// Pointers that are null or undefined.
     nulls: FxHashSet<Id>,
     has_pointer_arithmetic: bool,
@@ -65,8 +69,11 @@ struct Pass<'a> {
 pub fn enforce(adapter: &Adapter, program: &Program, module: &mut Editor, workgroup_size: [u32; 3]) -> Result<()> {
     use Op::*;
     // A lavapipe may leave a loop whose test still holds, and Mesa finds such maxima for itself.
-    let maxima =
-        if adapter.is_lavapipe() { Maxima::default() } else { ranges::of_indices(program, module, workgroup_size) };
+    let maxima = if adapter.is_lavapipe() {
+        Maxima::default()
+    } else {
+        ranges::of_indices(program, module, workgroup_size, subgroups::most(adapter, module, workgroup_size))
+    };
     let (types, source) = (module.types(), std::mem::take(&mut module.functions));
     let scalars = module.declarations.iter().filter(|inst| matches!(inst.op, Constant | ConstantNull));
     let is_null = |inst: &&Inst| {
@@ -82,6 +89,7 @@ pub fn enforce(adapter: &Adapter, program: &Program, module: &mut Editor, workgr
             .collect(),
         maxima,
         pointers: FxHashMap::default(),
+        chains: FxHashMap::default(),
         nulls: module.declarations.iter().chain(&source).filter(is_null).map(|inst| inst.word(1)).collect(),
         has_pointer_arithmetic: source.iter().any(|inst| is_arithmetic(inst.op)),
         passing: Passing::default(),
@@ -102,6 +110,7 @@ impl<'a> Pass<'a> {
             AccessChain | InBoundsAccessChain | PtrAccessChain | InBoundsPtrAccessChain => return self.chain(inst),
             VectorExtractDynamic | VectorInsertDynamic => self.component(inst),
             FunctionCall => self.call(inst),
+            CooperativeMatrixLoadKHR | CooperativeMatrixStoreKHR => return self.matrix_access(inst),
             ImageTexelPointer | SampledImage | Image => self.handle(inst),
             Load | CopyObject if self.is_handle(inst.word(0)) => self.handle(inst),
             ImageWrite => self.write(inst.word(0), inst.clone()),

@@ -19,17 +19,31 @@ const POSITIVE: u32 = i32::MAX as u32;
 /// Instructions and facts visited in a module, after which its other indices are simply checked.
 const MAX_WORK: usize = 1 << 22;
 
+/// Added to a variable's id, it names the fact that the variable has started to count, and so has its `low_bits` clear.
+const COUNTS: Id = 1 << 31;
+
 /// By the id of an access chain and that of one of its indices.
 pub type Maxima = FxHashMap<(Id, Id), u32>;
 
-pub fn of_indices(program: &Program, module: &Editor, workgroup_size: [u32; 3]) -> Maxima {
-    let mut analysis = Analysis { program, values: Facts::default(), places: FxHashMap::default(), work: 0 };
+pub fn of_indices(program: &Program, module: &Editor, workgroup_size: [u32; 3], subgroups: Option<u32>) -> Maxima {
+    let mut analysis = Analysis {
+        program,
+        low_bits: FxHashMap::default(),
+        addends: FxHashMap::default(),
+        values: Facts::default(),
+        places: FxHashMap::default(),
+        work: 0,
+    };
     let [x, y, z] = workgroup_size;
     for inst in module.declarations.iter() {
         let id = inst.word(1);
         let max = match (inst.op, program.annotations().get(id, Decoration::BuiltIn).and_then(BuiltIn::from_u32)) {
             (Op::Variable, Some(BuiltIn::LocalInvocationId)) => [x - 1, y - 1, z - 1, u32::MAX],
             (Op::Variable, Some(BuiltIn::LocalInvocationIndex)) => [x * y * z - 1; 4],
+            (Op::Variable, Some(BuiltIn::SubgroupId)) => [subgroups.map_or(u32::MAX, |count| count - 1); 4],
+            (Op::Variable, Some(BuiltIn::SubgroupLocalInvocationId)) => {
+                [subgroups.map_or(u32::MAX, |count| x * y * z / count - 1); 4]
+            }
             (Op::Constant, _) if analysis.is_integer(inst.word(0)) => [inst.word(2); 4],
             (Op::ConstantComposite | Op::SpecConstantComposite, _) if analysis.is_integer(inst.word(0)) => {
                 std::array::from_fn(|part| analysis.max(&Facts::default(), inst.word(2 + part))[0])
@@ -51,6 +65,10 @@ struct Analysis<'a> {
     values: Facts,
     /// The pointers that are followed, each with its variable, and the component if it points to one.
     places: FxHashMap<Id, (Id, Option<usize>)>,
+    /// For the variables and the phis that count in steps of a power of two, the bits below that, which are never set.
+    low_bits: FxHashMap<Id, u32>,
+    /// For each sum, its first operand.
+    addends: FxHashMap<Id, Id>,
     work: usize,
 }
 
@@ -76,6 +94,7 @@ impl Analysis<'_> {
     /// `None` if it takes too long.
     fn function(&mut self, function: &[Inst], constants: &FxHashMap<Id, u32>) -> Option<Maxima> {
         self.find_places(function, constants);
+        self.find_steps(function, constants);
         let blocks: Vec<_> = function[..function.len() - 1].chunk_by(|_, next| next.op != Op::Label).skip(1).collect();
         let order: FxHashMap<_, _> = blocks.iter().enumerate().map(|(at, block)| (block[0].word(0), at)).collect();
         let mut ways_in = FxHashMap::<Id, u32>::default();
@@ -138,6 +157,31 @@ impl Analysis<'_> {
         }
     }
 
+    /// Finds the counters that only ever get a constant, or themselves plus a constant.
+    fn find_steps(&mut self, function: &[Inst], constants: &FxHashMap<Id, u32>) {
+        let definitions: FxHashMap<_, _> = function.iter().filter_map(|inst| Some((inst.result()?, inst))).collect();
+        let operands =
+            |id, op| definitions.get(&id).filter(|inst| inst.op == op).map(|inst| [inst.word(2), inst.word(3)]);
+        let mut all_bits = FxHashMap::<Id, u32>::default();
+        let mut assign = |counter: Id, value: Id| {
+            let is_counter = |id| id == counter || operands(id, Op::Load).is_some_and(|[from, _]| from == counter);
+            let step = operands(value, Op::IAdd).filter(|&[old, _]| is_counter(old)).map_or(value, |[_, step]| step);
+            *all_bits.entry(counter).or_default() |= constants.get(&step).copied().unwrap_or(1);
+        };
+        for inst in function {
+            match (inst.op, self.places.get(&inst.word(0))) {
+                (Op::Store, Some(&(variable, _))) => assign(variable, inst.word(1)),
+
+                (Op::Phi, _) => inst.rest(2).iter().step_by(2).for_each(|&value| assign(inst.word(1), value)),
+                _ => {}
+            }
+        }
+        all_bits.retain(|_, bits| *bits != 0);
+        self.addends =
+            function.iter().filter(|inst| inst.op == Op::IAdd).map(|inst| (inst.word(1), inst.word(2))).collect();
+        self.low_bits = all_bits.into_iter().map(|(id, bits)| (id, (1 << bits.trailing_zeros()) - 1)).collect();
+    }
+
     fn is_integer(&self, ty: Id) -> bool {
         match self.program.ty(ty) {
             Ok(Type::Scalar(Scalar::Signed { bits: 32 } | Scalar::Unsigned { bits: 32 })) => true,
@@ -163,7 +207,12 @@ impl Analysis<'_> {
                 let (old, new) = (self.max(&walk.facts, variable), self.max(&walk.facts, inst.word(1)));
                 let is_stored = |at| part.is_none_or(|part| part == at);
                 walk.facts.insert(variable, std::array::from_fn(|at| if is_stored(at) { new[at] } else { old[at] }));
-                walk.loaded.remove(&variable);
+                let old = walk.loaded.remove(&variable);
+                if self.low_bits.contains_key(&variable) && constants.contains_key(&inst.word(1)) {
+                    walk.facts.insert(COUNTS | variable, [0; 4]);
+                } else if old.is_none() || self.addends.get(&inst.word(1)) != old.as_ref() {
+                    walk.facts.remove(&(COUNTS | variable));
+                }
                 walk.ordered.take_if(|names| names.contains(&variable));
             }
             Op::AccessChain | Op::InBoundsAccessChain => {
@@ -262,7 +311,11 @@ impl Analysis<'_> {
             return None;
         }
         if limit < own {
-            facts.extend([less, walk.name(less)].map(|id| (id, [limit.saturating_sub(is_strict.into()); 4])));
+            let name = walk.name(less);
+            let counts = !self.places.contains_key(&name) || facts.contains_key(&(COUNTS | name));
+            let max =
+                limit.saturating_sub(is_strict.into()) & !self.low_bits.get(&name).filter(|_| counts).unwrap_or(&0);
+            facts.extend([less, name].map(|id| (id, [max; 4])));
         }
         Some([less, more].map(|value| walk.name(value)))
     }

@@ -235,6 +235,7 @@ impl Pass<'_> {
             Op::CopyObject | Op::Bitcast => {
                 let bounds = self.bounds(inst.word(2));
                 self.pointers.insert(result, bounds);
+                self.chains.insert(result, inst.clone());
             }
             Op::Select => {
                 let (first, second, uvec2) = (self.pack(inst.word(3)), self.pack(inst.word(4)), self.code.uvec(2));

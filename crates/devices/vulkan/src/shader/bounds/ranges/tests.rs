@@ -5,7 +5,8 @@ use crate::tests::{glsl, optimized};
 
 /// For the shader's store to `t`, as glslang gives it and as the optimizer leaves it.
 fn maxima(body: &str) -> [u32; 2] {
-    let head = "layout(local_size_x = 64, local_size_y = 4) in; layout(binding = 0) buffer B { uint u; int s; };
+    let head = "#extension GL_KHR_shader_subgroup_basic : require
+        layout(local_size_x = 64, local_size_y = 4) in; layout(binding = 0) buffer B { uint u; int s; };
         shared uint t[8]; void spoil(inout uint x) { x = u; }
         void main() { uint lane = gl_LocalInvocationID.x; uvec2 at = gl_LocalInvocationID.yx;";
     let plain = glsl(&format!("{head} {body} s = int(t[7]); }}"));
@@ -14,7 +15,7 @@ fn maxima(body: &str) -> [u32; 2] {
         let module = Editor::parse(&spirv).unwrap();
         let is_into_t = |inst: &&Inst| inst.op == Op::AccessChain && program.annotations().name(inst.word(2)) == "t";
         let chain = module.functions.iter().find(is_into_t).unwrap();
-        of_indices(&program, &module, [64, 4, 1])[&(chain.word(1), chain.word(3))]
+        of_indices(&program, &module, [64, 4, 1], Some(8))[&(chain.word(1), chain.word(3))]
     })
 }
 
@@ -26,6 +27,9 @@ fn ids_and_counted_loops_have_a_maximum() {
         ("t[gl_LocalInvocationIndex / 32] = 1;", 7),
         ("t[u % 5 + (u & 3) + min(u, 10) + (u >> 30)] = 1;", 20),
         ("for (int k = 0; k < 16; k++) t[k] = 1;", 15),
+        ("for (uint k = 0; k < 32; k += 16) t[k / 2] = 1;", 8),
+        ("for (uint k = 2; k < 32; k += 12) t[k] = 1;", 30),
+        ("t[gl_SubgroupID * 32 + gl_SubgroupInvocationID] = 1;", 255),
         ("for (uint k = lane; k <= 300; k += 64) t[k] = 1;", 300),
         ("for (uint n = 32; n > 0; n >>= 1) if (lane < n) t[lane + n] = 1;", 63),
         ("for (uint k = 2; k <= 64; k <<= 1) for (uint j = k >> 1; j > 0; j >>= 1) t[lane ^ j] = 1;", 63),
@@ -68,5 +72,15 @@ fn what_may_be_wild_has_none() {
     ] {
         assert!(maxima(body)[1] >= POSITIVE, "{body}");
         assert!(maxima(body)[0] >= POSITIVE || body.starts_with("uint k;"), "{body}");
+    }
+}
+
+#[test]
+fn a_counter_that_may_be_unwritten_takes_no_steps() {
+    for body in [
+        "uint k; if (s > 0) k = 0; while (k < 32) { t[k] = 1; k += 16; }",
+        "uint k; k += 16; if (k < 64) if (k < 32) t[k] = 1;",
+    ] {
+        assert_eq!(maxima(body)[1], 31, "{body}");
     }
 }
