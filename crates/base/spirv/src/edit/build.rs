@@ -211,7 +211,8 @@ impl Editor {
         self.value(Op::AccessChain, pointer, &[&[whole, member], indices].concat())
     }
 
-    fn once(&mut self, key: Inst, make: impl FnOnce(&mut Editor) -> Id) -> Id {
+    /// What `make` gave the first time that `key` was asked for.
+    pub fn once(&mut self, key: Inst, make: impl FnOnce(&mut Editor) -> Id) -> Id {
         let id = self.known.get(&key).copied().unwrap_or_else(|| make(self));
         self.known.insert(key, id);
         id

@@ -147,7 +147,7 @@ pub fn generate(dialect: Dialect, seed: u64, most_statements: u32) -> Vec<Node> 
         .chain(PRELUDE.lines().chain(IDS.lines()).map(String::from))
         .chain([layout])
         .chain(generator.declarations);
-    let addressed = seed % 4 == 3 && dialect != Dialect::Portable;
+    let addressed = seed % 4 == 3;
     let top = top.map(|line| if addressed { by_address(&line, generator.next_binding) } else { line });
     top.map(|line| Node::line(line).needed()).chain(functions).collect()
 }

@@ -9,17 +9,6 @@ use super::features::Features;
 use super::instance;
 use crate::options::{Options, Shortcut};
 
-/// Any buffer may be put to any use.
-pub const BUFFER_USAGE: vk::BufferUsageFlags = vk::BufferUsageFlags::from_raw(
-    vk::BufferUsageFlags::STORAGE_BUFFER.as_raw()
-        | vk::BufferUsageFlags::UNIFORM_BUFFER.as_raw()
-        | vk::BufferUsageFlags::UNIFORM_TEXEL_BUFFER.as_raw()
-        | vk::BufferUsageFlags::STORAGE_TEXEL_BUFFER.as_raw()
-        | vk::BufferUsageFlags::INDIRECT_BUFFER.as_raw()
-        | vk::BufferUsageFlags::TRANSFER_SRC.as_raw()
-        | vk::BufferUsageFlags::TRANSFER_DST.as_raw(),
-);
-
 /// Of one family. A few let short work pass long work, and each makes opening the device slower.
 const MAX_QUEUES: u32 = 4;
 
@@ -123,7 +112,7 @@ impl Adapter {
         unsafe { instance.get_physical_device_properties2(handle, &mut chain) };
         [v11.p_next, v12.p_next, subgroup_control.p_next] = [std::ptr::null_mut(); 3];
 
-        let shares = |handle_type, wanted| can_share(instance, handle, handle_type, wanted);
+        let shares = |handle_type, wanted| can_share(instance, handle, features.buffer_usage(), handle_type, wanted);
         use vk::{ExternalMemoryFeatureFlags as Can, ExternalMemoryHandleTypeFlags as Handle};
         let imports =
             features.has(ext::external_memory_host::NAME) && shares(Handle::HOST_ALLOCATION_EXT, Can::IMPORTABLE);
@@ -179,10 +168,11 @@ impl Adapter {
 fn can_share(
     instance: &ash::Instance,
     gpu: vk::PhysicalDevice,
+    usage: vk::BufferUsageFlags,
     handle_type: vk::ExternalMemoryHandleTypeFlags,
     wanted: vk::ExternalMemoryFeatureFlags,
 ) -> bool {
-    let info = vk::PhysicalDeviceExternalBufferInfo::default().usage(BUFFER_USAGE).handle_type(handle_type);
+    let info = vk::PhysicalDeviceExternalBufferInfo::default().usage(usage).handle_type(handle_type);
     let mut properties = vk::ExternalBufferProperties::default();
     // SAFETY: it only reads, and the caller has checked for the handle type's extension.
     unsafe { instance.get_physical_device_external_buffer_properties(gpu, &info, &mut properties) };

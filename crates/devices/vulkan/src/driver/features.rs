@@ -100,6 +100,15 @@ impl Features {
         self.extensions.contains(&extension)
     }
 
+    /// Any buffer may be put to any use.
+    pub fn buffer_usage(&self) -> vk::BufferUsageFlags {
+        use vk::BufferUsageFlags as For;
+        let addressed =
+            if self.v12.buffer_device_address == vk::TRUE { For::SHADER_DEVICE_ADDRESS } else { For::empty() };
+        let bound = For::STORAGE_BUFFER | For::UNIFORM_BUFFER | For::UNIFORM_TEXEL_BUFFER | For::STORAGE_TEXEL_BUFFER;
+        bound | addressed | For::INDIRECT_BUFFER | For::TRANSFER_SRC | For::TRANSFER_DST
+    }
+
     /// Whether a pipeline may ask for a size of subgroup, and whether for full ones.
     pub fn subgroup_control(&self) -> (bool, bool) {
         let (core, extension) = (&self.v13, &self.size_control);
@@ -136,7 +145,7 @@ impl Features {
     /// No shader that the front end passes can use these, and a driver may pay for them merely being on.
     fn drop_costly(&mut self) {
         self.v11.protected_memory = vk::FALSE;
-        self.v12.buffer_device_address = vk::FALSE;
+
         self.v12.buffer_device_address_capture_replay = vk::FALSE;
         self.v12.buffer_device_address_multi_device = vk::FALSE;
     }

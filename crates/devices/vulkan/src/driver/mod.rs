@@ -8,5 +8,5 @@ mod instance;
 mod logical;
 mod matrices;
 
-pub use adapter::{Adapter, BUFFER_USAGE, Family};
+pub use adapter::{Adapter, Family};
 pub use logical::Logical;

@@ -140,7 +140,11 @@ fn allocate(device: &Logical, len: u64, memory_type: u32, source: Source) -> ash
     let mut export = vk::ExportMemoryAllocateInfo::default().handle_types(handle_type);
     let mut descriptor = vk::ImportMemoryFdInfoKHR::default().handle_type(handle_type);
     let mut pages = vk::ImportMemoryHostPointerInfoEXT::default().handle_type(handle_type);
-    let info = vk::MemoryAllocateInfo::default().allocation_size(len).memory_type_index(memory_type);
+    let mut addressed = vk::MemoryAllocateFlagsInfo::default().flags(vk::MemoryAllocateFlags::DEVICE_ADDRESS);
+    let mut info = vk::MemoryAllocateInfo::default().allocation_size(len).memory_type_index(memory_type);
+    if device.adapter.features.v12.buffer_device_address == vk::TRUE {
+        info = info.push_next(&mut addressed);
+    }
     let info = match &source {
         Source::Fresh => info,
         Source::Exportable => info.push_next(&mut export),

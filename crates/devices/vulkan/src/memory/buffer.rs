@@ -93,6 +93,7 @@ impl Buffer {
             if old.storage.is_exportable() {
                 return Ok(Some(old.storage.clone()));
             }
+            old.storage.listings.forget();
             if Arc::strong_count(&old.storage) == 1 {
                 let new = Backing::fill(old.gpu.clone(), old.gpu.heap.exportable(self.len)?, Some(old), self.len)?;
                 return Ok(Some(backing.insert(new).storage.clone()));

@@ -60,6 +60,7 @@ impl Memory for HostBuffer {
     fn while_unpinned(&self, remap: &mut dyn FnMut()) {
         loop {
             let mut imported = self.imported.lock();
+            imported.iter().for_each(|storage| storage.listings.forget());
             if imported.as_ref().is_none_or(|storage| Arc::strong_count(storage) == 1) {
                 *imported = None;
                 return remap();

@@ -1,5 +1,6 @@
 //! Allocations, buffers, and staging to and from them.
 
+mod addresses;
 mod allocation;
 mod buffer;
 mod heap;
@@ -10,6 +11,7 @@ mod storage;
 use std::any::Any;
 use std::sync::Arc;
 
+pub use addresses::{AddressTable, ROW_BYTES};
 pub use allocation::{Allocation, Purpose, Source};
 pub use buffer::Buffer;
 use gpufs_device::{Error, Range, Result};

@@ -8,8 +8,9 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use ash::vk::{self, ExternalMemoryHandleTypeFlags as Handle};
 use gpufs_device::{Error, Export, Region, Result};
 
+use super::addresses::Listings;
 use super::allocation::{Allocation, Purpose, Source};
-use crate::driver::{BUFFER_USAGE, Logical, exit};
+use crate::driver::{Logical, exit};
 use crate::image::Aliases;
 
 /// Odd, so as to differ from the address of any region.
@@ -26,7 +27,7 @@ pub struct Unbound {
 impl Unbound {
     pub fn new(device: &Arc<Logical>, len: u64, external: Handle) -> Result<Unbound> {
         let mut handle_types = vk::ExternalMemoryBufferCreateInfo::default().handle_types(external);
-        let mut info = vk::BufferCreateInfo::default().size(len).usage(BUFFER_USAGE);
+        let mut info = vk::BufferCreateInfo::default().size(len).usage(device.adapter.features.buffer_usage());
         if device.families.len() > 1 {
             info = info.sharing_mode(vk::SharingMode::CONCURRENT).queue_family_indices(&device.families);
         }
@@ -53,6 +54,7 @@ impl Unbound {
         let flags = self.device.adapter.memory.memory_types[allocation.memory_type as usize].property_flags;
         Ok(Storage {
             aliases: Aliases::default(),
+            listings: Listings::default(),
             identity: NEXT_IDENTITY.fetch_add(2, Ordering::Relaxed),
             on_host: !flags.contains(vk::MemoryPropertyFlags::DEVICE_LOCAL),
             shared: AtomicBool::new(false),
@@ -81,6 +83,7 @@ pub type Keep = Arc<dyn Any + Send + Sync>;
 
 pub struct Storage {
     pub aliases: Aliases,
+    pub(super) listings: Listings,
     pub buffer: Unbound,
     pub(super) allocation: Arc<Allocation>,
     offset: u64,
@@ -157,13 +160,22 @@ impl Storage {
 
     /// A descriptor, and the length of the allocation. It must be exportable.
     pub fn export(&self) -> Result<(OwnedFd, u64)> {
-        self.shared.store(true, Ordering::Relaxed);
+        if !self.shared.swap(true, Ordering::Relaxed) {
+            self.listings.forget();
+        }
         Ok((self.adopted.as_ref().map_or_else(|| self.allocation.export(), duplicate)?, self.allocation.len))
     }
 
     /// Whether another device or program may be using it.
     pub fn is_shared(&self) -> bool {
         self.shared.load(Ordering::Relaxed)
+    }
+
+    /// The GPU's own, for shaders. The GPU must have buffer device addresses.
+    pub fn address(&self) -> u64 {
+        let info = vk::BufferDeviceAddressInfo::default().buffer(self.buffer.handle);
+        // SAFETY: on such a GPU every buffer and every allocation is made for this, and the buffer has its memory.
+        unsafe { self.buffer.device.get_buffer_device_address(&info) }
     }
 
     /// Its allocation, and where in that it starts.

@@ -1,5 +1,6 @@
 //! From a user's module to the one that the driver gets, and its pipeline.
 
+mod addresses;
 mod bounds;
 pub mod counts;
 mod extract;
@@ -19,8 +20,8 @@ use std::time::Instant;
 use ash::vk;
 use gpufs_device::{Account, BuildRequest, Charge, Compiled, Error, Kernel, Result, unwind};
 use gpufs_ir::{front, ir};
-use gpufs_spirv::edit::Editor;
-use gpufs_spirv::{BindingKind, EntryPoint, Program};
+use gpufs_spirv::edit::{Editor, Inst};
+use gpufs_spirv::{BindingKind, EntryPoint, Module, Program, Specialization};
 use gpufs_texture::Dimension;
 pub use needs::capabilities;
 use parking_lot::Mutex;
@@ -34,6 +35,14 @@ use crate::gpu::{Gpu, LazyGpu};
 
 fn refused(cause: impl ToString) -> Error {
     Error::Refused(cause.to_string())
+}
+
+/// Declares a capability if the GPU has it, and says whether the module has it then.
+fn declare(adapter: &Adapter, module: &mut Editor, capability: spirv::Capability) -> bool {
+    if !module.declares(capability) && needs::offers(adapter, capability) {
+        module.capabilities.push(Inst::new(spirv::Op::Capability, &[capability as u32]));
+    }
+    module.declares(capability)
 }
 
 pub fn compile(lazy_gpu: &LazyGpu, account: &Account, request: &BuildRequest) -> Result<Compiled> {
@@ -61,6 +70,9 @@ pub fn compile(lazy_gpu: &LazyGpu, account: &Account, request: &BuildRequest) ->
 pub struct VulkanKernel {
     pub entry: EntryPoint,
     has_barriers: bool,
+    uses_bus: bool,
+    /// Whether its pipelines take a `memory::AddressTable`, as the binding after the shader's own.
+    pub takes_addresses: bool,
     /// Whether its pipelines take a further binding, for `loop_limit`'s test.
     pub tests_loops: bool,
     pub timing: Timing,
@@ -108,8 +120,14 @@ impl VulkanKernel {
         let mut module = extract::entry_point(source, program, index)?;
         needs::substitute(adapter, &mut module);
         needs::check(adapter, &module, &entry, &lowered)?;
+        let (mut takes_addresses, mut translated) = (false, None);
+        if addresses::are_declared(&module) {
+            takes_addresses = addresses::translate(adapter, program, &mut module, entry.bindings.len() as u32)?;
+            let parsed = Module::parse(&module.to_bytes()).and_then(|it| it.specialize(&Specialization::new()));
+            translated = Some(parsed.map_err(refused)?);
+        }
         zeroing::zero_workgroup_memory(adapter, account, &mut module)?;
-        bounds::enforce(adapter, program, &mut module, entry.workgroup_size)?;
+        bounds::enforce(adapter, translated.as_ref().unwrap_or(program), &mut module, entry.workgroup_size)?;
         if module.bound > extract::MAX_BOUND {
             let limit = extract::MAX_BOUND;
             return Err(refused(format!("with its indices checked, the shader needs more than {limit} ids")));
@@ -122,7 +140,8 @@ impl VulkanKernel {
             writes: binding.writable && (!binding.kind.is_opaque() || is_written(index)),
             element: binding.place().2,
         });
-        let mut slots: Vec<_> = slots.collect();
+        let table = Slot { kind: vk::DescriptorType::STORAGE_BUFFER, writes: false, element: 0 };
+        let mut slots: Vec<_> = slots.chain(takes_addresses.then_some(table)).collect();
         let test = Slot { kind: vk::DescriptorType::STORAGE_BUFFER, writes: true, element: 0 };
         let tests_loops = loop_limit::applies(adapter, &module)
             && pipeline::check_bindings(adapter, &[&slots[..], &[test]].concat()).is_ok();
@@ -136,6 +155,8 @@ impl VulkanKernel {
         let push_bytes = entry.push.as_ref().map_or(0, |block| block.size().next_multiple_of(4).max(4) as u32);
         Ok(VulkanKernel {
             has_barriers: lowered.has_barriers(),
+            uses_bus: lowered.uses_bus(),
+            takes_addresses,
             tests_loops,
             samplers: lowered.samplers.clone(),
             atomic_images: needs::image_atomics(&entry, &lowered).into_iter().map(|found| found.0).collect(),
@@ -146,6 +167,11 @@ impl VulkanKernel {
             entry,
             _charge,
         })
+    }
+
+    #[cfg(test)]
+    pub fn words(&self) -> &[u32] {
+        &self.whole.recipe.code
     }
 
     /// Whether it may write its binding number `index`.
@@ -173,6 +199,10 @@ impl VulkanKernel {
 impl Kernel for VulkanKernel {
     fn has_barriers(&self) -> bool {
         self.has_barriers
+    }
+
+    fn uses_bus(&self) -> bool {
+        self.uses_bus
     }
 }
 

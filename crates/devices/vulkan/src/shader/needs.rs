@@ -14,12 +14,6 @@ use super::{matrices, refused};
 use crate::driver::Adapter;
 
 pub fn check(adapter: &Adapter, module: &Editor, entry: &EntryPoint, lowered: &ir::Kernel) -> Result<()> {
-    // A GPU would follow them anywhere, and its addresses are not the bus's.
-    if lowered.uses_bus() {
-        return Err(refused(
-            "the shader uses buffer device addresses (PhysicalStorageBuffer), which only cpu and check run",
-        ));
-    }
     let lacking = version(adapter, module)
         .or_else(|| capability(adapter, module))
         .or_else(|| extension(adapter, module))
@@ -82,6 +76,7 @@ pub fn capabilities(adapter: &Adapter) -> impl Iterator<Item = Capability> {
         (StoragePushConstant16, v11.storage_push_constant16),
         (VariablePointers, v11.variable_pointers),
         (VariablePointersStorageBuffer, v11.variable_pointers_storage_buffer),
+        (PhysicalStorageBufferAddresses, v12.buffer_device_address),
         (VulkanMemoryModel, v12.vulkan_memory_model),
         (VulkanMemoryModelDeviceScope, v12.vulkan_memory_model_device_scope),
         (GroupNonUniform, subgroup(Subgroup::BASIC)),
@@ -208,6 +203,9 @@ fn extension(adapter: &Adapter, module: &Editor) -> Option<String> {
             has(ext::shader_atomic_float2::NAME)
         }
         "SPV_KHR_cooperative_matrix" => has(khr::cooperative_matrix::NAME),
+        "SPV_KHR_physical_storage_buffer" | "SPV_EXT_physical_storage_buffer" => {
+            offers(adapter, Capability::PhysicalStorageBufferAddresses)
+        }
         "SPV_KHR_expect_assume" => has(khr::shader_expect_assume::NAME),
         "SPV_KHR_float_controls2" => has(khr::shader_float_controls2::NAME),
         "SPV_KHR_maximal_reconvergence" => has(khr::shader_maximal_reconvergence::NAME),

@@ -1,5 +1,6 @@
 //! The device on this machine's first Vulkan driver, with every shortcut and with none. The tree's tests cover the rest.
 
+mod addresses;
 mod cutting;
 mod failures;
 mod memory;

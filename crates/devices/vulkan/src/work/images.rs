@@ -178,6 +178,9 @@ impl<'a> Images<'a> {
             return Ok(());
         }
         for step in steps[first..].iter().filter(|step| !matches!(step, Step::Upload(_))) {
+            if step.follows_addresses() {
+                self.copies.iter_mut().for_each(|(_, is_current)| *is_current = false);
+            }
             step.each_access(|span, writes| {
                 let changed = self.copies.iter_mut().filter(|(copy, _)| writes && overlap(&copy.span, span));
                 changed.for_each(|(_, is_current)| *is_current = false);

@@ -21,7 +21,7 @@ pub use queues::Queues;
 pub use submit::Submit;
 
 use crate::image::{GpuImage, GpuSampler, View};
-use crate::memory::Span;
+use crate::memory::{AddressTable, Span};
 use crate::shader::Pipeline;
 
 /// Below this, a copy costs less in line with the shaders than on the copy engine.
@@ -69,6 +69,8 @@ pub struct Launch {
     pub bindings: Vec<Option<Span>>,
     /// One for each of the shader's own bindings, or none if all are buffers.
     pub opaque: Vec<Opaque>,
+    /// All that it may read and write by address, if it follows any.
+    pub addresses: Option<Arc<AddressTable>>,
     /// As long as the pipeline's layout says.
     pub push: Vec<u8>,
     pub counts: Counts,
@@ -80,13 +82,19 @@ pub enum Counts {
 }
 
 impl Step {
-    /// Calls `visit` with each span, and whether it is written.
+    /// Whether it may read and write anything.
+    fn follows_addresses(&self) -> bool {
+        matches!(self, Step::Dispatch(Launch { addresses: Some(_), .. }))
+    }
+
+    /// Calls `visit` with each span, and whether it is written. Of those that addresses lead to, only with the shared.
     fn each_access(&self, mut visit: impl FnMut(&Span, bool)) {
         match self {
             Step::Dispatch(launch) => {
                 for (span, slot) in launch.bindings.iter().zip(&launch.pipeline.recipe.slots) {
                     span.iter().for_each(|span| visit(span, slot.writes));
                 }
+                launch.addresses.iter().flat_map(|table| &table.shared).for_each(|span| visit(span, true));
                 if let Counts::Indirect(span) = &launch.counts {
                     visit(span, false);
                 }

@@ -12,7 +12,7 @@ use super::images::Images;
 use super::plan::SUBMIT_TIME;
 use super::{Counts, Launch, Opaque, Step, grid};
 use crate::gpu::Gpu;
-use crate::memory::Span;
+use crate::memory::{AddressTable, Span};
 use crate::shader::{self, Pipeline, VulkanKernel, counts, loop_limit};
 
 /// A multiple of every device's alignment for bindings.
@@ -198,6 +198,8 @@ impl<'a> Planner<'a> {
             })
         });
         let opaque = opaque.collect::<Result<_>>()?;
+        let addresses = kernel.takes_addresses.then(|| AddressTable::of(self.gpu, &dispatch.bus)).transpose()?;
+        bindings.extend(addresses.iter().map(|table| Some(table.rows.clone())));
         if kernel.tests_loops {
             let note = self.note(&loop_limit::TEST_TURNS.to_le_bytes())?;
             self.checks.push(Check::Loops(note.clone()));
@@ -215,19 +217,19 @@ impl<'a> Planner<'a> {
             bindings.push(Some(note));
             pipeline
         };
-        self.launch(pipeline, (bindings, opaque), &dispatch.push, counts);
+        self.launch(pipeline, (bindings, opaque, addresses), &dispatch.push, counts);
         Ok(())
     }
 
     fn launch(
         &mut self,
         pipeline: Arc<Pipeline>,
-        (bindings, opaque): (Vec<Option<Span>>, Vec<Opaque>),
+        (bindings, opaque, addresses): (Vec<Option<Span>>, Vec<Opaque>, Option<Arc<AddressTable>>),
         push: &[u8],
         counts: Counts,
     ) {
         let push = push.iter().copied().chain(std::iter::repeat(0)).take(pipeline.recipe.push_bytes as usize).collect();
-        self.steps.push(Step::Dispatch(Launch { pipeline, bindings, opaque, push, counts }));
+        self.steps.push(Step::Dispatch(Launch { pipeline, bindings, opaque, addresses, push, counts }));
     }
 
     fn binding(&mut self, binding: &Binding, range: &Range) -> Result<Option<Span>> {
@@ -275,7 +277,7 @@ impl<'a> Planner<'a> {
         let (bindings, index) = (vec![Some(from), Some(note.clone())], skipped as u32 / 4);
         self.launch(
             shader::counts_pipeline(self.gpu)?,
-            (bindings, Vec::new()),
+            (bindings, Vec::new(), None),
             &index.to_le_bytes(),
             Counts::Direct([1; 3]),
         );

@@ -58,7 +58,7 @@ impl Rig {
 /// With ann's rig, and bob's tree on the same server.
 fn both_ways(test: impl Fn(Rig, Shell)) {
     for by_packet in [false, true] {
-        let server = Server::new(Engine::new(vec![cpu()]));
+        let server = Server::new(Engine::new(vec![device()]));
         test(Rig::new(Shell::attach(&server, "ann", ""), by_packet), Shell::attach(&server, "bob", ""));
     }
 }
@@ -112,7 +112,7 @@ fn a_packet_reaches_what_it_binds_with_no_window() {
         layout(binding = 0) buffer Data { int v[]; }; layout(push_constant) uniform Push { Words words; };
         void main() { v[0] = 100 * words.at[1] + words.at[2]; }",
     );
-    let server = Server::new(Engine::new(vec![cpu()]));
+    let server = Server::new(Engine::new(vec![device()]));
     let [ann, bob] = ["ann", "bob"].map(|user| Shell::attach(&server, user, ""));
     let (numbers, kernel) = (numbers(&bob), Kernel::new(&ann, &module));
     let (address, _) = bob.resident(numbers.id, "ann");

@@ -8,6 +8,7 @@
 // expect 2: 99 98 97 96 _*92 3 2 1 0
 // buffer 3: 9*300
 // expect 3: 0 9 0 1 9 3 2 9 6 3 9 9
+// portable: yes
 #version 450
 #extension GL_EXT_buffer_reference : require
 layout(local_size_x = 40) in;

@@ -7,6 +7,7 @@
 // expect 3: 0*5 1..101 0*23
 // buffer 4: 1..101
 // expect 5: 0*55 1..10 0*64
+// portable: yes
 #version 450
 #extension GL_EXT_buffer_reference : require
 layout(local_size_x = 128) in;

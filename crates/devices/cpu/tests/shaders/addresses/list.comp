@@ -4,6 +4,7 @@
 // buffer 1: &2 u32 1 0 &2+16 u32 100 0
 // buffer 2: &1+16 u32 10 0 u64 0 u32 1000 0
 // expect 3: 1111 1110 1100 0 1000
+// portable: yes
 #version 450
 #extension GL_EXT_buffer_reference : require
 #extension GL_EXT_buffer_reference_uvec2 : require

@@ -3,6 +3,7 @@
 // buffer 0: 0..64
 // expect 0: 21..85
 // expect 1: 1..65
+// portable: yes
 #version 450
 #extension GL_EXT_buffer_reference : require
 layout(local_size_x = 64) in;

@@ -5,11 +5,12 @@
 // expect 2: 0 0 5 0 6 0 0 0 0 0
 // expect 3: 0 0 15 0 16 0 0 0 0 0
 // expect 4: 0 0 116 0 117 0 0 0 0 0
+// portable: yes
 #version 450
 #extension GL_EXT_buffer_reference : require
 layout(local_size_x = 10) in;
 layout(buffer_reference, buffer_reference_align = 4) buffer Word { uint value; };
-layout(binding = 0) buffer Pointers { Word pointers[]; };
+layout(binding = 0) buffer Pointers { Word pointers[10]; };
 layout(binding = 2) buffer Loaded { uint loaded[]; };
 layout(binding = 3) buffer Old { uint old[]; };
 layout(binding = 4) buffer Uniform { uint together[]; };

@@ -6,6 +6,7 @@
 // expect 1: u64 0x1000000ff u32 255 0
 // buffer 2: f64 0*256
 // expect 2: f64 10 26 10 26 _*250 10 26
+// portable: yes
 #version 450
 #extension GL_EXT_buffer_reference2 : require
 #extension GL_EXT_shader_explicit_arithmetic_types : require

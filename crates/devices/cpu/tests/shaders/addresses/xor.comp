@@ -2,6 +2,7 @@
 // push: &1
 // buffer 1: 0..70
 // expect 0: 7 6 9 8 3 2 5 4 15 14 17 16 11 10 13 12 23 22 25 24 19 18 21 20 31 30 33 32 27 26 29 28
+// portable: yes
 #version 450
 #extension GL_EXT_buffer_reference : require
 layout(local_size_x = 32) in;

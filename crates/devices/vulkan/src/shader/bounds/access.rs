@@ -5,7 +5,7 @@ use gpufs_spirv::{Id, Scalar, Type};
 use spirv::{Capability, GlslStd450Op, Op};
 
 use super::Pass;
-use crate::shader::needs;
+use crate::shader::declare;
 
 impl Pass<'_> {
     /// An instruction that is no access stays as it is.
@@ -95,10 +95,7 @@ impl Pass<'_> {
             Ok(other) => return other.part(0).is_none_or(|part| self.can_compute(part)),
             Err(_) => return false,
         };
-        if !self.code.declares(capability) && needs::offers(self.adapter, capability) {
-            self.code.capabilities.push(Inst::new(Op::Capability, &[capability as u32]));
-        }
-        self.code.declares(capability)
+        declare(self.adapter, self.code, capability)
     }
 }
 
