@@ -213,7 +213,7 @@ fn packets_from_four_producers_each_run_exactly_once() {
 
 #[test]
 fn addresses_reach_past_a_packets_bindings() {
-    let shell = Shell::on(cpu());
+    let shell = Shell::on(device());
     let module = glsl(
         "#extension GL_EXT_buffer_reference : require
         layout(buffer_reference, buffer_reference_align = 4) buffer Word { int value; };
