@@ -49,7 +49,7 @@ pub struct Case {
     pub target: String,
     pub entry: String,
     pub optimise: bool,
-    /// Vulkan defines all that the shader does, so a Vulkan driver must agree.
+    /// Vulkan, or else the `vulkan` device, defines all that the shader does, so that device must agree.
     pub portable: bool,
     pub groups: [u32; 3],
     pub buffers: BTreeMap<Slot, Data>,

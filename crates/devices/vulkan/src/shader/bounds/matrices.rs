@@ -56,7 +56,8 @@ impl Pass<'_> {
         };
         let is_robust = self.adapter.features.matrices.cooperative_matrix_robust_buffer_access == ash::vk::TRUE;
         let mut inside = self.bounds(pointer).inside;
-        if !(is_robust && class == StorageClass::StorageBuffer) {
+        // `addresses` has checked what lies behind one of those.
+        if !(is_robust && class == StorageClass::StorageBuffer || class == StorageClass::PhysicalStorageBuffer) {
             let unit = self.bytes_of(pointee).ok_or_else(|| unsupported("in an array of other than numbers"))?;
             let extent = self.extent(matrix, unit, inst.word(at), inst.word(at + 1))?;
             let (variable, steps) = self.way_to(pointer).ok_or_else(|| unsupported("behind a variable pointer"))?;

@@ -6,7 +6,7 @@ use gpufs_shm::aql::{Condition, Operation, Packet};
 use gpufs_wire::Cancel;
 
 use super::rig::{Buffer, Kernel, ONE, Queue, SPIN, TALLY, ask, deadline, eventually, nothing};
-use crate::support::{AFFINE, COUNT, Shell, bytes, cpu, glsl};
+use crate::support::{AFFINE, COUNT, Shell, bytes, cpu, device, glsl};
 
 #[test]
 fn kernargs_give_the_bindings_in_order_and_then_the_push_constants() {
