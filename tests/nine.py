@@ -23,12 +23,13 @@ def dial(address, uid=None):
     network, *place = str(address).split("!") if "!" in str(address) else ("unix", str(address))
     link = socket.socket(socket.AF_UNIX if network == "unix" else socket.AF_INET)
     link.settimeout(PATIENCE)
-    own = os.geteuid()
-    os.seteuid(own if uid is None else uid)
+    # A change of uid waits for every thread, and so for one that a mount holds up.
+    own, become = os.geteuid(), (lambda _: None) if uid is None else os.seteuid
+    become(uid)
     try:
         link.connect(place[0] if network == "unix" else (place[0], int(place[1])))
     finally:
-        os.seteuid(own)
+        become(own)
     return link
 
 

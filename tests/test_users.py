@@ -68,10 +68,10 @@ def test_a_token_names_its_user_in_every_way_and_is_never_logged(gpufs):
 
 
 def test_our_client_keeps_its_token_out_of_the_attach_name(gpufs):
-    _, tcp = serve(gpufs)
+    serve(gpufs)
     gpufs.env["GPUFS_TOKEN"] = ANN
     trace = gpufs.folder / "trace"
-    command = ["strace", "-o", trace, "-s200", "-esendmsg", gpufs.binary, "ls", "--connect", tcp, "--device=cpu"]
+    command = ["strace", "-o", trace, "-s200", "-esendmsg", gpufs.binary, "ls", "--device=cpu"]
     subprocess.run(command, env=gpufs.env, check=True, capture_output=True)
     assert [f'iov_base="{ANN}"' in line for line in trace.read_text().splitlines() if ANN in line] == [True]
 

@@ -4,6 +4,9 @@ gpufs() { command gpufs "$@" --time 1 --size 1; }
 block 'device vulkan'
 said '^hand_off_64MiB '
 said '^device +vulkan'
+block 'bench link'
+said '^write_ratio '
+said '^encrypted_round_trip '
 
 export GPUFS_TOKEN=0123456789abcdef
 echo "ann $GPUFS_TOKEN" >tokens

@@ -14,7 +14,12 @@ rehearse wg-quick 10.9.0.1 127.0.0.1 ... "$token" \
 await grep -qx 'user ann' gpu/info
 
 fresh
-block 'users add'
+block 'require-encryption'
+kill $!
+wait $!
+
+fresh
+block 'users add ann'
 said '^box '
 said '^gpufs_limit.* 5000$'
 GPUFS_TOKEN=$(<ann.token) gpufs read info | grep -x 'max_memory_bytes 2147483648'

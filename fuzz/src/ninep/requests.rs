@@ -87,7 +87,8 @@ fn is_readable(stream: &UnixStream, time: Duration) -> bool {
 }
 
 pub fn seeds() -> Vec<Vec<u8>> {
-    [Dialect::Plan9, Dialect::Linux, Dialect::Private].into_iter().flat_map(sessions).collect()
+    let handshake = join([record(&Request::Handshake { key_id: [1; 16], noise: [2; 48] }.encode(NO_TAG))]);
+    [Dialect::Plan9, Dialect::Linux, Dialect::Private].into_iter().flat_map(sessions).chain([handshake]).collect()
 }
 
 fn sessions(dialect: Dialect) -> Vec<Vec<u8>> {

@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use gpufs_library::client::{Cancel, Client, Kind, Node, OpenMode, Stat};
 
 use crate::connection::Remote;
+use crate::new_user;
 
 /// Bytes moved at a time: several messages, which are in flight together.
 const CHUNK: usize = 8 << 20;
@@ -61,7 +62,8 @@ pub struct Write {
 Examples:
   gpufs ctl ctl n b 4K         make a buffer, and print its id
   gpufs ctl 1/ctl r main 64    run 64 workgroups of shader 1; Ctrl-C stops them
-  gpufs ctl 1 c                a directory stands for its ctl file")]
+  gpufs ctl 1 c                a directory stands for its ctl file
+  gpufs ctl users add ann      add a user, and say what their client needs")]
 pub struct Ctl {
     /// A ctl file, or its directory
     path: String,
@@ -171,8 +173,15 @@ impl Ctl {
         let options = self.command.iter().position(|word| word.starts_with("--")).unwrap_or(self.command.len());
         self.remote.add_options(self.command.split_off(options))?;
         anyhow::ensure!(!self.command.is_empty(), "no command was given");
-        let reply = command(&self.remote.client()?, &self.path, &self.command.join(" ")).context(self.path)?;
-        Ok(print_reply(&reply)?)
+        let (client, line) = (self.remote.client()?, self.command.join(" "));
+        let is_users = self.path.trim_matches('/') == "users";
+        let reply = command(&client, &self.path, &line).context(self.path)?;
+        print_reply(&reply)?;
+        // The user has been added, whatever becomes of this.
+        if is_users && let Ok(instructions) = new_user::instructions(&client, &line, &reply) {
+            _ = io::stderr().write_all(instructions.as_bytes());
+        }
+        Ok(())
     }
 }
 

@@ -12,6 +12,7 @@ mod foreign;
 mod list_devices;
 mod missing;
 mod mount;
+mod new_user;
 mod place;
 mod run;
 mod runs;

@@ -166,6 +166,16 @@ impl<'a, const N: usize> Field<'a> for [u64; N] {
     }
 }
 
+impl<'a, const N: usize> Field<'a> for [u8; N] {
+    fn get(input: &mut Input<'a>) -> Result<Self, DecodeError> {
+        input.take(N)?.try_into().map_err(|_| DecodeError::Short)
+    }
+
+    fn put(&self, frame: &mut Frame<'a>) {
+        frame.head.extend_from_slice(self);
+    }
+}
+
 /// Counted bytes at the end of a message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Payload<'a>(pub &'a [u8]);

@@ -4,6 +4,7 @@
 
 use crate::Sharing;
 use crate::ninep::codec::{Payload, messages, record};
+use crate::ninep::handshake::{KeyId, NoiseMessage};
 use crate::ninep::stat::{Attributes, Dir, Qid};
 
 pub const FIRST_PRIVATE: u8 = 200;
@@ -75,6 +76,7 @@ messages! {
         206 Finish { fid: u32 },
         208 Abandon { fid: u32 },
         210 LastReply { fid: u32 },
+        212 Handshake { key_id: KeyId, noise: NoiseMessage },
     }
 }
 
@@ -104,6 +106,7 @@ messages! {
         207 Finish,
         209 Abandon,
         211 LastReply { text: Vec<&'a str> },
+        213 Handshake { noise: NoiseMessage },
     }
 }
 

@@ -11,16 +11,18 @@ use std::time::Duration;
 
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use nix::sys::socket::{ControlMessage, MsgFlags, Shutdown, recv, sendmsg, setsockopt, shutdown, sockopt};
+use nix::sys::socket::{ControlMessage, MsgFlags, Shutdown, recv, send, sendmsg, setsockopt, shutdown, sockopt};
 use nix::sys::time::TimeVal;
+use parking_lot::Mutex;
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
 
-use crate::ninep::{Frame, Header, MAX_MSIZE};
+use crate::ninep::records::{Fault, Receiver, Sender};
+use crate::ninep::{CipherStates, Frame, Header, MAX_MSIZE};
 
 /// The most that one message carries. The kernel closes any more.
 const MAX_DESCRIPTORS: usize = 8;
 
-/// Nothing is read ahead, so what the kernel reports as readable is all that there is.
+/// Nothing is read past a message, unless `encrypt` is told to. So what the kernel reports as readable is all that there is.
 ///
 /// One thread at a time may send, and one may receive.
 pub struct Socket {
@@ -29,6 +31,8 @@ pub struct Socket {
     ending: OnceLock<Option<ErrorKind>>,
     /// Whether another process has taken the connection.
     is_handed_over: AtomicBool,
+    /// Once it is encrypted.
+    records: OnceLock<Box<(Mutex<Sender>, Mutex<Receiver>)>>,
 }
 
 impl From<UnixStream> for Socket {
@@ -56,7 +60,7 @@ impl TryFrom<TcpStream> for Socket {
 /// A vsock.
 impl From<OwnedFd> for Socket {
     fn from(fd: OwnedFd) -> Self {
-        Self { fd, ending: OnceLock::new(), is_handed_over: AtomicBool::new(false) }
+        Self { fd, ending: OnceLock::new(), is_handed_over: AtomicBool::new(false), records: OnceLock::new() }
     }
 }
 
@@ -100,15 +104,49 @@ impl Socket {
         Ok(setsockopt(&self.fd, sockopt::SendTimeout, &tick)?)
     }
 
+    /// From now on all is encrypted, and no descriptors pass. With `reads_ahead`, one system call takes all that has
+    /// arrived, so the socket may not be readable although a message waits.
+    pub fn encrypt(&self, [sending, receiving]: CipherStates, reads_ahead: bool) {
+        let halves = (Sender::new(sending).into(), Receiver::new(receiving, reads_ahead).into());
+        assert!(self.records.set(Box::new(halves)).is_ok(), "a link has one handshake");
+    }
+
+    pub fn is_encrypted(&self) -> bool {
+        self.records.get().is_some()
+    }
+
+    /// What another process needs to go on from here, between two messages, if it is encrypted.
+    pub fn cipher_states(&self) -> Option<CipherStates> {
+        self.records.get().map(|halves| [halves.0.lock().state(), halves.1.lock().state()])
+    }
+
+    /// If a changed record has come, tells the peer so, unless that would have to wait. The link must end next.
+    pub fn report_change(&self) {
+        if let Some((sender, receiver)) = self.records.get().map(|halves| &**halves)
+            && receiver.lock().fault == Some(Fault::Received)
+            && let Some(mut sender) = sender.try_lock()
+        {
+            let flags = MsgFlags::MSG_NOSIGNAL | MsgFlags::MSG_DONTWAIT;
+            let _ = sender.send(&Frame::default(), |bytes| Ok(send(self.fd.as_raw_fd(), bytes, flags).map(drop)?));
+        }
+    }
+
     pub fn send(&self, frame: &Frame) -> io::Result<()> {
         self.send_with(frame, &[], &mut |_| Ok(()))
     }
 
     /// Descriptors need a unix socket. If they are what the kernel refuses, nothing has been sent.
     pub fn send_with(&self, frame: &Frame, descriptors: &[OwnedFd], on_tick: OnTick) -> io::Result<()> {
+        match self.records.get() {
+            None => self.send_bytes([&frame.head, frame.tail], descriptors, on_tick),
+            Some(halves) => halves.0.lock().send(frame, |bytes| self.send_bytes([bytes, &[]], &[], on_tick)),
+        }
+    }
+
+    fn send_bytes(&self, parts: [&[u8]; 2], descriptors: &[OwnedFd], on_tick: OnTick) -> io::Result<()> {
         let numbers: Vec<_> = descriptors.iter().map(AsRawFd::as_raw_fd).collect();
         let mut control = (!numbers.is_empty()).then_some(ControlMessage::ScmRights(&numbers));
-        let mut slices = [IoSlice::new(&frame.head), IoSlice::new(frame.tail)];
+        let mut slices = parts.map(IoSlice::new);
         let mut rest = &mut slices[..];
         while !rest.is_empty() {
             let send =
@@ -122,13 +160,21 @@ impl Socket {
 
     /// Waits for the next message, whose body the caller must then `receive`. The kernel closes any descriptors.
     pub fn receive_header(&self, msize: u32) -> io::Result<Header> {
+        self.receive_bare_header(msize, &mut |_| Ok(()))
+    }
+
+    fn receive_bare_header(&self, msize: u32, on_tick: OnTick) -> io::Result<Header> {
         let mut bytes = [0; Header::LEN];
-        self.receive(&mut bytes)?;
-        checked_header(bytes, msize)
+        self.receive_with(&mut bytes, on_tick)?;
+        let header = checked_header(bytes, msize)?;
+        self.records.get().map_or(Ok(()), |halves| halves.1.lock().check_rest(header.body_len())).map(|()| header)
     }
 
     /// As `receive_header`, with the descriptors that came with the message, as far as this process has room for them.
     pub fn receive_header_with(&self, msize: u32, on_tick: OnTick) -> io::Result<(Header, Vec<OwnedFd>)> {
+        if self.is_encrypted() {
+            return Ok((self.receive_bare_header(msize, on_tick)?, Vec::new()));
+        }
         let (mut bytes, mut room) =
             ([0; Header::LEN], [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_DESCRIPTORS))]);
         // nix will not list a control message that was cut short, and what it holds would then stay open for good.
@@ -148,11 +194,17 @@ impl Socket {
     }
 
     pub fn receive_with(&self, mut into: &mut [u8], on_tick: OnTick) -> io::Result<()> {
+        let mut read =
+            |into: &mut [u8]| match retry(on_tick, || Ok(recv(self.fd.as_raw_fd(), into, MsgFlags::empty())?))? {
+                0 => Err(io::Error::new(ErrorKind::UnexpectedEof, "the other end hung up")),
+                count => Ok(count),
+            };
+        if let Some(halves) = self.records.get() {
+            return halves.1.lock().receive(into, &mut read);
+        }
         while !into.is_empty() {
-            match retry(on_tick, || Ok(recv(self.fd.as_raw_fd(), into, MsgFlags::empty())?))? {
-                0 => return Err(io::Error::new(ErrorKind::UnexpectedEof, "the other end hung up")),
-                count => into = &mut into[count..],
-            }
+            let count = read(into)?;
+            into = &mut into[count..];
         }
         Ok(())
     }

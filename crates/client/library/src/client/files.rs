@@ -28,7 +28,7 @@ impl Client {
     }
 
     /// Attaches to a server's tree for `device`; the empty name is its default device. A token may follow the name after
-    /// a colon, and then takes the place of `token`.
+    /// a colon, and then takes the place of `token`. Over TCP and vsock, a token encrypts the link and is not sent.
     pub fn connect(address: &Address, device: &str, token: Option<String>) -> Result<Self> {
         Ok(Self { root: Target::new(address, device, token).attach(0)? })
     }

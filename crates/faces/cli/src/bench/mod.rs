@@ -2,6 +2,7 @@
 
 mod hand_off;
 mod launch;
+mod link;
 mod process;
 mod timing;
 mod transfer;
@@ -9,7 +10,7 @@ mod transfer;
 use std::io::{self, Write};
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::ValueEnum;
 use gpufs_library::Options;
 
@@ -28,7 +29,7 @@ Examples:
   gpufs bench launch --device vulkan
   gpufs bench --connect gpubox:5640")]
 pub struct Bench {
-    /// What to measure [default: all]
+    /// What to measure [default: all but link]
     #[arg(value_name = "PART")]
     parts: Vec<Part>,
 
@@ -56,16 +57,20 @@ enum Part {
     HandOff,
     /// Writes, reads and copies, beside memcpy
     Transfer,
+    /// An encrypted link to a server of its own, beside bare loopback TCP
+    Link,
 }
 
 impl Bench {
     pub fn run(self) -> Result<()> {
         let name = self.connection.device();
         let (address, _server) = match self.connection.remote.address()? {
-            Some(address) => (address.to_string(), None),
-            None => {
-                Server::start(name, self.connection.threads).map(|server| (server.address.clone(), Some(server)))?
+            Some(_) if self.parts.contains(&Part::Link) => {
+                bail!("`link` starts a server of its own; to measure the link to another, ask for `transfer`")
             }
+            Some(address) => (address.to_string(), None),
+            None => Server::start(name, self.connection.threads, &[])
+                .map(|server| (server.address.clone(), Some(server)))?,
         };
         let device = Options::new().connect(&address).device(name).open()?;
         if !self.echo.is_empty() {
@@ -78,11 +83,14 @@ impl Bench {
         line("mapped", if is_mapped { "yes" } else { "no" })?;
 
         let time = Duration::from_millis(self.time.into());
-        for part in Part::value_variants().iter().filter(|part| self.parts.is_empty() || self.parts.contains(part)) {
+        let is_wanted =
+            |part: &&Part| if self.parts.is_empty() { **part != Part::Link } else { self.parts.contains(part) };
+        for part in Part::value_variants().iter().filter(is_wanted) {
             match part {
                 Part::Launch => launch::measure(&device, time)?,
                 Part::HandOff => hand_off::measure(&device, &address, time)?,
                 Part::Transfer => transfer::measure(&device, time, u64::from(self.size) << 20)?,
+                Part::Link => link::measure(name, self.connection.threads, time, usize::from(self.size) << 20)?,
             }
         }
         Ok(())

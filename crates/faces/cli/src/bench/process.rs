@@ -56,10 +56,10 @@ impl Drop for Process {
 }
 
 impl Server {
-    pub fn start(device: &str, threads: Option<NonZeroUsize>) -> Result<Self> {
+    pub fn start(device: &str, threads: Option<NonZeroUsize>, options: &[&str]) -> Result<Self> {
         let folder = tempfile::tempdir().context("cannot make a folder for the server's socket")?;
         let (mut command, address) = (this_program()?, format!("unix!{}/socket", folder.path().display()));
-        command.args(["serve", "--listen", &address]);
+        command.args(["serve", "--listen", &address]).args(options);
         command.args(threads.map(|threads| format!("--threads={threads}")));
         command.args((!device.is_empty()).then(|| format!("--device={device}")));
         let _process = Process(spawn_server(&mut command).context("cannot start a server")?);

@@ -49,6 +49,10 @@ pub struct Serve {
     #[arg(long)]
     no_auth: bool,
 
+    /// Refuse TCP and vsock clients that do not encrypt, such as Linux's and other plain 9P clients
+    #[arg(long, conflicts_with = "no_auth")]
+    require_encryption: bool,
+
     /// The permissions of unix sockets, in octal
     #[arg(long, value_name = "MODE", default_value = "600", value_parser = parse_mode)]
     socket_mode: u32,
@@ -96,7 +100,14 @@ impl Serve {
         let mut limits = Settings::default();
         self.limit.iter().for_each(|limit| limits.merge(limit));
         let (threads, tokens_file) = (self.threads, self.tokens.as_deref());
-        let options = Options { devices: &self.device, threads, limits, admits_anyone: self.no_auth, tokens_file };
+        let options = Options {
+            devices: &self.device,
+            threads,
+            limits,
+            admits_anyone: self.no_auth,
+            requires_encryption: self.require_encryption,
+            tokens_file,
+        };
         let server = SharedServer::new(options, &log)?;
         server.devices().for_each(|device| devices::warn(&device));
         entries.into_iter().flatten().try_for_each(|entry| server.enrol(entry))?;

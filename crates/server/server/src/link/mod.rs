@@ -87,6 +87,10 @@ impl Link {
         sent.inspect_err(|error| _ = (!takes_no_descriptors(error)).then(|| self.socket.fail(error.kind())))
     }
 
+    pub fn is_open(&self) -> bool {
+        self.socket.check_open().is_ok()
+    }
+
     /// Whether it was closed because the other side read nothing.
     pub fn has_timed_out(&self) -> bool {
         self.socket.check_open().is_err_and(|error| error.kind() == io::ErrorKind::TimedOut)

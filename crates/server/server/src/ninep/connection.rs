@@ -109,15 +109,17 @@ impl Connection {
         loop {
             let session = reader.as_mut().ok_or(io::ErrorKind::NotConnected)?;
             let (terms, account) = (session.terms, session.identity.account().cloned());
+            let header = self.socket.check_open().and_then(|()| self.socket.receive_header(terms.msize));
+            let header = header.and_then(|header| session.check_header(header).map(|()| header));
             let mut failed = |cause: &io::Error| {
                 use io::ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
                 let earlier = self.socket.check_open().err();
                 let cause = earlier.as_ref().unwrap_or(cause);
                 if !matches!(cause.kind(), UnexpectedEof | ConnectionReset | BrokenPipe) {
                     session.identity.caller.note_failure(cause);
+                    self.socket.report_change();
                 }
             };
-            let header = self.socket.check_open().and_then(|()| self.socket.receive_header(terms.msize));
             let header = header.inspect_err(&mut failed)?;
             let body = match incoming.first(header.body_len(), account.as_deref()) {
                 Ok(body) => body,

@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use gpufs_limits::{Account, Charge, Limit};
-use gpufs_wire::ninep::{Dialect, Qid, Socket};
+use gpufs_wire::ninep::handshake::{KeyId, NoiseMessage};
+use gpufs_wire::ninep::{CipherStates, Dialect, Qid, Socket};
 use gpufs_wire::{Error, Node, Result, Watch};
 
 use super::connection::COST;
@@ -15,6 +16,7 @@ use super::{Caller, Host, Identified, Peer};
 const MAX_TOKEN_BYTES: usize = 4096;
 /// Follows a wrong token, to slow down guessing.
 pub const PENALTY: Duration = Duration::from_millis(100);
+pub const UNKNOWN_TOKEN: &str = "the token is not valid here";
 const QID_AUTH: u8 = 0x08;
 
 pub struct Identity {
@@ -22,6 +24,8 @@ pub struct Identity {
     pub socket: Arc<Socket>,
     /// The fid of a `Tauth`, and what has been written to it.
     pub auth: Option<(u32, Vec<u8>)>,
+    /// On an encrypted link, the token whose key it has. It counts as given with every attach.
+    pub link_token: Option<Vec<u8>>,
     state: State,
     pub caller: Box<dyn Caller>,
 }
@@ -33,7 +37,7 @@ enum State {
 
 impl Identity {
     pub fn new(peer: Peer, socket: Arc<Socket>, caller: Box<dyn Caller>, waiting: Option<Waiting>) -> Self {
-        Self { peer, socket, auth: None, state: State::Unattached { _waiting: waiting }, caller }
+        Self { peer, socket, auth: None, link_token: None, state: State::Unattached { _waiting: waiting }, caller }
     }
 
     pub fn account(&self) -> Option<&Arc<Account>> {
@@ -42,6 +46,26 @@ impl Identity {
 
     pub fn is_auth(&self, fid: u32) -> bool {
         self.auth.as_ref().is_some_and(|(known, _)| *known == fid)
+    }
+
+    /// Answers a handshake. A stranger's costs no key exchange, and a recorded one costs one and leads nowhere.
+    pub fn respond(&mut self, id: &KeyId, noise: &NoiseMessage) -> Result<(NoiseMessage, CipherStates)> {
+        let failed = |cause: std::io::Error| Error::new(libc::EIO, cause.to_string());
+        let (key, token) = self.caller.key(id).ok_or_else(|| self.refuse(UNKNOWN_TOKEN))?;
+        let answer = key.respond(noise).map_err(failed)?.ok_or_else(|| self.refuse("the handshake is not valid"))?;
+        self.link_token = Some(token);
+        Ok(answer)
+    }
+
+    pub fn check_encryption(&mut self) -> Result<()> {
+        let reason = "this server takes only encrypted links: use gpufs's own client, and set GPUFS_TOKEN";
+        if self.socket.is_encrypted() || self.caller.may_be_plain() { Ok(()) } else { Err(self.refuse(reason)) }
+    }
+
+    pub fn refuse(&mut self, reason: &str) -> Error {
+        self.caller.note_refusal(reason);
+        self.socket.await_hang_up(PENALTY);
+        Error::new(libc::EACCES, reason)
     }
 
     /// Other clients ask out of habit, and would go on with a protocol of their own. So they are refused if they can be.
@@ -76,7 +100,10 @@ impl Identity {
             Some(written) if token != Some(written) => {
                 Err(Error::new(libc::EACCES, "the attach name and the auth fid hold different tokens"))
             }
-            _ => self.caller.identify(token),
+            _ if token.zip(self.link_token.as_deref()).is_some_and(|(given, own)| given != own) => {
+                Err(Error::new(libc::EACCES, "an encrypted link takes no token but its own"))
+            }
+            _ => self.caller.identify(token.or(self.link_token.as_deref())),
         };
         Ok((identified.inspect_err(|_| _ = self.socket.await_hang_up(PENALTY))?, device.trim_start_matches('/')))
     }

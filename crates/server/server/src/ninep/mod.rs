@@ -21,11 +21,12 @@ use std::{io, thread};
 
 use gpufs_limits::Account;
 use gpufs_wire::ninep::Socket;
+use gpufs_wire::ninep::handshake::{Key, KeyId};
 use gpufs_wire::{Node, Result};
 
 use self::dead_peers::DeadPeers;
 use self::identity::Identity;
-pub use self::identity::PENALTY;
+pub use self::identity::{PENALTY, UNKNOWN_TOKEN};
 pub use self::listener::{Listener, Origin, Peer};
 pub use self::session::Handover;
 use self::unattached::Unattached;
@@ -36,6 +37,19 @@ pub trait Caller: Send {
     fn needs_token(&self) -> bool;
 
     fn identify(&mut self, token: Option<&[u8]>) -> Result<Identified>;
+
+    /// The key that a client names in a handshake, and the token that it stands for.
+    fn key(&self, _id: &KeyId) -> Option<(Key, Vec<u8>)> {
+        None
+    }
+
+    /// Whether the connection may go on with no handshake.
+    fn may_be_plain(&self) -> bool {
+        true
+    }
+
+    /// The connection is turned away before any `identify`.
+    fn note_refusal(&mut self, _reason: &str) {}
 
     /// The connection has a tree, perhaps not its first.
     fn note_attach(&mut self) {}
@@ -114,6 +128,7 @@ impl Server {
         caller: Box<dyn Caller>,
     ) -> io::Result<()> {
         self.prepare(matches!(handover.peer.origin, Origin::Ip(_)))?;
+        handover.encryption.iter().for_each(|(states, _)| socket.encrypt(*states, false));
         let socket = self.watch(socket, handover.peer);
         connection::start(socket.clone(), Identity::new(handover.peer, socket, caller, None), Some((handover, host)))
     }

@@ -1,11 +1,12 @@
 //! What each request means.
 
 use std::collections::HashMap;
+use std::io;
 use std::sync::Arc;
 
 use gpufs_wire::ninep::{
-    Attributes, DecodeError, Dialect, Dir, FIRST_PRIVATE, Frame, Header, IO_HEADER, MAX_MSIZE, NO_FID, Payload, Qid,
-    Reply, Request, SCRIPTS, SHARINGS, ScriptStep, changes_names, clip, open_mode,
+    Attributes, CipherStates, DecodeError, Dialect, Dir, FIRST_PRIVATE, Frame, Header, IO_HEADER, MAX_MSIZE, NO_FID,
+    Payload, Qid, Reply, Request, SCRIPTS, SHARINGS, ScriptStep, changes_names, clip, handshake, open_mode,
 };
 use gpufs_wire::{Error, OpenMode, Result, Shared};
 
@@ -65,6 +66,8 @@ pub struct Handover {
     version: String,
     msize: u32,
     auth: Option<(u32, Vec<u8>)>,
+    /// With the link's token, which is the same user's.
+    pub encryption: Option<(CipherStates, Vec<u8>)>,
     /// Those of the attach.
     tag: u16,
     fid: u32,
@@ -75,6 +78,8 @@ pub struct Session {
     replies: Arc<Replies>,
     pub terms: Terms,
     fids: HashMap<u32, Fid>,
+    /// Whether no request has come, so that a handshake may.
+    is_new: bool,
     /// After the fids, so that the connection counts until all that it held has gone.
     pub identity: Identity,
 }
@@ -95,18 +100,35 @@ fn mode(access: u8, truncate: bool) -> OpenMode {
 
 impl Session {
     pub fn new(identity: Identity, replies: Arc<Replies>) -> Self {
-        Self { identity, replies, terms: Terms::NONE, fids: HashMap::new() }
+        Self { identity, replies, terms: Terms::NONE, fids: HashMap::new(), is_new: true }
     }
 
     /// Answers a request, unless it is a transfer or it fails: the caller answers those.
     pub fn handle<'a>(&mut self, header: Header, body: &'a [u8]) -> Result<Option<Transfer<'a>>> {
+        let is_first = std::mem::take(&mut self.is_new);
         if changes_names(header.kind) {
             return Err(fixed_names());
         }
         let (tag, terms) = (header.tag, self.terms);
         let (entries, text, stat);
         let reply = match Request::decode(header.kind, body)? {
-            Request::Version { msize, version } => self.version(msize, version)?,
+            Request::Handshake { key_id, noise } if is_first => {
+                match self.identity.respond(&key_id, &noise) {
+                    Ok((noise, states)) => {
+                        self.replies.send(&Reply::Handshake { noise }.encode(tag));
+                        self.identity.socket.encrypt(states, false);
+                    }
+                    Err(refusal) => self.turn_away(tag, Dialect::Private, &refusal),
+                }
+                return Ok(None);
+            }
+            Request::Version { msize, version } => match self.identity.check_encryption() {
+                Ok(()) => self.version(msize, version)?,
+                Err(refusal) => {
+                    self.turn_away(tag, Dialect::from_version(version).unwrap_or(Dialect::Plan9), &refusal);
+                    return Ok(None);
+                }
+            },
             _ if terms.dialect.is_none() => return Err(Error::new(libc::EPROTO, "no version has been agreed")),
             Request::Flush { old_tag } => return self.replies.flush(tag, old_tag).map(|()| None),
             Request::Write { fid, data, .. } if self.identity.is_auth(fid) => {
@@ -141,9 +163,11 @@ impl Session {
             Request::Attach { fid, afid, name, .. } => match self.identify(fid, afid, name)? {
                 (Identified::Here(host), device) => Reply::Attach { qid: self.attach(fid, &*host, device)? },
                 (Identified::Elsewhere(hand_over), device) => {
-                    let Identity { peer, auth, socket, .. } = &self.identity;
+                    let Identity { peer, auth, socket, link_token, .. } = &self.identity;
+                    let (peer, auth, encryption) =
+                        (*peer, auth.clone(), socket.cipher_states().zip(link_token.clone()));
                     let (version, msize, device) = (terms.dialect().version().into(), terms.msize, device.into());
-                    hand_over(socket, Handover { peer: *peer, version, msize, auth: auth.clone(), tag, fid, device })?;
+                    hand_over(socket, Handover { peer, version, msize, auth, encryption, tag, fid, device })?;
                     socket.hand_over();
                     return Ok(None);
                 }
@@ -193,6 +217,21 @@ impl Session {
         };
         self.replies.send(&reply.encode(tag));
         Ok(None)
+    }
+
+    /// Ends the connection at the header of a damaged handshake, whose size may promise bytes that never come.
+    pub fn check_header(&mut self, header: Header) -> io::Result<()> {
+        if self.is_new && header.kind == handshake::REQUEST.kind && header != handshake::REQUEST {
+            let refusal = self.identity.refuse("the handshake is not valid");
+            self.turn_away(header.tag, Dialect::Private, &refusal);
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+        Ok(())
+    }
+
+    fn turn_away(&self, tag: u16, dialect: Dialect, refusal: &Error) {
+        self.replies.send(&dialect.error(refusal, MIN_MSIZE).encode(tag));
+        self.identity.socket.hang_up();
     }
 
     /// The requests whose replies borrow nothing.
@@ -260,7 +299,9 @@ impl Session {
     }
 
     /// Goes on from another process's session.
-    pub fn resume(&mut self, Handover { version, msize, auth, tag, fid, device, .. }: Handover, host: &dyn Host) {
+    pub fn resume(&mut self, handover: Handover, host: &dyn Host) {
+        let Handover { version, msize, auth, encryption, tag, fid, device, .. } = handover;
+        (self.is_new, self.identity.link_token) = (false, encryption.map(|(_, token)| token));
         (self.terms, self.identity.auth) = (Terms { dialect: Dialect::from_version(&version), msize }, auth);
         match self.attach(fid, host, &device) {
             Ok(qid) => self.replies.send(&Reply::Attach { qid }.encode(tag)),
@@ -320,9 +361,9 @@ impl Session {
 
     fn share(&mut self, tag: u16, fid: u32, purpose: u8) -> Result<()> {
         let file = self.fid(fid)?.open_for("sharing", |_| true)?;
-        // Only a unix socket knows its peer's uid, and only it carries descriptors.
+        // Only a unix socket knows its peer's uid, and only a plain one carries descriptors.
         let shared = match (SHARINGS.get(usize::from(purpose)), self.identity.peer.origin) {
-            (Some(how), Origin::Uid(_)) => file.share(*how)?,
+            (Some(how), Origin::Uid(_)) if !self.identity.socket.is_encrypted() => file.share(*how)?,
             _ => None,
         };
         let Shared { descriptors, offset, len, allocation_bytes, .. } = shared.unwrap_or_default();

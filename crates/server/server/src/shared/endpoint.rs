@@ -4,17 +4,19 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
+use gpufs_wire::ninep::handshake::{Key, KeyId};
 use gpufs_wire::{Address, ENDING_QUERY, Error};
 
 use super::registry::Registry;
 use super::workers::User;
 use crate::link::{NEEDS_TOKEN, WithoutToken};
-use crate::ninep::{Caller, Identified, Listener, Origin, Peer};
+use crate::ninep::{Caller, Identified, Listener, Origin, Peer, UNKNOWN_TOKEN};
 
 /// It closes when it is dropped.
 pub struct Endpoint {
     listener: Arc<Listener>,
     pub address: Address,
+    is_private: bool,
 }
 
 impl Endpoint {
@@ -27,13 +29,22 @@ impl Endpoint {
         let listener = Arc::new(listener.map_err(|cause| super::Error::Listen { address: address.clone(), cause })?);
         let bound =
             listener.tcp_address().map(|bound| Address::Tcp { host: bound.ip().to_string(), port: bound.port() });
-        Ok(Self { listener, address: bound.unwrap_or_else(|| address.clone()) })
+        Ok(Self { listener, address: bound.unwrap_or_else(|| address.clone()), is_private: false })
     }
 
     /// One that has no name, for this process and its user's.
     pub fn private() -> std::io::Result<Self> {
         let (listener, path) = Listener::nameless()?;
-        Ok(Self { listener: Arc::new(listener), address: Address::Unix(path.into()) })
+        Ok(Self { listener: Arc::new(listener), address: Address::Unix(path.into()), is_private: true })
+    }
+
+    /// As a client in any folder would give it.
+    pub(super) fn public_address(&self) -> Option<Address> {
+        match &self.address {
+            _ if self.is_private => None,
+            Address::Unix(path) => std::path::absolute(path).ok().map(Address::Unix),
+            address => Some(address.clone()),
+        }
     }
 
     /// If it is one user's own, then whoever comes is that user.
@@ -86,7 +97,7 @@ impl Client {
             Some(token) => (registry.holder_of(token))
                 .filter(|holder| user.as_ref().is_none_or(|user| Arc::ptr_eq(user, holder)))
                 .map(|holder| (holder.name().into(), Some(holder)))
-                .ok_or("the token is not valid here"),
+                .ok_or(UNKNOWN_TOKEN),
         }
     }
 }
@@ -98,7 +109,7 @@ impl Caller for Client {
 
     fn identify(&mut self, token: Option<&[u8]>) -> Result<Identified, Error> {
         let (name, user) = self.user(token).map_err(|reason| {
-            self.registry.log.warn("refused", &[("peer", &self.peer.to_string()), ("message", reason)]);
+            self.note_refusal(reason);
             Error::new(libc::EACCES, reason)
         })?;
         let without_token = match self.usual_name() {
@@ -123,6 +134,18 @@ impl Caller for Client {
                 |why| Error::new(libc::EOWNERDEAD, why),
             ))
         })))
+    }
+
+    fn key(&self, id: &KeyId) -> Option<(Key, Vec<u8>)> {
+        self.registry.key(id)
+    }
+
+    fn may_be_plain(&self) -> bool {
+        !self.registry.requires_encryption || matches!(self.peer.origin, Origin::Uid(_))
+    }
+
+    fn note_refusal(&mut self, reason: &str) {
+        self.registry.log.warn("refused", &[("peer", &self.peer.to_string()), ("message", reason)]);
     }
 
     fn note_failure(&mut self, cause: &std::io::Error) {

@@ -6,15 +6,14 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use gpufs_limits::Settings;
+use gpufs_wire::ninep::handshake::MIN_TOKEN_BYTES;
 use subtle::{Choice, ConstantTimeEq};
 
 use super::{Error, Log};
 
 const USAGE: &str =
-    "usage: add USER [token=TOKEN] [socket=PATH [mode=MODE]] [LIMIT=VALUE...] | set USER ... | del USER";
+    "usage: add USER [token=TOKEN] [socket=PATH [mode=MODE]] [LIMIT=VALUE...] | set USER ... | del USER | addresses";
 const MAX_WORD_BYTES: usize = 255;
-/// A token with fewer characters than this can be guessed.
-const SHORT_TOKEN_BYTES: usize = 16;
 const MAX_FILE_BYTES: u64 = 16 << 20;
 
 /// Its length and then its bytes, padded, so that comparing two takes the same time whatever they are.
@@ -32,6 +31,10 @@ impl Token {
     /// 128 random bits, as text.
     pub fn generate() -> Result<String, getrandom::Error> {
         Ok(format!("{:016x}{:016x}", getrandom::u64()?, getrandom::u64()?))
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.0[1..][..self.0[0].into()]
     }
 
     pub fn matches(&self, other: &Self) -> Choice {
@@ -115,7 +118,13 @@ pub fn read_tokens(path: &Path, log: &Log) -> Result<Vec<Entry>, Error> {
         log.warn("tokens", &[("message", &format!("anyone may read or write {name}; chmod it to 600"))]);
     }
     parse_tokens(path, &bytes, |line| {
-        log.warn("tokens", &[("message", &format!("{name}:{line}: the token is short enough to guess"))])
+        log.warn(
+            "tokens",
+            &[(
+                "message",
+                &format!("{name}:{line}: the token is short enough to guess, so no link is encrypted with it"),
+            )],
+        )
     })
 }
 
@@ -138,7 +147,7 @@ pub fn parse_tokens(path: &Path, bytes: &[u8], is_short: impl Fn(usize)) -> Resu
                 return Err(at_fault("a line is USER TOKEN, and no token starts with #"));
             }
             [user, token, ref rest @ ..] => {
-                if token.len() < SHORT_TOKEN_BYTES {
+                if token.len() < MIN_TOKEN_BYTES {
                     is_short(line);
                 }
                 let (token, rest) = (format!("token={token}"), rest.iter().take_while(|word| !word.starts_with('#')));

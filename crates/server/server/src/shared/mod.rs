@@ -60,6 +60,8 @@ pub struct Options<'a> {
     pub limits: Settings,
     /// Whether a caller with no token and no uid is the user `none`.
     pub admits_anyone: bool,
+    /// Whether TCP and vsock take only encrypted links.
+    pub requires_encryption: bool,
     /// No worker may read it.
     pub tokens_file: Option<&'a Path>,
 }
@@ -71,7 +73,7 @@ impl SharedServer {
     /// This program must answer to `link::COMMAND` and to `gpufs_device::child::COMMAND`, as it is also the workers and
     /// their compilers.
     pub fn new(options: Options, log: &Arc<Log>) -> Result<Self, Error> {
-        let Options { devices, threads, limits, admits_anyone, tokens_file } = options;
+        let Options { devices, threads, limits, admits_anyone, requires_encryption, tokens_file } = options;
         if !Path::new(OWN_PROGRAM).exists() {
             return Err(Error::NoProc);
         }
@@ -104,6 +106,8 @@ impl SharedServer {
             log: log.clone(),
             trimmer,
             admits_anyone,
+            requires_encryption,
+            addresses: Default::default(),
             connections: Some(0).into(),
             members: Default::default(),
             me: me.clone(),
@@ -121,6 +125,7 @@ impl SharedServer {
 
     /// Takes any user's connections there, until the endpoint is dropped.
     pub fn listen(&self, endpoint: &Endpoint) -> Result<(), Error> {
+        self.0.addresses.lock().extend(endpoint.public_address());
         endpoint.open(self.0.clone(), None)
     }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 
+use gpufs_wire::ninep::handshake::{Key, KeyId};
 use gpufs_wire::text::{sentence, word};
 use gpufs_wire::{Address, Error, Result};
 use parking_lot::Mutex;
@@ -22,6 +23,10 @@ pub struct Registry {
     pub trimmer: HeapTrimmer,
     /// Whether a caller with no token and no uid is the user `none`.
     pub admits_anyone: bool,
+    /// Whether a caller over TCP or vsock must start with a handshake.
+    pub requires_encryption: bool,
+    /// Where any user may connect.
+    pub addresses: Mutex<Vec<Address>>,
     /// How many have not been handed over, or `None` once the server takes no more.
     pub connections: Mutex<Option<usize>>,
     /// Those who were enrolled. A uid needs no entry.
@@ -29,9 +34,12 @@ pub struct Registry {
     pub me: Weak<Self>,
 }
 
+type Tokens = Vec<(Token, Option<Key>)>;
+
 pub struct Member {
     user: Arc<User>,
-    tokens: Vec<Token>,
+    /// Each with its key, unless it is too short to have one.
+    tokens: Tokens,
     endpoint: Option<Endpoint>,
 }
 
@@ -49,9 +57,17 @@ impl Registry {
         holder_of(&self.members.lock(), &Token::new(token)?)
     }
 
+    /// With its token. An id is no secret.
+    pub fn key(&self, id: &KeyId) -> Option<(Key, Vec<u8>)> {
+        self.members.lock().values().flat_map(|member| &member.tokens).find_map(|(token, key)| {
+            key.as_ref().filter(|key| key.id == *id).map(|key| (key.clone(), token.bytes().into()))
+        })
+    }
+
     /// `prepare` gets the user's tokens if they are a member. If it succeeds, so does the rest.
-    pub fn change(&self, entry: Entry, prepare: impl FnOnce(Option<&mut Vec<Token>>) -> Result<()>) -> Result<()> {
+    pub fn change(&self, entry: Entry, prepare: impl FnOnce(Option<&mut Tokens>) -> Result<()>) -> Result<()> {
         let Entry { name, token, socket, settings } = entry;
+        let key = token.as_ref().and_then(|token| Key::derive(token.bytes()));
         let (mut members, registry) = (self.members.lock(), self.me.upgrade().expect("the caller holds one"));
         if token.as_ref().and_then(|token| holder_of(&members, token)).is_some_and(|holder| holder.name() != name) {
             return Err(Error::new(libc::EEXIST, "another user has that token"));
@@ -63,7 +79,7 @@ impl Registry {
         let user = self.workers.user(&name);
         user.account.change(&settings);
         let member = members.entry(name).or_insert(Member { user: user.clone(), tokens: Vec::new(), endpoint: None });
-        member.tokens.extend(token);
+        member.tokens.extend(token.map(|token| (token, key)));
         let opened =
             endpoint.map_or(Ok(()), |endpoint| member.endpoint.insert(endpoint).open(registry, Some(user.clone())));
         drop(members);
@@ -117,7 +133,7 @@ fn unknown(name: &str) -> Error {
 fn holder_of(members: &BTreeMap<String, Member>, token: &Token) -> Option<Arc<User>> {
     let mut found = u64::MAX;
     for (index, member) in (0..).zip(members.values()) {
-        let matches = member.tokens.iter().fold(Choice::from(0), |any, known| any | known.matches(token));
+        let matches = member.tokens.iter().fold(Choice::from(0), |any, (known, _)| any | known.matches(token));
         found.conditional_assign(&index, matches);
     }
     members.values().nth(usize::try_from(found).ok()?).map(|member| member.user.clone())
@@ -141,8 +157,11 @@ impl Registry {
         self.workers.users().iter().map(|user| line(user)).collect()
     }
 
-    /// Gives the reply: a line, or nothing. Neither `words` nor the reply may reach a log or an error.
+    /// Gives the reply: whole lines, or nothing. Neither `words` nor the reply may reach a log or an error.
     pub fn execute(&self, words: &[&str], reply_is_read: bool) -> Result<String> {
+        if words == ["addresses"] {
+            return Ok(Vec::from_iter(self.addresses.lock().iter().map(|address| format!("{address}\n"))).concat());
+        }
         let (verb, entry) = Entry::parse_command(words).map_err(invalid)?;
         let name = entry.name.clone();
         let (event, reply) = match verb {

@@ -201,7 +201,7 @@ impl Registry {
         let reason = match self.holder_of(token) {
             Some(holder) if Arc::ptr_eq(&holder, user) => return Ok(()),
             Some(_) => OTHER_USER,
-            None => "the token is not valid here",
+            None => crate::ninep::UNKNOWN_TOKEN,
         };
         self.log.warn("refused", &[("user", user.name()), ("message", reason)]);
         thread::sleep(crate::ninep::PENALTY);

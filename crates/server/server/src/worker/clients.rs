@@ -39,18 +39,21 @@ impl Clients {
         self.count.load(SeqCst)
     }
 
-    /// `confirm` is called once the connection counts, and before anything is read from it.
+    /// `confirm` is called once the connection counts, and before anything is read from it. Unless it succeeds, the
+    /// socket is left alone: another worker may get it, with the same nonces.
     pub fn adopt(
         self: &Arc<Self>,
         socket: OwnedFd,
         handover: Handover,
         without_token: WithoutToken,
-        confirm: impl FnOnce(),
+        confirm: impl FnOnce() -> bool,
     ) {
         self.count.fetch_add(1, SeqCst);
         let client =
             Client { all: self.clone(), peer: handover.peer, without_token, has_attached: false, failure: None };
-        confirm();
+        if !confirm() {
+            return;
+        }
         if let Err(cause) = self.ninep.resume(socket.into(), handover, self.host.clone(), Box::new(client)) {
             let message = format!("cannot serve a connection: {cause}");
             self.supervisor.notify(Own::Event(Event::Report { kind: "failure".into(), message }));

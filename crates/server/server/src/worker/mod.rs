@@ -135,7 +135,10 @@ impl Worker {
         let link = &supervisor.link;
         match message {
             ToWorker::Adopt(handover, without_token) => match descriptors.pop() {
-                Some(socket) => self.clients.adopt(socket, handover, without_token, || link.reply(tag, Ok(()))),
+                Some(socket) => self.clients.adopt(socket, handover, without_token, || {
+                    link.reply(tag, Ok(()));
+                    link.is_open()
+                }),
                 None => {
                     link.reply::<()>(tag, Err(Error::new(libc::EMFILE, "this user's worker has no descriptor left")))
                 }

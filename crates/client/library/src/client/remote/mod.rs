@@ -2,6 +2,7 @@
 
 mod calls;
 mod file;
+mod handshake;
 mod link;
 mod redial;
 mod wire;
@@ -10,6 +11,7 @@ use std::io::{self, ErrorKind};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use gpufs_wire::ninep::handshake::Key;
 use gpufs_wire::ninep::{Dir, NO_FID, Payload, Qid, Reply, Request, SCRIPTS, open_mode};
 use gpufs_wire::{Cancel, ENDING_QUERY, Error, File, Node, OpenMode, Result, Stat};
 
@@ -32,13 +34,21 @@ pub struct Target {
     name: String,
     /// For a name that has none. A server that does not accept it is not used: it would show another user's tree.
     token: Option<String>,
+    /// Over a network, the token is only ever used as this. If it gives none, the server is not dialled.
+    key: Option<Result<Key>>,
 }
 
 impl Target {
     /// The token may be as it was saved in a file.
     pub fn new(address: &Address, name: &str, token: Option<String>) -> Self {
         let token = token.map(|token| token.trim_start_matches('\u{feff}').trim().to_owned());
-        Self { address: address.clone(), name: name.into(), token: token.filter(|token| !token.is_empty()) }
+        let token = token.filter(|token| !token.is_empty());
+        let (device, chosen) =
+            name.split_once(':').map_or((name, token.as_deref()), |(device, own)| (device, Some(own)));
+        match chosen.filter(|_| !matches!(address, Address::Unix(_))).map(handshake::key_of) {
+            None => Self { address: address.clone(), name: name.into(), token, key: None },
+            key => Self { address: address.clone(), name: device.into(), token: None, key },
+        }
     }
 
     /// `epoch` goes into the ids of its files.
@@ -57,16 +67,23 @@ impl Target {
         (refusal.errno == libc::EOWNERDEAD).then_some(refusal.message)
     }
 
+    fn connect(&self, epoch: u16) -> Result<Arc<Link>> {
+        let key = self.key.clone().transpose()?;
+        let wire = Wire::dial(&self.address).map_err(describe_dial_error)?;
+        key.map(|key| handshake::encrypt(&wire, &key)).transpose()?;
+        Link::negotiate(wire, epoch)
+    }
+
     /// A `query` takes the place of the device.
     fn root(&self, epoch: u16, query: Option<&str>) -> Result<Fid> {
-        let link = Wire::dial(&self.address).map_err(describe_dial_error).and_then(|wire| Link::negotiate(wire, epoch));
+        let link = self.connect(epoch);
         let link =
             link.map_err(|error| Error::new(error.errno, format!("cannot connect to {}: {error}", self.address)))?;
         let (device, token) = match self.name.split_once(':') {
             Some((device, token)) => (device, Some(token)),
             None => (&*self.name, self.token.as_deref()),
         };
-        // Any 9P server can be given a token as part of the name.
+        // On a unix socket, any 9P server can be given a token as part of the name.
         let by_auth = token.filter(|_| link.is_private || device == self.name);
         let auth = by_auth.map(|token| authenticate(&link, device, token)).transpose()?;
         let (afid, name) = auth.as_ref().map_or((NO_FID, &*self.name), |auth| (auth.number, device));
