@@ -220,11 +220,12 @@ def test_wrong_short_changed_and_deleted_tokens(gpufs):
     with Relay(tcp, change_it_after_the_handshake) as relay:
         assert "token is not valid" in refusal(gpufs, relay.address, "ls")
     assert "token is not valid" in refusal(gpufs, tcp, "ls")
-    assert run(gpufs, tcp, "ctl", "ctl", "n", "q", token=BOB).stdout == b"0\n"
-    waiter = gpufs.spawn("env", f"GPUFS_TOKEN={BOB}", gpufs.binary, "ctl", f"--connect={tcp}", "0", "wait", "1")
-    until(lambda: b'gpufs_files{user="ann"} 1' in gpufs("read", "stats"))
-    gpufs("ctl", "users", "del", "ann")
-    assert waiter.wait(PATIENCE) == 1
+    gpufs.env["GPUFS_TOKEN"] = BOB
+    _, mount = gpufs.mount("mount", "--connect", tcp)
+    assert "user ann\n" in (mount / "info").read_text()
+    assert run(gpufs, gpufs.socket, "ctl", "users", "del", "ann", token="").returncode == 0
+    with pytest.raises(PermissionError):
+        (mount / "info").read_text()
     assert "token is not valid" in refusal(gpufs, tcp, "ls", token=BOB)
     assert "event=refused" in said(server)
 

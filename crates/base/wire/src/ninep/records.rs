@@ -224,7 +224,11 @@ mod tests {
     /// Also gives the number of writes.
     fn sealed(sender: &mut Sender, text: &[u8]) -> (Vec<u8>, usize) {
         let ((head, tail), mut writes) = (text.split_at(text.len().min(11)), Vec::new());
-        sender.send(&Frame { head: head.into(), tail }, |bytes| Ok(writes.push(bytes.to_vec()))).unwrap();
+        let write = |bytes: &[u8]| {
+            writes.push(bytes.to_vec());
+            Ok(())
+        };
+        sender.send(&Frame { head: head.into(), tail }, write).unwrap();
         (writes.concat(), writes.len())
     }
 
