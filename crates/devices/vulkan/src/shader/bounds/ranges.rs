@@ -1,7 +1,8 @@
 //! How large an index can be. Most indices into workgroup memory come from the local id and from counted loops, and
 //! need no check. Drivers do not see that: a check on each made a bitonic sort 45% slower on an H100.
 //!
-//! It is a forward analysis of each function, for the unsigned maximum of every 32-bit integer.
+//! It is a forward analysis of each function, for the unsigned maximum of every 32-bit integer. A parameter's is
+//! the greatest that any call gives it.
 
 use gpufs_spirv::edit::{Editor, Inst};
 use gpufs_spirv::{Id, Program, Scalar, Type};
@@ -22,7 +23,7 @@ const MAX_WORK: usize = 1 << 22;
 /// Added to a variable's id, it names the fact that the variable has started to count, and so has its `low_bits` clear.
 const COUNTS: Id = 1 << 31;
 
-/// By the id of an access chain and that of one of its indices.
+/// By the id of an access chain and that of one of its indices, or of a call and one of its arguments.
 pub type Maxima = FxHashMap<(Id, Id), u32>;
 
 pub fn of_indices(program: &Program, module: &Editor, workgroup_size: [u32; 3], subgroups: Option<u32>) -> Maxima {
@@ -56,7 +57,31 @@ pub fn of_indices(program: &Program, module: &Editor, workgroup_size: [u32; 3], 
     let constants =
         module.declarations.iter().filter(|inst| inst.op == Op::Constant && analysis.is_integer(inst.word(0)));
     let constants = constants.map(|inst| (inst.word(1), inst.word(2))).collect();
-    module.bodies().filter_map(|function| analysis.function(function, &constants)).flatten().collect()
+    let bodies: FxHashMap<_, _> = module.bodies().map(|function| (function[0].word(1), function)).collect();
+    let (mut calls, mut maxima) = (FxHashMap::<Id, Vec<&Inst>>::default(), Maxima::default());
+    module.functions.iter().filter(is_call).for_each(|call| calls.entry(call.word(2)).or_default().push(call));
+    // Each function waits for all that call it.
+    let mut waiting: FxHashMap<_, _> = calls.iter().map(|(&callee, calls)| (callee, calls.len())).collect();
+    let mut ready: Vec<_> = module.bodies().filter(|function| !calls.contains_key(&function[0].word(1))).collect();
+    while let Some(function) = ready.pop() {
+        for (at, parameter) in function.iter().filter(|inst| inst.op == Op::FunctionParameter).enumerate() {
+            let given = |call: &&Inst| maxima.get(&(call.word(1), call.word(3 + at))).copied().unwrap_or(u32::MAX);
+            let max = calls.get(&function[0].word(1)).into_iter().flatten().map(given).max();
+            let is_scalar =
+                analysis.is_integer(parameter.word(0)) && matches!(program.ty(parameter.word(0)), Ok(Type::Scalar(_)));
+            analysis.values.extend(max.filter(|_| is_scalar).map(|max| (parameter.word(1), [max; 4])));
+        }
+        maxima.extend(analysis.function(function, &constants).unwrap_or_default());
+        for callee in function.iter().filter(is_call).map(|call| call.word(2)) {
+            let left = waiting.entry(callee).and_modify(|left| *left -= 1).or_default();
+            ready.extend(bodies.get(&callee).filter(|_| *left == 0));
+        }
+    }
+    maxima
+}
+
+fn is_call(inst: &&Inst) -> bool {
+    inst.op == Op::FunctionCall
 }
 
 struct Analysis<'a> {
@@ -196,6 +221,9 @@ impl Analysis<'_> {
 
     fn visit<'i>(&mut self, walk: &mut Walk<'i>, inst: &'i Inst, constants: &FxHashMap<Id, u32>, maxima: &mut Maxima) {
         let result = inst.word(1);
+        if matches!(inst.op, Op::AccessChain | Op::InBoundsAccessChain | Op::FunctionCall) {
+            maxima.extend(inst.rest(3).iter().map(|&operand| ((result, operand), self.max(&walk.facts, operand)[0])));
+        }
         match inst.op {
             Op::Phi => {}
             Op::Variable => {
@@ -215,9 +243,7 @@ impl Analysis<'_> {
                 }
                 walk.ordered.take_if(|names| names.contains(&variable));
             }
-            Op::AccessChain | Op::InBoundsAccessChain => {
-                maxima.extend(inst.rest(3).iter().map(|&index| ((result, index), self.max(&walk.facts, index)[0])));
-            }
+
             _ if inst.result() == Some(result) && self.is_integer(inst.word(0)) => {
                 if let (Op::Load, Some(&(variable, None))) = (inst.op, self.places.get(&inst.word(2))) {
                     walk.loaded.insert(variable, result);

@@ -8,13 +8,16 @@ fn maxima(body: &str) -> [u32; 2] {
     let head = "#extension GL_KHR_shader_subgroup_basic : require
         layout(local_size_x = 64, local_size_y = 4) in; layout(binding = 0) buffer B { uint u; int s; };
         shared uint t[8]; void spoil(inout uint x) { x = u; }
+        void put(const uint k) { t[k] = 1; } void pass(const uint k) { put(k + 1); }
         void main() { uint lane = gl_LocalInvocationID.x; uvec2 at = gl_LocalInvocationID.yx;";
     let plain = glsl(&format!("{head} {body} s = int(t[7]); }}"));
     [optimized(&plain), plain].map(|spirv| {
         let program = Module::parse(&spirv).unwrap().specialize(&Specialization::new()).unwrap();
         let module = Editor::parse(&spirv).unwrap();
         let is_into_t = |inst: &&Inst| inst.op == Op::AccessChain && program.annotations().name(inst.word(2)) == "t";
-        let chain = module.functions.iter().find(is_into_t).unwrap();
+        let is_store =
+            |chain: &&Inst| module.functions.iter().any(|it| it.op == Op::Store && it.word(0) == chain.word(1));
+        let chain = module.functions.iter().filter(is_into_t).find(is_store).unwrap();
         of_indices(&program, &module, [64, 4, 1], Some(8))[&(chain.word(1), chain.word(3))]
     })
 }
@@ -34,6 +37,7 @@ fn ids_and_counted_loops_have_a_maximum() {
         ("for (uint n = 32; n > 0; n >>= 1) if (lane < n) t[lane + n] = 1;", 63),
         ("for (uint k = 2; k <= 64; k <<= 1) for (uint j = k >> 1; j > 0; j >>= 1) t[lane ^ j] = 1;", 63),
         ("uint n = u; if (lane >= n) t[lane - n] = 1;", 63),
+        ("pass(lane);", 64),
         ("uint k = u; if (k >= 9) return; t[k] = 1;", 8),
         ("uint k = 3; switch (u) { case 1: k = 7; case 2: k += 1; } t[k] = 1;", 8),
     ] {
@@ -51,6 +55,7 @@ fn what_may_be_wild_has_none() {
         "uint n = u; if (lane >= n) s = 0; t[lane - n] = 1;",
         "int n = s; if (int(lane) >= n) t[int(lane) - n] = 1;",
         "t[lane << u] = 1;",
+        "put(u); put(3);",
         "t[lane / u] = 1;",
         "t[s % 4] = 1;",
         "t[s >> 30] = 1;",
@@ -83,4 +88,10 @@ fn a_counter_that_may_be_unwritten_takes_no_steps() {
     ] {
         assert_eq!(maxima(body)[1], 31, "{body}");
     }
+}
+
+#[test]
+fn a_parameter_has_the_greatest_of_its_arguments() {
+    assert_eq!(maxima("put(3); pass(lane); if (s > 0) put(70); put(lane);")[1], 70);
+    assert_eq!(maxima("put(3); pass(u);")[1], u32::MAX);
 }
