@@ -45,7 +45,7 @@ keys! {
         /// Those for atomics that hold in buffers. A GPU may have one only there, or only in workgroup memory.
         buffer_atomics: Vec<Capability>,
         workgroup_atomics: Vec<Capability>,
-        /// The products of cooperative matrices that it offers to programs.
+        /// The products of cooperative matrices that a GPU has. `cpu` and `check` list none, and run any.
         matrix_shapes: Vec<MatrixShape>,
         scalar_layout: bool,
         /// Whether a workgroup's variable may have an initializer.

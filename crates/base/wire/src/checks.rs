@@ -37,6 +37,7 @@ pub enum FindingKind {
     Uninitialised,
     UndefinedArithmetic,
     Limit,
+    Matrix,
 }
 
 /// The findings of one kind, or those of them at one line.
@@ -61,8 +62,15 @@ impl Checks {
 }
 
 impl FindingKind {
-    const ALL: [Self; 6] =
-        [Self::OutOfBounds, Self::Race, Self::Barrier, Self::Uninitialised, Self::UndefinedArithmetic, Self::Limit];
+    const ALL: [Self; 7] = [
+        Self::OutOfBounds,
+        Self::Race,
+        Self::Barrier,
+        Self::Uninitialised,
+        Self::UndefinedArithmetic,
+        Self::Limit,
+        Self::Matrix,
+    ];
 
     /// Its name in a rule. A finding starts with the same, but with blanks for the hyphens.
     pub fn word(self) -> &'static str {
@@ -73,6 +81,7 @@ impl FindingKind {
             Self::Uninitialised => "uninitialised",
             Self::UndefinedArithmetic => "undefined-arithmetic",
             Self::Limit => "limit",
+            Self::Matrix => "matrix",
         }
     }
 }
@@ -188,7 +197,9 @@ mod tests {
     fn a_bad_rule_gets_the_kinds() {
         for text in ["", "races", "out of bounds", "race:", "race:a.comp", "race:7", "race:a.comp:-1"] {
             let error = text.parse::<Rule>().unwrap_err().to_string();
-            assert!(error.ends_with("out-of-bounds, race, barrier, uninitialised, undefined-arithmetic, limit"));
+            assert!(
+                error.ends_with("out-of-bounds, race, barrier, uninitialised, undefined-arithmetic, limit, matrix")
+            );
         }
         assert_eq!(format!("race:{}:1", " ".repeat(2000)).parse::<Rule>(), Err(ChecksError::LongRule));
     }

@@ -16,7 +16,7 @@ pub use capabilities::{Access, BackendType, Capabilities, ExportType, GpuType, R
 pub use checks::{Checks, ChecksError, FindingKind, LimitSet, Rule};
 pub use files::{Error, File, Kind, Node, OpenMode, Result, Shared, Sharing, Stat, Step};
 pub use gpufs_shm::{Cancel, Watch};
-pub use matrices::{ComponentType, MatrixShape};
+pub use matrices::{ComponentType, MatrixShape, NotAShape};
 
 /// An attach name, which a connection's age in milliseconds follows. The attach fails, with `EOWNERDEAD` and the cause if
 /// the user's worker has ended in that time.

@@ -1,6 +1,7 @@
 //! The products of cooperative matrices that a device offers.
 
 use std::fmt;
+use std::str::FromStr;
 
 use crate::keys::{Value, words};
 
@@ -20,6 +21,10 @@ pub struct MatrixShape {
     pub types: [ComponentType; 4],
     pub saturates: bool,
 }
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{} is not a shape of cooperative matrices, such as 16x8x16:f16,f16,f32,f32", crate::text::quoted(.0))]
+pub struct NotAShape(String);
 
 impl ComponentType {
     /// The types that `VkComponentTypeKHR` numbers from 0 on.
@@ -47,6 +52,14 @@ impl fmt::Display for MatrixShape {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let ([m, n, k], [a, b, c, result]) = (self.sizes, self.types);
         write!(f, "{m}x{n}x{k}:{a},{b},{c},{result}{}", if self.saturates { ",saturating" } else { "" })
+    }
+}
+
+impl FromStr for MatrixShape {
+    type Err = NotAShape;
+
+    fn from_str(text: &str) -> Result<Self, NotAShape> {
+        Self::parse(text).ok_or_else(|| NotAShape(text.into()))
     }
 }
 

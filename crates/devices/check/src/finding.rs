@@ -1,5 +1,7 @@
 //! What can be wrong with a run.
 
+use std::mem::{Discriminant, discriminant};
+
 use gpufs_ir::ir::{Cause, Kernel, Location, MemoryId, Value};
 use gpufs_wire::{Checks, FindingKind};
 use rustc_hash::FxHashSet;
@@ -78,6 +80,25 @@ pub enum Stray {
     Texel([i32; 4]),
 }
 
+/// How an operation on cooperative matrices is misused.
+#[derive(Clone, Copy)]
+pub enum Misuse {
+    /// Only this many lanes take part.
+    Absent {
+        present: u32,
+    },
+    /// That invocation has another pointer, or another stride.
+    Differs {
+        operand: &'static str,
+        other: Invocation,
+    },
+    Misaligned {
+        operand: &'static str,
+        bytes: u64,
+        alignment: u32,
+    },
+}
+
 pub enum Finding {
     /// `is_defined` says that the program has robust buffer access, and that this covers it.
     OutOfBounds {
@@ -106,6 +127,11 @@ pub enum Finding {
         /// The read, for a `Source::Stray`.
         read: Option<(Event, Stray)>,
     },
+    Matrix {
+        by: Invocation,
+        line: Option<Location>,
+        misuse: Misuse,
+    },
     Limit(Excess),
 }
 
@@ -116,6 +142,7 @@ pub enum Key {
     Race(Site, Site),
     Barrier(Option<Location>),
     Undefined(Source),
+    Matrix(Option<Location>, Discriminant<Misuse>),
     Limit(&'static str, usize),
 }
 
@@ -128,6 +155,7 @@ impl Finding {
             }
             Finding::Barrier { line, .. } => Key::Barrier(line),
             Finding::Undefined { source, .. } => Key::Undefined(source),
+            Finding::Matrix { line, ref misuse, .. } => Key::Matrix(line, discriminant(misuse)),
             Finding::Limit(Excess { limit, index, .. }) => Key::Limit(limit, index),
         }
     }
@@ -147,6 +175,7 @@ impl Finding {
                     Some(Cause::Unwritten { .. }) | None => (FindingKind::Uninitialised, line),
                 }
             }
+            Finding::Matrix { line, .. } => (FindingKind::Matrix, line),
             Finding::Limit(_) => (FindingKind::Limit, None),
         }
     }
@@ -155,7 +184,9 @@ impl Finding {
     fn group(&self) -> u32 {
         match *self {
             Finding::OutOfBounds { event, .. } | Finding::Race { later: event, .. } => event.by.group,
-            Finding::Barrier { present: by, .. } | Finding::Undefined { by, .. } => by.group,
+            Finding::Barrier { present: by, .. } | Finding::Undefined { by, .. } | Finding::Matrix { by, .. } => {
+                by.group
+            }
             Finding::Limit(_) => 0,
         }
     }

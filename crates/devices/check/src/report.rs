@@ -6,7 +6,7 @@ use gpufs_spirv::{Binding, EntryPoint, Layout, Member};
 use gpufs_texture::{Descriptor, Image};
 use gpufs_wire::Rule;
 
-use crate::finding::{Access, Event, Finding, Invocation, Source, Stray, Use, cause, file_and_line};
+use crate::finding::{Access, Event, Finding, Invocation, Misuse, Source, Stray, Use, cause, file_and_line};
 
 pub struct Report<'a> {
     pub kernel: &'a Kernel,
@@ -26,12 +26,28 @@ impl Report<'_> {
                 format!("{present} waits here, and invocation {absent} does not; {arrived} of {all} arrive")
             }
             Finding::Undefined { by, line, source, usage, read } => self.undefined(by, line, source, usage, read),
+            Finding::Matrix { by, misuse, .. } => self.misuse(by, misuse),
             Finding::Limit(ref excess) => excess.text.clone(),
         };
         let (kind, line) = finding.heading(self.kernel);
         let rule = Rule::narrowest(kind, line.map(|line| file_and_line(self.kernel, line)));
         let line = line.map(|line| format!("{}: ", self.line(line))).unwrap_or_default();
         format!("{}: {line}{text} (--allow {rule})", kind.word().replace('-', " "))
+    }
+
+    fn misuse(&self, by: Invocation, misuse: Misuse) -> String {
+        let what = match misuse {
+            Misuse::Absent { present } => {
+                format!("with {present} of the {} lanes of its subgroup, and needs all", self.kernel.subgroup_size)
+            }
+            Misuse::Differs { operand, other } => {
+                format!("with another {operand} than invocation {}, of the same subgroup", self.local(other))
+            }
+            Misuse::Misaligned { operand, bytes, alignment } => {
+                format!("whose {operand} is {bytes} bytes, which is not a multiple of {alignment}")
+            }
+        };
+        format!("{} uses a cooperative matrix {what}", self.who(by))
     }
 
     fn stray(&self, Event { by, access, site }: Event, stray: Stray) -> String {

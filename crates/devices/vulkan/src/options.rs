@@ -13,6 +13,8 @@ pub enum Shortcut {
     Export,
     PushDescriptors,
     Robustness2,
+    /// The driver's own bounds checks on cooperative matrices in buffers.
+    RobustMatrices,
     /// Linear images on a buffer's own memory.
     Aliasing,
     /// Queue families that only compute or only copy.
@@ -20,12 +22,13 @@ pub enum Shortcut {
 }
 
 impl Shortcut {
-    const NAMES: [(&str, Shortcut); 7] = [
+    const NAMES: [(&str, Shortcut); 8] = [
         ("mapping", Self::Mapping),
         ("import", Self::Import),
         ("export", Self::Export),
         ("push_descriptors", Self::PushDescriptors),
         ("robustness2", Self::Robustness2),
+        ("robust_matrices", Self::RobustMatrices),
         ("aliasing", Self::Aliasing),
         ("special_queues", Self::SpecialQueues),
     ];

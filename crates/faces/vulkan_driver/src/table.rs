@@ -92,7 +92,7 @@ fn supported(name: &str) -> vk::PFN_vkVoidFunction {
         "vkGetPhysicalDeviceFeatures2" => features::get2.address(),
         "vkGetPhysicalDeviceProperties" => properties::get.address(),
         "vkGetPhysicalDeviceProperties2" => properties::get2.address(),
-        "vkGetPhysicalDeviceCooperativeMatrixProperties" => properties::get_cooperative_matrices.address(),
+        "vkGetPhysicalDeviceCooperativeMatrixProperties" => physical::matrices::get_properties.address(),
         "vkEnumerateDeviceExtensionProperties" => extensions::enumerate.address(),
         "vkGetPhysicalDeviceXlibPresentationSupport" => physical::get_presentation_support.address(),
         "vkGetPhysicalDeviceSparseImageFormatProperties2"

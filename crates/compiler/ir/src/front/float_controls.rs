@@ -126,7 +126,7 @@ fn computes(op: Op) -> bool {
     (FOrdEqual as u32..=FUnordGreaterThanEqual as u32).contains(&(op as u32))
         || matches!(op, FAdd | FSub | FMul | FDiv | FRem | FMod | Dot | OuterProduct | VectorTimesScalar)
         || matches!(op, MatrixTimesScalar | VectorTimesMatrix | MatrixTimesVector | MatrixTimesMatrix)
-        || matches!(op, FNegate | FConvert | ConvertSToF | ConvertUToF | FmaKHR | ExtInst)
+        || matches!(op, FNegate | FConvert | ConvertSToF | ConvertUToF | FmaKHR | ExtInst | CooperativeMatrixMulAddKHR)
         || matches!(op, GroupNonUniformFAdd | GroupNonUniformFMul | GroupNonUniformFMin | GroupNonUniformFMax)
 }
 

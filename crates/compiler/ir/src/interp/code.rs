@@ -183,7 +183,11 @@ impl Decoder<'_> {
     }
 
     fn remark(&mut self, mut remark: Remark) {
-        if let Remark::Parts(values) | Remark::Output(_, values) | Remark::Texel(values) = &mut remark {
+        if let Remark::Parts(values)
+        | Remark::Output(_, values)
+        | Remark::Texel(values)
+        | Remark::Matrix { place: values, .. } = &mut remark
+        {
             values.iter_mut().for_each(|value| *value = self.registers[value]);
         }
         self.push(Instruction::Remark(remark));

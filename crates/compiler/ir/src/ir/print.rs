@@ -110,6 +110,9 @@ impl<'a> Printer<'a> {
             Stmt::Fence { device: true } => "fence device".into(),
             Stmt::Fence { device: false } => "fence".into(),
             Stmt::Remark(Remark::Texel(values)) => self.call("remark texel", values),
+            Stmt::Remark(Remark::Matrix { place, alignment }) => {
+                self.call(&format!("remark matrix align {alignment}"), place)
+            }
             Stmt::Remark(Remark::Parts(values)) => self.call("remark parts", values),
             Stmt::Remark(Remark::Output(memory, values)) => self.call(&format!("remark output m{}", memory.0), values),
             Stmt::Remark(remark) => format!("remark {}", lowercase(remark)),

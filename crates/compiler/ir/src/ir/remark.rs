@@ -16,6 +16,11 @@ pub enum Remark {
     Output(MemoryId, Vec<Value>),
     /// The accesses to an image that follow are to the texel with this x, y, z and level.
     Texel(Vec<Value>),
+    /// An operation on cooperative matrices follows, which takes all the lanes of a subgroup. A load or a store has two
+    /// `I64`s, its offset and its stride in bytes. Each must be the same in all lanes, and a multiple of `alignment`.
+    Matrix { place: Vec<Value>, alignment: u32 },
+    /// Whether robust buffer access covers the accesses that follow. It does until this says otherwise.
+    Robust(bool),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -121,7 +121,12 @@ impl Verifier<'_> {
             Stmt::Line(at) => {
                 require!((at.file as usize) < self.kernel.files.len(), "there is no file {}", at.file);
             }
-            Stmt::Remark(Remark::Parts(values) | Remark::Output(_, values) | Remark::Texel(values)) => {
+            Stmt::Remark(
+                Remark::Parts(values)
+                | Remark::Output(_, values)
+                | Remark::Texel(values)
+                | Remark::Matrix { place: values, .. },
+            ) => {
                 values.iter().try_for_each(|&value| self.used(value).map(drop))?;
             }
             Stmt::Barrier | Stmt::Fence { .. } | Stmt::Remark(_) => {}

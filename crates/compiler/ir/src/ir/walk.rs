@@ -62,7 +62,7 @@ macro_rules! operands {
                         visit(condition);
                         results.into_iter().for_each(visit);
                     }
-                    Stmt::Remark(Remark::Parts(values) | Remark::Output(_, values) | Remark::Texel(values)) => values.into_iter().for_each(visit),
+                    Stmt::Remark(Remark::Parts(values) | Remark::Output(_, values) | Remark::Texel(values) | Remark::Matrix { place: values, .. }) => values.into_iter().for_each(visit),
                     Stmt::Barrier | Stmt::Fence { .. } | Stmt::Line(_) | Stmt::Remark(_) => {}
                 }
             }

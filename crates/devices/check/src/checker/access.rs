@@ -84,7 +84,9 @@ impl Checker<'_, '_> {
                     self.texel.filter(|_| self.is_image[memory.0 as usize] && is_marked_stray(address, view, lane));
                 let texel = texel.map(|at| Stray::Texel(at.map(|part| view.registers.get(part, lane) as i32)));
                 let stray = texel.or(on_bus).unwrap_or(stray);
-                let is_defined = self.is_robust && (texel.is_some() || shadow.is_past_binding(offset, ty.bytes()));
+                let is_defined = self.is_robust
+                    && self.may_be_robust
+                    && (texel.is_some() || shadow.is_past_binding(offset, ty.bytes()));
                 if let Some((to, strays)) = harmless_read.zip(self.strays.as_mut()) {
                     let source = strays.add(event, stray, is_defined, lane);
                     self.doubts().set(to, lane, Doubt { bits: ty.mask(), source, is_padding: false });

@@ -1,6 +1,7 @@
 //! Looks at each instruction before the interpreter runs it.
 
 mod access;
+mod matrices;
 mod shadow;
 mod strays;
 
@@ -47,6 +48,8 @@ pub struct Checker<'a, 'team> {
     /// Present if a read out of bounds matters only once its value is used.
     strays: Option<Strays>,
     is_robust: bool,
+    /// What the last `Remark::Robust` said.
+    may_be_robust: bool,
     /// For each memory, whether it is an image.
     is_image: Vec<bool>,
     /// The registers of the last `Remark::Texel`.
@@ -97,6 +100,7 @@ impl<'a, 'team> Checker<'a, 'team> {
             doubts: vec![Doubts::new(code, &kernel.values, subgroup_size); subgroups],
             strays: (language == Some(Language::Wgsl)).then(Strays::default),
             is_robust: checks.is_robust,
+            may_be_robust: true,
             is_image: (0..kernel.memories.len() as u32)
                 .map(|memory| image_in(kernel, descriptors, MemoryId(memory)).is_some())
                 .collect(),
@@ -175,6 +179,8 @@ impl<'a, 'team> Checker<'a, 'team> {
                     .for_each(|class| self.order.release(view.first, view.active, reach, class));
             }
             Remark::SubgroupBarrier => self.order.subgroup_barrier(view.first, view.active),
+            Remark::Matrix { ref place, alignment } => self.matrix(place, alignment, view),
+            Remark::Robust(covers) => self.may_be_robust = covers,
             Remark::Declare(memory) => self.forget_private(memory.0 as usize, view),
             Remark::Parts(ref parts) => self.doubts().mark_padding(parts, view.active),
             Remark::Texel(ref at) => self.texel = at[..].try_into().ok(),

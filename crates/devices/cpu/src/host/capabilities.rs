@@ -18,7 +18,7 @@ const ATOMICS: &[Capability] = &[
 /// The front end judges instructions, and not what a module declares. These are the capabilities whose instructions it has.
 #[rustfmt::skip]
 const OTHERS: &[Capability] = &[
-    Shader, Matrix, DeviceGroup, ExpectAssumeKHR, ReplicatedCompositesEXT,
+    Shader, Matrix, DeviceGroup, ExpectAssumeKHR, ReplicatedCompositesEXT, CooperativeMatrixKHR,
     Float16, Float64, Int8, Int16, Int64,
     StorageBuffer8BitAccess, UniformAndStorageBuffer8BitAccess, StoragePushConstant8,
     StorageBuffer16BitAccess, UniformAndStorageBuffer16BitAccess, StoragePushConstant16,

@@ -93,6 +93,8 @@ impl Features {
         // SAFETY: the chain holds only structures that the GPU knows.
         features.with_chain(|chain| unsafe { instance.get_physical_device_features2(gpu, chain) });
         features.drop_costly();
+        features.matrices.cooperative_matrix_robust_buffer_access &=
+            vk::Bool32::from(options.allows(Shortcut::RobustMatrices));
         features
     }
 

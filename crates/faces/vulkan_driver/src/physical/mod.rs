@@ -3,6 +3,7 @@
 pub mod extensions;
 pub mod features;
 mod limits;
+pub mod matrices;
 pub mod properties;
 
 use std::sync::atomic::AtomicU64;
@@ -28,6 +29,7 @@ pub struct PhysicalDevice {
     pub library: gpufs_library::Device,
     pub settings: Settings,
     pub checks: gpufs_wire::Checks,
+    matrix_shapes: Vec<gpufs_wire::MatrixShape>,
     pub heap_bytes: u64,
     pub used_bytes: AtomicU64,
     /// Elsewhere a dry run takes as long as the compile.
@@ -47,10 +49,11 @@ impl PhysicalDevice {
         }
         let device = library.capabilities();
         device.warning.iter().for_each(|warning| say(format_args!("WARNING: device {}: {warning}", device.name)));
+        let matrix_shapes = matrices::shapes(device).map_err(|cause| fail(refused, cause))?;
         let heap_bytes = device.own_memory_bytes().unwrap_or_else(|| gpufs_limits::Machine::measure().memory_bytes);
         let has_quick_dry_runs = is_embedded && name == "cpu";
         let (loader, used_bytes) = Default::default();
-        Ok(Self { loader, library, settings, checks, heap_bytes, used_bytes, has_quick_dry_runs })
+        Ok(Self { loader, library, settings, checks, matrix_shapes, heap_bytes, used_bytes, has_quick_dry_runs })
     }
 
     pub fn capabilities(&self) -> &Capabilities {

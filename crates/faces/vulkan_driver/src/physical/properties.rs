@@ -6,7 +6,7 @@ use spirv::Capability::*;
 
 use super::PhysicalDevice;
 use super::limits::MANY;
-use crate::abi::{Listing, Out, chain, fixed_text};
+use crate::abi::{Out, chain, fixed_text};
 use crate::descriptor::{MAX_INLINE_BYTES, MAX_PUSHED};
 use crate::instance::API_VERSION;
 
@@ -66,10 +66,6 @@ impl PhysicalDevice {
     pub fn pipeline_cache_header(&self) -> Vec<u8> {
         let words = [32, vk::PipelineCacheHeaderVersion::ONE.as_raw() as u32, VENDOR_ID, 0].map(u32::to_le_bytes);
         [words.as_flattened(), &UUID].concat()
-    }
-
-    pub fn offers_matrices(&self) -> bool {
-        !self.capabilities().matrix_shapes.is_empty()
     }
 
     fn subgroup_operations(&self) -> vk::SubgroupFeatureFlags {
@@ -198,20 +194,4 @@ pub fn get(device: &PhysicalDevice, out: Out<vk::PhysicalDeviceProperties>) {
 pub fn get2(device: &PhysicalDevice, out: &mut vk::PhysicalDeviceProperties2) {
     out.properties = device.properties();
     chain(out).skip(1).for_each(|at| device.fill_properties(at));
-}
-
-pub fn get_cooperative_matrices(
-    device: &PhysicalDevice,
-    count: &mut u32,
-    out: Listing<vk::CooperativeMatrixPropertiesKHR>,
-) -> vk::Result {
-    out.fill_with(count, &device.capabilities().matrix_shapes, |place, shape| {
-        // SAFETY: the place is one of the program's array.
-        let it = unsafe { &mut *place };
-        [it.m_size, it.n_size, it.k_size] = shape.sizes;
-        [it.a_type, it.b_type, it.c_type, it.result_type] = shape
-            .types
-            .map(|ty| vk::ComponentTypeKHR::from_raw(ty.to_vulkan().expect("a device lists only known types")));
-        (it.saturating_accumulation, it.scope) = (shape.saturates.into(), vk::ScopeKHR::SUBGROUP);
-    })
 }

@@ -5,22 +5,31 @@ use spirv::{CooperativeMatrixLayout as Layout, StorageClass};
 
 use super::pointer::Pointer;
 use crate::front::lowerer::Lowerer;
-use crate::front::ops::{Spread, lane, resize};
+use crate::front::ops::{Spread, lane};
 use crate::front::{Result, unsupported};
-use crate::ir::{Arm, Binary, Compare, Convert, If, Stmt, Term, Type};
+use crate::ir::{Arm, Binary, Compare, Convert, If, Remark, Stmt, Term, Type};
+
+/// Vulkan wants a matrix's pointer and stride aligned to one of its rows or columns, or to this if that is less.
+const MAX_ALIGNMENT: u32 = 16;
 
 impl Lowerer<'_> {
     pub fn load_matrix(&mut self, inst: &Instruction) -> Result<()> {
         let (spread, start) = (self.spread(inst.word(0)?)?, self.source(inst.word(2)?, inst.rest(5))?);
         let places = self.component_pointers(inst, 3, spread, &start)?;
-        let scalars = places.iter().map(|place| Ok(self.load(place)?[0])).collect::<Result<Vec<_>>>()?;
+        let scalars = self.without_robust_access(|this| {
+            places.iter().map(|place| Ok(this.load(place)?[0])).collect::<Result<Vec<_>>>()
+        })?;
         self.define(inst, scalars)
     }
 
     pub fn store_matrix(&mut self, inst: &Instruction) -> Result<()> {
         let (spread, start) = (self.spread_of(inst, 1)?, self.pointer(inst.word(0)?)?);
         let (scalars, places) = (self.operand(inst, 1)?, self.component_pointers(inst, 2, spread, &start)?);
-        let store = |this: &mut Self| places.iter().zip(&*scalars).try_for_each(|(place, &x)| this.store(place, &[x]));
+        let store = |this: &mut Self| {
+            this.without_robust_access(|this| {
+                places.iter().zip(&*scalars).try_for_each(|(place, &x)| this.store(place, &[x]))
+            })
+        };
         let lanes = self.kernel.subgroup_size;
         if spread.components() >= lanes {
             return store(self);
@@ -31,6 +40,14 @@ impl Lowerer<'_> {
         self.appending_to(&mut then.body, store)?;
         self.emit(Stmt::If(If { condition, then, otherwise: Arm::default(), results: Vec::new() }));
         Ok(())
+    }
+
+    /// Vulkan has a feature of its own for robust access to matrices, which many GPUs lack.
+    fn without_robust_access<T>(&mut self, access: impl FnOnce(&mut Self) -> T) -> T {
+        self.remark(Remark::Robust(false));
+        let result = access(self);
+        self.remark(Remark::Robust(true));
+        result
     }
 
     /// Where each of a lane's scalars lies. The layout is at word `at`. The stride follows it, and counts what `start`
@@ -56,6 +73,12 @@ impl Lowerer<'_> {
         };
         let (unit, size) = (self.shapes.get(start.pointee())?.bytes as u32, spread.component.bytes());
         let stride = self.index(inst.word(at + 1)?)?;
+        let stride = self.builder().convert(Convert::ZeroExtend, Type::I64, stride);
+        if self.options.remarks {
+            let place = vec![self.byte_offset(start), self.builder().binary_with(Binary::Mul, stride, unit.into())];
+            let line_bytes = [spread.matrix.rows, spread.matrix.columns][along] * size;
+            self.remark(Remark::Matrix { place, alignment: line_bytes.min(MAX_ALIGNMENT) });
+        }
         let mut start = start.clone();
         start.place.ty = spread.matrix.component;
         // A term must be a multiple of what is accessed, and a sum of bytes need not be.
@@ -66,7 +89,7 @@ impl Lowerer<'_> {
         }
         self.spend(4 * spread.scalars() as usize)?;
         let b = &mut self.builder();
-        let (first, stride) = (spread.first(b), resize(b, Convert::ZeroExtend, Type::I64, stride));
+        let first = spread.first(b);
         let first_line = b.convert(Convert::ZeroExtend, Type::I64, first[line]);
         start.terms.push(Term { index: first[along], stride: size, count: None });
         let place = |step: [u32; 2]| {

@@ -9,7 +9,7 @@ use super::{lane, resize};
 use crate::front::lowerer::Lowerer;
 use crate::front::shape::scalar_type;
 use crate::front::{Result, unsupported};
-use crate::ir::{self, Binary, Builder, Convert, Subgroup, Type, Value};
+use crate::ir::{self, Binary, Builder, Convert, Remark, Subgroup, Type, Value};
 
 /// Which lane holds which component.
 ///
@@ -157,6 +157,7 @@ impl Lowerer<'_> {
             return Err(self.wrong_type());
         }
 
+        self.remark(Remark::Matrix { place: Vec::new(), alignment: 1 });
         let b = &mut self.builder();
         let ([row, column], [left, right]) = (result.first(b), factors);
         let factor = |scalars, offset| Factor { scalars, lanes: result.lanes, offset, fetched: FxHashMap::default() };

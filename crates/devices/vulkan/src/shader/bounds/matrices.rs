@@ -63,7 +63,8 @@ impl Pass<'_> {
             let (variable, steps) = self.way_to(pointer).ok_or_else(|| unsupported("behind a variable pointer"))?;
             let fits = match class {
                 StorageClass::Workgroup => self.fits_workgroup(&steps, unit, extent)?,
-                _ => self.fits_buffer(variable, &steps, unit, extent)?,
+                StorageClass::StorageBuffer => self.fits_buffer(variable, &steps, unit, extent)?,
+                _ => return Err(unsupported(&format!("in the storage class {class:?}"))),
             };
             inside = self.code.both(inside, fits);
         }
@@ -145,26 +146,86 @@ impl Pass<'_> {
         Ok(Some(self.code.test(Op::ULessThan, &[index, starts])))
     }
 
-    /// Whether its last byte is in the binding.
+    /// Whether its last byte is in the binding, whichever arrays it passes on the way.
     fn fits_buffer(&mut self, variable: Id, steps: &[Step], unit: u32, extent: Extent) -> Result<Option<Id>> {
         let global = self.program.global(variable).and_then(|global| global.ok()).expect("the way starts at it");
         let (block, count) = self.program.blocks(&global);
         let (picks, steps) = steps.split_at(usize::from(count.is_some()).min(steps.len()));
-        let [member, element] = steps else { return Err(unsupported("in a buffer, outside its runtime array")) };
-        let stride = self.program.annotations().get(element.whole, Decoration::ArrayStride).unwrap_or(0);
-        if !matches!(self.program.ty(element.whole), Ok(Type::Array { len: None, .. })) {
-            return Err(unsupported("in a buffer, outside its runtime array"));
-        } else if stride < unit.next_power_of_two() {
+        let (element, outer) = steps.split_last().ok_or_else(|| unsupported("that is in no array"))?;
+        let stride = self.array_stride(element.whole).ok_or_else(|| unsupported("that is in no array"))?;
+        if stride < unit.next_power_of_two() {
             return Err(unsupported("in an array whose elements overlap"));
         }
-        let buffer = picks.first().map_or(variable, |pick| {
-            let pointer = self.code.pointer(global.class, block);
-            self.code.value(Op::AccessChain, pointer, &[variable, pick.index])
-        });
-        let len = self.code.number(Op::ArrayLength, &[buffer, member.max]);
+        let pick = picks.first().map(|pick| pick.index);
+        let (len, is_reached) = match (outer, self.program.ty(element.whole)) {
+            ([member], Ok(Type::Array { len: None, .. })) => {
+                (self.array_length(variable, block, pick, member.max), None)
+            }
+            _ => {
+                let bytes = self.binding_bytes(variable, count.zip(pick));
+                let (bytes, is_reached) = self.bytes_past(bytes, outer)?;
+                let stride = self.code.constant(stride);
+                (self.code.number(Op::UDiv, &[bytes, stride]), is_reached)
+            }
+        };
         let starts = self.starts(Number::Value(len), extent);
         let (index, starts) = (self.unsigned(element.index), self.id_of(starts));
-        Ok(Some(self.code.test(Op::ULessThan, &[index, starts])))
+        let fits = self.code.test(Op::ULessThan, &[index, starts]);
+        Ok(self.code.both(is_reached, Some(fits)))
+    }
+
+    fn array_stride(&self, ty: Id) -> Option<u32> {
+        let is_array = matches!(self.program.ty(ty), Ok(Type::Array { .. }));
+        self.program.annotations().get(ty, Decoration::ArrayStride).filter(|&stride| is_array && stride > 0)
+    }
+
+    /// `pick` is the index into an array of buffers.
+    fn array_length(&mut self, variable: Id, block: Id, pick: Option<Id>, member: u32) -> Id {
+        let buffer = pick.map_or(variable, |pick| {
+            let pointer = self.code.pointer(StorageClass::StorageBuffer, block);
+            self.code.value(Op::AccessChain, pointer, &[variable, pick])
+        });
+        self.code.number(Op::ArrayLength, &[buffer, member])
+    }
+
+    /// Only a runtime array tells a binding's size, so this declares the binding again, as one of words. `pick` is the
+    /// length of an array of buffers, and an index into it.
+    fn binding_bytes(&mut self, variable: Id, pick: Option<(u32, Id)>) -> Id {
+        let code = &mut *self.code;
+        let (words, block) = *self.as_words.entry(variable).or_insert_with(|| {
+            let uint = code.uint();
+            let array = code.new_type(Op::TypeRuntimeArray, &[uint]);
+            code.decorate(array, Decoration::ArrayStride, Some(4));
+            let block = code.block(&[array]);
+            let whole = pick.map_or(block, |(count, _)| {
+                let count = code.constant(count);
+                code.new_type(Op::TypeArray, &[block, count])
+            });
+            let words = code.variable(StorageClass::StorageBuffer, whole);
+            code.annotations.copy((variable, None), (words, None));
+            (words, block)
+        });
+        let (len, four) = (self.array_length(words, block, pick.map(|pick| pick.1), 0), self.code.constant(4));
+        self.code.number(Op::IMul, &[len, four])
+    }
+
+    /// How many of `bytes` lie past the place that the steps lead to, and whether that place is among them.
+    fn bytes_past(&mut self, mut bytes: Id, steps: &[Step]) -> Result<(Id, Option<Id>)> {
+        let mut is_reached = None;
+        for step in steps {
+            let offset = self.program.annotations().member(step.whole, step.max, Decoration::Offset);
+            let (count, size) = match (self.array_stride(step.whole), offset) {
+                (Some(stride), _) => (self.unsigned(step.index), self.code.constant(stride)),
+                (_, Some(offset)) => (self.code.constant(offset), self.code.constant(1)),
+                _ => return Err(unsupported("that is in no array")),
+            };
+            let most = self.code.number(Op::UDiv, &[bytes, size]);
+            let (is_near, passed) =
+                (self.code.test(Op::ULessThanEqual, &[count, most]), self.code.number(Op::IMul, &[count, size]));
+            (bytes, is_reached) =
+                (self.code.number(Op::ISub, &[bytes, passed]), self.code.both(is_reached, Some(is_near)));
+        }
+        Ok((bytes, is_reached))
     }
 
     /// At how many places in an array of `len` units the matrix can start. It does not depend on the pointer, so drivers

@@ -55,6 +55,8 @@ struct Pass<'a> {
     pointers: FxHashMap<Id, Bounds>,
     /// Each access chain and each copy of a pointer, by its result, with its indices as they now are.
     chains: FxHashMap<Id, Inst>,
+    /// For a buffer, a variable that has it as an array of words, and that one's block.
+    as_words: FxHashMap<Id, (Id, Id)>,
     /// Pointers that are null or undefined.
     nulls: FxHashSet<Id>,
     has_pointer_arithmetic: bool,
@@ -90,6 +92,7 @@ pub fn enforce(adapter: &Adapter, program: &Program, module: &mut Editor, workgr
         maxima,
         pointers: FxHashMap::default(),
         chains: FxHashMap::default(),
+        as_words: FxHashMap::default(),
         nulls: module.declarations.iter().chain(&source).filter(is_null).map(|inst| inst.word(1)).collect(),
         has_pointer_arithmetic: source.iter().any(|inst| is_arithmetic(inst.op)),
         passing: Passing::default(),
