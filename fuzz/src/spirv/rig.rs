@@ -87,7 +87,8 @@ pub fn run(device: &dyn Context, module: &[u8], entry: &EntryPoint, choices: u32
     let (bindings, bus) = ((0..entry.bindings.len()).map(range).collect(), range(BUFFERS - 1));
     let bus = gpufs_device::Reachable { common: None, extra: vec![Resident { address: BUS_ADDRESS, range: bus }] };
     let descriptors = entry.likely_descriptors();
-    let dispatch = Dispatch { kernel: kernel.clone(), bindings, descriptors, bus, push, groups };
+    let dispatch =
+        Dispatch { kernel: kernel.clone(), bindings, descriptors, bus, push, groups, order: Default::default() };
     let cancel = cancel_after(TIME);
     let outcome = device.submit(vec![Command::Dispatch(dispatch)], &cancel).and_then(|run| run.wait()).map(drop);
     let (is_whole, mut bytes) = (!cancel.is_cancelled(), before.clone());

@@ -179,7 +179,7 @@ impl Device {
 
     /// A queue whose ring holds that many packets, a power of two. A batch may be longer than that.
     pub fn queue_with_capacity(&self, packets: u32) -> Result<Queue> {
-        Queue::create(self, &self.session, packets)
+        Queue::create(self, packets, "")
     }
 }
 

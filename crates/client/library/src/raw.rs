@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use crate::progress::with_progress;
 use crate::session::Object;
 use crate::shader::{handle_of, prepare};
-use crate::{Batch, Buffer, CompileOptions, Device, Pod, Result};
+use crate::{Batch, Buffer, CompileOptions, Device, Pod, Queue, Result};
 
 /// The most `data` that one command of a batch may have.
 pub const MAX_DATA_BYTES: usize = crate::kernel::MAX_KERNARG_BYTES;
@@ -68,6 +68,11 @@ impl Device {
     ) -> Result<Code> {
         let shader = prepare(&self.session, spirv, specialization, options)?;
         Ok(Code { shader, entry: entry.into(), handle: OnceLock::new(), compiling: Mutex::default() })
+    }
+
+    /// A queue on which a dispatch that follows [`Batch::overlap`] does overlap, if the device is a GPU.
+    pub fn overlapping_queue(&self, packets: u32) -> Result<Queue> {
+        Queue::create(self, packets, " overlap")
     }
 
     /// It is cancelled when the server goes away.

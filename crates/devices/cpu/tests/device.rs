@@ -66,6 +66,7 @@ impl Shader {
             bus: Default::default(),
             push: push.to_vec(),
             groups,
+            order: Default::default(),
         })
     }
 

@@ -143,7 +143,7 @@ pub trait Context: Send + Sync {
         })
     }
 
-    /// Starts a batch. Its commands run in order, and each sees what the earlier ones wrote.
+    /// Starts a batch. Its commands run in order, and each sees what the earlier ones wrote, unless its `Order` lets it off.
     ///
     /// So it is, too, with the batches that one thread submits and then waits for in the same order.
     fn submit(&self, batch: Vec<Command>, cancel: &Cancel) -> Result<Box<dyn Submission>>;
@@ -245,6 +245,19 @@ pub struct Dispatch {
     /// What the shader reads past the end of these is zero.
     pub push: Vec<u8>,
     pub groups: Groups,
+    pub order: Order,
+}
+
+/// What a dispatch waits for. A device may always treat it as `Serial`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Order {
+    /// All that came before it. It is timed by itself.
+    #[default]
+    Serial,
+    /// The same, but a short one may share its time with its neighbours.
+    Barrier,
+    /// As `Barrier`, but it need not wait for the dispatches just before it, back to and including the last `Barrier`.
+    Overlap,
 }
 
 pub enum Groups {
@@ -262,6 +275,11 @@ pub trait Submission: Send {
     ///
     /// A device may do the work on the thread that waits, so a batch that nobody waits for may never run.
     fn wait(self: Box<Self>) -> Result<Vec<Duration>>;
+
+    /// Polls for its end, and gives up with false when the caller `has_more` to submit. True says that it is time to `wait`.
+    fn poll_unless(&mut self, _has_more: &dyn Fn() -> bool) -> bool {
+        true
+    }
 }
 
 /// What a user's buffers on a device are charged to.

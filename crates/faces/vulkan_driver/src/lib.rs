@@ -6,7 +6,7 @@
 //! | `VkImage`, a view | such a range with a texture in it; a descriptor |
 //! | `VkPipeline` | a kernel's handle, and where each of its arguments comes from |
 //! | `VkCommandBuffer` | packets and their kernargs |
-//! | `VkQueue` | a queue, which runs in order, so barriers need nothing |
+//! | `VkQueue` | a queue. A barrier is the barrier bit of the next dispatch |
 //! | `VkFence`, `VkSemaphore`, `VkEvent` | a marker |
 //!
 //! Each command is a function of the same name, which only `table` refers to. Their `unsafe` blocks rest on Vulkan's rules

@@ -81,7 +81,7 @@ impl Queue {
         let library = &physical.library;
         let sink = match physical.is_checker() {
             true => Sink::Checked(CheckedQueue::start(physical.clone())?),
-            false => Sink::Direct(library.queue_with_capacity(RING_PACKETS)?.into()),
+            false => Sink::Direct(library.overlapping_queue(RING_PACKETS)?.into()),
         };
         let base = library.buffer(4)?;
         let idle = Arc::new(Signal::new(base.marker()?, 0, Weak::new()));

@@ -22,7 +22,7 @@ const UNWATCHED_SLICE: Duration = Duration::from_millis(1);
 /// A program that asks so often in a row, each time so soon after the last and with no submit between, is spinning.
 /// llama.cpp pauses for tens of microseconds in each turn.
 const SPINNING: (u32, Duration) = (16, Duration::from_micros(100));
-/// How long its next question may sleep, which leaves its core to the shaders.
+/// How long its next question may sleep, which leaves its core to the shaders. A GPU's have no use for it.
 const NAP: Duration = Duration::from_millis(1);
 
 /// An unsigned number that only rises, but for a fence's or an event's reset.
@@ -113,7 +113,8 @@ impl Signal {
         let submitted = device.submits.load(Relaxed);
         let is_idle = submits.swap(submitted, Relaxed) == submitted && self.is_promised(value);
         let count = if is_soon && is_idle { in_a_row.load(Relaxed).saturating_add(1) } else { 0 };
-        let outcome = wait(device, &[(self, value)], false, if count > SPINNING.0 { NAP } else { Duration::ZERO });
+        let naps = count > SPINNING.0 && !device.physical.capabilities().is_gpu();
+        let outcome = wait(device, &[(self, value)], false, if naps { NAP } else { Duration::ZERO });
         in_a_row.store(if outcome.is_ok() { 0 } else { count }, Relaxed);
         last_nanos.store(now(), Relaxed);
         outcome

@@ -213,6 +213,7 @@ fn supported(name: &str) -> vk::PFN_vkVoidFunction {
         | "vkCmdEndRendering" => do_nothing.address(),
         "vkCmdBlitImage" => blit::cmd_blit_image.address(),
         "vkCmdBlitImage2" => blit::cmd_blit_image2.address(),
+        "vkCmdPipelineBarrier" | "vkCmdPipelineBarrier2" => others::cmd_pipeline_barrier.address(),
         "vkCmdSetEvent" | "vkCmdSetEvent2" => others::cmd_set_event.address(),
         "vkCmdResetEvent" | "vkCmdResetEvent2" => others::cmd_reset_event.address(),
         "vkCmdWaitEvents" | "vkCmdWaitEvents2" => others::cmd_wait_events.address(),
@@ -247,8 +248,6 @@ fn supported(name: &str) -> vk::PFN_vkVoidFunction {
         | "vkInvalidateMappedMemoryRanges"
         | "vkMergePipelineCaches"
         | "vkTrimCommandPool"
-        | "vkCmdPipelineBarrier"
-        | "vkCmdPipelineBarrier2"
         | "vkCmdSetDeviceMask"
         | "vkGetBufferOpaqueCaptureAddress"
         | "vkGetDeviceMemoryOpaqueCaptureAddress"

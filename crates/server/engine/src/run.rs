@@ -4,7 +4,7 @@
 use std::cell::Cell;
 use std::sync::Arc;
 
-use gpufs_device::{Cancel, Command, Descriptor, Dispatch, Groups, Range, Reachable, Resident, Submission};
+use gpufs_device::{Cancel, Command, Descriptor, Dispatch, Groups, Order, Range, Reachable, Resident, Submission};
 use gpufs_spirv::Binding;
 
 use crate::Port;
@@ -31,6 +31,15 @@ impl Drop for Run {
         // Whoever sees the run end must find its buffers free.
         self.table = None;
         self.kernel.shader.header.activity.leave(self.id);
+    }
+}
+
+impl Work {
+    /// For a packet of a queue that heeds the barrier bit.
+    pub fn set_barrier(&mut self, barrier: bool) {
+        if let Command::Dispatch(dispatch) = &mut self.0 {
+            dispatch.order = if barrier { Order::Barrier } else { Order::Overlap };
+        }
     }
 }
 
@@ -82,7 +91,8 @@ impl Kernel {
         let table = uses_bus.then(|| self.shader.port.addresses.table(&self.shader.port)).transpose()?;
         table.as_ref().inspect(|table| table.add_to(&mut bus));
         let run = Run { id: self.shader.header.activity.enter(cancel.clone()), kernel: self, table };
-        let command = Command::Dispatch(Dispatch { kernel, bindings, descriptors, bus, push, groups });
+        let command =
+            Command::Dispatch(Dispatch { kernel, bindings, descriptors, bus, push, groups, order: Order::Serial });
         if run.kernel.shader.is_deleted() { Err(Error::Stopped) } else { Ok(Work(command, Some(run))) }
     }
 }
@@ -143,6 +153,11 @@ impl Batch {
 
     fn name(&self, timer: &Timer) {
         timer.name(self.runs.iter().flatten().next().map(|run| &run.kernel));
+    }
+
+    /// As `Submission::poll_unless`.
+    pub fn poll_unless(&mut self, has_more: &dyn Fn() -> bool) -> bool {
+        self.submission.as_mut().is_none_or(|submission| submission.poll_unless(has_more))
     }
 
     /// Returns when the device has let go of it. What its kernels logged is kept however it ends.

@@ -150,12 +150,12 @@ impl Space {
         self.add("shader", |header| Object::Shader(Arc::new(Shader::new(header, self.port.clone()))))
     }
 
-    /// A running queue with room for that many packets.
-    pub fn new_queue(&self, packets: u32) -> Result<Object> {
+    /// A running queue with room for that many packets. If it `overlaps`, it heeds their barrier bits.
+    pub fn new_queue(&self, packets: u32, overlaps: bool) -> Result<Object> {
         let mut tables = self.tables.lock();
         check_limit("queues", tables.queues as u64 + 1, self.account().meter(Limit::Queues))?;
         let header = tables.header("queue", self.account())?;
-        let queue = Queue::start(header, packets, self.port.clone(), self.kernels.clone())?;
+        let queue = Queue::start(header, packets, overlaps, self.port.clone(), self.kernels.clone())?;
         let object = Object::Queue(Arc::new(queue));
         tables.objects.insert(object.clone());
         tables.queues += 1;

@@ -32,7 +32,7 @@ pub enum New {
     Buffer(Option<u64>, Placement),
     Window { size: u64, addresses: Addresses },
     Shader,
-    Queue { packets: u32 },
+    Queue { packets: u32, overlaps: bool },
     Pool { sets: u32 },
 }
 
@@ -74,7 +74,7 @@ const ROOT: Grammar = Grammar {
     usages: &[
         "n b [SIZE [host]]",
         "n s",
-        "n q [PACKETS]",
+        "n q [PACKETS [overlap]]",
         "n p SETS",
         "n x SIZE SURFACE MARKER",
         "s POOL SET COUNT",
@@ -194,8 +194,10 @@ fn root_command(words: &[&str]) -> Parsed<RootCommand> {
         ["n", "b", bytes] => C::New(New::Buffer(Some(size("SIZE", bytes)?), Placement::Device)),
         ["n", "b", bytes, "host"] => C::New(New::Buffer(Some(size("SIZE", bytes)?), Placement::Host)),
         ["n", "s"] => C::New(New::Shader),
-        ["n", "q"] => C::New(New::Queue { packets: DEFAULT_QUEUE_PACKETS }),
-        ["n", "q", packets] => C::New(New::Queue { packets: number("PACKETS", packets)? }),
+        ["n", "q"] => C::New(New::Queue { packets: DEFAULT_QUEUE_PACKETS, overlaps: false }),
+        ["n", "q", packets] | ["n", "q", packets, "overlap"] => {
+            C::New(New::Queue { packets: number("PACKETS", packets)?, overlaps: words.len() == 4 })
+        }
         ["n", "p", sets] => C::New(New::Pool { sets: number("SETS", sets)? }),
         ["n", "x", bytes, surface, marker] => C::New(New::Window {
             size: size("SIZE", bytes)?,

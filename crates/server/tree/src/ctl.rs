@@ -206,7 +206,7 @@ impl Ctl {
             New::Buffer(size, placement) => Owned::Object(space.new_buffer(size, placement)?),
             New::Window { size, addresses } => Owned::Object(space.new_window(size, addresses)?),
             New::Shader => Owned::Object(space.new_shader()?),
-            New::Queue { packets } => Owned::Object(space.new_queue(packets)?),
+            New::Queue { packets, overlaps } => Owned::Object(space.new_queue(packets, overlaps)?),
             New::Pool { sets } => Owned::Pool(space.new_pool(sets)?),
         };
         let id = made.id();

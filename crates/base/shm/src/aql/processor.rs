@@ -75,6 +75,12 @@ impl Processor {
         }
     }
 
+    /// Whether the next packet has been published.
+    #[inline]
+    pub fn has_packet(&self) -> bool {
+        self.ring.shared().is_published(self.next)
+    }
+
     /// Whether the next packet is published within a fraction of a millisecond.
     #[inline]
     pub fn spin(&mut self) -> bool {

@@ -24,7 +24,7 @@ use crate::batch::Command;
 use crate::error::Outcome;
 use crate::kernel::MAX_KERNARG_BYTES;
 use crate::marker::deadline;
-use crate::session::{Object, Session, map};
+use crate::session::{Object, map};
 use crate::{Batch, Buffer, Condition, Device, Error, ErrorKind, Marker, Result};
 
 /// A stream of work for a device. Any number of threads may submit to one, and queues run side by side.
@@ -69,8 +69,9 @@ impl Ticket {
 }
 
 impl Queue {
-    pub(crate) fn create(device: &Device, session: &Arc<Session>, packets: u32) -> Result<Self> {
-        let object = session.create(format_args!("q {packets}"))?;
+    /// `mode` ends the command.
+    pub(crate) fn create(device: &Device, packets: u32, mode: &str) -> Result<Self> {
+        let object = device.session.create(format_args!("q {packets}{mode}"))?;
         let file = object.directory.open("queue")?;
         let producer = map(&*file, Producer::from_fd)?.map(|(producer, _)| producer);
         let kernargs = device.host_buffer(2 * MAX_KERNARG_BYTES)?;

@@ -80,6 +80,7 @@ impl Shader {
             bus: Default::default(),
             push: Vec::new(),
             groups,
+            order: Default::default(),
         };
         let first = match self.context.submit(vec![Command::Dispatch(dispatch)], &Cancel::new()).unwrap().wait() {
             Ok(_) => None,

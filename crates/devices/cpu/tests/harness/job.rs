@@ -52,6 +52,7 @@ pub fn run(case: &Case, spirv: &[u8], context: &dyn Context) -> Result<Buffers> 
         bus,
         push: case.push.bytes()?,
         groups: Groups::Direct(case.groups),
+        order: Default::default(),
     };
     finish(context, dispatch, &case.ending)?;
     for (slot, buffer) in &buffers {

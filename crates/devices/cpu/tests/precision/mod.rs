@@ -112,6 +112,7 @@ fn run(ty: Type, device: &dyn Device, spirv: &[u8], operands: &[u8], [points, ro
         bus: Default::default(),
         push: Vec::new(),
         groups,
+        order: Default::default(),
     };
     context.submit(vec![Command::Dispatch(dispatch)], &Cancel::new())?.wait()?;
     output.memory.read(0, &mut results)?;

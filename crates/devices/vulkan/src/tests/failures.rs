@@ -23,6 +23,7 @@ fn a_limit_is_named_and_the_commands_before_it_still_run() {
         bus: Default::default(),
         push: Vec::new(),
         groups: ONE,
+        order: Default::default(),
     };
     let too_many = "1x101x100 workgroups, and the device's limit is 10000 in all";
     let faults = [

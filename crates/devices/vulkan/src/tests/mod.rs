@@ -85,6 +85,7 @@ fn dispatch(kernel: &Arc<dyn Kernel>, buffers: &[&Arc<dyn Memory>], push: &[u32]
         bus: Default::default(),
         push: bytes(push),
         groups,
+        order: Default::default(),
     })
 }
 

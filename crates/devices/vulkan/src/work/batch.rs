@@ -141,6 +141,12 @@ impl Submission for Submitted {
             }
         }
     }
+
+    fn poll_unless(&mut self, has_more: &dyn Fn() -> bool) -> bool {
+        let batch = self.0.lock();
+        let last = batch.under_way.back().filter(|_| batch.next.command == batch.commands.len());
+        last.is_none_or(|(_, submit, _)| submit.poll_unless(has_more))
+    }
 }
 
 impl Drop for Submitted {

@@ -14,7 +14,7 @@ mod submit;
 use std::sync::Arc;
 
 pub use batch::{Backlog, submit};
-use gpufs_device::Charge;
+use gpufs_device::{Charge, Order};
 #[cfg(test)]
 pub use plan::{Cursor, Plan};
 pub use queues::Queues;
@@ -74,6 +74,7 @@ pub struct Launch {
     /// As long as the pipeline's layout says.
     pub push: Vec<u8>,
     pub counts: Counts,
+    pub order: Order,
 }
 
 pub enum Counts {

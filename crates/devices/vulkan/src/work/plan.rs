@@ -3,15 +3,20 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use gpufs_device::{Command, Error, Meter, Result};
+use gpufs_device::{Command, Error, Meter, Order, Result};
 
 use super::objects::MAX_TICKS;
 use super::planner::{Check, Planner, kernel_of};
 use super::{Step, grid};
 use crate::gpu::Gpu;
+use crate::shader::VulkanKernel;
 
 /// What a submit is meant to take at most. Watchdogs allow about 5 s, and a kernel may take longer than it last did.
 pub const SUBMIT_TIME: Duration = Duration::from_millis(250);
+
+/// A dispatch that may share a lap gets its own if it is expected to take this long. Reading the clock waits for all
+/// earlier work, so it would end the overlap of shorter ones.
+const WORTH_A_LAP: Duration = Duration::from_millis(2);
 
 /// How far a batch has been planned.
 #[derive(Clone, Copy, Default)]
@@ -34,6 +39,20 @@ struct Run {
     /// The lap of the clock that it runs in.
     lap: usize,
     groups: f64,
+    /// What it is expected to take, if it shares its lap with any other commands.
+    estimate: Option<Duration>,
+}
+
+/// What the commands of a lap have in common.
+#[derive(Clone, Copy, PartialEq)]
+enum Subject {
+    Kernel(*const VulkanKernel),
+    Transfers,
+    Mixed,
+}
+
+fn order_of(command: &Command) -> Order {
+    if let Command::Dispatch(dispatch) = command { dispatch.order } else { Order::Serial }
 }
 
 impl Plan {
@@ -61,12 +80,24 @@ impl Plan {
                 break;
             }
             if planner.steps.len() > first {
-                let subject = kernel_of(command).map(std::ptr::from_ref);
+                let order = order_of(command);
+                if let Some(Step::Dispatch(launch)) =
+                    planner.steps[first..].iter_mut().rfind(|step| matches!(step, Step::Dispatch(_)))
+                {
+                    launch.order = order;
+                }
+                let may_share = kernel_of(command).map_or(timed == Some(Subject::Mixed), |_| order != Order::Serial);
+                let estimate = part.time.filter(|&time| may_share && time < WORTH_A_LAP);
+                let subject = match (estimate, kernel_of(command)) {
+                    (Some(_), _) => Subject::Mixed,
+                    (None, Some(kernel)) => Subject::Kernel(kernel),
+                    (None, None) => Subject::Transfers,
+                };
                 if timed.replace(subject) != Some(subject) && ticks + 1 < MAX_TICKS as usize {
                     planner.steps.insert(first, Step::Tick);
                     ticks += 1;
                 }
-                runs.push(Run { command: next.command, lap: ticks - 1, groups: grid::volume(part.counts) });
+                runs.push(Run { command: next.command, lap: ticks - 1, groups: grid::volume(part.counts), estimate });
                 is_trial = part.time.is_none();
             }
             *next = match part.rest {
@@ -83,7 +114,17 @@ impl Plan {
         let lap = |run: &Run| run.lap.min(laps.len() - 1);
         let kernel = |run: &Run| kernel_of(&commands[run.command]);
         for sharers in self.runs.chunk_by(|a, b| lap(a) == lap(b)) {
-            let share = laps[lap(&sharers[0])] / sharers.len() as u32;
+            let time = laps[lap(&sharers[0])];
+            if let Some(expected) = sharers.iter().map(|run| run.estimate).sum::<Option<Duration>>() {
+                let scale = time.as_secs_f64() / expected.as_secs_f64().max(1e-9);
+                sharers.iter().for_each(|run| times[run.command] += run.estimate.unwrap_or_default().mul_f64(scale));
+                // Any of them may have become slow, so each is timed by itself at its next run.
+                if time > 2 * expected + WORTH_A_LAP {
+                    sharers.iter().for_each(|run| _ = kernel(run).inspect(|it| it.timing.record(run.groups, time)));
+                }
+                continue;
+            }
+            let share = time / sharers.len() as u32;
             sharers.iter().for_each(|run| times[run.command] += share);
             for runs in sharers.chunk_by(|a, b| kernel(a).map(std::ptr::from_ref) == kernel(b).map(std::ptr::from_ref))
             {

@@ -229,7 +229,8 @@ impl<'a> Planner<'a> {
         counts: Counts,
     ) {
         let push = push.iter().copied().chain(std::iter::repeat(0)).take(pipeline.recipe.push_bytes as usize).collect();
-        self.steps.push(Step::Dispatch(Launch { pipeline, bindings, opaque, addresses, push, counts }));
+        let order = Default::default();
+        self.steps.push(Step::Dispatch(Launch { pipeline, bindings, opaque, addresses, push, counts, order }));
     }
 
     fn binding(&mut self, binding: &Binding, range: &Range) -> Result<Option<Span>> {

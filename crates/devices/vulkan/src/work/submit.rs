@@ -55,6 +55,10 @@ impl Resources {
         device.check("finish the work", status)
     }
 
+    fn poll_time(&self) -> Duration {
+        if self.objects.device.adapter.is_software() { POLL_ON_SOFTWARE } else { POLL }
+    }
+
     fn release(self) {
         self.queues.unassign(self.assignment);
         self.queues.recycle(self.objects);
@@ -80,7 +84,7 @@ impl Submit {
 
     pub fn wait(&mut self, cancel: &Cancel) -> Result<()> {
         let (resources, start) = (self.resources(), Instant::now());
-        let poll = if resources.objects.device.adapter.is_software() { POLL_ON_SOFTWARE } else { POLL };
+        let poll = resources.poll_time();
         let mut timeout = Duration::ZERO;
         while !resources.wait(timeout)? {
             match start.elapsed() {
@@ -95,6 +99,20 @@ impl Submit {
         }
         self.ended = true;
         Ok(())
+    }
+
+    /// As `Submission::poll_unless`.
+    pub fn poll_unless(&self, has_more: &dyn Fn() -> bool) -> bool {
+        let (resources, start) = (self.resources(), Instant::now());
+        while let Ok(false) = resources.wait(Duration::ZERO) {
+            match start.elapsed() {
+                _ if has_more() => return false,
+                waited if waited > resources.poll_time() => break,
+                waited if waited > SPIN => thread::yield_now(),
+                _ => hint::spin_loop(),
+            }
+        }
+        true
     }
 
     pub fn finish(mut self) -> Result<()> {

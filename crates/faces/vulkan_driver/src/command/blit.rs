@@ -88,6 +88,7 @@ fn blit(commands: &CommandBuffer, images: [&Image; 2], region: &vk::ImageBlit2, 
         let push = Vec::from_iter(push.as_flattened().iter().flat_map(|word| word.to_le_bytes()));
         let kernargs = [&source_bytes, &target_bytes, descriptors.as_flattened(), &push[..]].concat();
         recording.packet(Operation::dispatch(handle, 0, WORKGROUP, grid), &kernargs);
+        recording.may_overlap = false;
     }
 }
 

@@ -110,7 +110,7 @@ impl Bound {
 
 impl Recording {
     fn dispatch(&mut self, base: [u32; 3], operation: impl FnOnce(&Pipeline, u64) -> Option<Operation>) {
-        let Self { commands, bytes, bound, labels, uncompiled, .. } = self;
+        let Self { commands, bytes, bound, labels, uncompiled, may_overlap, .. } = self;
         let handle = bound.pipeline.as_ref().and_then(|it| it.code.handle());
         let Some((pipeline, operation)) =
             bound.pipeline.as_ref().and_then(|it| Some((it, operation(it, handle.unwrap_or(0))?)))
@@ -157,6 +157,7 @@ impl Recording {
         if self.names_sites {
             commands.push(Command::Site(Site::new(pipeline.clone()).within(labels)));
         }
+        commands.extend(std::mem::replace(may_overlap, true).then_some(Command::Overlap));
         uncompiled.extend(handle.is_none().then(|| (commands.len(), pipeline.clone())));
         commands.push(Command::Packet(operation, start..end));
     }

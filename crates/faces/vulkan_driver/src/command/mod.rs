@@ -45,6 +45,8 @@ pub struct Recording {
     labels: Vec<String>,
     /// On `check`, each dispatch says where it comes from.
     names_sites: bool,
+    /// Whether it has a dispatch with no barrier after it.
+    may_overlap: bool,
     /// It has a command that cannot run.
     pub has_failed: bool,
 }
@@ -56,6 +58,8 @@ enum Command {
     Late(LateBinding),
     /// The next packet's.
     Site(Site),
+    /// The next packet is a dispatch with no barrier between it and the last.
+    Overlap,
     Query(Arc<QueryPool>, QueryCommand),
 }
 
@@ -83,7 +87,7 @@ impl Recording {
         self.bound.clear();
         self.uncompiled.clear();
         self.labels.clear();
-        self.has_failed = false;
+        (self.may_overlap, self.has_failed) = (false, false);
     }
 
     /// `base` is the address of the queue's own room for the first workgroup of a dispatch.
@@ -98,19 +102,23 @@ impl Recording {
                 Command::Packet(operation, bytes) => {
                     kernargs.clear();
                     kernargs.extend_from_slice(&self.bytes[bytes.clone()]);
-                    let mut site = None;
+                    let (mut site, mut overlaps) = (None, false);
                     for command in &self.commands[prefix..index] {
                         match command {
                             Command::Late(late) => late.resolve(kernargs, batch, base),
                             Command::Site(given) => site = Some(given.clone()),
+                            Command::Overlap => overlaps = true,
                             _ => {}
                         }
+                    }
+                    if overlaps {
+                        batch.overlap();
                     }
                     batch.raw(*operation, kernargs);
                     dispatches.extend(site.map(|site| (std::mem::take(batch), site)));
                 }
                 Command::Query(pool, command) => pool.submit(command, batch, *is_deferred),
-                Command::Late(_) | Command::Site(_) => continue,
+                Command::Late(_) | Command::Site(_) | Command::Overlap => continue,
             }
             prefix = index + 1;
         }
@@ -169,6 +177,7 @@ pub fn end_command_buffer(commands: &CommandBuffer) -> Result {
 
 pub fn cmd_execute_commands(commands: &CommandBuffer, count: u32, secondaries: *const &CommandBuffer) {
     let primary = &mut *commands.recording.lock();
+    primary.may_overlap = false;
     // SAFETY: it is the program's counted array.
     for secondary in unsafe { items(secondaries, count) } {
         let secondary = secondary.recording.lock();

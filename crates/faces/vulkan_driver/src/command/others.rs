@@ -1,4 +1,4 @@
-//! Events, queries and labels in a command buffer.
+//! Barriers, events, queries and labels in a command buffer.
 
 use ash::vk;
 
@@ -7,6 +7,11 @@ use crate::abi::{Handle, items, text};
 use crate::memory::Buffer;
 use crate::query::{QueryCommand, QueryPool};
 use crate::sync::Signal;
+
+/// Whatever its stages and its resources, the next dispatch waits for each earlier command whose memory it may touch.
+pub fn cmd_pipeline_barrier(commands: &CommandBuffer) {
+    commands.recording.lock().may_overlap = false;
+}
 
 pub fn cmd_set_event(commands: &CommandBuffer, event: &Signal) {
     commands.recording.lock().packet(event.set_packet(1), &[]);
@@ -17,6 +22,7 @@ pub fn cmd_reset_event(commands: &CommandBuffer, event: &Signal) {
 }
 
 pub fn cmd_wait_events(commands: &CommandBuffer, count: u32, events: *const &Signal) {
+    cmd_pipeline_barrier(commands);
     // SAFETY: it is the program's counted array.
     unsafe { items(events, count) }
         .iter()

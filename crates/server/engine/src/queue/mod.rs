@@ -45,6 +45,8 @@ pub struct Queue {
 /// What a queue and its thread share. None of it is in shared memory.
 #[derive(Default)]
 struct Control {
+    /// Whether a dispatch with no barrier bit may start before earlier ones have ended.
+    overlaps: bool,
     cancel: Cancel,
     /// What was done to the queue, if it was the queue itself that was cancelled and not a shader that it ran.
     cancelled_as: OnceLock<&'static str>,
@@ -102,7 +104,13 @@ impl fmt::Display for StopReason {
 }
 
 impl Queue {
-    pub(crate) fn start(header: Header, packets: u32, port: Arc<Port>, kernels: Arc<Kernels>) -> Result<Self> {
+    pub(crate) fn start(
+        header: Header,
+        packets: u32,
+        overlaps: bool,
+        port: Arc<Port>,
+        kernels: Arc<Kernels>,
+    ) -> Result<Self> {
         if !packets.is_power_of_two() || packets > MAX_PACKETS {
             return Err(Error::BadQueueSize(packets));
         }
@@ -110,7 +118,8 @@ impl Queue {
         let charges = footprint::of_region(&port.account, OVERHEAD_BYTES + packets as usize * PACKET_BYTES, MAPPINGS)?;
         let system = |what| move |cause| Error::System { what, cause };
         let ring = Arc::new(Ring::create(packets, header.serial).map_err(system("make a queue's ring"))?);
-        let (control, producer) = (Arc::new(Control::default()), Arc::new(Producer::local(ring.clone())));
+        let (control, producer) =
+            (Arc::new(Control { overlaps, ..Control::default() }), Arc::new(Producer::local(ring.clone())));
         let (subject, theirs, bus) = (Subject::new(header.id), control.clone(), port.bus.clone());
         let run = move || {
             processor::run(subject, ring, port, kernels, &theirs);

@@ -4,6 +4,8 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::thread;
+use std::time::{Duration, Instant};
 
 use gpufs_shm::Marker;
 
@@ -15,6 +17,13 @@ use crate::run::{self, Work};
 
 /// Enough that the device has the next batch at hand when it ends one.
 const MAX_IN_FLIGHT: usize = 3;
+/// The same where packets overlap, whose batches start small.
+const MAX_OVERLAPPING: usize = 8;
+/// The commands with which such a queue starts an idle GPU. Later batches are as large as all that is in flight, so that
+/// the GPU has work for as long as the next takes to prepare.
+const FIRST_BATCH: usize = 16;
+/// How long such a queue looks out for more work on a GPU before it sleeps. Waking takes as long as many dispatches.
+const LINGER: Duration = Duration::from_millis(2);
 /// Bounds the packets in a batch, which need not have commands.
 const MAX_BATCH_PACKETS: u64 = 1024;
 
@@ -94,9 +103,15 @@ impl<'a> Pipeline<'a> {
         if let Some(work) = work {
             open.work.push(work);
         }
+        let limit = match self.control.overlaps {
+            true => self.in_flight.iter().map(|batch| batch.work.len()).sum::<usize>().max(FIRST_BATCH),
+            false => usize::MAX,
+        };
         if self.batch_limit == 1 {
             self.drain()
-        } else if open.work.len() >= self.batch_limit || open.packets.end - open.packets.start >= MAX_BATCH_PACKETS {
+        } else if open.work.len() >= self.batch_limit.min(limit)
+            || open.packets.end - open.packets.start >= MAX_BATCH_PACKETS
+        {
             self.submit()
         } else {
             Ok(())
@@ -110,7 +125,8 @@ impl<'a> Pipeline<'a> {
         }
         // A staged batch is copied in now and back when it is waited for, so nothing may overlap it.
         let is_staged = self.open.work.close();
-        self.complete_down_to(if is_staged { 0 } else { MAX_IN_FLIGHT - 1 })?;
+        let most = if self.control.overlaps { MAX_OVERLAPPING } else { MAX_IN_FLIGHT };
+        self.complete_down_to(if is_staged { 0 } else { most - 1 })?;
         if let Err(cause) = self.open.work.submit(&self.port, &self.timer) {
             return self.complete_down_to(0).and(Err(Failure { packets: self.open.packets.clone(), cause }));
         }
@@ -126,8 +142,36 @@ impl<'a> Pipeline<'a> {
         self.complete_down_to(0)
     }
 
+    /// For a queue with no packet at hand. It completes the oldest batch, unless it finds that it `has_more` packets
+    /// first. False says that there is nothing to do but sleep.
+    pub fn idle(&mut self, has_more: &dyn Fn() -> bool) -> Result<bool, Failure> {
+        self.submit()?;
+        match self.in_flight.front_mut() {
+            _ if !self.control.overlaps => self.complete_oldest(),
+            Some(batch) => Ok(!batch.work.poll_unless(has_more) || self.complete_oldest()?),
+            None => {
+                let start = Instant::now();
+                while self.port.device.is_gpu() && start.elapsed() < LINGER && !has_more() {
+                    thread::yield_now();
+                }
+                Ok(has_more())
+            }
+        }
+    }
+
+    /// Returns when that many packets have completed.
+    pub fn complete_first(&mut self, packets: u64) -> Result<(), Failure> {
+        if packets > self.open.packets.start {
+            self.submit()?;
+        }
+        while self.in_flight.front().is_some_and(|oldest| oldest.packets.start < packets) {
+            self.complete_oldest()?;
+        }
+        Ok(())
+    }
+
     /// Waits for the oldest batch and completes its packets. Returns false if none is in flight.
-    pub fn complete_oldest(&mut self) -> Result<bool, Failure> {
+    fn complete_oldest(&mut self) -> Result<bool, Failure> {
         let Some(batch) = self.in_flight.front_mut() else { return Ok(false) };
         batch.work.wait(&self.timer).map_err(|cause| Failure { packets: batch.packets.clone(), cause })?;
         // Whoever sees a signal must find the counts up to date, and the buffers and shaders free.

@@ -98,17 +98,17 @@ impl Processor<'_> {
             self.current = None;
             return Ok(());
         }
-        self.pipeline.submit()?;
-        if !self.pipeline.complete_oldest()? && !self.ring.spin() {
+        if !self.pipeline.idle(&|| self.ring.has_packet())? && !self.ring.spin() {
             self.translator.resolver.forget();
             self.ring.sleep(&self.control.cancel).map_err(Stop::Ring)?;
         }
         Ok(())
     }
 
-    /// Every packet runs after those before it, with system-wide fences, so the header's choices can only be exceeded.
+    /// Every packet has system-wide fences, and but for a dispatch that may overlap it runs after those before it.
     fn launch(&mut self, packet: &Packet) -> Result<(), Stop> {
-        let work = self.prepare(packet)?;
+        let mut work = self.prepare(packet)?;
+        work.iter_mut().filter(|_| self.control.overlaps).for_each(|work| work.set_barrier(packet.barrier));
         if packet.completion != 0 {
             self.signal("completion_signal", packet.completion, None)?;
         }
