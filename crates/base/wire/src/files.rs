@@ -33,7 +33,7 @@ pub enum Kind {
     Error,
     /// It takes commands, one a line.
     Ctl,
-    /// It takes packets.
+    /// It takes packets, or a channel's requests.
     Queue,
 }
 
@@ -152,6 +152,13 @@ pub trait File: Any + Send + Sync {
     /// or `converse` that has a step on this file; an empty write will do.
     fn post(&self, steps: &[Step]) -> Result<()> {
         Step::write_all(steps, &Cancel::new())
+    }
+
+    /// Gives `each` what reads of a channel bring, until either fails. Across a network several are under way at once.
+    fn follow(&self, each: &mut dyn FnMut(&[u8]) -> Result<()>) -> Error {
+        let mut bytes = vec![0; crate::channel::READ_BYTES];
+        let mut turn = |turn| self.read(turn, &mut bytes, &Cancel::new()).and_then(|count| each(&bytes[..count])).err();
+        (0..).find_map(&mut turn).expect("only a failure ends it")
     }
 }
 

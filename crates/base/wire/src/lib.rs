@@ -2,6 +2,7 @@
 
 mod address;
 mod capabilities;
+pub mod channel;
 mod checks;
 mod files;
 pub mod installation;

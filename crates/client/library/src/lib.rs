@@ -13,6 +13,8 @@ mod buffer;
 mod bus;
 mod capabilities;
 #[allow(missing_docs, missing_debug_implementations)]
+mod channel;
+#[allow(missing_docs, missing_debug_implementations)]
 pub mod client;
 mod device;
 mod embedded;

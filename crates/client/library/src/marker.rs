@@ -83,6 +83,11 @@ impl Marker {
         })))
     }
 
+    /// One that the server knows nothing of.
+    pub(crate) fn private(marker: gpufs_shm::Marker, address: u64, object: &Arc<Object>) -> Self {
+        Self(Arc::new(Inner { access: Access::Mapped(marker), address, object: object.clone() }))
+    }
+
     /// Its bus address, which is also its handle as a signal in a packet.
     #[inline]
     pub fn address(&self) -> u64 {

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Weak};
 
 use ash::vk;
+use gpufs_library::raw::{Channel, Context};
 use gpufs_library::{ErrorKind, Marker};
 use gpufs_wire::Checks;
 use parking_lot::Mutex;
@@ -21,10 +22,14 @@ use crate::queue::Queue;
 /// Markers that are kept for the next fence or semaphore, since making one is several round trips to a server.
 const SPARE_MARKERS: usize = 256;
 
+/// A channel has addresses for twice the heap, and this many more bytes for the gaps between buffers.
+const GAP_BYTES: u64 = 16 << 30;
+
 #[repr(C)]
 pub struct Device {
     loader: LoaderData,
     pub physical: Arc<PhysicalDevice>,
+    pub context: Context,
     pub queues: Vec<Arc<Queue>>,
     pub checks: Checks,
     /// How many submissions, on all queues, wait for a signal that has not been submitted.
@@ -54,15 +59,22 @@ impl Device {
     pub fn check_alive(&self) -> Result {
         if self.is_lost.load(SeqCst) {
             return Err(vk::Result::ERROR_DEVICE_LOST);
+        } else if let Some(channel) = self.context.channel() {
+            return channel.failure().map_or(Ok(()), |cause| Err(self.lose(cause)));
         } else if !self.library().is_connected() {
             return Err(self.lose("the server has gone"));
         }
         self.queues.iter().find_map(|queue| queue.failure()).map_or(Ok(()), |cause| Err(self.lose(cause)))
     }
 
+    /// Counts a round trip, if the program is waiting for one.
+    pub fn note_wait(&self) {
+        self.context.channel().inspect(|channel| channel.note_wait());
+    }
+
     /// For a command that makes an object. Vulkan lets few of those tell of a lost device, so it is a want of memory.
     pub fn cannot(&self, do_what: impl Display, cause: &gpufs_library::Error) -> vk::Result {
-        if cause.kind() == ErrorKind::Disconnected {
+        if cause.kind() == ErrorKind::Disconnected || self.context.channel().is_some_and(|it| it.failure().is_some()) {
             let _ = self.lose(cause);
             return vk::Result::ERROR_OUT_OF_DEVICE_MEMORY;
         }
@@ -71,8 +83,9 @@ impl Device {
 
     pub fn take_marker(&self) -> Result<Marker> {
         let spare = self.spare_markers.lock().pop();
-        let make = || self.library().buffer::<u8>(1)?.marker();
-        spare.map_or_else(make, Ok).map_err(|cause| self.cannot("make a fence, a semaphore or an event", &cause))
+        spare
+            .map_or_else(|| self.context.marker(), Ok)
+            .map_err(|cause| self.cannot("make a fence, a semaphore or an event", &cause))
     }
 
     pub fn give_back_marker(&self, marker: Marker) {
@@ -114,14 +127,22 @@ pub fn create_device(
         ));
     }
     let count = families.iter().map(|family| family.queue_count).max().unwrap_or(0);
-    let queues = (0..count).map(|_| Queue::new(&physical.share())).collect::<gpufs_library::Result<Vec<_>>>();
-    let queues = queues.map_err(|cause| match cause.kind() {
+    let open = || {
+        let context = match physical.is_remote {
+            true => Context::Remote(Channel::open(&physical.library, 2 * physical.heap_bytes + GAP_BYTES)?),
+            false => Context::Mapped(physical.library.clone()),
+        };
+        let queues = (0..count).map(|_| Queue::new(&physical.share(), &context));
+        Ok((queues.collect::<gpufs_library::Result<Vec<_>>>()?, context))
+    };
+    let (queues, context) = open().map_err(|cause: gpufs_library::Error| match cause.kind() {
         ErrorKind::Disconnected => fail(vk::Result::ERROR_DEVICE_LOST, cause),
         _ => cannot("make a queue", &cause, vk::Result::ERROR_INITIALIZATION_FAILED),
     })?;
     let build = |device: &Weak<Device>| Device {
         loader: LoaderData::default(),
         physical: physical.share(),
+        context,
         queues: queues.into_iter().map(|queue| Arc::new(queue.of(device.clone()))).collect(),
         checks: match physical.is_checker() {
             true => Checks { is_robust, ..physical.checks.clone() },

@@ -4,9 +4,10 @@
 use std::fs::File;
 use std::io::Write;
 use std::sync::mpsc::{self, Sender};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Once, OnceLock};
 use std::thread;
 
+use gpufs_library::raw::{Channel, Signalling};
 use gpufs_library::{Batch, Error, ErrorKind, Queue, Result};
 
 use crate::command::Submission;
@@ -38,25 +39,47 @@ impl Site {
         }
     }
 
-    fn report(&self, physical: &PhysicalDevice) -> Result<()> {
-        let Pipeline { code, name, description, lines_reported, .. } = &*self.pipeline;
+    fn place(&self) -> String {
+        let Pipeline { name, description, .. } = &*self.pipeline;
         let mut place = match &**name.lock() {
             "" => format!("pipeline {description}"),
             name => format!("pipeline \"{name}\""),
         };
         place.extend((!self.labels.is_empty()).then(|| format!(", in \"{}\"", self.labels.join(" / "))));
-        for line in code.log_since(&mut lines_reported.lock())? {
-            match line.split_once(": ") {
-                Some(("error", finding)) => {
-                    say(format_args!("{place}: {finding}"));
-                    record(physical, finding);
-                }
-                Some(("warning" | "printf", _)) => say(format_args!("{place}: {line}")),
-                _ => {}
-            }
-        }
-        Ok(())
+        place
     }
+
+    fn report(&self, physical: &PhysicalDevice) -> Result<()> {
+        let Pipeline { code, lines_reported, .. } = &*self.pipeline;
+        code.log_since(&mut lines_reported.lock()).map(|lines| report(physical, &self.place(), lines))
+    }
+}
+
+fn report(physical: &PhysicalDevice, place: &str, lines: Vec<String>) {
+    for line in lines {
+        match line.split_once(": ") {
+            Some(("error", finding)) => {
+                say(format_args!("{place}: {finding}"));
+                record(physical, finding);
+            }
+            Some(("warning" | "printf", _)) => say(format_args!("{place}: {line}")),
+            _ => {}
+        }
+    }
+}
+
+/// As `Channel::submit`, for a submission's dispatches on a `check` across a network.
+pub fn send_dispatches(physical: &Arc<PhysicalDevice>, channel: &Channel, submission: &mut Submission) -> Result<bool> {
+    static HAS_CHECKED: Once = Once::new();
+    while let Some((batch, site)) = submission.dispatches.front_mut() {
+        HAS_CHECKED.call_once(|| record(physical, ""));
+        let (physical, place) = (physical.clone(), site.place());
+        if !channel.submit(batch, Signalling::AfterLog(Box::new(move |lines| report(&physical, &place, lines))))? {
+            return Ok(false);
+        }
+        submission.dispatches.pop_front();
+    }
+    Ok(true)
 }
 
 /// Tells `gpufs exec` of a finding. An empty line says only that something was checked.

@@ -1,4 +1,4 @@
-//! Device memory, which is a buffer of the library, and buffers, which are ranges of its addresses.
+//! Device memory, which is a buffer of the server, and buffers, which are ranges of its addresses.
 
 use std::ffi::c_void;
 use std::sync::atomic::Ordering::Relaxed;
@@ -14,8 +14,12 @@ use crate::physical::{ALL_MEMORY_TYPES, HOST_MEMORY_TYPE, PhysicalDevice};
 /// It suits every device's bindings, and keeps buffers in cache lines of their own.
 const ALIGNMENT: u64 = 256;
 
+/// Across a network, an allocation waits to hear whether the server has room only if it is this large, or if half the heap is
+/// in use. Filling so much takes far longer than the round trip.
+const DOUBTFUL_BYTES: u64 = 32 << 20;
+
 pub struct Memory {
-    pub buffer: gpufs_library::Buffer<u8>,
+    pub bytes: gpufs_library::raw::Memory,
     _usage: Usage,
 }
 
@@ -63,12 +67,10 @@ pub fn allocate_memory(device: &Device, info: &vk::MemoryAllocateInfo, _: Unused
         return Err(fail(vk::Result::ERROR_OUT_OF_DEVICE_MEMORY, problem));
     }
     let _usage = Usage(physical.clone(), size);
-    let buffer = match info.memory_type_index {
-        HOST_MEMORY_TYPE => device.library().host_buffer(size as usize),
-        _ => device.library().buffer(size as usize),
-    };
-    let buffer = buffer.map_err(|cause| device.cannot(format_args!("allocate {size} bytes"), &cause))?;
-    create(out, Memory { buffer, _usage })
+    let is_doubtful = size >= DOUBTFUL_BYTES || physical.used_bytes.load(Relaxed) > physical.heap_bytes / 2;
+    let bytes = device.context.allocate(size as usize, info.memory_type_index == HOST_MEMORY_TYPE, is_doubtful);
+    let bytes = bytes.map_err(|cause| device.cannot(format_args!("allocate {size} bytes"), &cause))?;
+    create(out, Memory { bytes, _usage })
 }
 
 pub fn free_memory(device: &Device, memory: Option<Handle<Memory>>, allocator: Unused) {
@@ -78,12 +80,16 @@ pub fn free_memory(device: &Device, memory: Option<Handle<Memory>>, allocator: U
 
 pub fn map_memory(_: Unused, memory: &Memory, offset: u64, _size: u64, _flags: u32, out: Out<*mut c_void>) -> Result {
     let unmappable = || fail(vk::Result::ERROR_MEMORY_MAP_FAILED, "the program maps memory that is not host-visible");
-    out.write(memory.buffer.mapped().ok_or_else(unmappable)?.as_ptr().wrapping_add(offset as usize).cast_mut().cast());
+    out.write(memory.bytes.map().ok_or_else(unmappable)?.as_ptr().wrapping_add(offset as usize).cast_mut().cast());
     Ok(())
 }
 
+pub fn unmap_memory(_: Unused, memory: &Memory) {
+    memory.bytes.unmap();
+}
+
 pub fn get_device_memory_commitment(_: Unused, memory: &Memory, out: Out<u64>) {
-    out.write(memory.buffer.len() as u64);
+    out.write(memory.bytes.size());
 }
 
 pub fn create_buffer(device: &Device, info: &vk::BufferCreateInfo, _: Unused, out: Out<Handle<Buffer>>) -> Result {
@@ -130,13 +136,13 @@ pub fn get_device_buffer_memory_requirements(
 }
 
 pub fn bind_buffer_memory(_: Unused, buffer: &Buffer, memory: Handle<Memory>, offset: u64) -> Result {
-    let (size, room) = (buffer.size, memory.buffer.len() as u64);
+    let (size, room) = (buffer.size, memory.bytes.size());
     if offset.checked_add(size).is_none_or(|end| end > room) {
         let problem =
             format_args!("a buffer or an image of {size} bytes does not fit at offset {offset} in memory of {room}");
         return Err(fail(vk::Result::ERROR_OUT_OF_DEVICE_MEMORY, problem));
     }
-    let _ = buffer.bound.set((memory.buffer.bus_address().surface + offset, Arc::downgrade(&memory.share())));
+    let _ = buffer.bound.set((memory.bytes.address() + offset, Arc::downgrade(&memory.share())));
     Ok(())
 }
 
@@ -149,5 +155,7 @@ pub fn bind_buffer_memory2(device: Unused, count: u32, infos: *const vk::BindBuf
 
 pub fn get_buffer_device_address(_: Unused, info: &vk::BufferDeviceAddressInfo) -> u64 {
     // SAFETY: it is the program's handle.
-    unsafe { Handle::<Buffer>::of(info.buffer) }.address(0)
+    let buffer = unsafe { Handle::<Buffer>::of(info.buffer) };
+    buffer.memory().upgrade().inspect(|memory| memory.bytes.expose());
+    buffer.address(0)
 }

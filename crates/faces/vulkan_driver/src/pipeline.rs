@@ -8,12 +8,14 @@ use std::thread;
 use std::time::Instant;
 
 use ash::vk;
-use gpufs_library::raw::{Code, MAX_DATA_BYTES};
+use gpufs_library::raw::{self, Code, Footprint, MAX_DATA_BYTES};
 use gpufs_library::{CompileOptions, ErrorKind};
 use gpufs_spirv::edit::Editor;
 use gpufs_spirv::{Binding, Module, Specialization};
 use gpufs_texture::{Descriptor, Sampler};
+use gpufs_wire::Capabilities;
 use parking_lot::Mutex;
+use spirv::Capability;
 
 use crate::abi::{Handle, Out, Unused, create, extension, items, text};
 use crate::command::dispatch::BINDING_BYTES;
@@ -159,7 +161,19 @@ impl<'a> Request<'a> {
             subgroup_size: self.subgroup_size.filter(|&size| size != usual_size),
             checks: device.checks.clone(),
         };
-        let code = device.library().code(&spirv, &constants, &entry.name, &options)?;
+        let declared = Vec::from_iter(editor.capabilities.iter().map(|inst| Capability::from_u32(inst.word(0))));
+        let code = device.context.code(raw::Source {
+            name: &self.description(),
+            spirv: &spirv,
+            specialization: &constants,
+            entry: &entry.name,
+            options: &options,
+            footprint: Footprint {
+                writable: entry.bindings.iter().map(|used| used.writable).collect(),
+                follows_addresses: declared.contains(&Some(Capability::PhysicalStorageBufferAddresses)),
+            },
+            is_doubtful: !seems_to_fit(&declared, entry.workgroup_size, &options, device.physical.capabilities()),
+        })?;
         let so_far = device.pipeline_bytes.fetch_add(spirv.len(), Relaxed) + spirv.len();
         match !device.physical.has_quick_dry_runs || so_far <= EAGER_BYTES {
             true => _ = code.compile()?,
@@ -200,6 +214,21 @@ impl<'a> Request<'a> {
         let (index, dynamic, is_late) = (offset(binding.first), binding.first_dynamic.map(offset), binding.is_late());
         Ok(if element < binding.count { Source::Descriptor { set, index, dynamic, is_late } } else { Source::Null })
     }
+}
+
+/// Whether a shader keeps within what the device says of itself. Across a network, only one that does not waits for the
+/// server's verdict.
+fn seems_to_fit(
+    declared: &[Option<Capability>],
+    size: [u32; 3],
+    options: &CompileOptions,
+    device: &Capabilities,
+) -> bool {
+    declared.iter().all(|it| it.is_some_and(|it| it == Capability::Shader || device.spirv.contains(&it)))
+        && (0..3).all(|axis| size[axis] <= device.max_workgroup_size[axis])
+        && size.iter().map(|&size| u64::from(size)).product::<u64>() <= device.max_workgroup_invocations.into()
+        && options.subgroup_size.is_none_or(|lanes| device.subgroup_sizes.contains(&lanes))
+        && options.checks.limits.is_none()
 }
 
 /// Compiles those that are not compiled yet.

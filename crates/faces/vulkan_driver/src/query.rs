@@ -7,7 +7,8 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::time::Duration;
 
 use ash::vk::{self, QueryResultFlags as Flags};
-use gpufs_library::{Batch, Buffer};
+use gpufs_library::Batch;
+use gpufs_library::raw::Memory;
 use gpufs_shm::aql::Operation;
 
 use crate::abi::{Handle, Out, Unused, create};
@@ -18,7 +19,7 @@ use crate::sync::{Signal, wait_until};
 const QUERY_BYTES: u64 = 16;
 
 pub struct QueryPool {
-    words: Buffer<u64>,
+    words: Memory,
     /// Whether each will be available once all that has been submitted has run.
     submitted: Vec<AtomicBool>,
     /// Is written after each timestamp, to wake those who wait.
@@ -38,7 +39,7 @@ fn word_bytes(flags: Flags) -> usize {
 
 impl QueryPool {
     fn address(&self, query: u32) -> u64 {
-        self.words.bus_address().surface + u64::from(query) * QUERY_BYTES
+        self.words.address() + u64::from(query) * QUERY_BYTES
     }
 
     fn note(&self, queries: Range<u32>, is_submitted: bool) {
@@ -76,8 +77,9 @@ impl QueryPool {
 
     fn time(&self, query: u32) -> Option<u64> {
         let word = |index: usize| {
-            let mut word = [0];
-            self.words.read(2 * query as usize + index, &mut word).map_or(0, |()| word[0])
+            let mut word = [0; size_of::<u64>()];
+            self.words.read(query as usize * QUERY_BYTES as usize + index * word.len(), &mut word);
+            u64::from_le_bytes(word)
         };
         let is_available = word(1) != 0;
         std::sync::atomic::fence(Acquire);
@@ -96,7 +98,7 @@ pub fn create_query_pool(
             format_args!("vkCreateQueryPool: the driver has timestamps, and no {:?} queries", info.query_type);
         return Err(fail(vk::Result::ERROR_FEATURE_NOT_PRESENT, problem));
     }
-    let words = device.library().host_buffer(2 * info.query_count as usize);
+    let words = device.context.allocate(info.query_count as usize * QUERY_BYTES as usize, true, false);
     let words = words.map_err(|cause| device.cannot("make a query pool", &cause))?;
     let changed = Signal::new(device.take_marker()?, 0, Arc::downgrade(&device.share()));
     create(
@@ -106,7 +108,7 @@ pub fn create_query_pool(
 }
 
 pub fn reset_query_pool(_: Unused, pool: &QueryPool, first: u32, count: u32) {
-    let _ = pool.words.write(2 * first as usize, &vec![0; 2 * count as usize]);
+    pool.words.write(first as usize * QUERY_BYTES as usize, &vec![0; count as usize * QUERY_BYTES as usize]);
     pool.note(first..first + count, false);
 }
 

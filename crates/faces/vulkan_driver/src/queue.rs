@@ -2,6 +2,9 @@
 //!
 //! The library's submit blocks while its queue is full. That must not last until the program signals something, so a
 //! submission stays here until each signal that it waits for has been submitted too.
+//!
+//! Across a network, all of a device's queues are one channel. What it has been sent runs in that order, so a wait needs
+//! no packet. The rest of a submission stays here while it waits for an event that nothing has set.
 
 use std::collections::VecDeque;
 use std::sync::atomic::AtomicU64;
@@ -10,14 +13,14 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use ash::vk;
-use gpufs_library::Buffer;
+use gpufs_library::raw::{Channel, Context, Memory, Signalling};
 use parking_lot::Mutex;
 
 use crate::abi::{Handle, LoaderData, extension, items};
 use crate::command::{CommandBuffer, Submission};
 use crate::device::Device;
 use crate::error::Result;
-use crate::findings::CheckedQueue;
+use crate::findings::{CheckedQueue, send_dispatches};
 use crate::physical::PhysicalDevice;
 use crate::sync::{self, Signal};
 
@@ -30,7 +33,7 @@ pub struct Queue {
     sink: Sink,
     state: Mutex<State>,
     /// Room for the first workgroup of a dispatch.
-    base: Buffer<u32>,
+    base: Memory,
     /// It counts the waits for the queue to be idle, as they end.
     idle: Arc<Signal>,
     idle_waits: AtomicU64,
@@ -39,6 +42,7 @@ pub struct Queue {
 enum Sink {
     Direct(Box<gpufs_library::Queue>),
     Checked(CheckedQueue),
+    Remote(Arc<Channel>),
 }
 
 #[derive(Default)]
@@ -54,6 +58,8 @@ struct Entry {
     submission: Submission,
     waits: Vec<(Arc<Signal>, u64)>,
     signals: Vec<(Arc<Signal>, u64)>,
+    /// Whether the program is to wait for the queue to be idle, which it is never told early.
+    is_for_idle: bool,
 }
 
 impl Entry {
@@ -61,10 +67,12 @@ impl Entry {
         self.waits.iter().all(|(semaphore, value)| semaphore.is_promised(*value))
     }
 
-    fn wait(&mut self, semaphore: Handle<Signal>, given: u64) {
+    fn wait(&mut self, queue: &Queue, semaphore: Handle<Signal>, given: u64) {
         let value = semaphore.value_to_await(given);
         if semaphore.load() < value {
-            self.submission.batch.raw(semaphore.wait_packet(value), &[]);
+            if !matches!(queue.sink, Sink::Remote(_)) {
+                self.submission.batch.raw(semaphore.wait_packet(value), &[]);
+            }
             self.submission.is_deferred |= !semaphore.is_promised(value);
             self.waits.push((semaphore.share(), value));
         }
@@ -77,14 +85,14 @@ impl Entry {
 }
 
 impl Queue {
-    pub fn new(physical: &Arc<PhysicalDevice>) -> gpufs_library::Result<Self> {
-        let library = &physical.library;
-        let sink = match physical.is_checker() {
-            true => Sink::Checked(CheckedQueue::start(physical.clone())?),
-            false => Sink::Direct(library.overlapping_queue(RING_PACKETS)?.into()),
+    pub fn new(physical: &Arc<PhysicalDevice>, context: &Context) -> gpufs_library::Result<Self> {
+        let sink = match context {
+            Context::Remote(channel) => Sink::Remote(channel.clone()),
+            Context::Mapped(_) if physical.is_checker() => Sink::Checked(CheckedQueue::start(physical.clone())?),
+            Context::Mapped(library) => Sink::Direct(library.overlapping_queue(RING_PACKETS)?.into()),
         };
-        let base = library.buffer(4)?;
-        let idle = Arc::new(Signal::new(base.marker()?, 0, Weak::new()));
+        let base = context.allocate(size_of::<[u32; 4]>(), false, false)?;
+        let idle = Arc::new(Signal::new(context.marker()?, 0, Weak::new()));
         let (loader, device, state, idle_waits) = Default::default();
         Ok(Self { loader, device, sink, state, base, idle, idle_waits })
     }
@@ -98,6 +106,7 @@ impl Queue {
         match &self.sink {
             Sink::Direct(queue) => queue.failure(),
             Sink::Checked(queue) => queue.failure(),
+            Sink::Remote(channel) => channel.failure(),
         }
     }
 
@@ -120,8 +129,7 @@ impl Queue {
         device.submits.fetch_add(1, Relaxed);
         entry.submission.is_deferred = !state.deferred.is_empty();
         fill(&mut entry)?;
-        if state.deferred.is_empty() && entry.is_ready() {
-            self.send(device, &mut entry)?;
+        if state.deferred.is_empty() && entry.is_ready() && self.send(device, &mut entry)? {
             state.spare = entry;
         } else {
             state.deferred.push_back(entry);
@@ -134,25 +142,41 @@ impl Queue {
     /// Says whether it sent any.
     pub fn submit_deferred(&self, device: &Device) -> Result<bool> {
         let (mut state, mut any) = (self.state.lock(), false);
-        while state.deferred.front().is_some_and(Entry::is_ready) {
-            let mut entry = state.deferred.pop_front().expect("it has a front");
+        while let Some(entry) = state.deferred.front_mut().filter(|entry| entry.is_ready()) {
+            let left = entry.submission.len();
+            if !self.send(device, entry)? {
+                return Ok(any || entry.submission.len() < left);
+            }
+            state.deferred.pop_front();
             device.deferred.fetch_sub(1, SeqCst);
-            self.send(device, &mut entry)?;
             any = true;
         }
         Ok(any)
     }
 
-    /// Leaves the entry empty.
-    fn send(&self, device: &Device, entry: &mut Entry) -> Result {
+    /// Says whether it sent all, which leaves the entry empty.
+    fn send(&self, device: &Device, entry: &mut Entry) -> Result<bool> {
         match &self.sink {
             Sink::Direct(queue) => _ = queue.submit(&entry.submission.batch).map_err(|cause| device.lose(cause))?,
             Sink::Checked(queue) => queue.submit(std::mem::take(&mut entry.submission)),
+            Sink::Remote(channel) => {
+                let Entry { submission, is_for_idle, .. } = entry;
+                let signalling = if *is_for_idle { Signalling::AtCompletion } else { Signalling::Early };
+                let send = || {
+                    Ok(send_dispatches(&device.physical, channel, submission)?
+                        && channel.submit(&mut submission.batch, signalling)?)
+                };
+                if !send().map_err(|cause: gpufs_library::Error| device.lose(cause))? {
+                    return Ok(false);
+                }
+            }
         }
         entry.submission.batch.clear();
+        entry.submission.kept.clear();
         entry.waits.clear();
+        entry.is_for_idle = false;
         entry.signals.drain(..).for_each(|(signal, value)| signal.promise(value));
-        Ok(())
+        Ok(true)
     }
 
     fn add(&self, entry: &mut Entry, commands: &CommandBuffer) -> Result {
@@ -160,7 +184,7 @@ impl Queue {
         if recording.has_failed {
             return Err(self.device().lose("the program submits a command buffer that failed to record"));
         }
-        recording.submit(&mut entry.submission, self.base.bus_address().surface);
+        recording.submit(&mut entry.submission, self.base.address());
         Ok(())
     }
 
@@ -197,7 +221,7 @@ pub fn queue_submit(queue: &Queue, count: u32, infos: *const vk::SubmitInfo, fen
                 values.p_wait_semaphore_values,
                 values.wait_semaphore_value_count,
             )
-            .for_each(|(semaphore, value)| entry.wait(semaphore, value));
+            .for_each(|(semaphore, value)| entry.wait(queue, semaphore, value));
             let buffers = items(info.p_command_buffers.cast::<&CommandBuffer>(), info.command_buffer_count);
             buffers.iter().try_for_each(|commands| queue.add(entry, commands))?;
             with_values(
@@ -222,7 +246,7 @@ pub fn queue_submit2(
     unsafe {
         queue.submit_all(items(infos, count), fence, |info, entry| {
             for wait in items(info.p_wait_semaphore_infos, info.wait_semaphore_info_count) {
-                entry.wait(Handle::of(wait.semaphore), wait.value);
+                entry.wait(queue, Handle::of(wait.semaphore), wait.value);
             }
             for commands in items(info.p_command_buffer_infos, info.command_buffer_info_count) {
                 queue.add(entry, &Handle::of(commands.command_buffer))?;
@@ -241,6 +265,7 @@ pub fn queue_wait_idle(queue: &Queue) -> Result {
     queue.submit(&device, |entry| {
         value = queue.idle_waits.fetch_add(1, SeqCst) + 1;
         entry.signal(queue.idle.clone(), value);
+        entry.is_for_idle = true;
         Ok(())
     })?;
     sync::wait(&device, &[(&queue.idle, value)], false, Duration::MAX)

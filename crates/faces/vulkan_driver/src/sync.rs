@@ -162,6 +162,7 @@ pub fn wait_until(
     let has_failed = |signal: &&Signal| signal.shared().poll_with(|_| false).is_some();
     while !is_over() {
         device.check_alive()?;
+        device.note_wait();
         let now = Instant::now();
         if deadline.is_some_and(|deadline| now >= deadline) {
             return Err(vk::Result::TIMEOUT);
@@ -169,6 +170,7 @@ pub fn wait_until(
         let end = deadline.map_or(now + slice, |deadline| deadline.min(now + slice));
         let poll = || (is_over() || signals.iter().any(has_failed)).then_some(());
         let _: std::result::Result<(), Unmet> = gpufs_shm::wait_until(events, Some(end), device.library().gone(), poll);
+
         if let Some(Err(cause)) =
             signals.iter().find_map(|signal| signal.shared().poll_with(|_| false)).filter(|_| !is_over())
         {
@@ -255,8 +257,10 @@ pub fn get_event_status(device: &Device, event: &Signal) -> vk::Result {
     }
 }
 
-pub fn set_event(_: Unused, event: &Signal) -> Result {
+pub fn set_event(device: &Device, event: &Signal) -> Result {
     event.store(1);
+    // As for a semaphore.
+    let _ = device.submit_deferred();
     Ok(())
 }
 

@@ -117,6 +117,7 @@ fn supported(name: &str) -> vk::PFN_vkVoidFunction {
         "vkQueueSubmit2" => queue::queue_submit2.address(),
         "vkQueueWaitIdle" => queue::queue_wait_idle.address(),
         "vkAllocateMemory" => memory::allocate_memory.address(),
+        "vkUnmapMemory" => memory::unmap_memory.address(),
         "vkMapMemory" => memory::map_memory.address(),
         "vkGetDeviceMemoryCommitment" => memory::get_device_memory_commitment.address(),
         "vkCreateBuffer" => memory::create_buffer.address(),
@@ -243,8 +244,7 @@ fn supported(name: &str) -> vk::PFN_vkVoidFunction {
         "vkDestroyDescriptorUpdateTemplate" => destroy::<update::Template>.address(),
         "vkDestroyCommandPool" => destroy::<Pool<CommandBuffer>>.address(),
         "vkDestroyPrivateDataSlot" => device::destroy_private_data_slot.address(),
-        "vkUnmapMemory"
-        | "vkFlushMappedMemoryRanges"
+        "vkFlushMappedMemoryRanges"
         | "vkInvalidateMappedMemoryRanges"
         | "vkMergePipelineCaches"
         | "vkTrimCommandPool"

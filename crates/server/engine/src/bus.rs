@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock, Weak};
 
 use gpufs_shm::{Pages, Region};
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 
 use crate::error::{Error, Result};
 use crate::loans::{Change, Loans};
@@ -16,7 +16,7 @@ use crate::{Object, Port, Space, User};
 /// An address that was cut to 32 bits reaches nothing, and file offsets have room for a large read or write at the end.
 const ADDRESSES: Range<u64> = 1 << 32..(1 << 63) - (1 << 32);
 /// The largest page that Linux commonly uses. At least this much is left free after every surface and marker.
-const PAGE: u64 = 64 << 10;
+const PAGE: u64 = gpufs_wire::channel::ADDRESS_STEP;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Addresses {
@@ -28,6 +28,8 @@ pub struct Addresses {
 pub(crate) struct Bus {
     /// Each surface is here under both of its addresses.
     surfaces: RwLock<BTreeMap<u64, Arc<Surface>>>,
+    /// The ends of what channels have reserved, by their starts.
+    reserved: Mutex<BTreeMap<u64, u64>>,
     /// Where names are looked up.
     spaces: RwLock<Vec<Weak<Space>>>,
     /// Where `host` buffers and markers start out. With none, each is a memfd from the first.
@@ -40,6 +42,18 @@ pub(crate) struct Bus {
 pub(crate) enum Place {
     Surface(Arc<Surface>, u64),
     Marker(Arc<Surface>, u64),
+}
+
+/// Addresses that the server never chooses, until this is dropped.
+pub(crate) struct Reservation {
+    bus: Arc<Bus>,
+    pub addresses: Range<u64>,
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        self.bus.reserved.lock().remove(&self.addresses.start);
+    }
 }
 
 impl Bus {
@@ -62,12 +76,38 @@ impl Bus {
         surfaces.iter().for_each(|surface| surface.forget(user));
     }
 
-    /// Finds room for a surface of `len` bytes and for its marker.
-    pub fn insert(&self, len: u64, make: impl FnOnce(Addresses) -> Surface) -> Result<Arc<Surface>> {
+    /// This engine's addresses: those that it chooses from, and those for channels.
+    fn halves(&self) -> [Range<u64>; 2] {
+        let Range { start, end } = *self.loans.get().map_or(&ADDRESSES, |loans| &loans.slice);
+        let middle = start.midpoint(end);
+        [start..middle, middle + PAGE..end - PAGE]
+    }
+
+    pub fn reserve(self: &Arc<Self>, len: u64) -> Result<Reservation> {
+        let (mut reserved, [_, half]) = (self.reserved.lock(), self.halves());
+        let starts = [half.start].into_iter().chain(reserved.values().map(|end| end.next_multiple_of(PAGE) + 2 * PAGE));
+        let mut gaps = starts.zip(reserved.keys().copied().chain([half.end]));
+        let fits = |&(start, end): &(u64, u64)| start.saturating_add(len) < end - 2 * PAGE;
+        let (start, _) = gaps.find(fits).ok_or(Error::NoAddressRoom(len))?;
+        reserved.insert(start, start + len);
+        Ok(Reservation { bus: self.clone(), addresses: start..start + len })
+    }
+
+    /// Finds room for a marker, and for a surface of `len` bytes unless that is to be at a reserved `address`.
+    pub fn insert(
+        &self,
+        address: Option<u64>,
+        len: u64,
+        make: impl FnOnce(Addresses) -> Surface,
+    ) -> Result<Arc<Surface>> {
         let mut surfaces = self.surfaces.write();
-        let slice = self.loans.get().map_or(&ADDRESSES, |loans| &loans.slice);
+        if let Some(address) = address.filter(|&at| !at.is_multiple_of(PAGE) || !is_free(&surfaces, at, len)) {
+            return Err(Error::BadPlace { address, len });
+        }
+        let [slice, _] = &self.halves();
         let addresses = loop {
-            let (surface, marker) = (random_address(slice, len)?, random_address(slice, 0)?);
+            let (surface, marker) =
+                (address.map_or_else(|| random_address(slice, len), Ok)?, random_address(slice, 0)?);
             let apart = marker + PAGE < surface || surface + len + PAGE < marker;
             if apart && is_free(&surfaces, surface, len) && is_free(&surfaces, marker, 0) {
                 break Addresses { surface, marker };

@@ -134,6 +134,14 @@ errors! {
         "workgroup_size is {}, and the shader's is {}", axes(given), axes(size);
     PartialWorkgroup { grid: [u32; 3], size: [u32; 3] } => EINVAL,
         "the shader has barriers, so grid_size {} must be whole workgroups of {}", axes(grid), axes(size);
+    NoAddressRoom(u64) => ENOMEM, "the bus has no room for a channel with {0} bytes of addresses";
+    ChannelStopped(String) => EIO, "the channel stopped: {0}";
+    Protocol(gpufs_wire::Error as cause) => cause.errno, transparent;
+    NotForChannel => EINVAL, "a channel takes only dispatches, copies, fills and timestamps, with no signal";
+    BadPlace { address: u64, len: u64 } => EINVAL, "the channel has no room for {len} bytes at bus address {address:#x}";
+    NoAllocation { len: u64, cause: gpufs_wire::Error } => cause.errno, "cannot allocate {len} bytes: {cause}";
+    NoPipeline { name: String, cause: gpufs_wire::Error } => cause.errno, "cannot make a pipeline of {name}: {cause}";
+    BadChecks(#[from] gpufs_wire::ChecksError) => EINVAL, transparent;
     Overlap => EINVAL, "the source and the destination of a copy overlap";
     BadFillSize(u64) => EINVAL, "the size of a fill is a multiple of 4, not {0}";
     Dependency { marker: u64, cause: WaitError } => EIO, "waiting for marker {marker:#x}: {cause}";

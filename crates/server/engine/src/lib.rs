@@ -58,7 +58,7 @@ pub use object::Object;
 use parking_lot::Mutex;
 pub use pool::{Pool, SetStatus};
 pub use port::{Port, Route};
-pub use queue::{DEFAULT_QUEUE_PACKETS, Queue, QueueStatus, StopReason};
+pub use queue::{Channel, ChannelStatus, DEFAULT_QUEUE_PACKETS, Queue, QueueStatus, StopReason};
 pub use shader::{Grid, Shader, ShaderStatus, Timings};
 pub use source::{Constant, Reflection};
 pub use space::{Space, Usage};

@@ -34,6 +34,12 @@ impl Log {
         }
     }
 
+    /// Those after the first `seen`, which becomes the count of all so far.
+    pub fn since(&self, seen: &mut u64) -> Vec<String> {
+        let earlier = std::mem::replace(seen, self.dropped + self.lines.len() as u64).saturating_sub(self.dropped);
+        self.lines.iter().skip(earlier as usize).cloned().collect()
+    }
+
     pub fn lines(&self) -> Vec<String> {
         let notice = (self.dropped > 0).then(|| format!("{} earlier lines were dropped", self.dropped));
         notice.into_iter().chain(self.lines.iter().cloned()).collect()

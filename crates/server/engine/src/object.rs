@@ -5,13 +5,15 @@ use std::sync::Arc;
 use gpufs_limits::Charge;
 
 use crate::activity::Activity;
-use crate::{Buffer, Error, Queue, Shader};
+use crate::queue::Control;
+use crate::{Buffer, Channel, Error, Queue, Shader};
 
 #[derive(Clone)]
 pub enum Object {
     Buffer(Arc<Buffer>),
     Shader(Arc<Shader>),
     Queue(Arc<Queue>),
+    Channel(Arc<Channel>),
 }
 
 pub(crate) struct Header {
@@ -29,7 +31,7 @@ impl Header {
 }
 
 impl Object {
-    /// `buffer`, `shader` or `queue`.
+    /// `buffer`, `shader`, `queue` or `channel`.
     pub fn kind(&self) -> &'static str {
         self.header().kind
     }
@@ -48,6 +50,7 @@ impl Object {
             Self::Buffer(buffer) => buffer.is_deleted(),
             Self::Shader(shader) => shader.is_deleted(),
             Self::Queue(queue) => queue.is_deleted(),
+            Self::Channel(channel) => channel.is_deleted(),
         }
     }
 
@@ -57,19 +60,16 @@ impl Object {
 
     /// Cancels the object's runs, or stops a queue for good. They end soon after; `settle` waits for that.
     pub fn stop(&self) {
-        match self {
-            Self::Buffer(_) => {}
-            Self::Shader(shader) => shader.compiling.stop(),
-            Self::Queue(queue) => queue.stop("by a 'stop' command"),
+        if let Self::Shader(shader) = self {
+            shader.compiling.stop();
         }
+        self.control().inspect(|control| control.stop("by a 'stop' command"));
         self.header().activity.stop();
     }
 
     /// Waits, for a bounded time, until the runs that were cancelled have let go of their buffers.
     pub fn settle(&self) {
-        if let Self::Queue(queue) = self {
-            queue.settle();
-        }
+        self.control().and_then(Control::settle);
         self.header().activity.settle();
     }
 
@@ -78,6 +78,16 @@ impl Object {
             Self::Buffer(buffer) => &buffer.header,
             Self::Shader(shader) => &shader.header,
             Self::Queue(queue) => &queue.header,
+            Self::Channel(channel) => &channel.header,
+        }
+    }
+
+    /// That of a queue, which a channel counts as.
+    pub(crate) fn control(&self) -> Option<&Control> {
+        match self {
+            Self::Buffer(_) | Self::Shader(_) => None,
+            Self::Queue(queue) => Some(queue.control()),
+            Self::Channel(channel) => Some(channel.control()),
         }
     }
 
@@ -87,6 +97,7 @@ impl Object {
             Self::Buffer(buffer) => buffer.destroy(),
             Self::Shader(shader) => shader.destroy(),
             Self::Queue(queue) => queue.destroy(),
+            Self::Channel(channel) => channel.destroy(),
         }
         self.stop();
     }

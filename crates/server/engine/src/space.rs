@@ -18,7 +18,7 @@ use crate::ids::Ids;
 use crate::kernel::Kernels;
 use crate::limits::{MAX_NAME_BYTES, MAX_POOLS};
 use crate::object::{Header, Object};
-use crate::{Addresses, Buffer, Placement, Pool, Port, Queue, Shader, User};
+use crate::{Addresses, Buffer, Channel, Placement, Pool, Port, Queue, Shader, User};
 
 /// What an object takes before it holds anything.
 const OBJECT_BYTES: usize = 1024;
@@ -152,11 +152,19 @@ impl Space {
 
     /// A running queue with room for that many packets. If it `overlaps`, it heeds their barrier bits.
     pub fn new_queue(&self, packets: u32, overlaps: bool) -> Result<Object> {
+        let start = |header| Queue::start(header, packets, overlaps, self.port.clone(), self.kernels.clone());
+        self.add_queue("queue", |header| Ok(Object::Queue(Arc::new(start(header)?))))
+    }
+
+    /// A running channel, whose client may place buffers in that many bytes of the bus.
+    pub fn new_channel(self: &Arc<Self>, address_bytes: u64) -> Result<Object> {
+        self.add_queue("channel", |header| Ok(Object::Channel(Arc::new(Channel::start(header, address_bytes, self)?))))
+    }
+
+    fn add_queue(&self, kind: &'static str, start: impl FnOnce(Header) -> Result<Object>) -> Result<Object> {
         let mut tables = self.tables.lock();
         check_limit("queues", tables.queues as u64 + 1, self.account().meter(Limit::Queues))?;
-        let header = tables.header("queue", self.account())?;
-        let queue = Queue::start(header, packets, overlaps, self.port.clone(), self.kernels.clone())?;
-        let object = Object::Queue(Arc::new(queue));
+        let object = start(tables.header(kind, self.account())?)?;
         tables.objects.insert(object.clone());
         tables.queues += 1;
         Ok(object)
@@ -208,7 +216,7 @@ impl Space {
         if tables.holds(object) {
             tables.objects.remove(object.id());
             tables.unname(object.id());
-            tables.queues -= usize::from(matches!(object, Object::Queue(_)));
+            tables.queues -= usize::from(object.control().is_some());
             drop(tables);
             object.destroy();
             if let Object::Shader(shader) = object {
@@ -271,7 +279,7 @@ impl Space {
                     usage.shaders += 1;
                     usage.running += shader.header.activity.count();
                 }
-                Object::Queue(_) => usage.queues += 1,
+                Object::Queue(_) | Object::Channel(_) => usage.queues += 1,
             }
         }
         usage

@@ -33,6 +33,7 @@ pub enum New {
     Window { size: u64, addresses: Addresses },
     Shader,
     Queue { packets: u32, overlaps: bool },
+    Channel { address_bytes: u64 },
     Pool { sets: u32 },
 }
 
@@ -75,6 +76,7 @@ const ROOT: Grammar = Grammar {
         "n b [SIZE [host]]",
         "n s",
         "n q [PACKETS [overlap]]",
+        "n c SIZE",
         "n p SETS",
         "n x SIZE SURFACE MARKER",
         "s POOL SET COUNT",
@@ -198,6 +200,7 @@ fn root_command(words: &[&str]) -> Parsed<RootCommand> {
         ["n", "q", packets] | ["n", "q", packets, "overlap"] => {
             C::New(New::Queue { packets: number("PACKETS", packets)?, overlaps: words.len() == 4 })
         }
+        ["n", "c", bytes] => C::New(New::Channel { address_bytes: size("SIZE", bytes)? }),
         ["n", "p", sets] => C::New(New::Pool { sets: number("SETS", sets)? }),
         ["n", "x", bytes, surface, marker] => C::New(New::Window {
             size: size("SIZE", bytes)?,

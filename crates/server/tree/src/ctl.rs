@@ -108,7 +108,7 @@ impl Ctl {
             Some(object @ Object::Shader(shader)) => {
                 self.on_shader(object, shader, command::for_shader(words)?, cancel)
             }
-            Some(object @ Object::Queue(_)) => {
+            Some(object @ (Object::Queue(_) | Object::Channel(_))) => {
                 self.tree.space.set_name(object, command::for_queue(words)?)?;
                 Ok(String::new())
             }
@@ -207,6 +207,7 @@ impl Ctl {
             New::Window { size, addresses } => Owned::Object(space.new_window(size, addresses)?),
             New::Shader => Owned::Object(space.new_shader()?),
             New::Queue { packets, overlaps } => Owned::Object(space.new_queue(packets, overlaps)?),
+            New::Channel { address_bytes } => Owned::Object(space.new_channel(address_bytes)?),
             New::Pool { sets } => Owned::Pool(space.new_pool(sets)?),
         };
         let id = made.id();

@@ -3,7 +3,8 @@
 use std::fmt::Display;
 
 use gpufs_engine::{
-    Addresses, Buffer, BusStatus, KernargLayout, Object, Placement, Queue, Route, Shader, Space, limits,
+    Addresses, Buffer, BusStatus, Channel, ChannelStatus, KernargLayout, Object, Placement, Queue, Route, Shader,
+    Space, limits,
 };
 use gpufs_limits::{Account, Limit, Meter};
 use gpufs_spirv::{Binding, BindingKind, Block, EntryPoint, Interface, Layout, Member};
@@ -114,6 +115,7 @@ pub fn object(space: &Space, object: &Object) -> Result<String> {
         Object::Buffer(buffer) => add_buffer(&mut lines, buffer)?,
         Object::Shader(shader) => add_shader(&mut lines, space.account(), shader)?,
         Object::Queue(queue) => add_queue(&mut lines, queue)?,
+        Object::Channel(channel) => add_channel(&mut lines, channel),
     }
     Ok(lines.text)
 }
@@ -168,6 +170,15 @@ fn add_queue(lines: &mut Lines, queue: &Queue) -> Result<()> {
     lines.add("completed", status.completed);
     status.awaited.iter().for_each(|marker| lines.add("waiting_for", format!("{marker:#x}")));
     Ok(())
+}
+
+fn add_channel(lines: &mut Lines, channel: &Channel) {
+    let ChannelStatus { addresses, completed, reason } = channel.status();
+    lines.add("version", gpufs_wire::channel::VERSION);
+    lines.add("addresses", format!("{:#x} {:#x}", addresses.start, addresses.end));
+    lines.add("state", if reason.is_some() { "stopped" } else { "running" });
+    reason.iter().for_each(|reason| lines.add("reason", reason));
+    lines.add("completed", completed);
 }
 
 fn add_shader(lines: &mut Lines, account: &Account, shader: &Shader) -> Result<()> {

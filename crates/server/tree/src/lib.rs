@@ -1,5 +1,6 @@
 //! The file tree and its ctl grammar. `docs/files.md` is its manual.
 
+mod channel;
 mod command;
 mod ctl;
 pub mod image;

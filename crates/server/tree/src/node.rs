@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use gpufs_engine::{Buffer, Contents, Object, Queue, Shader};
+use gpufs_engine::{Buffer, Channel, Contents, Object, Queue, Shader};
 use gpufs_limits::{Charge, Limit};
 
+use crate::channel::Messages;
 use crate::ctl::{Commands, Ctl};
 use crate::image_file::{self, ImageFile};
 use crate::marker;
@@ -39,6 +40,7 @@ enum Role {
     Marker(Arc<Buffer>),
     Image(Arc<Buffer>),
     Queue(Arc<Queue>),
+    Channel(Arc<Channel>),
 }
 
 #[derive(Clone)]
@@ -75,6 +77,7 @@ fn files_of(tree: &Tree, owner: Option<&Object>) -> Vec<(&'static str, Role)> {
             ("image", Role::Image(buffer.clone())),
         ]),
         Some(Object::Queue(queue)) => files.push(("queue", Role::Queue(queue.clone()))),
+        Some(Object::Channel(channel)) => files.push(("channel", Role::Channel(channel.clone()))),
         Some(Object::Shader(shader)) => files.extend([
             ("shader", Role::Data(shader.module())),
             ("push", Role::Data(shader.push_constants())),
@@ -144,6 +147,7 @@ impl Entry {
             Role::Ctl(commands) => self.checked(mode, charge, Ctl::new(tree, owner, commands, mode.read)),
             Role::Data(contents) => self.checked(mode, charge, Data(contents)),
             Role::Queue(queue) => self.checked(mode, charge, Packets::new(queue)),
+            Role::Channel(channel) => self.checked(mode, charge, Messages(channel)),
             Role::Marker(buffer) => self.checked(mode, charge, marker::open(account, buffer)),
             Role::Image(buffer) => self.checked(mode, charge, ImageFile::new(tree, buffer)),
             Role::Text(text) => {
@@ -181,7 +185,7 @@ impl Node for Entry {
         let (kind, len) = match &self.role {
             Role::Directory | Role::Named => (Kind::Directory, 0),
             Role::Ctl(_) => (Kind::Ctl, 0),
-            Role::Queue(_) => (Kind::Queue, 0),
+            Role::Queue(_) | Role::Channel(_) => (Kind::Queue, 0),
             Role::Text(Text::Error) => (Kind::Error, 0),
             Role::Text(_) => (Kind::Text, 0),
             Role::Marker(_) => (Kind::Marker, 0),

@@ -4,6 +4,7 @@ mod environment;
 mod files;
 pub mod on_demand;
 mod remote;
+pub(crate) mod stats;
 
 pub use environment::{timeout_from_env, token_from_env};
 pub use files::{Client, Ctl};

@@ -5,7 +5,7 @@ use std::collections::hash_map::Entry;
 
 use ash::vk;
 use gpufs_library::CompileOptions;
-use gpufs_library::raw::Code;
+use gpufs_library::raw::{Code, Footprint, Source};
 use gpufs_shm::aql::Operation;
 use gpufs_texture::{Class, Descriptor, Encoding, Filter, Format, Sampler};
 use parking_lot::Mutex;
@@ -31,7 +31,15 @@ fn kernel(device: &Device, class: Class, are_3d: [bool; 2]) -> gpufs_library::Re
         Entry::Vacant(place) => {
             let [from, to] = are_3d.map(|is_3d| if is_3d { "3D 0 0" } else { "2D 0 1" });
             let text = SHADER.replace("SCALAR", class.name()).replace("FROM", from).replace("TO", to);
-            let code = device.library().code(text.as_bytes(), &Default::default(), "main", &CompileOptions::default());
+            let code = device.context.code(Source {
+                name: "the driver's own shader for blits",
+                spirv: text.as_bytes(),
+                specialization: &Default::default(),
+                entry: "main",
+                options: &CompileOptions::default(),
+                footprint: Footprint { writable: vec![false, true], follows_addresses: false },
+                is_doubtful: false,
+            });
             place.insert(code?).compile()
         }
     }

@@ -14,7 +14,7 @@ use crate::descriptor::update::{Target, Template};
 use crate::descriptor::{Descriptor, MAX_SETS, Set};
 use crate::error::say;
 use crate::findings::Site;
-use crate::memory::Buffer;
+use crate::memory::{Buffer, Memory};
 use crate::pipeline::{Opaque, Pipeline, Source, compile_all};
 
 /// A binding's address and size, in kernargs.
@@ -71,7 +71,7 @@ fn descriptor_of(descriptor: Option<&Descriptor>, opaque: &Opaque) -> [u8; OPAQU
 }
 
 impl LateBinding {
-    pub fn resolve(&self, kernargs: &mut [u8], batch: &mut Batch, base: u64) {
+    pub fn resolve(&self, kernargs: &mut [u8], batch: &mut Batch, kept: &mut Vec<Arc<Memory>>, base: u64) {
         kernargs.as_chunks_mut().0[self.argument] = match &self.source {
             LateSource::Base(first) => {
                 batch.raw(
@@ -83,7 +83,9 @@ impl LateBinding {
             LateSource::Descriptor { set, index, offset } => {
                 // The program may free what the shader does not really use, and a packet may name no such thing.
                 let keep = |descriptor: &&Descriptor| match &descriptor.memory {
-                    Some(memory) => memory.upgrade().map(|memory| batch.keep(&memory.buffer)).is_some(),
+                    Some(memory) => {
+                        memory.upgrade().inspect(|it| batch.keep(&it.bytes)).map(|it| kept.push(it)).is_some()
+                    }
                     None => true,
                 };
                 let descriptors = set.descriptors.lock();

@@ -7,6 +7,7 @@ pub mod others;
 pub mod render_pass;
 pub mod transfer;
 
+use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -20,6 +21,7 @@ use crate::abi::{Handle, LoaderData, Out, Unused, create, items};
 use crate::device::Device;
 use crate::error::Result;
 use crate::findings::Site;
+use crate::memory::Memory;
 use crate::pipeline::Pipeline;
 use crate::pool::Pool;
 use crate::query::{QueryCommand, QueryPool};
@@ -68,10 +70,19 @@ enum Command {
 pub struct Submission {
     pub batch: Batch,
     /// On `check`: what came before `batch`, cut after each dispatch.
-    pub dispatches: Vec<(Batch, Site)>,
+    pub dispatches: VecDeque<(Batch, Site)>,
+    /// Memory that the program may free before the commands have been sent.
+    pub kept: Vec<Arc<Memory>>,
     /// It waits for something that is still to be submitted.
     pub is_deferred: bool,
     kernargs: Vec<u8>,
+}
+
+impl Submission {
+    /// How many commands it has.
+    pub fn len(&self) -> usize {
+        self.dispatches.iter().map(|(batch, _)| batch).chain([&self.batch]).map(Batch::commands).sum()
+    }
 }
 
 impl Recording {
@@ -92,7 +103,7 @@ impl Recording {
 
     /// `base` is the address of the queue's own room for the first workgroup of a dispatch.
     pub fn submit(&self, submission: &mut Submission, base: u64) {
-        let Submission { batch, dispatches, is_deferred, kernargs } = submission;
+        let Submission { batch, dispatches, kept, is_deferred, kernargs } = submission;
         let mut prefix = 0;
         for (index, command) in self.commands.iter().enumerate() {
             match command {
@@ -105,7 +116,7 @@ impl Recording {
                     let (mut site, mut overlaps) = (None, false);
                     for command in &self.commands[prefix..index] {
                         match command {
-                            Command::Late(late) => late.resolve(kernargs, batch, base),
+                            Command::Late(late) => late.resolve(kernargs, batch, kept, base),
                             Command::Site(given) => site = Some(given.clone()),
                             Command::Overlap => overlaps = true,
                             _ => {}

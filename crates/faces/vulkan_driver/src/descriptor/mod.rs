@@ -6,7 +6,7 @@ pub mod update;
 use std::sync::{Arc, Weak};
 
 use ash::vk;
-use gpufs_library::Buffer;
+use gpufs_library::raw;
 use gpufs_texture::{Image, Sampler};
 use parking_lot::Mutex;
 
@@ -50,18 +50,19 @@ pub struct Set {
     pub layout: Arc<SetLayout>,
     pub descriptors: Mutex<Vec<Descriptor>>,
     /// The bytes of its inline uniform blocks.
-    inline: Option<Buffer<u8>>,
+    inline: Option<raw::Memory>,
 }
 
 impl Set {
     /// `variable_count` is that of the last binding, if the layout leaves it open.
     fn new(device: &Device, layout: Arc<SetLayout>, variable_count: u32) -> Result<Self> {
         let mut descriptors = vec![Descriptor::default(); layout.descriptors(variable_count)];
-        let inline = (layout.inline_bytes > 0).then(|| device.library().host_buffer(layout.inline_bytes)).transpose();
+        let inline =
+            (layout.inline_bytes > 0).then(|| device.context.allocate(layout.inline_bytes, true, false)).transpose();
         let inline = inline.map_err(|cause| device.cannot("make an inline uniform block", &cause))?;
         for (binding, bytes) in layout.bindings.iter().filter(|binding| binding.is_inline()).zip(inline.iter().cycle())
         {
-            let (address, size) = (bytes.bus_address().surface + binding.inline_offset as u64, binding.count.into());
+            let (address, size) = (bytes.address() + binding.inline_offset as u64, binding.count.into());
             descriptors[binding.first] = Descriptor { address, size, room: size, ..Descriptor::default() };
         }
         Ok(Self { layout, descriptors: Mutex::new(descriptors), inline })

@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 
 use ash::vk;
-use gpufs_library::Buffer as LibraryBuffer;
+use gpufs_library::raw;
 
 use super::layout::{Binding, SetLayout};
 use super::{Descriptor, Set};
@@ -20,7 +20,7 @@ pub struct Template {
 pub struct Target<'a> {
     pub layout: &'a SetLayout,
     pub descriptors: &'a mut [Descriptor],
-    pub inline: Option<&'a LibraryBuffer<u8>>,
+    pub inline: Option<&'a raw::Memory>,
 }
 
 impl Set {
@@ -62,7 +62,7 @@ impl Target<'_> {
             let item = data.wrapping_byte_add(index * stride);
             if let Some(bytes) = self.inline.filter(|_| binding.is_inline()) {
                 // SAFETY: the program gives that many bytes.
-                let _ = bytes.write(binding.inline_offset + element, &[unsafe { item.cast::<u8>().read() }]);
+                bytes.write(binding.inline_offset + element, &[unsafe { item.cast::<u8>().read() }]);
             } else if binding.is_buffer() {
                 // SAFETY: the program gives that many structures, each with its handle or none.
                 let (info, buffer) = unsafe {
@@ -104,8 +104,8 @@ fn copy(from: &Set, to: &Set, copy: &vk::CopyDescriptorSet) {
     for ((source, read), (destination, written)) in pairs.take(copy.descriptor_count as usize) {
         if let (true, Some(from), Some(to)) = (source.is_inline(), &from.inline, &to.inline) {
             let mut byte = [0];
-            let _ = from.read(source.inline_offset + read, &mut byte);
-            let _ = to.write(destination.inline_offset + written, &byte);
+            from.read(source.inline_offset + read, &mut byte);
+            to.write(destination.inline_offset + written, &byte);
         } else {
             let descriptor = from.descriptors.lock()[source.first + read].clone();
             to.descriptors.lock()[destination.first + written] = descriptor;

@@ -32,6 +32,8 @@ pub struct PhysicalDevice {
     matrix_shapes: Vec<gpufs_wire::MatrixShape>,
     pub heap_bytes: u64,
     pub used_bytes: AtomicU64,
+    /// Whether its server is across a network, so that nothing of it can be mapped.
+    pub is_remote: bool,
     /// Elsewhere a dry run takes as long as the compile.
     pub has_quick_dry_runs: bool,
 }
@@ -44,16 +46,24 @@ impl PhysicalDevice {
         let name = if is_embedded && settings.device.is_empty() { "cpu" } else { &settings.device };
         let library = Options::from_env().device(name).open().map_err(|cause| fail(refused, cause))?;
         let probe = library.marker().map_err(|cause| cannot("make a marker", &cause, refused))?;
-        if probe.mapped().is_none() {
-            return Err(fail(refused, "the Vulkan driver maps its server's memory, so that must be on a unix socket"));
-        }
+        let is_remote = probe.mapped().is_none();
         let device = library.capabilities();
         device.warning.iter().for_each(|warning| say(format_args!("WARNING: device {}: {warning}", device.name)));
         let matrix_shapes = matrices::shapes(device).map_err(|cause| fail(refused, cause))?;
         let heap_bytes = device.own_memory_bytes().unwrap_or_else(|| gpufs_limits::Machine::measure().memory_bytes);
         let has_quick_dry_runs = is_embedded && name == "cpu";
         let (loader, used_bytes) = Default::default();
-        Ok(Self { loader, library, settings, checks, matrix_shapes, heap_bytes, used_bytes, has_quick_dry_runs })
+        Ok(Self {
+            loader,
+            library,
+            settings,
+            checks,
+            matrix_shapes,
+            heap_bytes,
+            used_bytes,
+            is_remote,
+            has_quick_dry_runs,
+        })
     }
 
     pub fn capabilities(&self) -> &Capabilities {
@@ -87,7 +97,8 @@ impl PhysicalDevice {
     fn memory(&self) -> vk::PhysicalDeviceMemoryProperties {
         use vk::MemoryPropertyFlags as Flags;
         let mapped = Flags::HOST_VISIBLE | Flags::HOST_COHERENT | Flags::HOST_CACHED;
-        let local = if self.capabilities().own_memory_bytes().is_none() { Flags::DEVICE_LOCAL } else { Flags::empty() };
+        let is_local = !self.is_remote && self.capabilities().own_memory_bytes().is_none();
+        let local = if is_local { Flags::DEVICE_LOCAL } else { Flags::empty() };
         vk::PhysicalDeviceMemoryProperties::default()
             .memory_types(
                 &[Flags::DEVICE_LOCAL, mapped | local].map(|flags| vk::MemoryType::default().property_flags(flags)),

@@ -116,7 +116,16 @@ impl Buffer {
 
     /// Puts the buffer on the bus, for its owner and just these guests. If it is there already it keeps its addresses.
     pub fn make_resident(&self, guests: &[User]) -> Result<Addresses> {
-        let addresses = self.own("made resident")?.make_resident(self, guests)?;
+        self.publish(None, guests)
+    }
+
+    /// For a channel, which has reserved that address.
+    pub(crate) fn make_resident_at(&self, address: u64) -> Result<()> {
+        self.publish(Some(address), &[]).map(drop)
+    }
+
+    fn publish(&self, address: Option<u64>, guests: &[User]) -> Result<Addresses> {
+        let addresses = self.own("made resident")?.make_resident(self, address, guests)?;
         self.port.addresses.invalidate();
         self.publish_texture(&*self.state()?);
         self.port.bus.tell();

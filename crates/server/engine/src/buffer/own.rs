@@ -59,7 +59,7 @@ impl Own {
         self.surface.as_deref().map_or(BusStatus::Absent, resident)
     }
 
-    pub fn make_resident(&mut self, buffer: &Buffer, guests: &[User]) -> Result<Addresses> {
+    pub fn make_resident(&mut self, buffer: &Buffer, address: Option<u64>, guests: &[User]) -> Result<Addresses> {
         let port = &buffer.port;
         check_count("users of a buffer", guests.len() as u64, MAX_GUESTS as u64)?;
         for guest in guests {
@@ -74,7 +74,7 @@ impl Own {
             Some(surface) => surface,
             None => {
                 let (storage, marker) = (self.storage.clone(), self.marker.clone());
-                port.bus.insert(storage.memory.len(), |at| Surface::new(at, port.clone(), storage, marker))?
+                port.bus.insert(address, storage.memory.len(), |at| Surface::new(at, port.clone(), storage, marker))?
             }
         };
         surface.set_guests(guests);

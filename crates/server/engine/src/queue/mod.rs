@@ -1,8 +1,10 @@
 //! Queues: a ring of packets, and a thread of its own that runs them in order.
 //!
 //! `processor` takes each packet through `translate`, which makes it a device's command, and `pipeline`, which runs
-//! commands and then changes markers. `dependency` holds the queue at a packet that waits.
+//! commands and then changes markers. `dependency` holds the queue at a packet that waits. A `channel` runs packets
+//! the same way, but gets them from across a network.
 
+mod channel;
 mod dependency;
 mod pipeline;
 mod processor;
@@ -20,6 +22,7 @@ use gpufs_shm::WaitError;
 use gpufs_shm::aql::{MAX_PACKETS, PACKET_BYTES, Producer, RawPacket, Ring};
 use parking_lot::{Condvar, Mutex};
 
+pub use self::channel::{Channel, ChannelStatus};
 use crate::activity::SETTLE_TIMEOUT;
 use crate::bus::Bus;
 use crate::clock::Subject;
@@ -44,18 +47,33 @@ pub struct Queue {
 
 /// What a queue and its thread share. None of it is in shared memory.
 #[derive(Default)]
-struct Control {
+pub(crate) struct Control {
     /// Whether a dispatch with no barrier bit may start before earlier ones have ended.
     overlaps: bool,
     cancel: Cancel,
     /// What was done to the queue, if it was the queue itself that was cancelled and not a shader that it ran.
-    cancelled_as: OnceLock<&'static str>,
+    cancelled_as: OnceLock<String>,
     completed: AtomicU64,
     /// The markers that it sleeps on.
     awaited: Mutex<Vec<u64>>,
     /// Why it stopped. Locked while its waiters are told, so that whoever reads it finds that done.
     reason: Mutex<Option<StopReason>>,
     stopped: Condvar,
+}
+
+impl Control {
+    /// Stops the queue for good. The first `how` is the one that its waiters are told.
+    pub fn stop(&self, how: impl Into<String>) {
+        self.cancelled_as.get_or_init(|| how.into());
+        self.cancel.cancel();
+    }
+
+    /// Waits, for a bounded time, until a queue that is stopping has told its waiters. Returns what they were told.
+    pub fn settle(&self) -> Option<StopReason> {
+        let mut reason = self.reason.lock();
+        self.stopped.wait_while_for(&mut reason, |reason| reason.is_none(), SETTLE_TIMEOUT);
+        reason.clone()
+    }
 }
 
 pub struct QueueStatus {
@@ -177,17 +195,8 @@ impl Queue {
         crate::storage::mapping(&self.bus, self.producer()?.ring().region(), true)
     }
 
-    /// Stops it for good. The first `how` is the one that its waiters are told.
-    pub(crate) fn stop(&self, how: &'static str) {
-        self.control.cancelled_as.get_or_init(|| how);
-        self.control.cancel.cancel();
-    }
-
-    /// Waits, for a bounded time, until a queue that is stopping has told its waiters. Returns what they were told.
-    pub(crate) fn settle(&self) -> Option<StopReason> {
-        let mut reason = self.control.reason.lock();
-        self.control.stopped.wait_while_for(&mut reason, |reason| reason.is_none(), SETTLE_TIMEOUT);
-        reason.clone()
+    pub(crate) fn control(&self) -> &Control {
+        &self.control
     }
 
     pub(crate) fn is_deleted(&self) -> bool {
@@ -196,7 +205,7 @@ impl Queue {
 
     pub(crate) fn destroy(&self) {
         let _freed_after_unlocking = self.producer.lock().take();
-        self.stop("it was deleted");
+        self.control.stop("it was deleted");
     }
 
     fn producer(&self) -> Result<Arc<Producer>> {
@@ -204,7 +213,7 @@ impl Queue {
     }
 
     fn refusal(&self, error: &WaitError) -> Error {
-        match self.settle() {
+        match self.control.settle() {
             _ if self.is_deleted() => self.header.deleted(),
             reason => {
                 Error::QueueStopped { id: self.header.id, reason: reason.unwrap_or_else(|| StopReason::new(error)) }
@@ -215,6 +224,6 @@ impl Queue {
 
 impl Drop for Queue {
     fn drop(&mut self) {
-        self.stop("the server has ended");
+        self.control.stop("the server has ended");
     }
 }

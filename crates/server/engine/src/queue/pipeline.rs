@@ -159,15 +159,20 @@ impl<'a> Pipeline<'a> {
         }
     }
 
-    /// Returns when that many packets have completed.
-    pub fn complete_first(&mut self, packets: u64) -> Result<(), Failure> {
+    /// Completes the oldest batch if it has any of the queue's first `packets`, and says whether it had.
+    pub fn complete_towards(&mut self, packets: u64) -> Result<bool, Failure> {
         if packets > self.open.packets.start {
             self.submit()?;
         }
-        while self.in_flight.front().is_some_and(|oldest| oldest.packets.start < packets) {
-            self.complete_oldest()?;
-        }
-        Ok(())
+        Ok(self.in_flight.front().is_some_and(|oldest| oldest.packets.start < packets) && self.complete_oldest()?)
+    }
+
+    /// Goes on after a failure, as if all packets so far had completed. They have no signals, and none is under way.
+    pub fn forgive(&mut self) {
+        let end = self.open.packets.end;
+        self.in_flight.clear();
+        self.open = Batch { packets: end..end, ..Batch::default() };
+        self.control.completed.store(end, Relaxed);
     }
 
     /// Waits for the oldest batch and completes its packets. Returns false if none is in flight.

@@ -45,11 +45,29 @@ impl Translator {
 
     /// Reads the kernargs, once, so that what is checked is what runs.
     pub fn dispatch(&mut self, kernel: Arc<Kernel>, kernarg: u64, groups: Groups, cancel: &Cancel) -> Result<Work> {
-        let KernargLayout { descriptors_offset, push_offset, size } = kernel.entry.kernargs;
+        let size = kernel.entry.kernargs.size;
         self.kernargs.resize(size as usize, 0);
         if size > 0 || kernarg != 0 {
             field("kernarg_address", self.resolver.read_host(kernarg, &mut self.kernargs))?;
         }
+        self.bind(kernel, groups, cancel)
+    }
+
+    /// As `dispatch`, with the kernargs at hand. Those that are missing are zeroes.
+    pub fn dispatch_with(
+        &mut self,
+        kernel: Arc<Kernel>,
+        kernargs: &[u8],
+        groups: Groups,
+        cancel: &Cancel,
+    ) -> Result<Work> {
+        kernargs.clone_into(&mut self.kernargs);
+        self.kernargs.resize(kernel.entry.kernargs.size as usize, 0);
+        self.bind(kernel, groups, cancel)
+    }
+
+    fn bind(&mut self, kernel: Arc<Kernel>, groups: Groups, cancel: &Cancel) -> Result<Work> {
+        let KernargLayout { descriptors_offset, push_offset, .. } = kernel.entry.kernargs;
         self.written.extend(kernel.entry.code.uses_bus().then_some(0..u64::MAX));
         let push = self.kernargs[push_offset as usize..].to_vec();
         let mut next = descriptors_offset as usize;

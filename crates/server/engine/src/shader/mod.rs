@@ -141,6 +141,10 @@ impl Shader {
         Ok(self.state()?.log.lines())
     }
 
+    pub(crate) fn log_since(&self, seen: &mut u64) -> Result<Vec<String>> {
+        Ok(self.state()?.log.since(seen))
+    }
+
     /// Gives a specialization constant a value. One given by id while there is no whole module is checked by `compile`.
     pub fn specialize(&self, constant: &Constant, value: &str) -> Result<()> {
         let id = self.source()?.check_value(&self.port.account, constant, value)?;

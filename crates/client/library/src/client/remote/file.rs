@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use gpufs_wire::channel::{READ_BYTES, READS};
 use gpufs_wire::ninep::{NO_TAG, Payload, Reply, Request, ScriptStep};
 use gpufs_wire::{Cancel, Error, File, Result, Shared, Sharing, Step};
 
@@ -154,5 +155,21 @@ impl File for OpenFid {
     fn post(&self, steps: &[Step]) -> Result<()> {
         let Some((steps, data)) = self.script(steps) else { return Step::write_all(steps, &Cancel::new()) };
         self.fid.link.send(NO_TAG, &Request::Post { fid: self.fid.number, chain: 0, steps, data: Payload(&data) })
+    }
+
+    fn follow(&self, each: &mut dyn FnMut(&[u8]) -> Result<()>) -> Error {
+        let (&Fid { ref link, number: fid, .. }, cancel) = (&self.fid, Cancel::new());
+        let (mut calls, mut bytes, mut turns) = (VecDeque::new(), vec![0; READ_BYTES], 0..);
+        let step = || {
+            for offset in turns.by_ref().take(READS - calls.len()) {
+                calls.push_back(link.start(&Request::Read { fid, offset, count: READ_BYTES as u32 }, &cancel)?);
+            }
+            let mut call = calls.pop_front().expect("some were just started");
+            call.round = None;
+            let mut places = [(call.tag, &mut bytes[..])];
+            let count = call.finish_read(&mut places)?;
+            each(&bytes[..count])
+        };
+        std::iter::repeat_with(step).find_map(Result::err).expect("only a failure ends it")
     }
 }

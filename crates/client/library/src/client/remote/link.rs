@@ -17,6 +17,7 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use super::Target;
 use super::calls::{FLUSH, Flush, Numbers, Received, State, interrupted, unexpected};
 use super::wire::{PING, Wire};
+use crate::client::stats::{self, RECEIVED_BYTES, Round, SENT_BYTES};
 
 /// Replies that nobody waits for lie in the socket until somebody reads it, and it must not fill.
 const MAX_ORPHANS: usize = 64;
@@ -45,6 +46,8 @@ pub struct Call<'a> {
     pub tag: u16,
     /// `None` once the server has said all that it will about the tag.
     under_way: Option<(Arc<()>, Watch)>,
+    /// `None` if nobody is held up by the wait for it.
+    pub round: Option<Round>,
 }
 
 /// Where the data of the reads with these tags belongs.
@@ -62,6 +65,8 @@ fn receive_body(wire: &Wire, (header, descriptors): (Header, Vec<OwnedFd>)) -> i
 
 impl Link {
     pub fn negotiate(wire: Wire, epoch: u16) -> Result<Arc<Self>> {
+        stats::arrange_report();
+        Round::now().note_wait();
         let offer = Request::Version { msize: MAX_MSIZE, version: Dialect::Private.version() };
         let start = wire.send(&offer.encode(NO_TAG)).and_then(|()| wire.receive_header(MAX_MSIZE, false));
         let answer = start.and_then(|start| receive_body(&wire, start)).map_err(|error| lost(&error))?;
@@ -103,11 +108,11 @@ impl Link {
         if cancel.is_cancelled() {
             return Err(interrupted());
         }
-        let identity = Arc::new(());
+        let (identity, round) = (Arc::new(()), Some(Round::now()));
         let tag = self.state.lock().begin(&identity)?;
         self.send(tag, request).inspect_err(|_| _ = self.state.lock().end(tag))?;
         let (link, known) = (self.clone(), Arc::downgrade(&identity));
-        Ok(Call { link: self, tag, under_way: Some((identity, cancel.watch(move || link.flush(tag, &known)))) })
+        Ok(Call { link: self, tag, round, under_way: Some((identity, cancel.watch(move || link.flush(tag, &known)))) })
     }
 
     /// Sends a request, and gives its reply to `pick`, which returns `None` for one that it did not expect.
@@ -178,6 +183,7 @@ impl Link {
         if frame.size() > self.msize as usize {
             return Err(Error::new(libc::ENAMETOOLONG, "the request is too long for the server"));
         }
+        SENT_BYTES.add(frame.size());
         self.wire.send(&frame).map_err(|error| self.break_off(&mut self.state.lock(), &error))
     }
 
@@ -238,6 +244,7 @@ impl Link {
     /// The next reply and its tag.
     fn receive(&self, places: Places) -> io::Result<(u16, Received)> {
         let (header, descriptors) = self.wire.receive_header(self.msize, true)?;
+        RECEIVED_BYTES.add(Header::LEN + header.body_len());
         let mut count = [0; size_of::<u32>()];
         let place = places.iter_mut().find(|(tag, _)| *tag == header.tag && header.kind == Reply::READ);
         match place.zip(header.body_len().checked_sub(count.len())).and_then(|((_, into), len)| into.get_mut(..len)) {
@@ -279,6 +286,7 @@ impl Call<'_> {
     }
 
     fn receive(&mut self, places: Places) -> Result<Received> {
+        self.round.inspect(|round| round.note_wait());
         let mut state = self.link.state.lock();
         let waited = self.link.wait(&mut state, self.tag, places);
         let reply = state.end(self.tag);

@@ -1,0 +1,89 @@
+//! Events that a channel's client has not read yet.
+
+use std::collections::VecDeque;
+
+use gpufs_device::Cancel;
+use gpufs_wire::channel::{READ_BYTES, READS};
+use gpufs_wire::{Error, Result};
+use parking_lot::{Condvar, Mutex};
+
+/// Beyond these, the channel waits for its client.
+const MAX_UNREAD: usize = 2;
+
+#[derive(Default)]
+pub struct Outbox {
+    state: Mutex<State>,
+    /// By turn, so that events wake only the read that is to have them.
+    filled: [Condvar; READS],
+    emptied: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    /// What each of the next reads will get.
+    unread: VecDeque<Vec<u8>>,
+    turn: u64,
+    failure: Option<Error>,
+}
+
+impl Outbox {
+    /// Takes whole events, which fit in a read. Once cancelled, which `wake` must follow, it may drop them.
+    pub fn push(&self, events: Vec<u8>, cancel: &Cancel) {
+        let mut state = self.state.lock();
+        match state.unread.back_mut().filter(|last| last.len() + events.len() <= READ_BYTES) {
+            Some(last) => last.extend_from_slice(&events),
+            None => {
+                self.emptied.wait_while(&mut state, |state| state.unread.len() >= MAX_UNREAD && !cancel.is_cancelled());
+                if cancel.is_cancelled() {
+                    return;
+                }
+                state.unread.push_back(events);
+            }
+        }
+        self.reader(state.turn).notify_all();
+    }
+
+    pub fn take(&self, turn: u64, into: &mut [u8], cancel: &Cancel) -> Result<usize> {
+        let mut state = self.state.lock();
+        let events = loop {
+            if into.len() < READ_BYTES || turn < state.turn {
+                let rule =
+                    format!("a read of a channel has room for {READ_BYTES} bytes, and its offset counts the reads");
+                return Err(Error::new(libc::EINVAL, rule));
+            } else if let Some(events) = (turn == state.turn).then(|| state.unread.pop_front()).flatten() {
+                break events;
+            } else if let Some(failure) =
+                state.failure.as_ref().filter(|_| turn - state.turn >= state.unread.len() as u64)
+            {
+                return Err(failure.clone());
+            } else if cancel.is_cancelled() {
+                return Err(Error::new(libc::EINTR, "interrupted"));
+            }
+            self.reader(turn).wait(&mut state);
+        };
+        state.turn += 1;
+        if !state.unread.is_empty() {
+            self.reader(state.turn).notify_all();
+        }
+        drop(state);
+        self.emptied.notify_all();
+        into[..events.len()].copy_from_slice(&events);
+        Ok(events.len())
+    }
+
+    /// Reads fail so once they have had all events.
+    pub fn close(&self, failure: Error) {
+        self.state.lock().failure = Some(failure);
+        self.wake();
+    }
+
+    /// Has all who wait look whether they are cancelled.
+    pub fn wake(&self) {
+        let _state = self.state.lock();
+        self.filled.iter().chain([&self.emptied]).for_each(|waiters| _ = waiters.notify_all());
+    }
+
+    fn reader(&self, turn: u64) -> &Condvar {
+        &self.filled[(turn % READS as u64) as usize]
+    }
+}
