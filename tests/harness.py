@@ -59,9 +59,9 @@ class Gpufs:
         command = [self.binary, *map(str, args)]
         return subprocess.run(command, input=stdin, env=self.env, capture_output=True, timeout=PATIENCE, check=False)
 
-    def spawn(self, *command: object) -> subprocess.Popen:
+    def spawn(self, *command: object, **options) -> subprocess.Popen:
         pipe = subprocess.PIPE
-        self.processes.append(subprocess.Popen(list(map(str, command)), env=self.env, stdout=pipe, stderr=pipe))
+        self.processes.append(subprocess.Popen(list(map(str, command)), env=self.env, stdout=pipe, stderr=pipe, **options))
         return self.processes[-1]
 
     def start(self, *args: object, ready: str) -> tuple[subprocess.Popen, str]:

@@ -39,7 +39,7 @@ def built(tmp_path_factory):
             cwd=SOURCES,
         )
     run("spirv-as", "--target-env", "vulkan1.2", SOURCES / "entries.spvasm", "-o", folder / "entries.spv")
-    for name in ["core", "images", "ours"]:
+    for name in ["core", "images", "ours", "remote"]:
         run("cc", *STRICT, SOURCES / f"{name}.c", "-o", folder / name, "-lvulkan", "-lpthread")
     return folder
 
@@ -235,10 +235,7 @@ def test_exec_runs_nothing_on_a_device_that_cannot_be_had(gpufs, execute):
     for options, words in [
         (["--device", "quantum"], "there is no device"),
         (["--connect", gpufs.folder / "nobody"], "nobody"),
-        (
-            ["--connect", gpufs.serve("--listen", "127.0.0.1:0", "--no-auth", "--device", "cpu")[1]],
-            "needs a unix socket",
-        ),
+        
         (["--device", "cpu", "--limits", "webgpu"], "needs the device check"),
     ]:
         done = execute(*options, "echo", "ran")

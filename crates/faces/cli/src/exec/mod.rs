@@ -92,8 +92,7 @@ impl Exec {
         let address = match self.remote.address()? {
             // The program may change its folder.
             Some(Address::Unix(path)) => Some(Address::Unix(std::path::absolute(path)?).to_string()),
-            Some(other) => bail!("the Vulkan driver maps its server's memory, so it needs a unix socket, not {other}"),
-            None => None,
+            other => other.map(|address| address.to_string()),
         };
         let from_env = std::env::var("GPUFS_DEVICE").ok().filter(|name| !name.is_empty());
         let usual = if self.limits.is_some() {
