@@ -181,12 +181,13 @@ CASE(nothing_waits_for_a_reply) {
     pause_at("open");
     Buffer staging = new_buffer(1), out = new_buffer(PARTS);
     VkBuffer parts[PARTS];
+    VkPipeline pipeline = VK_NULL_HANDLE;
     for (int part = 0; part < PARTS; part++) {
         Job job = new_job("step.spv", parts[part] = new_local(4));
         VkCommandBuffer commands = begin();
         *staging.words = part;
         copy(commands, staging.handle, 0, parts[part], 0, 4);
-        bind(commands, new_pipeline(job.info), &job, 7);
+        bind(commands, pipeline = part % 20 ? pipeline : new_pipeline(job.info), &job, 7);
         vkCmdDispatch(commands, 1, 1, 1);
         end_and_wait(commands);
     }

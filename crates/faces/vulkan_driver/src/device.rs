@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use ash::vk;
 use gpufs_library::raw::{Channel, Context};
@@ -167,7 +168,8 @@ pub fn get_device_queue2(device: &Device, info: &vk::DeviceQueueInfo2, out: Out<
 }
 
 pub fn device_wait_idle(device: &Device) -> Result {
-    device.queues.iter().try_for_each(|queue| crate::queue::queue_wait_idle(queue))
+    let idle = device.queues.iter().map(|queue| queue.signal_when_idle(device)).collect::<Result<Vec<_>>>()?;
+    crate::sync::wait(device, &idle, false, Duration::MAX)
 }
 
 pub fn get_device_group_peer_memory_features(_: Unused, _: u32, _: u32, _: u32, out: Out<vk::PeerMemoryFeatureFlags>) {

@@ -188,6 +188,18 @@ impl Queue {
         Ok(())
     }
 
+    /// Gives a signal, and the value that it has once all that has been submitted so far has completed.
+    pub fn signal_when_idle(&self, device: &Device) -> Result<(&Signal, u64)> {
+        let mut value = 0;
+        self.submit(device, |entry| {
+            value = self.idle_waits.fetch_add(1, SeqCst) + 1;
+            entry.signal(self.idle.clone(), value);
+            entry.is_for_idle = true;
+            Ok(())
+        })?;
+        Ok((&self.idle, value))
+    }
+
     /// The fence goes with the last of them, or alone.
     fn submit_all<I>(
         &self,
@@ -261,12 +273,6 @@ pub fn queue_submit2(
 }
 
 pub fn queue_wait_idle(queue: &Queue) -> Result {
-    let (device, mut value) = (queue.device(), 0);
-    queue.submit(&device, |entry| {
-        value = queue.idle_waits.fetch_add(1, SeqCst) + 1;
-        entry.signal(queue.idle.clone(), value);
-        entry.is_for_idle = true;
-        Ok(())
-    })?;
-    sync::wait(&device, &[(&queue.idle, value)], false, Duration::MAX)
+    let device = queue.device();
+    sync::wait(&device, &[queue.signal_when_idle(&device)?], false, Duration::MAX)
 }

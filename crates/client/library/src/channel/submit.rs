@@ -179,10 +179,9 @@ impl Channel {
         let writes = accesses.first().is_some_and(|access| access.kind != Kind::Reads);
         let report = &mut sender.report;
         (report.packets, report.submits) = (*sent, report.submits + 1);
-        // With nothing under way, there is nothing to wait for.
-        report.is_visible = writes || !matches!(signalling, Signalling::Early) && *sent > completed;
+        report.is_visible = writes || !matches!(signalling, Signalling::Early);
         if let Signalling::AfterLog(reader) = signalling {
-            report.log_reader = report.is_visible.then_some(reader);
+            report.log_reader = Some(reader);
         }
         let is_wanted = report.is_visible || report.submits >= MAX_SUBMITS_AHEAD / 4;
         sender.flush(is_wanted)
