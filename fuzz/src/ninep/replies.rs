@@ -44,6 +44,8 @@ fn converse(mut answer: impl FnMut(&[u8]) -> Option<(Vec<u8>, bool)>) {
     thread::scope(|scope| {
         scope.spawn(|| Client::connect(&Address::Unix(path), "", Some("token".into())).map(|client| call(&client)));
         let (mut stream, _) = listener.accept().unwrap();
+        // After a hang-up the client connects again to ask why, and must not wait for an answer.
+        drop(listener);
         while let Ok(request) = receive(&stream) {
             if request[1] == POST {
                 continue;
