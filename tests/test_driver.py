@@ -21,6 +21,7 @@ CORE = {
 }
 # .ci/run names Mesa 26's. Debian 12's is too old for descriptors that change after they are bound.
 LAVAPIPE = os.environ.get("GPUFS_TEST_LAVAPIPE")
+MANIFEST = LAVAPIPE or next(Path("/usr/share/vulkan/icd.d").glob("lvp_icd*.json"))
 ON_LAVAPIPE = [case for case in CORE if LAVAPIPE or case != "descriptors_may_change_after_they_are_bound"]
 
 
@@ -75,8 +76,24 @@ def test_the_core(gpufs, execute, way, case):
 @pytest.mark.long
 @pytest.mark.parametrize("case", ON_LAVAPIPE)
 def test_lavapipe_agrees(built, case):
-    manifest = LAVAPIPE or next(Path("/usr/share/vulkan/icd.d").glob("lvp_icd*.json"))
-    run(CORE[case], case, cwd=built, env=os.environ | {"VK_DRIVER_FILES": str(manifest)})
+    run(CORE[case], case, cwd=built, env=os.environ | {"VK_DRIVER_FILES": str(MANIFEST)})
+
+
+@pytest.fixture
+def lavapipe(gpufs):
+    """The machine's only driver, for what is started afterwards."""
+    gpufs.env["VK_DRIVER_FILES"] = str(MANIFEST)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("case", CORE)
+def test_the_core_on_the_vulkan_device(gpufs, lavapipe, execute, case):
+    """The ways take turns, as each case is quick only once."""
+    turn = list(CORE).index(case) + int(os.environ.get("GPUFS_TEST_TURN", "0"))
+    gpufs.env["GPUFS_VULKAN_WITHOUT"] = "mapping,import,aliasing" if turn % 3 == 1 else ""
+    options = ["--connect", gpufs.serve("--device", "vulkan")[1]] if turn % 3 == 2 else ["--device", "vulkan"]
+    done = execute(*options, CORE[case], case, GPUFS_CLAIM_GRAPHICS=str(int("render" in case)))
+    assert (done.returncode, done.stderr) == (0, "")
 
 
 def test_every_command_of_the_core_exists(execute):

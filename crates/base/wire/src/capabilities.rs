@@ -64,6 +64,17 @@ keys! {
         driver: Option<String>,
         vulkan_version: Option<String>,
         memory_bytes: Option<u64>,
+        vendor_id: Option<u32>,
+        device_id: Option<u32>,
+        driver_id: Option<u32>,
+        driver_version: Option<u32>,
+        /// Further numbers of the GPU's, under Vulkan's names in snake case.
+        vulkan_limits: Vec<(String, u64)>,
+        /// Features and properties that it lacks, whatever its SPIR-V capabilities suggest, named in the same way.
+        vulkan_lacks: Vec<String>,
+        /// Each format that shaders can use, with its `VkFormatFeatureFlags2`.
+        image_formats: Vec<(String, u64)>,
+        texel_formats: Vec<(String, u64)>,
 
         // Only of `cpu` and `check`.
         threads: Option<u64>,
@@ -87,15 +98,21 @@ words! {
 }
 
 impl Capabilities {
-    /// The first device of a kind has no number in its name, and also answers to 0.
+    /// The first device of a kind has no number in its name, and also answers to 0. A GPU answers to `vulkan:UUID` too.
     pub fn is_called(&self, name: &str) -> bool {
         let is_first = !self.name.ends_with(|last: char| last.is_ascii_digit());
-        name == self.name || (is_first && name.strip_suffix('0') == Some(&self.name))
+        let by_uuid = name.strip_prefix("vulkan:").is_some_and(|uuid| self.gpu_uuid.as_deref() == Some(uuid));
+        name == self.name || by_uuid || (is_first && name.strip_suffix('0') == Some(&self.name))
     }
 
     /// Whether it is a GPU, and does not just imitate one.
     pub fn is_gpu(&self) -> bool {
         self.gpu_type.is_some_and(|kind| kind != GpuType::Software)
+    }
+
+    /// One of `vulkan_limits`.
+    pub fn vulkan_limit(&self, name: &str) -> Option<u64> {
+        self.vulkan_limits.iter().find(|limit| limit.0 == name).map(|limit| limit.1)
     }
 
     /// The size of its memory, unless its buffers take the host's.

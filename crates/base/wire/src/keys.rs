@@ -95,6 +95,7 @@ values! {
     u32: |number| Some(number.to_string()), |text| first(text);
     u64: |number| Some(number.to_string()), |text| first(text);
     [u32; 3]: |axes| axes.to_vec().print(), |text| Vec::parse(text)?.first_chunk().copied();
+    (String, u64): |pair| Some(format!("{}={}", pair.0, pair.1)), |text| text.split_once('=').and_then(|(name, number)| Some((name.into(), first(number)?)));
     spirv::Capability: |capability| Some(format!("{capability:?}")), |text| first(text);
 }
 

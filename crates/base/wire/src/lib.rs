@@ -25,3 +25,7 @@ pub const ENDING_QUERY: &str = "?ending=";
 
 /// How the `vulkan` device names itself to drivers, so that our own can turn it away.
 pub const VULKAN_ENGINE_NAME: &std::ffi::CStr = c"gpufs's vulkan device";
+/// The file name of that driver.
+pub const VULKAN_DRIVER_LIBRARY: &str = "libgpufs_vulkan.so";
+/// `gpufs exec` lists the manifests of the machine's own drivers in it. The `vulkan` device then opens those, with no loader.
+pub const VULKAN_DRIVERS_VARIABLE: &str = "GPUFS_VULKAN_DRIVERS";

@@ -94,9 +94,15 @@ impl Device for Vulkan {
     }
 }
 
+/// Loads the drivers that `gpufs exec` has listed, if it has. A driver that brings its own copy of a library must come before
+/// the program's layers, as it does with the loader.
+pub fn preload_drivers() {
+    driver::direct::drivers();
+}
+
 /// False if the machine surely has no GPU. It takes microseconds, where loading the drivers takes tens of milliseconds.
 pub fn may_have_hardware() -> bool {
-    let chosen = ["VK_DRIVER_FILES", "VK_ADD_DRIVER_FILES", "VK_ICD_FILENAMES"];
+    let chosen = ["VK_DRIVER_FILES", "VK_ADD_DRIVER_FILES", "VK_ICD_FILENAMES", gpufs_wire::VULKAN_DRIVERS_VARIABLE];
     let nodes = ["/dev/nvidiactl", "/dev/dxg", "/dev/mali0", "/dev/kgsl-3d0"];
     let mut direct_rendering = fs::read_dir("/dev/dri").into_iter().flatten().flatten();
     chosen.iter().any(|name| env::var_os(name).is_some())

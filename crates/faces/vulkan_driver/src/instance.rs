@@ -24,6 +24,13 @@ impl Instance {
     }
 }
 
+/// For when the loader has just loaded this driver.
+pub fn prepare() {
+    if Settings::from_env().embeds_gpu() {
+        gpufs_vulkan_device::preload_drivers();
+    }
+}
+
 pub fn enumerate_instance_version(out: Out<u32>) -> Result {
     out.write(API_VERSION);
     Ok(())

@@ -22,6 +22,11 @@ fn text(name: &str) -> Option<String> {
     given(name).map(|value| value.to_string_lossy().trim().to_owned())
 }
 
+/// Whether a `vulkan` device in this process would do without the loader, which has called this driver.
+pub fn lists_drivers() -> bool {
+    given(gpufs_wire::VULKAN_DRIVERS_VARIABLE).is_some()
+}
+
 /// What `check` is told about every shader.
 pub fn checks() -> Result<Checks, ChecksError> {
     let allowed =
@@ -30,6 +35,11 @@ pub fn checks() -> Result<Checks, ChecksError> {
 }
 
 impl Settings {
+    /// Whether the device is a `vulkan` one in this process.
+    pub fn embeds_gpu(&self) -> bool {
+        given("GPUFS").is_none() && self.device.starts_with("vulkan")
+    }
+
     pub fn from_env() -> Self {
         Self {
             device: text("GPUFS_DEVICE").unwrap_or_default(),

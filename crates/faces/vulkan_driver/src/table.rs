@@ -20,6 +20,7 @@ const LOADER_INTERFACE: u32 = 5;
 
 #[unsafe(no_mangle)]
 extern "system" fn vk_icdNegotiateLoaderICDInterfaceVersion(version: &mut u32) -> vk::Result {
+    instance::prepare();
     *version = LOADER_INTERFACE.min(*version);
     vk::Result::SUCCESS
 }

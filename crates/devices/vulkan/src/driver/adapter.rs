@@ -6,7 +6,7 @@ use ash::{ext, khr, vk};
 use gpufs_device::{Error, Result};
 
 use super::features::Features;
-use super::instance;
+use super::instance::{self, Instance};
 use crate::options::{Options, Shortcut};
 
 /// Of one family. A few let short work pass long work, and each makes opening the device slower.
@@ -17,6 +17,8 @@ pub struct Adapter {
     pub handle: vk::PhysicalDevice,
     pub name: String,
     pub version: u32,
+    /// Of its vendor, of itself, and its driver's version.
+    pub ids: [u32; 3],
     pub kind: vk::PhysicalDeviceType,
     pub limits: vk::PhysicalDeviceLimits,
     pub v11: vk::PhysicalDeviceVulkan11Properties<'static>,
@@ -58,16 +60,19 @@ pub struct Family {
 impl Adapter {
     /// Each GPU, or why it cannot be used.
     pub fn all(options: &Options) -> Result<Vec<Result<Adapter>>> {
-        let instance = instance::get(options.validate)?;
-        // SAFETY: it only reads.
-        let handles = match unsafe { instance.enumerate_physical_devices() } {
-            Err(vk::Result::ERROR_INITIALIZATION_FAILED) => Vec::new(),
-            found => found.map_err(|error| Error::Failed(format!("cannot list the Vulkan devices: {error:?}")))?,
-        };
-        Ok(handles.into_iter().map(|handle| Adapter::new(instance, handle, options)).collect())
+        let mut all = Vec::new();
+        for instance in instance::all(options.validate)? {
+            // SAFETY: it only reads.
+            match unsafe { instance.enumerate_physical_devices() } {
+                Ok(handles) => all.extend(handles.into_iter().map(|handle| Adapter::new(instance, handle, options))),
+                Err(vk::Result::ERROR_INITIALIZATION_FAILED) => {}
+                Err(error) => all.push(Err(Error::Failed(format!("cannot list the Vulkan devices: {error:?}")))),
+            }
+        }
+        Ok(all)
     }
 
-    fn new(instance: &'static ash::Instance, handle: vk::PhysicalDevice, options: &Options) -> Result<Adapter> {
+    fn new(instance: &'static Instance, handle: vk::PhysicalDevice, options: &Options) -> Result<Adapter> {
         // SAFETY: these only read, and the handle is the instance's.
         let (properties, memory, families) = unsafe {
             (
@@ -120,6 +125,7 @@ impl Adapter {
             instance,
             handle,
             version,
+            ids: [properties.vendor_id, properties.device_id, properties.driver_version],
             kind: properties.device_type,
             limits: properties.limits,
             max_buffer_bytes: v11.max_memory_allocation_size.min(v13.max_buffer_size).min(main_heap(&memory).1),

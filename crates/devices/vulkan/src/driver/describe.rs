@@ -55,6 +55,14 @@ impl Adapter {
             driver: Some(one_line(&driver)),
             vulkan_version: Some(version.map(|part| part(self.version).to_string()).join(".")),
             memory_bytes: Some(main_heap(&self.memory).1),
+            vendor_id: Some(self.ids[0]),
+            device_id: Some(self.ids[1]),
+            driver_id: Some(self.v12.driver_id.as_raw() as u32),
+            driver_version: Some(self.ids[2]),
+            vulkan_limits: self.vulkan_limits(),
+            vulkan_lacks: self.vulkan_lacks(),
+            image_formats: self.vulkan_formats(false),
+            texel_formats: self.vulkan_formats(true),
             ..Capabilities::default()
         }
     }

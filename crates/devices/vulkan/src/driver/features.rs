@@ -67,6 +67,7 @@ const WITHOUT_FEATURES: &[&CStr] = &[
     ext::shader_subgroup_vote::NAME,
     khr::external_memory_fd::NAME,
     khr::push_descriptor::NAME,
+    ash::nv::shader_sm_builtins::NAME,
 ];
 
 const SHORTCUTS: [(&CStr, Shortcut); 4] = [

@@ -1,11 +1,15 @@
-//! The loader and the instance. Both live as long as the process, since some drivers crash when they are unloaded.
+//! The loader and the instances. They live as long as the process, since some drivers crash when they are unloaded.
 
 use std::ffi::{CStr, c_void};
 use std::io::{self, Write};
+use std::ops::Deref;
 use std::sync::OnceLock;
 
 use ash::vk;
 use gpufs_device::{Error, Result};
+use gpufs_wire::VULKAN_DRIVERS_VARIABLE;
+
+use super::direct;
 
 const LOADER: &str = "libvulkan.so.1";
 const VALIDATION_LAYER: &CStr = c"VK_LAYER_KHRONOS_validation";
@@ -13,16 +17,40 @@ const VALIDATION_LAYER: &CStr = c"VK_LAYER_KHRONOS_validation";
 /// The newest version that we know how to use.
 pub const API_VERSION: u32 = vk::API_VERSION_1_3;
 
-pub fn get(validate: bool) -> Result<&'static ash::Instance> {
-    static INSTANCE: OnceLock<std::result::Result<ash::Instance, String>> = OnceLock::new();
-    INSTANCE.get_or_init(|| create(&load()?, validate)).as_ref().map_err(|cause| Error::Failed(cause.clone()))
+pub struct Instance {
+    pub entry: ash::Entry,
+    instance: ash::Instance,
 }
 
-pub(super) fn load() -> std::result::Result<ash::Entry, String> {
-    let missing = |error: libloading::Error| {
-        let cause = std::error::Error::source(&error).map_or_else(|| error.to_string(), ToString::to_string);
-        format!("the Vulkan loader is not installed (Debian's libvulkan1): {cause}")
+impl Deref for Instance {
+    type Target = ash::Instance;
+
+    fn deref(&self) -> &ash::Instance {
+        &self.instance
+    }
+}
+
+/// The loader's, or under `gpufs exec` one for each of the machine's drivers.
+pub fn all(validate: bool) -> Result<&'static [Instance]> {
+    static ALL: OnceLock<std::result::Result<Vec<Instance>, String>> = OnceLock::new();
+    let open = || {
+        match direct::drivers() {
+        None => Ok(vec![create(load()?, validate)?]),
+        Some(_) if validate => Err("the validation layer needs the loader, which is not used under gpufs exec; validate a server that runs outside it".into()),
+        Some(drivers) => {
+            let mut causes = vec![format!("no Vulkan driver was found in {VULKAN_DRIVERS_VARIABLE}")];
+            let instances = drivers.into_iter().map(|entry| create(entry?, false));
+            let instances = Vec::from_iter(instances.filter_map(|it| it.map_err(|cause| causes.push(cause)).ok()));
+            if instances.is_empty() { Err(causes.join("; ")) } else { Ok(instances) }
+        }
+    }
     };
+    ALL.get_or_init(open).as_deref().map_err(|cause| Error::Failed(cause.clone()))
+}
+
+fn load() -> std::result::Result<ash::Entry, String> {
+    let missing =
+        |error| format!("the Vulkan loader is not installed (Debian's libvulkan1): {}", direct::cause(&error));
     // SAFETY: the loader is made to be opened so, the symbol has this type, and the library is never closed.
     unsafe {
         let library = Box::leak(Box::new(libloading::Library::new(LOADER).map_err(missing)?));
@@ -31,7 +59,7 @@ pub(super) fn load() -> std::result::Result<ash::Entry, String> {
     }
 }
 
-fn create(entry: &ash::Entry, validate: bool) -> std::result::Result<ash::Instance, String> {
+fn create(entry: ash::Entry, validate: bool) -> std::result::Result<Instance, String> {
     let application = vk::ApplicationInfo::default()
         .application_name(c"gpufs")
         .engine_name(gpufs_wire::VULKAN_ENGINE_NAME)
@@ -52,9 +80,9 @@ fn create(entry: &ash::Entry, validate: bool) -> std::result::Result<ash::Instan
         error => format!("Vulkan did not start: {error:?}"),
     })?;
     if validate {
-        listen(entry, &instance).map_err(|error| format!("cannot listen to the validation layer: {error:?}"))?;
+        listen(&entry, &instance).map_err(|error| format!("cannot listen to the validation layer: {error:?}"))?;
     }
-    Ok(instance)
+    Ok(Instance { entry, instance })
 }
 
 fn listen(entry: &ash::Entry, instance: &ash::Instance) -> ash::prelude::VkResult<()> {

@@ -2,11 +2,13 @@
 
 mod adapter;
 mod describe;
+pub mod direct;
 pub mod exit;
 mod features;
 mod instance;
 mod logical;
 mod matrices;
+mod report;
 
 pub use adapter::{Adapter, Family};
 pub use logical::Logical;

@@ -34,6 +34,20 @@ impl Adapter {
         let unasked = Can::STORAGE_READ_WITHOUT_FORMAT | Can::STORAGE_WRITE_WITHOUT_FORMAT;
         if has_wide { wide } else { narrow.map(|flags| Can::from_raw(flags.as_raw().into()) | unasked) }
     }
+
+    /// All that `choose_format` may grant.
+    pub fn usable_features(&self, format: Format, in_buffer: bool) -> Can {
+        let of_choice = |choice: Format| {
+            let has = features(self, choice, in_buffer).unwrap_or_default();
+            if choice.has_depth() && has.contains(Can::SAMPLED_IMAGE) {
+                has | Can::SAMPLED_IMAGE_DEPTH_COMPARISON
+            } else {
+                has
+            }
+        };
+        let [first, second] = choices(format).map(of_choice);
+        first | second
+    }
 }
 
 impl Needs {
@@ -64,26 +78,35 @@ impl Needs {
     }
 }
 
-/// The error continues "the GPU cannot".
-///
-/// Only a queue that can draw may copy into a depth format, so the colour format with the same bits is tried first.
-pub fn choose_format(adapter: &Adapter, format: Format, needs: &Needs) -> Result<Format, String> {
+/// Only a queue that can draw may copy into a depth format, so the colour format with the same bits comes first.
+fn choices(format: Format) -> [Format; 2] {
     let twins = [
         [Format::R8Uint, Format::Stencil8],
         [Format::R16Unorm, Format::Depth16Unorm],
         [Format::R32Float, Format::Depth32Float],
     ];
-    let choices = twins.into_iter().find(|pair| pair.contains(&format)).unwrap_or([format; 2]);
+    twins.into_iter().find(|pair| pair.contains(&format)).unwrap_or([format; 2])
+}
+
+/// The error continues "the GPU cannot", and is followed by the format.
+fn features(adapter: &Adapter, choice: Format, in_buffer: bool) -> Result<Can, &'static str> {
+    if choice == Format::Rgba16Fixed {
+        return Err("use");
+    }
+    if (choice.has_depth() || choice == Format::Stencil8) && !adapter.compute.draws {
+        return Err("use, on its compute queue,");
+    }
+    let [_, optimal, buffer] = adapter.format_features(vk::Format::from_raw(choice as i32));
+    Ok(if in_buffer { buffer } else { optimal })
+}
+
+/// The error continues "the GPU cannot".
+pub fn choose_format(adapter: &Adapter, format: Format, needs: &Needs) -> Result<Format, String> {
     let lacking = |choice: Format| {
-        if choice == Format::Rgba16Fixed {
-            return Some("use");
-        }
-        if (choice.has_depth() || choice == Format::Stencil8) && !adapter.compute.draws {
-            return Some("use, on its compute queue,");
-        }
-        let [_, optimal, buffer] = adapter.format_features(vk::Format::from_raw(choice as i32));
-        needs.lacking(if needs.ty.dimension == Dimension::Buffer { buffer } else { optimal }, choice.has_depth())
+        let has = features(adapter, choice, needs.ty.dimension == Dimension::Buffer);
+        has.map_or_else(Some, |has| needs.lacking(has, choice.has_depth()))
     };
+    let choices = choices(format);
     let chosen = choices.into_iter().find(|&choice| lacking(choice).is_none());
     chosen.ok_or_else(|| format!("{} {format}", lacking(choices[0]).unwrap_or_default()))
 }

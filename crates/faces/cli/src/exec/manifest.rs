@@ -5,9 +5,7 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, bail};
-use gpufs_wire::installation;
-
-const LIBRARY: &str = "libgpufs_vulkan.so";
+use gpufs_wire::{VULKAN_DRIVER_LIBRARY as LIBRARY, installation};
 
 /// The one that was built or installed together with this command.
 fn find_library() -> Result<PathBuf> {

@@ -1,5 +1,6 @@
 //! `exec`: a Vulkan or WebGPU program, unchanged, on our driver.
 
+mod drivers;
 mod manifest;
 mod supervise;
 
@@ -30,6 +31,7 @@ with 0 and there was a finding. It is 125 if exec itself fails, and 126 or 127 i
 
 Examples:
   gpufs exec -- llama-cli -m model.gguf            on the CPU, in place of lavapipe
+  gpufs exec --device vulkan -- ./program          on this machine's GPU
   gpufs exec --device check -- pytest              find races in the shaders that tests run
   gpufs exec --limits webgpu -- node main.mjs      also what a browser would refuse")]
 pub struct Exec {
@@ -63,6 +65,7 @@ impl Exec {
         drivers.push(":");
         let mut command = Command::new(&self.command[0]);
         command.args(&self.command[1..]).env("VK_DRIVER_FILES", &drivers).env("VK_ICD_FILENAMES", &drivers);
+        command.env(gpufs_wire::VULKAN_DRIVERS_VARIABLE, drivers::of_machine());
         command.env_remove("VK_LOADER_DRIVERS_SELECT").env_remove("VK_LOADER_DRIVERS_DISABLE");
         for (name, value) in [("GPUFS_CLAIM_GRAPHICS", "1"), ("GGML_VK_VISIBLE_DEVICES", "0")] {
             command.env(name, std::env::var_os(name).unwrap_or(value.into()));
@@ -106,14 +109,13 @@ impl Exec {
         let options = address.iter().fold(Options::new(), |options, address| options.connect(address));
         let device = options.device(name).open()?;
         let backend = device.capabilities().backend_type;
-        if backend == BackendType::Vulkan && address.is_none() {
-            bail!(
-                "the device {name} is one of Vulkan's own drivers: run the program without exec, or through a server"
-            );
-        } else if backend != BackendType::Checker && self.limits.is_some() {
+        if backend != BackendType::Checker && self.limits.is_some() {
             bail!("--limits needs the device check, not {}", device.name());
         }
-        command.env("GPUFS", address.unwrap_or_default()).env("GPUFS_DEVICE", device.name());
+        // With no loader, GPUs may be listed in another order.
+        let uuid = device.capabilities().gpu_uuid.as_ref().filter(|_| address.is_none());
+        command.env("GPUFS_DEVICE", uuid.map_or_else(|| device.name().into(), |uuid| format!("vulkan:{uuid}")));
+        command.env("GPUFS", address.unwrap_or_default());
         command.env("GPUFS_ALLOW", Vec::from_iter(self.allow.iter().map(Rule::to_string)).join(" "));
         command.env("GPUFS_LIMITS", self.limits.map(|limits| limits.to_string()).unwrap_or_default());
         Ok(backend == BackendType::Checker)

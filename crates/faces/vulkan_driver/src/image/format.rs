@@ -51,7 +51,33 @@ impl PhysicalDevice {
             (is_plain, Can::UNIFORM_TEXEL_BUFFER | Can::STORAGE_TEXEL_BUFFER | formatless),
             (is_word, Can::STORAGE_TEXEL_BUFFER_ATOMIC),
         ]);
-        [images, buffers]
+        self.narrowed(format, [images, buffers])
+    }
+
+    /// Takes away what a GPU cannot do. Copies and clears only move bytes, and a blit is a shader.
+    fn narrowed(&self, format: Format, [images, buffers]: [Can; 2]) -> [Can; 2] {
+        let device = self.capabilities();
+        if device.gpu.is_none() {
+            return [images, buffers];
+        }
+        let find = |list: &[(String, u64)], format: Format| {
+            Can::from_raw(list.iter().find(|known| known.0 == format.name()).map_or(0, |known| known.1))
+        };
+        let own = find(&device.image_formats, format.planes().map_or(format, |[depth, _]| depth));
+        let is_colour = !format.has_depth() && format != Format::Stencil8;
+
+        let mut has = own & !(Can::BLIT_SRC | Can::BLIT_DST);
+        if !is_colour || own.contains(Can::SAMPLED_IMAGE) {
+            has |= Can::BLIT_SRC;
+        }
+        if !is_colour || own.contains(Can::STORAGE_IMAGE | Can::STORAGE_WRITE_WITHOUT_FORMAT) {
+            has |= Can::BLIT_DST;
+        }
+        let attachments = Can::COLOR_ATTACHMENT | Can::COLOR_ATTACHMENT_BLEND | Can::DEPTH_STENCIL_ATTACHMENT;
+        [
+            images & (has | attachments | Can::TRANSFER_SRC | Can::TRANSFER_DST),
+            buffers & find(&device.texel_formats, format),
+        ]
     }
 
     fn format(&self, format: vk::Format) -> vk::FormatProperties {
@@ -64,6 +90,7 @@ impl PhysicalDevice {
         use vk::ImageCreateFlags as Flags;
         let [has, _] = self.format_features(info.format);
         let needs = [
+            (Usage::SAMPLED, Can::SAMPLED_IMAGE),
             (Usage::STORAGE, Can::STORAGE_IMAGE),
             (Usage::COLOR_ATTACHMENT, Can::COLOR_ATTACHMENT),
             (Usage::DEPTH_STENCIL_ATTACHMENT, Can::DEPTH_STENCIL_ATTACHMENT),
@@ -80,11 +107,17 @@ impl PhysicalDevice {
             | Flags::SPARSE_ALIASED
             | Flags::PROTECTED
             | Flags::DISJOINT;
+        let limits = self.limits();
+        let side = if info.flags.contains(Flags::CUBE_COMPATIBLE) {
+            limits.max_image_dimension_cube
+        } else {
+            limits.max_image_dimension2_d
+        };
         let ([width, height, depth], max_array_layers) = match info.ty {
             _ if !is_usable || is_external || info.flags.intersects(unknown) => return None,
-            vk::ImageType::TYPE_1D => ([MAX_SIDE, 1, 1], MAX_DEPTH),
-            vk::ImageType::TYPE_2D => ([MAX_SIDE, MAX_SIDE, 1], MAX_DEPTH),
-            _ => ([MAX_DEPTH; 3], 1),
+            vk::ImageType::TYPE_1D => ([limits.max_image_dimension1_d, 1, 1], limits.max_image_array_layers),
+            vk::ImageType::TYPE_2D => ([side, side, 1], limits.max_image_array_layers),
+            _ => ([limits.max_image_dimension3_d; 3], 1),
         };
         Some(vk::ImageFormatProperties {
             max_extent: vk::Extent3D { width, height, depth },

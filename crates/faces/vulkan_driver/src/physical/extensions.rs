@@ -55,6 +55,8 @@ pub fn of_device(device: &PhysicalDevice) -> Vec<vk::ExtensionProperties> {
         device.capabilities().zeroed_workgroup_memory => khr zero_initialize_workgroup_memory;
         device.capabilities().scalar_layout => ext scalar_block_layout;
         device.capabilities().stray_reads == StrayReads::Zero => ext robustness2;
+        // Only for its count of multiprocessors, by which programs divide their work.
+        device.capabilities().vulkan_limit("shader_sm_count").is_some() => nv shader_sm_builtins;
         device.settings.claims_graphics => khr swapchain swapchain_mutable_format;
     }
 }

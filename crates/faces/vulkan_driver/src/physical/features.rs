@@ -63,6 +63,7 @@ impl PhysicalDevice {
     }
 
     fn visit_features(&self, at: *mut vk::BaseOutStructure, visit: Visit) {
+        let visit: Visit = &mut |name, place, has| visit(name, place, has && !self.lacks(name));
         let (device, has) = (self.capabilities(), |capability| self.has(capability));
         let claims = self.settings.claims_graphics;
         let in_buffers = |capability| device.buffer_atomics.contains(&capability);
@@ -196,6 +197,7 @@ impl PhysicalDevice {
                 self.offers_matrices() => cooperative_matrix;
                 false => cooperative_matrix_robust_buffer_access;
             }
+            PhysicalDeviceShaderSMBuiltinsFeaturesNV: { false => shader_sm_builtins; }
             PhysicalDeviceRobustness2FeaturesEXT: {
                 device.stray_reads == StrayReads::Zero => robust_buffer_access2 robust_image_access2 null_descriptor;
             }

@@ -24,9 +24,11 @@ impl PhysicalDevice {
             None => (device.binding_alignment.max(16), MANY, MANY),
         };
         let samples = if self.settings.claims_graphics { CLAIMED_SAMPLES } else { vk::SampleCountFlags::TYPE_1 };
-        vk::PhysicalDeviceLimits {
+        let of_gpu = |name| device.vulkan_limit(name).filter(|_| self.checks.limits.is_none());
+        let storage_alignment = of_gpu("min_storage_buffer_offset_alignment").map_or(alignment, |own| own.max(16));
+        let mut limits = vk::PhysicalDeviceLimits {
             max_uniform_buffer_range: narrow(device.max_uniform_bytes).min(1 << 30),
-            max_storage_buffer_range: narrow(device.max_binding_bytes) & !(alignment as u32 - 1),
+            max_storage_buffer_range: narrow(device.max_binding_bytes) & !(storage_alignment as u32 - 1),
             max_push_constants_size: narrow(device.max_push_bytes).min(MAX_PUSH_BYTES),
             max_memory_allocation_count: MANY / 2,
             max_sampler_allocation_count: MANY,
@@ -41,13 +43,14 @@ impl PhysicalDevice {
             max_descriptor_set_storage_buffers_dynamic: dynamic_storage,
             max_compute_shared_memory_size: device.max_workgroup_bytes.min(MAX_WORKGROUP_BYTES),
             // A packet counts invocations, in 32 bits.
-            max_compute_work_group_count: device.max_workgroup_size.map(|size| u32::MAX / size.max(1)),
+            max_compute_work_group_count: [0, 1, 2]
+                .map(|axis| device.max_workgroups[axis].min(u32::MAX / device.max_workgroup_size[axis].max(1))),
             max_compute_work_group_invocations: device.max_workgroup_invocations,
             max_compute_work_group_size: device.max_workgroup_size,
             min_memory_map_alignment: 4096,
-            min_texel_buffer_offset_alignment: alignment,
+            min_texel_buffer_offset_alignment: alignment.max(of_gpu("min_texel_buffer_offset_alignment").unwrap_or(1)),
             min_uniform_buffer_offset_alignment: alignment,
-            min_storage_buffer_offset_alignment: alignment,
+            min_storage_buffer_offset_alignment: storage_alignment,
             timestamp_compute_and_graphics: vk::TRUE,
             timestamp_period: 1.0,
             discrete_queue_priorities: 2,
@@ -70,17 +73,33 @@ impl PhysicalDevice {
             mipmap_precision_bits: 8,
             max_sampler_lod_bias: 16.0,
             max_sampler_anisotropy: 1.0,
-            min_texel_offset: -32,
+
             max_texel_offset: 31,
             storage_image_sample_counts: vk::SampleCountFlags::TYPE_1,
-            min_texel_gather_offset: -32,
+
             max_texel_gather_offset: 31,
             sampled_image_color_sample_counts: samples,
             sampled_image_integer_sample_counts: samples,
             sampled_image_depth_sample_counts: samples,
             sampled_image_stencil_sample_counts: samples,
             ..if self.settings.claims_graphics { claimed() } else { Default::default() }
+        };
+        macro_rules! lower {
+            ($($field:ident)*) => {
+                $(limits.$field = limits.$field.min(of_gpu(stringify!($field)).map_or(u32::MAX, narrow));)*
+            };
         }
+        lower! {
+            max_image_dimension1_d max_image_dimension2_d max_image_dimension3_d max_image_dimension_cube
+            max_image_array_layers max_texel_buffer_elements max_per_stage_resources max_per_stage_descriptor_storage_buffers
+            max_per_stage_descriptor_uniform_buffers max_per_stage_descriptor_samplers max_per_stage_descriptor_sampled_images
+            max_per_stage_descriptor_storage_images sub_texel_precision_bits mipmap_precision_bits max_texel_offset
+            max_texel_gather_offset
+        }
+        // Vulkan's least ranges, and all that GPUs are known to have, reach one further down than up.
+        limits.min_texel_offset = -1 - limits.max_texel_offset as i32;
+        limits.min_texel_gather_offset = -1 - limits.max_texel_gather_offset as i32;
+        limits
     }
 }
 

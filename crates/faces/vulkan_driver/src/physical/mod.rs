@@ -44,13 +44,22 @@ impl PhysicalDevice {
         let checks = crate::settings::checks().map_err(|cause| fail(refused, cause))?;
         let is_embedded = std::env::var_os("GPUFS").is_none_or(|address| address.is_empty());
         let name = if is_embedded && settings.device.is_empty() { "cpu" } else { &settings.device };
+        if settings.embeds_gpu() && !crate::settings::lists_drivers() {
+            return Err(fail(
+                refused,
+                format_args!(
+                    "the device {name} needs the machine's own drivers in {}, which gpufs exec sets",
+                    gpufs_wire::VULKAN_DRIVERS_VARIABLE
+                ),
+            ));
+        }
         let library = Options::from_env().device(name).open().map_err(|cause| fail(refused, cause))?;
         let probe = library.marker().map_err(|cause| cannot("make a marker", &cause, refused))?;
         let is_remote = probe.mapped().is_none();
         let device = library.capabilities();
         device.warning.iter().for_each(|warning| say(format_args!("WARNING: device {}: {warning}", device.name)));
         let matrix_shapes = matrices::shapes(device).map_err(|cause| fail(refused, cause))?;
-        let heap_bytes = device.own_memory_bytes().unwrap_or_else(|| gpufs_limits::Machine::measure().memory_bytes);
+        let heap_bytes = heap_bytes(&library).map_err(|cause| fail(refused, cause))?;
         let has_quick_dry_runs = is_embedded && name == "cpu";
         let (loader, used_bytes) = Default::default();
         Ok(Self {
@@ -73,6 +82,11 @@ impl PhysicalDevice {
     /// Whether a shader may declare it.
     pub fn has(&self, capability: Capability) -> bool {
         self.capabilities().spirv.contains(&capability)
+    }
+
+    /// Whether its GPU lacks the feature or the property with that field name, though its capabilities suggest it.
+    pub fn lacks(&self, field: &str) -> bool {
+        self.capabilities().vulkan_lacks.iter().any(|name| name == field)
     }
 
     pub fn is_checker(&self) -> bool {
@@ -105,6 +119,15 @@ impl PhysicalDevice {
             )
             .memory_heaps(&[vk::MemoryHeap { size: self.heap_bytes, flags: vk::MemoryHeapFlags::DEVICE_LOCAL }])
     }
+}
+
+/// The device's memory, or as much of it as the user may have.
+fn heap_bytes(library: &gpufs_library::Device) -> gpufs_library::Result<u64> {
+    let (whole, limit) = match library.capabilities().own_memory_bytes() {
+        Some(bytes) => (bytes, "max_gpu_memory_bytes"),
+        None => (gpufs_limits::Machine::measure().memory_bytes, "max_memory_bytes"),
+    };
+    Ok(library.info(limit)?.and_then(|bytes| bytes.parse().ok()).map_or(whole, |allowed| whole.min(allowed)))
 }
 
 pub fn get_queue_family_properties(device: &PhysicalDevice, count: &mut u32, out: Listing<vk::QueueFamilyProperties>) {

@@ -14,9 +14,9 @@ use crate::instance::API_VERSION;
 const VENDOR_ID: u32 = 0x1_FF00;
 const UUID: [u8; vk::UUID_SIZE] = *b"gpufs vulkan   1";
 
-/// `STRUCTURE | STRUCTURE...: { FIELD...: VALUE, ... }`. A field that no entry names is zero.
+/// `STRUCTURE | STRUCTURE...: { FIELD...: VALUE, ... }`. A field that no entry names, or that the GPU lacks, is zero.
 macro_rules! structures {
-    ($at:ident, $($($structure:ident)|+: $fields:tt)*) => {
+    ($device:ident, $at:ident, $($($structure:ident)|+: $fields:tt)*) => {
         // SAFETY: every structure of a chain starts with its type, and the program wants it filled in.
         unsafe {
             let (ty, p_next) = ((*$at).s_type, (*$at).p_next.cast());
@@ -26,15 +26,17 @@ macro_rules! structures {
                 $at.cast::<vk::$structure>().write(cleared);
             })*)*
             $($(if ty == vk::$structure::STRUCTURE_TYPE {
-                assign!(*$at.cast::<vk::$structure>(), $fields);
+                assign!($device, *$at.cast::<vk::$structure>(), $fields);
             })*)*
         }
     };
 }
 
 macro_rules! assign {
-    ($structure:expr, { $($($field:ident)*: $value:expr,)* }) => {
-        $($(($structure).$field = $value;)*)*
+    ($device:ident, $structure:expr, { $($($field:ident)*: $value:expr,)* }) => {
+        $($(if !$device.lacks(stringify!($field)) {
+            ($structure).$field = $value;
+        })*)*
     };
 }
 
@@ -46,16 +48,19 @@ impl PhysicalDevice {
         let [major, minor, patch] = version.map(|part| part.parse().expect("cargo checks the version"));
         vk::PhysicalDeviceProperties {
             api_version: API_VERSION,
-            driver_version: vk::make_api_version(0, major, minor, patch),
-            vendor_id: VENDOR_ID,
-            device_id: 0,
+            // Programs choose their shaders by these, and it is the GPU's driver that compiles those.
+            driver_version: device.driver_version.unwrap_or(vk::make_api_version(0, major, minor, patch)),
+            vendor_id: device.vendor_id.unwrap_or(VENDOR_ID),
+            device_id: device.device_id.unwrap_or(0),
             device_type: match device.gpu_type {
                 None | Some(GpuType::Software) => vk::PhysicalDeviceType::CPU,
                 Some(GpuType::Discrete) => vk::PhysicalDeviceType::DISCRETE_GPU,
                 Some(GpuType::Integrated) => vk::PhysicalDeviceType::INTEGRATED_GPU,
                 Some(GpuType::Virtual | GpuType::Other) => vk::PhysicalDeviceType::VIRTUAL_GPU,
             },
-            device_name: fixed_text(&format!("gpufs {}", device.name)),
+            device_name: fixed_text(
+                &device.gpu.as_ref().map_or_else(|| format!("gpufs {}", device.name), |gpu| format!("{gpu} (gpufs)")),
+            ),
             pipeline_cache_uuid: UUID,
             limits: self.limits(),
             sparse_properties: Default::default(),
@@ -64,7 +69,9 @@ impl PhysicalDevice {
 
     /// All that a pipeline cache holds, since compiled code is in the kernel cache.
     pub fn pipeline_cache_header(&self) -> Vec<u8> {
-        let words = [32, vk::PipelineCacheHeaderVersion::ONE.as_raw() as u32, VENDOR_ID, 0].map(u32::to_le_bytes);
+        let vk::PhysicalDeviceProperties { vendor_id, device_id, .. } = self.properties();
+        let words =
+            [32, vk::PipelineCacheHeaderVersion::ONE.as_raw() as u32, vendor_id, device_id].map(u32::to_le_bytes);
         [words.as_flattened(), &UUID].concat()
     }
 
@@ -91,7 +98,15 @@ impl PhysicalDevice {
             (sizes.clone().fold(device.subgroup_size, u32::min), sizes.fold(device.subgroup_size, u32::max));
         let (compute, alignment) = (vk::ShaderStageFlags::COMPUTE, self.limits().min_texel_buffer_offset_alignment);
         let subgroup_stages = if claims { compute | vk::ShaderStageFlags::FRAGMENT } else { compute };
-        structures! { at,
+        let count = |name| device.vulkan_limit(name).unwrap_or(0) as u32;
+        let independence = |name| {
+            if self.lacks(name) {
+                vk::ShaderFloatControlsIndependence::NONE
+            } else {
+                vk::ShaderFloatControlsIndependence::ALL
+            }
+        };
+        structures! { self, at,
             PhysicalDeviceVulkan11Properties | PhysicalDeviceIDProperties: {
                 device_uuid: fixed_text::<16>(&format!("gpufs {}", device.name)).map(|byte| byte as u8),
                 driver_uuid: UUID,
@@ -111,13 +126,15 @@ impl PhysicalDevice {
                 max_memory_allocation_size: self.max_allocation_bytes(),
             }
             PhysicalDeviceVulkan12Properties | PhysicalDeviceDriverProperties: {
+                driver_id: vk::DriverId::from_raw(device.driver_id.unwrap_or(0) as i32),
                 driver_name: fixed_text("gpufs"),
-                driver_info: fixed_text(&format!("{}, {}", env!("CARGO_PKG_VERSION"), device.backend)),
+                driver_info: fixed_text(&format!("{}, {}", env!("CARGO_PKG_VERSION"), device.driver.as_ref().unwrap_or(&device.backend))),
                 // wgpu hides a device whose major version is 0.
                 conformance_version: vk::ConformanceVersion { major: claims.into(), ..Default::default() },
             }
             PhysicalDeviceVulkan12Properties | PhysicalDeviceFloatControlsProperties: {
-                denorm_behavior_independence rounding_mode_independence: vk::ShaderFloatControlsIndependence::ALL,
+                denorm_behavior_independence: independence("independent_denorms"),
+                rounding_mode_independence: independence("independent_rounding"),
                 shader_signed_zero_inf_nan_preserve_float16 shader_signed_zero_inf_nan_preserve_float32
                     shader_signed_zero_inf_nan_preserve_float64: has(SignedZeroInfNanPreserve),
                 shader_denorm_preserve_float16 shader_denorm_preserve_float32 shader_denorm_preserve_float64: has(DenormPreserve),
@@ -171,6 +188,10 @@ impl PhysicalDevice {
             }
             PhysicalDeviceVulkan13Properties | PhysicalDeviceMaintenance4Properties: {
                 max_buffer_size: self.max_allocation_bytes(),
+            }
+            PhysicalDeviceShaderSMBuiltinsPropertiesNV: {
+                shader_sm_count: count("shader_sm_count"),
+                shader_warps_per_sm: count("shader_warps_per_sm"),
             }
             PhysicalDevicePushDescriptorPropertiesKHR: { max_push_descriptors: MAX_PUSHED, }
             PhysicalDeviceCooperativeMatrixPropertiesKHR: { cooperative_matrix_supported_stages: compute, }

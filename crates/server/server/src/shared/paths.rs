@@ -22,7 +22,7 @@ const MANIFESTS: &[&str] = &[
 #[rustfmt::skip]
 const PATH_LISTS: &[&str] = &[
     "LD_LIBRARY_PATH", "VK_DRIVER_FILES", "VK_ICD_FILENAMES", "VK_ADD_DRIVER_FILES", "VK_LAYER_PATH", "VK_ADD_LAYER_PATH",
-    "__EGL_VENDOR_LIBRARY_FILENAMES", "__EGL_VENDOR_LIBRARY_DIRS",
+    "__EGL_VENDOR_LIBRARY_FILENAMES", "__EGL_VENDOR_LIBRARY_DIRS", gpufs_wire::VULKAN_DRIVERS_VARIABLE,
 ];
 /// Those that list folders in which Vulkan's loader looks for a folder `vulkan`.
 const SEARCH_LISTS: [&str; 4] = ["XDG_CONFIG_HOME", "XDG_CONFIG_DIRS", "XDG_DATA_HOME", "XDG_DATA_DIRS"];
