@@ -88,12 +88,41 @@ def lavapipe(gpufs):
 @pytest.mark.long
 @pytest.mark.parametrize("case", CORE)
 def test_the_core_on_the_vulkan_device(gpufs, lavapipe, execute, case):
-    """The ways take turns, as each case is quick only once."""
-    turn = list(CORE).index(case) + int(os.environ.get("GPUFS_TEST_TURN", "0"))
+    """The cases take turns: in the program, there with staged memory, and through a server."""
+    turn = list(CORE).index(case)
     gpufs.env["GPUFS_VULKAN_WITHOUT"] = "mapping,import,aliasing" if turn % 3 == 1 else ""
     options = ["--connect", gpufs.serve("--device", "vulkan")[1]] if turn % 3 == 2 else ["--device", "vulkan"]
     done = execute(*options, CORE[case], case, GPUFS_CLAIM_GRAPHICS=str(int("render" in case)))
     assert (done.returncode, done.stderr) == (0, "")
+
+
+def described(text):
+    """The fields of vulkaninfo's first device, and the sizes of its heaps."""
+    return dict(reversed(re.findall(r"^\s*(\w+) += (.*)$", text, re.M))), re.findall(r"\bsize += (\d+)", text)
+
+
+def test_a_program_is_told_of_the_gpu_itself(gpufs, lavapipe, execute):
+    own, _ = described(run("vulkaninfo", env=gpufs.env))
+    ours, heaps = described(execute("--device", "vulkan", "vulkaninfo").stdout)
+    assert (ours["deviceName"], len(heaps)) == (f"{own['deviceName']} (gpufs)", 1)
+    same = """vendorID deviceID deviceType driverID driverVersion subgroupSize maxComputeSharedMemorySize
+        maxImageDimension2D bufferDeviceAddress shaderDenormPreserveFloat32 shaderRoundingModeRTEFloat16
+        shaderDenormFlushToZeroFloat16 integerDotProduct4x8BitPackedSignedAccelerated""".split()  # noqa: SIM905
+    assert {name: ours[name] for name in same} == {name: own[name] for name in same}
+
+
+def test_a_gpus_own_memory_is_a_heap_within_the_users_limit(gpufs, lavapipe, execute):
+    gpufs.env["GPUFS_VULKAN_WITHOUT"] = "mapping"
+    address = gpufs.serve("--device", "vulkan", "--limit", "memory=512M", "--limit", "gpu_memory=256M")[1]
+    assert described(execute("--connect", address, "vulkaninfo").stdout)[1] == [str(256 << 20), str(512 << 20)]
+
+
+def test_a_driver_that_does_not_load_is_named(gpufs, lavapipe, execute):
+    broken = gpufs.folder / "broken.json"
+    broken.write_text('{"ICD": {"library_path": "./nothing.so"}}')
+    for listed, words in [(broken, "nothing.so: cannot open"), ("", "needs GPUFS_VULKAN_DRIVERS")]:
+        done = execute("--device", "vulkan", "env", f"GPUFS_VULKAN_DRIVERS={listed}", "./ours", "prints", "plain")
+        assert words in said(done, 1)
 
 
 def test_every_command_of_the_core_exists(execute):
@@ -224,8 +253,12 @@ def test_webgpus_limits_hold_only_if_they_are_asked_for(execute):
 
 
 def test_the_vulkan_device_does_not_run_on_our_driver(gpufs, execute):
-    done = execute(gpufs.binary, "devices")
-    assert (done.returncode, [line.split()[0] for line in done.stdout.splitlines()]) == (0, ["cpu", "check"])
+    done = execute(gpufs.binary, "devices", GPUFS_VULKAN_DRIVERS="", VK_DRIVER_FILES=str(MANIFEST))
+    assert (done.returncode, [line.split()[0] for line in done.stdout.splitlines()]) == (0, ["cpu", "check", "vulkan"])
+    assert ("llvmpipe" in done.stdout, "(gpufs)" in done.stdout) == (True, False)
+    for listed in ["", "$VK_DRIVER_FILES"]:
+        done = execute("sh", "-c", f"GPUFS_VULKAN_DRIVERS={listed} {gpufs.binary} devices")
+        assert (done.returncode, [line.split()[0] for line in done.stdout.splitlines()]) == (0, ["cpu", "check"])
 
 
 @pytest.mark.parametrize("device", ["cpu", "check"])

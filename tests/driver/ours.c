@@ -16,7 +16,10 @@ CASE(too_much_memory) {
 
 CASE(past_a_servers_limit) {
     VkDeviceMemory memory;
-    CHECK(try_memory(256 << 20, 0, &memory) == VK_ERROR_OUT_OF_DEVICE_MEMORY);
+    VkPhysicalDeviceMemoryProperties all;
+    vkGetPhysicalDeviceMemoryProperties(physical, &all);
+    /* The heap is the whole limit, of which the queues have taken a little. */
+    CHECK(all.memoryHeaps[0].size == 64 << 20 && try_memory(64 << 20, 0, &memory) == VK_ERROR_OUT_OF_DEVICE_MEMORY);
     new_buffer(1);
 }
 

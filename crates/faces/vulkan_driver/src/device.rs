@@ -130,7 +130,10 @@ pub fn create_device(
     let count = families.iter().map(|family| family.queue_count).max().unwrap_or(0);
     let open = || {
         let context = match physical.is_remote {
-            true => Context::Remote(Channel::open(&physical.library, 2 * physical.heap_bytes + GAP_BYTES)?),
+            true => Context::Remote(Channel::open(
+                &physical.library,
+                2 * physical.heaps.iter().map(|heap| heap.bytes).sum::<u64>() + GAP_BYTES,
+            )?),
             false => Context::Mapped(physical.library.clone()),
         };
         let queues = (0..count).map(|_| Queue::new(&physical.share(), &context));

@@ -23,12 +23,16 @@ pub struct Memory {
     _usage: Usage,
 }
 
-/// Bytes of the heap. Pages cost nothing until they are touched, so only this count can refuse them in time.
-struct Usage(Arc<PhysicalDevice>, u64);
+/// Bytes of a heap. Pages cost nothing until they are touched, so only this count can refuse them in time.
+struct Usage {
+    physical: Arc<PhysicalDevice>,
+    heap: usize,
+    bytes: u64,
+}
 
 impl Drop for Usage {
     fn drop(&mut self) {
-        self.0.used_bytes.fetch_sub(self.1, Relaxed);
+        self.physical.heaps[self.heap].used.fetch_sub(self.bytes, Relaxed);
     }
 }
 
@@ -60,14 +64,15 @@ impl Buffer {
 pub fn allocate_memory(device: &Device, info: &vk::MemoryAllocateInfo, _: Unused, out: Out<Handle<Memory>>) -> Result {
     device.queues.iter().for_each(|queue| queue.retire());
     let (physical, size) = (&device.physical, info.allocation_size);
-    let take = |used: u64| used.checked_add(size).filter(|&total| total <= physical.heap_bytes);
-    if let Err(used) = physical.used_bytes.fetch_update(Relaxed, Relaxed, take) {
-        let problem =
-            format_args!("cannot allocate {size} bytes: {used} of the heap's {} are in use", physical.heap_bytes);
+    let index = physical.heap_of(info.memory_type_index);
+    let heap = &physical.heaps[index];
+    let take = |used: u64| used.checked_add(size).filter(|&total| total <= heap.bytes);
+    if let Err(used) = heap.used.fetch_update(Relaxed, Relaxed, take) {
+        let problem = format_args!("cannot allocate {size} bytes: {used} of the heap's {} are in use", heap.bytes);
         return Err(fail(vk::Result::ERROR_OUT_OF_DEVICE_MEMORY, problem));
     }
-    let _usage = Usage(physical.clone(), size);
-    let is_doubtful = size >= DOUBTFUL_BYTES || physical.used_bytes.load(Relaxed) > physical.heap_bytes / 2;
+    let _usage = Usage { physical: physical.clone(), heap: index, bytes: size };
+    let is_doubtful = size >= DOUBTFUL_BYTES || heap.used.load(Relaxed) > heap.bytes / 2;
     let bytes = device.context.allocate(size as usize, info.memory_type_index == HOST_MEMORY_TYPE, is_doubtful);
     let bytes = bytes.map_err(|cause| device.cannot(format_args!("allocate {size} bytes"), &cause))?;
     create(out, Memory { bytes, _usage })

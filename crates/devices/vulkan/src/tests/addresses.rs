@@ -150,3 +150,61 @@ fn a_gpu_without_addresses_refuses_them() {
     rig.run([dispatch(&rig.kernel(ADD), &[&data], &[2], ONE)]).unwrap();
     assert_eq!(words(&data), [3; 4]);
 }
+
+/// Copies 8 rows of 8 floats, which lie 8 apart at `from` and 16 apart at `to`.
+const COPY_MATRIX: &str = r#"OpCapability Shader
+    OpCapability VulkanMemoryModel
+    OpCapability CooperativeMatrixKHR
+    OpCapability PhysicalStorageBufferAddresses
+    OpExtension "SPV_KHR_cooperative_matrix"
+    OpMemoryModel PhysicalStorageBuffer64 Vulkan
+    OpEntryPoint GLCompute %main "main" %push
+    OpExecutionMode %main LocalSize LANES 1 1
+    OpDecorate %address ArrayStride 4
+    OpDecorate %Push Block
+    OpMemberDecorate %Push 0 Offset 0
+    OpMemberDecorate %Push 1 Offset 8
+    %void = OpTypeVoid
+    %fn = OpTypeFunction %void
+    %uint = OpTypeInt 32 0
+    %float = OpTypeFloat 32
+    %rows = OpConstant %uint 0
+    %sum = OpConstant %uint 2
+    %subgroup = OpConstant %uint 3
+    %8 = OpConstant %uint 8
+    %16 = OpConstant %uint 16
+    %matrix = OpTypeCooperativeMatrixKHR %float %subgroup %8 %8 %sum
+    %address = OpTypePointer PhysicalStorageBuffer %float
+    %Push = OpTypeStruct %address %address
+    %to_push = OpTypePointer PushConstant %Push
+    %push = OpVariable %to_push PushConstant
+    %main = OpFunction %void None %fn
+    %start = OpLabel
+    %both = OpLoad %Push %push
+    %from = OpCompositeExtract %address %both 0
+    %to = OpCompositeExtract %address %both 1
+    %value = OpCooperativeMatrixLoadKHR %matrix %from %rows %8 Aligned 16
+    OpCooperativeMatrixStoreKHR %to %value %rows %16 Aligned 16
+    OpReturn
+    OpFunctionEnd"#;
+
+/// Of the lavapipes, it takes Mesa 26's to run it.
+#[test]
+fn a_matrix_is_moved_only_if_all_of_it_is_within_reach() {
+    let rig = Rig::new();
+    let text = COPY_MATRIX.replace("LANES", &rig.adapter().v11.subgroup_size.to_string());
+    let compiled = rig.compile(&gpufs_spirv::text::assemble_shader(text.as_bytes()).unwrap());
+    if !rig.adapter().matrix_shapes.iter().any(|shape| shape.sizes[..2] == [8, 8]) {
+        return fails_with(compiled, "lacks");
+    }
+    let (kernel, from, first) = (compiled.unwrap(), rig.holding(&Vec::from_iter(1..=64)), FIRST - 8);
+    let copied = Vec::from_iter((0..120).map(|at| if at % 16 < 8 { at / 16 * 8 + at % 16 + 1 } else { 99 }));
+    let cleared = Vec::from_iter(copied.iter().map(|&word| if word == 99 { 99 } else { 0 }));
+    for (way, expected) in
+        [([first, SECOND], copied), ([first + 16, SECOND], cleared), ([first, SECOND + 16], vec![99; 120])]
+    {
+        let to = rig.holding(&[99; 120]);
+        rig.run([follow(&kernel, &set_of([(first, whole(&from)), (SECOND, whole(&to))]), way)]).unwrap();
+        assert_eq!(words(&to), expected);
+    }
+}

@@ -2,16 +2,16 @@
 
 pub mod extensions;
 pub mod features;
+mod heaps;
 mod limits;
 pub mod matrices;
 pub mod properties;
 
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use ash::vk;
 use gpufs_library::Options;
-use gpufs_wire::{BackendType, Capabilities};
+use gpufs_wire::{BackendType, Capabilities, VULKAN_DRIVERS_VARIABLE};
 use spirv::Capability;
 
 use crate::abi::{Listing, LoaderData, Out, Unused, output};
@@ -30,8 +30,7 @@ pub struct PhysicalDevice {
     pub settings: Settings,
     pub checks: gpufs_wire::Checks,
     matrix_shapes: Vec<gpufs_wire::MatrixShape>,
-    pub heap_bytes: u64,
-    pub used_bytes: AtomicU64,
+    pub heaps: Vec<heaps::Heap>,
     /// Whether its server is across a network, so that nothing of it can be mapped.
     pub is_remote: bool,
     /// Elsewhere a dry run takes as long as the compile.
@@ -47,10 +46,7 @@ impl PhysicalDevice {
         if settings.embeds_gpu() && !crate::settings::lists_drivers() {
             return Err(fail(
                 refused,
-                format_args!(
-                    "the device {name} needs the machine's own drivers in {}, which gpufs exec sets",
-                    gpufs_wire::VULKAN_DRIVERS_VARIABLE
-                ),
+                format_args!("the device {name} needs {VULKAN_DRIVERS_VARIABLE}, which gpufs exec sets"),
             ));
         }
         let library = Options::from_env().device(name).open().map_err(|cause| fail(refused, cause))?;
@@ -59,20 +55,10 @@ impl PhysicalDevice {
         let device = library.capabilities();
         device.warning.iter().for_each(|warning| say(format_args!("WARNING: device {}: {warning}", device.name)));
         let matrix_shapes = matrices::shapes(device).map_err(|cause| fail(refused, cause))?;
-        let heap_bytes = heap_bytes(&library).map_err(|cause| fail(refused, cause))?;
+        let heaps = heaps::of(&library, is_remote).map_err(|cause| fail(refused, cause))?;
         let has_quick_dry_runs = is_embedded && name == "cpu";
-        let (loader, used_bytes) = Default::default();
-        Ok(Self {
-            loader,
-            library,
-            settings,
-            checks,
-            matrix_shapes,
-            heap_bytes,
-            used_bytes,
-            is_remote,
-            has_quick_dry_runs,
-        })
+        let loader = Default::default();
+        Ok(Self { loader, library, settings, checks, matrix_shapes, heaps, is_remote, has_quick_dry_runs })
     }
 
     pub fn capabilities(&self) -> &Capabilities {
@@ -93,9 +79,14 @@ impl PhysicalDevice {
         self.capabilities().backend_type == BackendType::Checker
     }
 
+    /// The index of a memory type's heap.
+    pub fn heap_of(&self, memory_type: u32) -> usize {
+        if memory_type == HOST_MEMORY_TYPE { self.heaps.len() - 1 } else { 0 }
+    }
+
     pub fn max_allocation_bytes(&self) -> u64 {
         let offered = self.checks.limits.map_or(u64::MAX, |gpufs_wire::LimitSet::WebGpu| 256 << 20);
-        self.heap_bytes.min(self.capabilities().max_buffer_bytes).min(offered)
+        self.heaps[0].bytes.min(self.capabilities().max_buffer_bytes).min(offered)
     }
 
     fn queue_family(&self) -> vk::QueueFamilyProperties {
@@ -113,21 +104,12 @@ impl PhysicalDevice {
         let mapped = Flags::HOST_VISIBLE | Flags::HOST_COHERENT | Flags::HOST_CACHED;
         let is_local = !self.is_remote && self.capabilities().own_memory_bytes().is_none();
         let local = if is_local { Flags::DEVICE_LOCAL } else { Flags::empty() };
-        vk::PhysicalDeviceMemoryProperties::default()
-            .memory_types(
-                &[Flags::DEVICE_LOCAL, mapped | local].map(|flags| vk::MemoryType::default().property_flags(flags)),
-            )
-            .memory_heaps(&[vk::MemoryHeap { size: self.heap_bytes, flags: vk::MemoryHeapFlags::DEVICE_LOCAL }])
+        let types = [(0, Flags::DEVICE_LOCAL), (HOST_MEMORY_TYPE, mapped | local)]
+            .map(|(index, property_flags)| vk::MemoryType { property_flags, heap_index: self.heap_of(index) as u32 });
+        let heaps = self.heaps.iter().zip([vk::MemoryHeapFlags::DEVICE_LOCAL, vk::MemoryHeapFlags::empty()]);
+        let heaps = Vec::from_iter(heaps.map(|(heap, flags)| vk::MemoryHeap { size: heap.bytes, flags }));
+        vk::PhysicalDeviceMemoryProperties::default().memory_types(&types).memory_heaps(&heaps)
     }
-}
-
-/// The device's memory, or as much of it as the user may have.
-fn heap_bytes(library: &gpufs_library::Device) -> gpufs_library::Result<u64> {
-    let (whole, limit) = match library.capabilities().own_memory_bytes() {
-        Some(bytes) => (bytes, "max_gpu_memory_bytes"),
-        None => (gpufs_limits::Machine::measure().memory_bytes, "max_memory_bytes"),
-    };
-    Ok(library.info(limit)?.and_then(|bytes| bytes.parse().ok()).map_or(whole, |allowed| whole.min(allowed)))
 }
 
 pub fn get_queue_family_properties(device: &PhysicalDevice, count: &mut u32, out: Listing<vk::QueueFamilyProperties>) {
@@ -153,7 +135,9 @@ pub fn get_memory_properties2(device: &PhysicalDevice, out: &mut vk::PhysicalDev
     out.memory_properties = device.memory();
     if let Some(budget) = output::<vk::PhysicalDeviceMemoryBudgetPropertiesEXT>(out) {
         (budget.heap_budget, budget.heap_usage) = Default::default();
-        (budget.heap_budget[0], budget.heap_usage[0]) = (device.heap_bytes, device.used_bytes.load(Relaxed));
+        for (index, heap) in device.heaps.iter().enumerate() {
+            (budget.heap_budget[index], budget.heap_usage[index]) = (heap.bytes, heap.used.load(Relaxed));
+        }
     }
 }
 
