@@ -285,7 +285,6 @@ def test_exec_runs_nothing_on_a_device_that_cannot_be_had(gpufs, execute):
     for options, words in [
         (["--device", "quantum"], "there is no device"),
         (["--connect", gpufs.folder / "nobody"], "nobody"),
-        
         (["--device", "cpu", "--limits", "webgpu"], "needs the device check"),
     ]:
         done = execute(*options, "echo", "ran")
