@@ -41,6 +41,7 @@ pub fn of_indices(program: &Program, module: &Editor, workgroup_size: [u32; 3], 
         let max = match (inst.op, program.annotations().get(id, Decoration::BuiltIn).and_then(BuiltIn::from_u32)) {
             (Op::Variable, Some(BuiltIn::LocalInvocationId)) => [x - 1, y - 1, z - 1, u32::MAX],
             (Op::Variable, Some(BuiltIn::LocalInvocationIndex)) => [x * y * z - 1; 4],
+            (Op::Variable, Some(BuiltIn::NumSubgroups)) => [subgroups.unwrap_or(u32::MAX); 4],
             (Op::Variable, Some(BuiltIn::SubgroupId)) => [subgroups.map_or(u32::MAX, |count| count - 1); 4],
             (Op::Variable, Some(BuiltIn::SubgroupLocalInvocationId)) => {
                 [subgroups.map_or(u32::MAX, |count| x * y * z / count - 1); 4]
@@ -56,7 +57,16 @@ pub fn of_indices(program: &Program, module: &Editor, workgroup_size: [u32; 3], 
     }
     let constants =
         module.declarations.iter().filter(|inst| inst.op == Op::Constant && analysis.is_integer(inst.word(0)));
-    let constants = constants.map(|inst| (inst.word(1), inst.word(2))).collect();
+    let mut constants: FxHashMap<_, _> = constants.map(|inst| (inst.word(1), inst.word(2))).collect();
+    // glslang spells a side of a workgroup so, if its size is specialized.
+    for inst in module.functions.iter().filter(|inst| inst.op == Op::CompositeExtract && inst.words.len() == 4) {
+        if let (Op::ConstantComposite | Op::SpecConstantComposite, [ty, _, parts @ ..]) = module.global(inst.word(2))
+            && analysis.is_integer(*ty)
+        {
+            let part = parts.get(inst.word(3) as usize).and_then(|part| constants.get(part).copied());
+            constants.extend(part.map(|part| (inst.word(1), part)));
+        }
+    }
     let bodies: FxHashMap<_, _> = module.bodies().map(|function| (function[0].word(1), function)).collect();
     let (mut calls, mut maxima) = (FxHashMap::<Id, Vec<&Inst>>::default(), Maxima::default());
     module.functions.iter().filter(is_call).for_each(|call| calls.entry(call.word(2)).or_default().push(call));

@@ -6,14 +6,14 @@ use crate::tests::{glsl, optimized};
 /// For the shader's store to `t`, as glslang gives it and as the optimizer leaves it.
 fn maxima(body: &str) -> [u32; 2] {
     let head = "#extension GL_KHR_shader_subgroup_basic : require
-        layout(local_size_x = 64, local_size_y = 4) in; layout(binding = 0) buffer B { uint u; int s; };
+        layout(local_size_x = 64, local_size_y = 4, local_size_x_id = 0) in; layout(binding = 0) buffer B { uint u; int s; };
         shared uint t[8]; void spoil(inout uint x) { x = u; }
         void put(const uint k) { t[k] = 1; } void pass(const uint k) { put(k + 1); }
         void main() { uint lane = gl_LocalInvocationID.x; uvec2 at = gl_LocalInvocationID.yx;";
     let plain = glsl(&format!("{head} {body} s = int(t[7]); }}"));
     [optimized(&plain), plain].map(|spirv| {
         let program = Module::parse(&spirv).unwrap().specialize(&Specialization::new()).unwrap();
-        let module = Editor::parse(&spirv).unwrap();
+        let module = crate::shader::extract::entry_point(&Editor::parse(&spirv).unwrap(), &program, 0).unwrap();
         let is_into_t = |inst: &&Inst| inst.op == Op::AccessChain && program.annotations().name(inst.word(2)) == "t";
         let is_store =
             |chain: &&Inst| module.functions.iter().any(|it| it.op == Op::Store && it.word(0) == chain.word(1));
@@ -31,6 +31,8 @@ fn ids_and_counted_loops_have_a_maximum() {
         ("t[u % 5 + (u & 3) + min(u, 10) + (u >> 30)] = 1;", 20),
         ("for (int k = 0; k < 16; k++) t[k] = 1;", 15),
         ("for (uint k = 0; k < 32; k += 16) t[k / 2] = 1;", 8),
+        ("for (uint k = 0; k < 256; k += gl_WorkGroupSize.x) t[k + lane] = 1;", 255),
+        ("for (uint k = 0; k < gl_NumSubgroups; k++) t[k] = 1;", 7),
         ("for (uint k = 2; k < 32; k += 12) t[k] = 1;", 30),
         ("t[gl_SubgroupID * 32 + gl_SubgroupInvocationID] = 1;", 255),
         ("for (uint k = lane; k <= 300; k += 64) t[k] = 1;", 300),
