@@ -136,6 +136,22 @@ def test_every_command_of_the_core_exists(execute):
     assert (done.returncode, done.stdout, len(wanted) > 180) == (0, "", True)
 
 
+def test_matrices_are_offered_where_they_are_fast_or_asked_for(gpufs, execute, built):
+    case = ["./ours", "matrix_shapes"]
+    plain = execute(*case)
+    assert (plain.returncode, plain.stdout) == (0, "")
+    shapes = "16x8x16:f16,f16,f32,f32 8x8x32:i8,u8,i32,i32,saturating"
+    assert (
+        execute("--device", "check", *case, GPUFS_MATRIX_SHAPES=shapes).stdout
+        == "16 8 16, 0 0 1 1, 0 3\n8 8 32, 3 7 5 5, 1 3\n"
+    )
+    assert "'8x8x8' is not a shape" in execute(*case, GPUFS_MATRIX_SHAPES="8x8x8").stderr
+    if LAVAPIPE:
+        own = run(*case, cwd=built, env=os.environ | {"VK_DRIVER_FILES": LAVAPIPE})
+        gpufs.env["VK_DRIVER_FILES"] = LAVAPIPE
+        assert execute("--connect", gpufs.serve("--device", "vulkan")[1], *case).stdout == own != ""
+
+
 def test_it_claims_graphics_only_when_told_to(execute):
     truth, claims = (execute("vulkaninfo", GPUFS_CLAIM_GRAPHICS=claim) for claim in "01")
     for done, queue, conformance in [

@@ -219,3 +219,25 @@ CASE(busy) {
 }
 
 int main(int argc, char **argv) { return run_case(argc, argv); }
+
+/* VkCooperativeMatrixPropertiesKHR, which is newer than Debian 12's headers and its loader. */
+typedef struct {
+    uint32_t type;
+    void *next;
+    uint32_t m, n, k, a, b, c, result, saturates, scope;
+} MatrixShape;
+
+CASE(matrix_shapes) {
+    VkExtensionProperties offered[200];
+    uint32_t count = 200, is_offered = 0;
+    OK(vkEnumerateDeviceExtensionProperties(physical, NULL, &count, offered));
+    while (count--) is_offered |= !strcmp(offered[count].extensionName, "VK_KHR_cooperative_matrix");
+    if (!is_offered) return;
+    typedef VkResult (*List)(VkPhysicalDevice, uint32_t *, MatrixShape *);
+    List list = (List)vkGetInstanceProcAddr(instance, "vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR");
+    MatrixShape shapes[64];
+    for (count = 0; count < 64; count++) shapes[count] = (MatrixShape){.type = 1000506001};
+    OK(list(physical, &count, shapes));
+    for (MatrixShape *it = shapes; it < shapes + count; it++)
+        printf("%u %u %u, %u %u %u %u, %u %u\n", it->m, it->n, it->k, it->a, it->b, it->c, it->result, it->saturates, it->scope);
+}

@@ -10,3 +10,4 @@ echo b -1 0 0 0 >ctl
 block 'set words'
 echo r main 4 >1/ctl
 same "$(words 0/buffer)" '4 6 8 10'
+block GPUFS_MATRIX_SHAPES

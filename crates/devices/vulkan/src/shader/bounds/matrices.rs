@@ -4,10 +4,10 @@
 use gpufs_device::Result;
 use gpufs_spirv::edit::Inst;
 use gpufs_spirv::{CooperativeMatrix, Id, Type};
-use spirv::{CooperativeMatrixLayout, Decoration, Op, StorageClass};
+use spirv::{Capability, CooperativeMatrixLayout, Decoration, Op, Scope, StorageClass};
 
 use super::{Bounds, Pass};
-use crate::shader::refused;
+use crate::shader::{declare, refused};
 
 /// One index of the way from a variable to a matrix.
 #[derive(Clone, Copy)]
@@ -44,6 +44,7 @@ impl Pass<'_> {
     }
 
     pub(super) fn matrix_access(&mut self, inst: &Inst) -> Result<()> {
+        let mut inst = inst.clone();
         let is_load = inst.op == Op::CooperativeMatrixLoadKHR;
         let (pointer, at) = if is_load { (inst.word(2), 3) } else { (inst.word(0), 2) };
         let (Some(&Type::CooperativeMatrix(matrix)), Some((class, pointee))) =
@@ -59,6 +60,9 @@ impl Pass<'_> {
         // `addresses` has checked what lies behind one of those.
         if !(is_robust && class == StorageClass::StorageBuffer || class == StorageClass::PhysicalStorageBuffer) {
             let unit = self.bytes_of(pointee).ok_or_else(|| unsupported("in an array of other than numbers"))?;
+            if let Some(stride) = inst.words.get_mut(at + 1) {
+                *stride = self.agreed(*stride);
+            }
             let extent = self.extent(matrix, unit, inst.word(at), inst.word(at + 1))?;
             let (variable, steps) = self.way_to(pointer).ok_or_else(|| unsupported("behind a variable pointer"))?;
             let fits = match class {
@@ -76,6 +80,16 @@ impl Pass<'_> {
             _ => self.code.when(inside, |code| code.push(inst.clone())),
         }
         Ok(())
+    }
+
+    /// The first lane's stride. If lanes had their own, a GPU could join one's pointer to another's stride.
+    fn agreed(&mut self, stride: Id) -> Id {
+        if self.constants.contains_key(&stride) || !declare(self.adapter, self.code, Capability::GroupNonUniformBallot)
+        {
+            return stride;
+        }
+        let (subgroup, stride) = (self.code.constant(Scope::Subgroup as u32), self.unsigned(stride));
+        self.code.number(Op::GroupNonUniformBroadcastFirst, &[subgroup, stride])
     }
 
     /// Of a number or a vector.
