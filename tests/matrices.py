@@ -87,11 +87,11 @@ def shader(invocations: int, buffers: list[str], main: str, tile: str = "", **pa
     for index, member in enumerate(buffers):
         name = f"%b{index}"
         decorations += [f"OpDecorate {name} DescriptorSet 0", f"OpDecorate {name} Binding {index}"]
-        decorations += [f"OpDecorate {name}.type Block", f"OpMemberDecorate {name}.type 0 Offset 0"]
+        decorations += [f"OpDecorate {name}_type Block", f"OpMemberDecorate {name}_type 0 Offset 0"]
         parts["globals"] += f"""
-            {name}.type = OpTypeStruct %{member}
-            {name}.pointer = OpTypePointer StorageBuffer {name}.type
-            {name} = OpVariable {name}.pointer StorageBuffer"""
+            {name}_type = OpTypeStruct %{member}
+            {name}_pointer = OpTypePointer StorageBuffer {name}_type
+            {name} = OpVariable {name}_pointer StorageBuffer"""
         interface.append(name)
     if tile:
         parts["globals"] += f"\n%tile = OpVariable %Workgroup_{tile} Workgroup"

@@ -196,9 +196,9 @@ def copies(lanes, member, chain):
             [("buffer", ""), ("shared", "MakePointerVisible|NonPrivatePointer %_2")]
         ):
             main += f"""
-                %{source}.read{n} = OpCooperativeMatrixLoadKHR %f32_8x8_C %{source}{n} {ROWS} %stride{n} {visible}
-                %{source}.out{n} = OpAccessChain %StorageBuffer_f32 %b2 %_0 %_{64 * (2 * n + index)}
-                OpCooperativeMatrixStoreKHR %{source}.out{n} %{source}.read{n} {ROWS} %_8"""
+                %{source}_read{n} = OpCooperativeMatrixLoadKHR %f32_8x8_C %{source}{n} {ROWS} %stride{n} {visible}
+                %{source}_out{n} = OpAccessChain %StorageBuffer_f32 %b2 %_0 %_{64 * (2 * n + index)}
+                OpCooperativeMatrixStoreKHR %{source}_out{n} %{source}_read{n} {ROWS} %_8"""
     return shader(lanes, [member, "u32__", "f32__"], main, tile="f32__64_")
 
 
