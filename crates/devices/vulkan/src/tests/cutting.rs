@@ -8,7 +8,7 @@ use super::*;
 use crate::shader::VulkanKernel;
 use crate::work::{Cursor, Plan};
 
-fn pretend_it_took(kernel: &Arc<dyn Kernel>, groups: f64, milliseconds: u64) {
+pub fn pretend_it_took(kernel: &Arc<dyn Kernel>, groups: f64, milliseconds: u64) {
     let kernel: &VulkanKernel = (&**kernel as &dyn Any).downcast_ref().unwrap();
     kernel.timing.record(groups, Duration::from_millis(milliseconds));
 }

@@ -4,6 +4,7 @@ mod addresses;
 mod cutting;
 mod failures;
 mod memory;
+mod overlap;
 mod running;
 mod shaders;
 

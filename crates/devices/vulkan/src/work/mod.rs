@@ -16,6 +16,8 @@ use std::sync::Arc;
 pub use batch::{Backlog, submit};
 use gpufs_device::{Charge, Order};
 #[cfg(test)]
+pub use hazards::Hazards;
+#[cfg(test)]
 pub use plan::{Cursor, Plan};
 pub use queues::Queues;
 pub use submit::Submit;

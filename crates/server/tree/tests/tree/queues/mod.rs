@@ -1,6 +1,7 @@
 //! Queues, through `N/queue` and through the mapped ring.
 
 mod batching;
+mod channels;
 mod faults;
 mod files;
 mod leaks;
