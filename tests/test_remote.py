@@ -139,7 +139,7 @@ def test_an_end_loses_the_device_and_frees_everything(gpufs, built, relay, victi
 @pytest.mark.parametrize(
     ("limit", "program", "case", "words"),
     [
-        ("memory=64M", "./ours", "past_a_servers_limit", "cannot allocate 268435456 bytes: .*"),
+        ("memory=64M", "./ours", "past_a_servers_limit", "cannot allocate 67108864 bytes: .*"),
         ("objects=10", "./remote", "a_late_refusal_loses_the_device", "lost: .*cannot allocate 4096 bytes: .*max_objects"),
         ("objects=10", "./ours", "memory_that_was_freed", "lost: .*nothing that this user may reach"),
     ],
