@@ -9,7 +9,7 @@ use std::time::Duration;
 use ash::vk;
 use gpufs_library::raw::{Channel, Context};
 use gpufs_library::{ErrorKind, Marker};
-use gpufs_wire::Checks;
+use gpufs_wire::{BackendType, Checks};
 use parking_lot::Mutex;
 
 use crate::abi::{Handle, LoaderData, Out, Unused, create, destroy, items, text};
@@ -19,6 +19,7 @@ use crate::physical::{PhysicalDevice, QUEUES, extensions};
 use crate::pipeline::Pipeline;
 use crate::private_data;
 use crate::queue::Queue;
+use crate::uploads::Uploads;
 
 /// Markers that are kept for the next fence or semaphore, since making one is several round trips to a server.
 const SPARE_MARKERS: usize = 256;
@@ -32,6 +33,8 @@ pub struct Device {
     pub physical: Arc<PhysicalDevice>,
     pub context: Context,
     pub queues: Vec<Arc<Queue>>,
+    /// Only on a GPU whose queues are mapped.
+    pub uploads: Option<Uploads>,
     pub checks: Checks,
     /// How many submissions, on all queues, wait for a signal that has not been submitted.
     pub deferred: AtomicUsize,
@@ -66,6 +69,10 @@ impl Device {
             return Err(self.lose("the server has gone"));
         }
         self.queues.iter().find_map(|queue| queue.failure()).map_or(Ok(()), |cause| Err(self.lose(cause)))
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.queues.iter().all(|queue| queue.is_idle())
     }
 
     /// Counts a round trip, if the program is waiting for one.
@@ -137,9 +144,11 @@ pub fn create_device(
             false => Context::Mapped(physical.library.clone()),
         };
         let queues = (0..count).map(|_| Queue::new(&physical.share(), &context));
-        Ok((queues.collect::<gpufs_library::Result<Vec<_>>>()?, context))
+        let holds_uploads = !physical.is_remote && physical.capabilities().backend_type == BackendType::Vulkan;
+        let uploads = holds_uploads.then(|| Uploads::new(&context)).transpose()?;
+        Ok((queues.collect::<gpufs_library::Result<Vec<_>>>()?, uploads, context))
     };
-    let (queues, context) = open().map_err(|cause: gpufs_library::Error| match cause.kind() {
+    let (queues, uploads, context) = open().map_err(|cause: gpufs_library::Error| match cause.kind() {
         ErrorKind::Disconnected => fail(vk::Result::ERROR_DEVICE_LOST, cause),
         _ => cannot("make a queue", &cause, vk::Result::ERROR_INITIALIZATION_FAILED),
     })?;
@@ -147,6 +156,7 @@ pub fn create_device(
         loader: LoaderData::default(),
         physical: physical.share(),
         context,
+        uploads,
         queues: queues.into_iter().map(|queue| Arc::new(queue.of(device.clone()))).collect(),
         checks: match physical.is_checker() {
             true => Checks { is_robust, ..physical.checks.clone() },

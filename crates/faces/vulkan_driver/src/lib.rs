@@ -32,3 +32,4 @@ mod settings;
 mod sync;
 mod table;
 mod unsupported;
+mod uploads;

@@ -20,6 +20,7 @@ const DOUBTFUL_BYTES: u64 = 32 << 20;
 
 pub struct Memory {
     pub bytes: gpufs_library::raw::Memory,
+    is_host: bool,
     _usage: Usage,
 }
 
@@ -56,6 +57,11 @@ impl Buffer {
         size.min(self.size.saturating_sub(offset))
     }
 
+    /// `None` if it has no memory.
+    pub fn is_host_visible(&self) -> Option<bool> {
+        Some(self.bound.get()?.1.upgrade()?.is_host)
+    }
+
     pub fn memory(&self) -> Weak<Memory> {
         self.bound.get().map(|(_, memory)| memory.clone()).unwrap_or_default()
     }
@@ -73,9 +79,10 @@ pub fn allocate_memory(device: &Device, info: &vk::MemoryAllocateInfo, _: Unused
     }
     let _usage = Usage { physical: physical.clone(), heap: index, bytes: size };
     let is_doubtful = size >= DOUBTFUL_BYTES || heap.used.load(Relaxed) > heap.bytes / 2;
-    let bytes = device.context.allocate(size as usize, info.memory_type_index == HOST_MEMORY_TYPE, is_doubtful);
+    let is_host = info.memory_type_index == HOST_MEMORY_TYPE;
+    let bytes = device.context.allocate(size as usize, is_host, is_doubtful);
     let bytes = bytes.map_err(|cause| device.cannot(format_args!("allocate {size} bytes"), &cause))?;
-    create(out, Memory { bytes, _usage })
+    create(out, Memory { bytes, is_host, _usage })
 }
 
 pub fn free_memory(device: &Device, memory: Option<Handle<Memory>>, allocator: Unused) {

@@ -67,6 +67,12 @@ impl Entry {
         self.waits.iter().all(|(semaphore, value)| semaphore.is_promised(*value))
     }
 
+    /// Whether its commands are uploads and then signals, and nothing else.
+    fn only_uploads(&self) -> bool {
+        let Submission { batch, uploads, .. } = &self.submission;
+        !self.is_for_idle && !uploads.is_empty() && batch.commands() == uploads.len() + self.signals.len()
+    }
+
     fn wait(&mut self, queue: &Queue, semaphore: Handle<Signal>, given: u64) {
         let value = semaphore.value_to_await(given);
         if semaphore.load() < value {
@@ -108,6 +114,11 @@ impl Queue {
             Sink::Checked(queue) => queue.failure(),
             Sink::Remote(channel) => channel.failure(),
         }
+    }
+
+    /// Whether it is mapped, and all that it was sent has completed.
+    pub fn is_idle(&self) -> bool {
+        matches!(&self.sink, Sink::Direct(queue) if queue.is_idle())
     }
 
     /// Lets go of memory that only completed commands keep alive.
@@ -157,7 +168,17 @@ impl Queue {
     /// Says whether it sent all, which leaves the entry empty.
     fn send(&self, device: &Device, entry: &mut Entry) -> Result<bool> {
         match &self.sink {
-            Sink::Direct(queue) => _ = queue.submit(&entry.submission.batch).map_err(|cause| device.lose(cause))?,
+            Sink::Direct(queue) => match &device.uploads {
+                Some(uploads)
+                    if entry.only_uploads() && uploads.hold(&entry.submission.uploads, || device.is_idle()) =>
+                {
+                    entry.signals.iter().for_each(|(signal, value)| signal.store(*value));
+                    Ok(())
+                }
+                Some(uploads) => uploads.submit(queue, &entry.submission.batch),
+                None => queue.submit(&entry.submission.batch).map(drop),
+            }
+            .map_err(|cause| device.lose(cause))?,
             Sink::Checked(queue) => queue.submit(std::mem::take(&mut entry.submission)),
             Sink::Remote(channel) => {
                 let Entry { submission, is_for_idle, .. } = entry;
@@ -173,6 +194,7 @@ impl Queue {
         }
         entry.submission.batch.clear();
         entry.submission.kept.clear();
+        entry.submission.uploads.clear();
         entry.waits.clear();
         entry.is_for_idle = false;
         entry.signals.drain(..).for_each(|(signal, value)| signal.promise(value));

@@ -85,7 +85,7 @@ impl Accesses<'_> {
 
     /// In the order of their kinds, with no byte twice in one kind.
     fn merged(mut self) -> Vec<Access> {
-        for mirror in self.follows_addresses.then(|| self.mirrors.addressed()).unwrap_or_default() {
+        for mirror in if self.follows_addresses { self.mirrors.addressed() } else { Vec::new() } {
             let Range { start, end } = mirror.addresses();
             self.add(Kind::Updates, start, end - start);
         }

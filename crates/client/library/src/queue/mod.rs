@@ -164,6 +164,13 @@ impl Queue {
         producer.ring().stop_reason().map(crate::error::Cause::into_error)
     }
 
+    /// For our Vulkan driver: whether all its batches are known to have completed. It never waits.
+    #[doc(hidden)]
+    pub fn is_idle(&self) -> bool {
+        let all_done = |locked| self.with_pending(locked, |pending| pending.sent() == self.completed());
+        self.pending.try_lock().is_some_and(all_done)
+    }
+
     /// For our Vulkan driver: lets go of what the commands that have completed named.
     #[doc(hidden)]
     pub fn retire(&self) {

@@ -25,6 +25,7 @@ use crate::memory::Memory;
 use crate::pipeline::Pipeline;
 use crate::pool::Pool;
 use crate::query::{QueryCommand, QueryPool};
+use crate::uploads::Upload;
 
 pub const PUSH_BYTES: usize = 256;
 
@@ -43,6 +44,8 @@ pub struct Recording {
     bound: Bound,
     /// The commands that dispatch a pipeline which is still to be compiled.
     uncompiled: Vec<(usize, Arc<Pipeline>)>,
+    /// Those of the commands that copy from host-visible memory to the device's own.
+    uploads: Vec<Upload>,
     /// The debug labels that are open, and the outermost first.
     labels: Vec<String>,
     /// On `check`, each dispatch says where it comes from.
@@ -73,6 +76,8 @@ pub struct Submission {
     pub dispatches: VecDeque<(Batch, Site)>,
     /// Memory that the program may free before the commands have been sent.
     pub kept: Vec<Arc<Memory>>,
+    /// All the commands of the command buffers that only upload.
+    pub uploads: Vec<Upload>,
     /// It waits for something that is still to be submitted.
     pub is_deferred: bool,
     kernargs: Vec<u8>,
@@ -97,13 +102,17 @@ impl Recording {
         self.bytes.clear();
         self.bound.clear();
         self.uncompiled.clear();
+        self.uploads.clear();
         self.labels.clear();
         (self.may_overlap, self.has_failed) = (false, false);
     }
 
     /// `base` is the address of the queue's own room for the first workgroup of a dispatch.
     pub fn submit(&self, submission: &mut Submission, base: u64) {
-        let Submission { batch, dispatches, kept, is_deferred, kernargs } = submission;
+        let Submission { batch, dispatches, kept, uploads, is_deferred, kernargs } = submission;
+        if self.uploads.len() == self.commands.len() {
+            uploads.extend_from_slice(&self.uploads);
+        }
         let mut prefix = 0;
         for (index, command) in self.commands.iter().enumerate() {
             match command {

@@ -6,9 +6,11 @@ use gpufs_shm::aql::Operation;
 use super::CommandBuffer;
 use crate::abi::{Handle, items};
 use crate::memory::Buffer;
+use crate::uploads::Upload;
 
 fn copy(commands: &CommandBuffer, from: &Buffer, to: &Buffer, regions: impl Iterator<Item = [u64; 3]>) {
     let mut recording = commands.recording.lock();
+    let is_upload = from.is_host_visible() == Some(true) && to.is_host_visible() == Some(false);
     for [source, destination, size] in regions {
         let (source, destination, size) = (
             from.address(source),
@@ -17,6 +19,8 @@ fn copy(commands: &CommandBuffer, from: &Buffer, to: &Buffer, regions: impl Iter
         );
         if size > 0 && source != destination {
             recording.packet(Operation::Copy { destination, source, size }, &[]);
+            let upload = || Upload { from: from.memory(), source, to: to.memory(), destination, size };
+            recording.uploads.extend(is_upload.then(upload));
         }
     }
 }
