@@ -70,7 +70,7 @@ impl Entry {
     /// Whether its commands are uploads and then signals, and nothing else.
     fn only_uploads(&self) -> bool {
         let Submission { batch, uploads, .. } = &self.submission;
-        !self.is_for_idle && !uploads.is_empty() && batch.commands() == uploads.len() + self.signals.len()
+        !self.is_for_idle && batch.commands() == uploads.len() + self.signals.len()
     }
 
     fn wait(&mut self, queue: &Queue, semaphore: Handle<Signal>, given: u64) {

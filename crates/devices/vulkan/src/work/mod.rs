@@ -9,6 +9,7 @@ mod plan;
 mod planner;
 mod queues;
 mod record;
+mod replay;
 mod submit;
 
 use std::sync::Arc;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use ash::prelude::VkResult;
 use ash::vk;
 
+use super::replay::Recorded;
 use crate::driver::{Family, Logical, exit};
 use crate::shader::DESCRIPTOR_TYPES;
 
@@ -18,6 +19,8 @@ pub struct SubmitObjects {
     pub fence: vk::Fence,
     /// Null if the family has no clock.
     pub clock: vk::QueryPool,
+    /// What `commands` holds, if that may be submitted again.
+    pub recorded: Option<Recorded>,
     /// How many readings the last submit took.
     pub ticks: u32,
     /// Null until a pipeline needs sets.
@@ -34,6 +37,7 @@ impl SubmitObjects {
             commands: vk::CommandBuffer::null(),
             fence: vk::Fence::null(),
             clock: vk::QueryPool::null(),
+            recorded: None,
             ticks: MAX_TICKS,
             descriptors: vk::DescriptorPool::null(),
             descriptor_room: 0,
@@ -54,17 +58,27 @@ impl SubmitObjects {
         Ok(objects)
     }
 
-    /// Resets them, and makes room for this many descriptors in sets. They must not be in flight.
+    /// Readies them for another submit. They must not be in flight.
+    pub fn rewind(&self) -> VkResult<()> {
+        // SAFETY: the device is using neither of these, and nor is another thread.
+        unsafe {
+            if self.has_clock() && self.ticks > 0 {
+                self.device.reset_query_pool(self.clock, 0, self.ticks);
+            }
+            self.device.reset_fences(&[self.fence])
+        }
+    }
+
+    /// Starts the commands anew, with room for this many descriptors in sets. It follows `rewind`.
     pub fn begin(&mut self, descriptors: u32) -> VkResult<()> {
         let device = &self.device;
-        let once = vk::CommandBufferBeginInfo::default().flags(vk::CommandBufferUsageFlags::ONE_TIME_SUBMIT);
+        let mut usage = vk::CommandBufferBeginInfo::default();
+        if self.recorded.is_none() {
+            usage = usage.flags(vk::CommandBufferUsageFlags::ONE_TIME_SUBMIT);
+        }
         // SAFETY: the device is using none of these, and nor is another thread.
         unsafe {
-            device.reset_fences(&[self.fence])?;
             device.reset_command_pool(self.pool, vk::CommandPoolResetFlags::empty())?;
-            if self.has_clock() && self.ticks > 0 {
-                device.reset_query_pool(self.clock, 0, self.ticks);
-            }
             self.ticks = 0;
             if descriptors > self.descriptor_room {
                 let room = descriptors.next_power_of_two();
@@ -76,7 +90,7 @@ impl SubmitObjects {
             } else if descriptors > 0 {
                 device.reset_descriptor_pool(self.descriptors, vk::DescriptorPoolResetFlags::empty())?;
             }
-            device.begin_command_buffer(self.commands, &once)
+            device.begin_command_buffer(self.commands, &usage)
         }
     }
 

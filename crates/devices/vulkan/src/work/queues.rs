@@ -4,16 +4,21 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread::{self, ThreadId};
 
+use ash::prelude::VkResult;
 use ash::vk;
 use gpufs_device::Result;
 use parking_lot::Mutex;
 
 use super::objects::SubmitObjects;
 use super::record::record;
+use super::replay::{Recorded, Signature};
 use super::{Step, Submit};
 use crate::driver::{Family, Logical, exit};
 
-const MAX_IDLE_OBJECTS: usize = 16;
+/// Enough for all the different submits of a frame or a token.
+const KEPT_OBJECTS: usize = 32;
+/// With room for those that were in flight too, so that a steady stream of new work makes and destroys none.
+const MAX_IDLE_OBJECTS: usize = 48;
 
 pub struct Queues {
     pub device: Arc<Logical>,
@@ -21,6 +26,7 @@ pub struct Queues {
     queues: Vec<Mutex<vk::Queue>>,
     /// Each submit in flight: its queue, and its thread unless that has given it up.
     load: Mutex<Vec<Assignment>>,
+    /// Those that were used longest ago come first.
     idle: Mutex<Vec<SubmitObjects>>,
 }
 
@@ -47,11 +53,7 @@ impl Queues {
     /// As if that thread had called `start`.
     pub fn start_for(self: &Arc<Self>, thread: ThreadId, steps: Vec<Step>) -> Result<Submit> {
         let _held = exit::hold()?;
-        let idle = self.idle.lock().pop();
-        let mut objects = self
-            .device
-            .check("prepare work", idle.map_or_else(|| SubmitObjects::new(&self.device, self.family), Ok))?;
-        self.device.check("record work", record(&mut objects, self.family.index, &steps))?;
+        let objects = self.device.check("record work", self.objects_for(&steps))?;
         let commands = [objects.commands];
         let info = vk::SubmitInfo::default().command_buffers(&commands);
         let assignment = self.assign(thread);
@@ -60,6 +62,23 @@ impl Queues {
             unsafe { self.device.queue_submit(*self.queues[assignment.queue].lock(), &[info], objects.fence) };
         self.device.check("submit work", submitted).inspect_err(|_| self.unassign(assignment))?;
         Ok(Submit::new(self.clone(), assignment, objects, steps))
+    }
+
+    /// With the steps in their command buffer.
+    fn objects_for(&self, steps: &[Step]) -> VkResult<SubmitObjects> {
+        let signature = Signature::of(steps);
+        let mut idle = self.idle.lock();
+        let known = idle.iter().rposition(|it| it.recorded.as_ref().map(|it| &it.signature) == signature.as_ref());
+        let is_recorded = known.is_some() && signature.is_some();
+        let spare = known.or((idle.len() >= KEPT_OBJECTS).then_some(0)).map(|index| idle.remove(index));
+        drop(idle);
+        let mut objects = spare.map_or_else(|| SubmitObjects::new(&self.device, self.family), Ok)?;
+        objects.rewind()?;
+        if !is_recorded {
+            objects.recorded = signature.map(|signature| Recorded::new(signature, steps));
+            record(&mut objects, self.family.index, steps)?;
+        }
+        Ok(objects)
     }
 
     pub fn has_abandoned_work(&self) -> bool {
@@ -108,8 +127,8 @@ impl Queues {
 
     pub(super) fn recycle(&self, objects: SubmitObjects) {
         let mut idle = self.idle.lock();
-        if idle.len() < MAX_IDLE_OBJECTS {
-            idle.push(objects);
-        }
+        idle.push(objects);
+        let _destroyed_after_unlocking = (idle.len() > MAX_IDLE_OBJECTS).then(|| idle.remove(0));
+        drop(idle);
     }
 }

@@ -17,11 +17,11 @@ use crate::run::{self, Work};
 
 /// Enough that the device has the next batch at hand when it ends one.
 const MAX_IN_FLIGHT: usize = 3;
-/// The same where packets overlap, whose batches start small.
+/// The same where packets overlap, whose batches are smaller.
 const MAX_OVERLAPPING: usize = 8;
-/// The commands with which such a queue starts an idle GPU. Later batches are as large as all that is in flight, so that
-/// the GPU has work for as long as the next takes to prepare.
-const FIRST_BATCH: usize = 16;
+/// The most commands in such a batch, so that the GPU starts on a long submit while the rest is prepared. It is a constant,
+/// so that the same work is cut the same way each time, and the device can use its command buffers again.
+const OVERLAPPING_BATCH: usize = 128;
 /// How long such a queue looks out for more work on a GPU before it sleeps. Waking takes as long as many dispatches.
 const LINGER: Duration = Duration::from_millis(2);
 /// Bounds the packets in a batch, which need not have commands.
@@ -65,7 +65,8 @@ impl<'a> Pipeline<'a> {
     pub fn new(subject: Subject, port: &Arc<Port>, control: &'a Control) -> Self {
         let (port, timer) = (port.clone(), port.clock.timer(subject, &control.cancel));
         let (open, in_flight, spare) = Default::default();
-        Self { batch_limit: port.context.batch_limit(), port, timer, control, open, in_flight, spare }
+        let batch_limit = port.context.batch_limit().min(if control.overlaps { OVERLAPPING_BATCH } else { usize::MAX });
+        Self { batch_limit, port, timer, control, open, in_flight, spare }
     }
 
     /// Whether a packet that has not completed may write any of these bus addresses.
@@ -103,19 +104,19 @@ impl<'a> Pipeline<'a> {
         if let Some(work) = work {
             open.work.push(work);
         }
-        let limit = match self.control.overlaps {
-            true => self.in_flight.iter().map(|batch| batch.work.len()).sum::<usize>().max(FIRST_BATCH),
-            false => usize::MAX,
-        };
+
         if self.batch_limit == 1 {
             self.drain()
-        } else if open.work.len() >= self.batch_limit.min(limit)
-            || open.packets.end - open.packets.start >= MAX_BATCH_PACKETS
-        {
+        } else if open.work.len() >= self.batch_limit || open.packets.end - open.packets.start >= MAX_BATCH_PACKETS {
             self.submit()
         } else {
             Ok(())
         }
+    }
+
+    /// How many commands the open batch has.
+    pub fn gathered(&self) -> usize {
+        self.open.work.len()
     }
 
     /// Hands the open batch to the device.

@@ -2,13 +2,19 @@
 
 use std::collections::VecDeque;
 
+use std::thread;
+use std::time::{Duration, Instant};
+
 use gpufs_device::Cancel;
 use gpufs_wire::channel::{READ_BYTES, READS};
 use gpufs_wire::{Error, Result};
-use parking_lot::{Condvar, Mutex};
+use parking_lot::{Condvar, Mutex, MutexGuard};
 
 /// Beyond these, the channel waits for its client.
 const MAX_UNREAD: usize = 2;
+
+/// How long a read polls for results that a GPU is working on. After that, the time to wake it hardly counts.
+const POLL: Duration = Duration::from_millis(4);
 
 #[derive(Default)]
 pub struct Outbox {
@@ -24,28 +30,40 @@ struct State {
     unread: VecDeque<Vec<u8>>,
     turn: u64,
     failure: Option<Error>,
+    /// Empty, and kept for its pages.
+    spare: Vec<u8>,
+    /// Until then the next read polls for events.
+    expected_by: Option<Instant>,
 }
 
 impl Outbox {
-    /// Takes whole events, which fit in a read. Once cancelled, which `wake` must follow, it may drop them.
-    pub fn push(&self, events: Vec<u8>, cancel: &Cancel) {
+    /// Takes whole events, which fit in a read, and leaves room for more. Once cancelled, which `wake` must follow, it may drop them.
+    pub fn push(&self, events: &mut Vec<u8>, cancel: &Cancel) {
         let mut state = self.state.lock();
         match state.unread.back_mut().filter(|last| last.len() + events.len() <= READ_BYTES) {
-            Some(last) => last.extend_from_slice(&events),
+            Some(last) => last.append(events),
             None => {
                 self.emptied.wait_while(&mut state, |state| state.unread.len() >= MAX_UNREAD && !cancel.is_cancelled());
                 if cancel.is_cancelled() {
-                    return;
+                    return events.clear();
                 }
-                state.unread.push_back(events);
+                let spare = std::mem::take(&mut state.spare);
+                state.unread.push_back(std::mem::replace(events, spare));
             }
         }
         self.reader(state.turn).notify_all();
     }
 
+    /// Says that the client is likely to be waiting for the next events.
+    pub fn expect(&self) {
+        let mut state = self.state.lock();
+        state.expected_by = Some(Instant::now() + POLL);
+        self.reader(state.turn).notify_all();
+    }
+
     pub fn take(&self, turn: u64, into: &mut [u8], cancel: &Cancel) -> Result<usize> {
         let mut state = self.state.lock();
-        let events = loop {
+        let mut events = loop {
             if into.len() < READ_BYTES || turn < state.turn {
                 let rule =
                     format!("a read of a channel has room for {READ_BYTES} bytes, and its offset counts the reads");
@@ -59,16 +77,23 @@ impl Outbox {
             } else if cancel.is_cancelled() {
                 return Err(Error::new(libc::EINTR, "interrupted"));
             }
-            self.reader(turn).wait(&mut state);
+            if turn == state.turn && state.expected_by.is_some_and(|end| Instant::now() < end) {
+                MutexGuard::unlocked(&mut state, thread::yield_now);
+            } else {
+                self.reader(turn).wait(&mut state);
+            }
         };
-        state.turn += 1;
+        (state.turn, state.expected_by) = (turn + 1, None);
         if !state.unread.is_empty() {
             self.reader(state.turn).notify_all();
         }
         drop(state);
         self.emptied.notify_all();
-        into[..events.len()].copy_from_slice(&events);
-        Ok(events.len())
+        let len = events.len();
+        into[..len].copy_from_slice(&events);
+        events.clear();
+        self.state.lock().spare = events;
+        Ok(len)
     }
 
     /// Reads fail so once they have had all events.

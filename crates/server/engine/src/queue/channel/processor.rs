@@ -26,6 +26,10 @@ use crate::{DeviceError, Placement, Port, Space};
 /// Fetches and reports that may wait for their packets. With more, the channel completes those first.
 const MAX_OWED: usize = 1 << 16;
 
+/// So many commands go to the device at the end of a write, even if more have come. The client's submits are its writes, so the
+/// same work then makes the same batches.
+const WORTH_A_BATCH: usize = 12;
+
 struct Processor<'a> {
     shared: &'a Shared,
     translator: Translator,
@@ -33,6 +37,7 @@ struct Processor<'a> {
     buffers: Buffers,
     kernels: Kernels,
     is_checker: bool,
+    is_gpu: bool,
     packets: u64,
     /// Each with the number of packets that must complete first.
     owed: VecDeque<(u64, Owed)>,
@@ -60,7 +65,7 @@ impl Events<'_> {
 
     fn flush(&mut self) {
         if !self.bytes.is_empty() {
-            self.shared.outbox.push(std::mem::take(&mut self.bytes), &self.shared.control.cancel);
+            self.shared.outbox.push(&mut self.bytes, &self.shared.control.cancel);
         }
     }
 
@@ -86,6 +91,7 @@ pub fn run(subject: Subject, space: Weak<Space>, port: Arc<Port>, shared: &Arc<S
         buffers: Buffers::new(space.clone(), shared.addresses.clone()),
         kernels: Kernels::new(space, &control.cancel),
         is_checker: port.device.backend_type == BackendType::Checker,
+        is_gpu: port.device.is_gpu(),
         translator: Translator::new(Resolver::new(port, Arc::default())),
         packets: 0,
         owed: VecDeque::new(),
@@ -112,6 +118,9 @@ impl Processor<'_> {
             while !rest.is_empty() && !control.cancel.is_cancelled() {
                 self.handle(decode(&mut rest).map_err(Error::Protocol)?)?;
                 self.deliver()?;
+            }
+            if self.pipeline.gathered() >= WORTH_A_BATCH {
+                self.pipeline.submit()?;
             }
         } else if self.pipeline.idle(&|| inbox.has_any())? {
             self.deliver()?;
@@ -152,6 +161,9 @@ impl Processor<'_> {
             }
             Request::Report => {
                 self.pipeline.submit()?;
+                if self.is_gpu && matches!(self.owed.back(), Some((_, Owed::Bytes { .. }))) {
+                    self.shared.outbox.expect();
+                }
                 self.owe(Owed::Report)?;
             }
         }
