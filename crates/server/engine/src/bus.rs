@@ -77,16 +77,17 @@ impl Bus {
     }
 
     /// This engine's addresses: those that it chooses from, and those for channels.
-    fn halves(&self) -> [Range<u64>; 2] {
+    fn parts(&self) -> [Range<u64>; 2] {
         let Range { start, end } = *self.loans.get().map_or(&ADDRESSES, |loans| &loans.slice);
-        let middle = start.midpoint(end);
+        // Just over half, so that every bit of a chosen address is still random.
+        let middle = (start + (end - start) / 16 * 9).next_multiple_of(PAGE);
         [start..middle, middle + PAGE..end - PAGE]
     }
 
     pub fn reserve(self: &Arc<Self>, len: u64) -> Result<Reservation> {
-        let (mut reserved, [_, half]) = (self.reserved.lock(), self.halves());
-        let starts = [half.start].into_iter().chain(reserved.values().map(|end| end.next_multiple_of(PAGE) + 2 * PAGE));
-        let mut gaps = starts.zip(reserved.keys().copied().chain([half.end]));
+        let (mut reserved, [_, part]) = (self.reserved.lock(), self.parts());
+        let starts = [part.start].into_iter().chain(reserved.values().map(|end| end.next_multiple_of(PAGE) + 2 * PAGE));
+        let mut gaps = starts.zip(reserved.keys().copied().chain([part.end]));
         let fits = |&(start, end): &(u64, u64)| start.saturating_add(len) < end - 2 * PAGE;
         let (start, _) = gaps.find(fits).ok_or(Error::NoAddressRoom(len))?;
         reserved.insert(start, start + len);
@@ -104,7 +105,7 @@ impl Bus {
         if let Some(address) = address.filter(|&at| !at.is_multiple_of(PAGE) || !is_free(&surfaces, at, len)) {
             return Err(Error::BadPlace { address, len });
         }
-        let [slice, _] = &self.halves();
+        let [slice, _] = &self.parts();
         let addresses = loop {
             let (surface, marker) =
                 (address.map_or_else(|| random_address(slice, len), Ok)?, random_address(slice, 0)?);

@@ -184,6 +184,10 @@ impl Channel {
             report.log_reader = Some(reader);
         }
         let is_wanted = report.is_visible || report.submits >= MAX_SUBMITS_AHEAD / 4;
-        sender.flush(is_wanted)
+        // Uploads can wait to share a write with the work that needs them.
+        let is_dispatch = |it: &Command| {
+            matches!(it.packet.operation, Operation::Dispatch { .. } | Operation::DispatchIndirect { .. })
+        };
+        if is_wanted || commands.iter().any(is_dispatch) { sender.flush(is_wanted) } else { Ok(()) }
     }
 }
