@@ -9,6 +9,7 @@ mod mirror;
 mod progress;
 mod sender;
 mod submit;
+mod writer;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -98,7 +99,7 @@ impl Channel {
         let receive = move || theirs.progress.fail(events.follow(&mut |events| theirs.receive(events)).into_error());
         gpufs_shm::without_signals(|| thread::Builder::new().name("gpufs-channel".into()).spawn(receive)).lift()?;
         let (sender, (kernels, last_kernel, packets, piece)) =
-            (Sender::new(file, &incoming.progress), Default::default());
+            (Sender::start(file, &incoming.progress)?, Default::default());
         let outgoing = Mutex::new(Outgoing { sender, addresses, kernels, last_kernel, packets, piece });
         Ok(Arc::new(Self { object, outgoing, incoming, markers: Markers::default() }))
     }

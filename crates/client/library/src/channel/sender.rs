@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
+use gpufs_wire::File;
 use gpufs_wire::channel::{PIECE_BYTES, Request, WINDOW_BYTES, encode};
-use gpufs_wire::{File, Step};
 
 use super::progress::{Progress, Report};
+use super::writer::Writer;
 use crate::Result;
-use crate::error::Cause;
 
 /// With a report after this many bytes, the window opens again before it has run dry.
 const REPORT_BYTES: usize = WINDOW_BYTES / 4;
@@ -15,7 +15,7 @@ const REPORT_BYTES: usize = WINDOW_BYTES / 4;
 const WRITE_OVERHEAD: usize = 128;
 
 pub struct Sender {
-    file: Arc<dyn File>,
+    writer: Writer,
     progress: Arc<Progress>,
     unsent: Vec<u8>,
     /// The next report, as far as it has got.
@@ -23,8 +23,9 @@ pub struct Sender {
 }
 
 impl Sender {
-    pub fn new(file: Arc<dyn File>, progress: &Arc<Progress>) -> Self {
-        Self { file, progress: progress.clone(), unsent: Vec::new(), report: Report::default() }
+    pub fn start(file: Arc<dyn File>, progress: &Arc<Progress>) -> Result<Self> {
+        let writer = Writer::start(file, progress.clone())?;
+        Ok(Self { writer, progress: progress.clone(), unsent: Vec::new(), report: Report::default() })
     }
 
     /// It never waits, so `flush_if_full` must follow.
@@ -59,8 +60,6 @@ impl Sender {
             self.append(&Request::Report);
             self.progress.expect(std::mem::take(&mut self.report));
         }
-        let sent = self.file.post(&[Step { file: &*self.file, offset: 0, data: &self.unsent }]);
-        self.unsent.clear();
-        sent.map_err(|cause| self.progress.fail(cause.into_error()))
+        self.writer.write(&mut self.unsent)
     }
 }

@@ -94,8 +94,16 @@ fn a_bad_command_shows_its_usage() {
     sh.ok("ctl", "n b\nn s");
     let run = "usage: r ENTRY [X [Y [Z]]] | r ENTRY @BUFFER [OFFSET]";
     for (path, command, message) in [
-        ("ctl", "n", "usage: n b [SIZE [host]] | n s | n q [PACKETS] | n p SETS | n x SIZE SURFACE MARKER"),
-        ("ctl", "n z", "usage: n b [SIZE [host]] | n s | n q [PACKETS] | n p SETS | n x SIZE SURFACE MARKER"),
+        (
+            "ctl",
+            "n",
+            "usage: n b [SIZE [host]] | n s | n q [PACKETS [overlap]] | n c SIZE | n p SETS | n x SIZE SURFACE MARKER",
+        ),
+        (
+            "ctl",
+            "n z",
+            "usage: n b [SIZE [host]] | n s | n q [PACKETS [overlap]] | n c SIZE | n p SETS | n x SIZE SURFACE MARKER",
+        ),
         ("ctl", "n b 4 guest", "usage: n b [SIZE [host]]"),
         ("ctl", "n s 1", "usage: n s"),
         ("ctl", "n p", "usage: n p SETS"),

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use gpufs_device::Cancel;
 use gpufs_limits::{Account, Charge};
 use gpufs_shm::{Event, wait_until};
-use gpufs_wire::channel::WINDOW_BYTES;
+use gpufs_wire::channel::{PIECE_BYTES, WINDOW_BYTES};
 use parking_lot::Mutex;
 
 use crate::error::{Error, Result, check_size};
@@ -17,9 +17,13 @@ const MAX_BYTES: u64 = 2 * WINDOW_BYTES as u64;
 /// What a write takes besides its bytes.
 const WRITE_OVERHEAD: u64 = 64;
 
+const MAX_SPARES: usize = 2;
+
 pub struct Inbox {
     /// `None` once the channel has stopped.
     writes: Mutex<Option<Writes>>,
+    /// For long writes, whose pages would else be new each time.
+    spares: Mutex<Vec<Vec<u8>>>,
     has_any: AtomicBool,
     arrived: Event,
 }
@@ -40,17 +44,24 @@ impl Writes {
 impl Inbox {
     pub fn new(account: &Account) -> Self {
         let writes = Writes { all: VecDeque::new(), bytes: 0, charge: account.no_overhead() };
-        Self { writes: Mutex::new(Some(writes)), has_any: AtomicBool::new(false), arrived: Event::default() }
+        Self {
+            writes: Mutex::new(Some(writes)),
+            spares: Mutex::default(),
+            has_any: AtomicBool::new(false),
+            arrived: Event::default(),
+        }
     }
 
     pub fn push(&self, requests: &[u8]) -> Result<()> {
-        let requests = requests.to_vec();
+        let spare = (requests.len() >= PIECE_BYTES).then(|| self.spares.lock().pop()).flatten();
+        let mut copy = spare.unwrap_or_default();
+        requests.clone_into(&mut copy);
         let mut writes = self.writes.lock();
         let writes = writes.as_mut().ok_or_else(|| Error::ChannelStopped("its info has the reason".into()))?;
         check_size("a channel's backlog", writes.bytes + requests.len() as u64, MAX_BYTES)?;
         writes.bytes += requests.len() as u64;
         writes.charge().inspect_err(|_| writes.bytes -= requests.len() as u64)?;
-        writes.all.push_back(requests);
+        writes.all.push_back(copy);
         self.has_any.store(true, Release);
         self.arrived.notify();
         Ok(())
@@ -70,6 +81,14 @@ impl Inbox {
         Some(requests)
     }
 
+    /// Takes back what `pop` gave.
+    pub fn recycle(&self, requests: Vec<u8>) {
+        let mut spares = self.spares.lock();
+        if requests.len() >= PIECE_BYTES && spares.len() < MAX_SPARES {
+            spares.push(requests);
+        }
+    }
+
     /// Returns when there are requests, or it is cancelled.
     pub fn wait(&self, cancel: &Cancel) {
         let _ = wait_until(&[&self.arrived], None, cancel, || self.has_any().then_some(()));
@@ -77,5 +96,6 @@ impl Inbox {
 
     pub fn close(&self) {
         *self.writes.lock() = None;
+        self.spares.lock().clear();
     }
 }

@@ -119,6 +119,7 @@ impl Processor<'_> {
                 self.handle(decode(&mut rest).map_err(Error::Protocol)?)?;
                 self.deliver()?;
             }
+            inbox.recycle(requests);
             if self.pipeline.gathered() >= WORTH_A_BATCH {
                 self.pipeline.submit()?;
             }
