@@ -22,8 +22,9 @@ const MAX_OVERLAPPING: usize = 8;
 /// The most commands in such a batch, so that the GPU starts on a long submit while the rest is prepared. It is a constant,
 /// so that the same work is cut the same way each time, and the device can use its command buffers again.
 const OVERLAPPING_BATCH: usize = 128;
-/// How long such a queue looks out for more work on a GPU before it sleeps. Waking takes as long as many dispatches.
-const LINGER: Duration = Duration::from_millis(2);
+/// Such a queue looks out for more work on a GPU for half as long as it has just been busy, within these bounds, and then
+/// sleeps. Waking takes as long as many dispatches.
+const LINGER: [Duration; 2] = [Duration::from_millis(2), Duration::from_millis(10)];
 /// Bounds the packets in a batch, which need not have commands.
 const MAX_BATCH_PACKETS: u64 = 1024;
 
@@ -59,14 +60,16 @@ pub struct Pipeline<'a> {
     in_flight: VecDeque<Batch>,
     /// Completed, and kept for their allocations.
     spare: Vec<Batch>,
+    /// Since when it has had work in flight. Only a queue that lingers keeps this.
+    busy_since: Option<Instant>,
 }
 
 impl<'a> Pipeline<'a> {
     pub fn new(subject: Subject, port: &Arc<Port>, control: &'a Control) -> Self {
         let (port, timer) = (port.clone(), port.clock.timer(subject, &control.cancel));
-        let (open, in_flight, spare) = Default::default();
+        let (open, in_flight, spare, busy_since) = Default::default();
         let batch_limit = port.context.batch_limit().min(if control.overlaps { OVERLAPPING_BATCH } else { usize::MAX });
-        Self { batch_limit, port, timer, control, open, in_flight, spare }
+        Self { batch_limit, port, timer, control, open, in_flight, spare, busy_since }
     }
 
     /// Whether a packet that has not completed may write any of these bus addresses.
@@ -149,10 +152,14 @@ impl<'a> Pipeline<'a> {
         self.submit()?;
         match self.in_flight.front_mut() {
             _ if !self.control.overlaps => self.complete_oldest(),
-            Some(batch) => Ok(!batch.work.poll_unless(has_more) || self.complete_oldest()?),
+            Some(batch) => {
+                self.busy_since.get_or_insert_with(Instant::now);
+                Ok(!batch.work.poll_unless(has_more) || self.complete_oldest()?)
+            }
             None => {
-                let start = Instant::now();
-                while self.port.device.is_gpu() && start.elapsed() < LINGER && !has_more() {
+                let (start, [least, most]) = (Instant::now(), LINGER);
+                let time = self.busy_since.take().map_or(least, |since| ((start - since) / 2).clamp(least, most));
+                while self.port.device.is_gpu() && start.elapsed() < time && !has_more() {
                     thread::yield_now();
                 }
                 Ok(has_more())
