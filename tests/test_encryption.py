@@ -93,6 +93,8 @@ def test_a_relay_sees_neither_token_nor_data(gpufs):
         assert run(gpufs, relay.address, "write", "0/buffer", stdin=data).returncode == 0
         assert run(gpufs, relay.address, "read", "0/buffer").stdout == data
         assert b"user bob\n" in run(gpufs, relay.address, "read", "info", f"--device=cpu:{BOB}").stdout
+        program = run(gpufs, relay.address, "exec", f"--device=cpu:{BOB}", gpufs.binary, "read", "info")
+        assert b"user bob\n" in program.stdout
         # A mount asks why its link has ended, and then dials again.
         gpufs.env["GPUFS_TOKEN"] = ANN
         _, mount = gpufs.mount("mount", "--connect", relay.address)

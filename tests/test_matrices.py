@@ -271,6 +271,12 @@ def test_check_finds(attempt, bug, finding):
     assert (done.returncode, finding in done.stderr) == (6, True), done.stderr
 
 
+@pytest.mark.parametrize("device", ["cpu", *ON_LAVAPIPE])
+def test_a_stride_may_have_any_width(run, device):
+    text = copy(before="%narrow = OpUConvert %u8 %_8", stride="%narrow", invocations=LANES[device])
+    np.testing.assert_array_equal(run(device, text, SQUARES), SQUARES[0].T)
+
+
 def test_check_passes_the_same_shader_without_the_bugs(run):
     np.testing.assert_array_equal(run("check", copy(), SQUARES), SQUARES[0].T)
 
@@ -282,6 +288,7 @@ def test_check_passes_the_same_shader_without_the_bugs(run):
         ("cpu", copy().replace("%f32 %_3", "%f32 %_0"), "whose scope is not the subgroup"),
         ("cpu", product(32, (8, 8, 8), MIXED).replace("%a %b %c", "%b %a %c"), "is not given an A matrix of MxK"),
         ("cpu", product(32, (8, 8, 8), ("i8", "i8", "f32")), "mixes floats and integers"),
+        ("cpu", copy(after="%z = OpMatrixTimesScalar %f32_8x8_C %x %y"), "has a factor that is no scalar"),
         *[
             (device, text, cause)
             for device in ON_LAVAPIPE
@@ -290,6 +297,7 @@ def test_check_passes_the_same_shader_without_the_bugs(run):
                 (product(8, (8, 8, 8), ("i8", "u8", "i32"), "MatrixASignedComponentsKHR"), "shape 8x8x8:i8,u8,u32,u32"),
                 (copy(matrix="f32_8x8_A"), "a cooperative matrix of 8x8 f32 for the use MatrixAKHR, which llvmpipe"),
                 (copy(invocations=12), "need full subgroups of 8, and the workgroup has 12"),
+                (copy().replace("OpTypeFunction %void", "OpTypeFunction %void %u32"), "does not match its type"),
             ]
         ],
     ],

@@ -14,6 +14,7 @@ SHARING = [
     "the_host_and_the_device_share_memory_to_the_byte",
     "what_the_host_writes_before_a_signal_or_an_event_arrives",
     "large_transfers_arrive_whole",
+    "small_uploads_reach_work_on_any_queue",
     "a_barrier_orders_all_the_dispatches_before_it",
 ]
 
@@ -47,7 +48,7 @@ def figures(done):
 
 
 def holdings(gpufs, address):
-    """The objects of the user's tree, and the memory that is charged to them."""
+    """The objects of the user's tree."""
     names = gpufs("ls", "--connect", address).decode().split()
     return [name for name in names if name.rstrip("/").isdigit()]
 
@@ -147,6 +148,15 @@ def test_an_end_loses_the_device_and_frees_everything(gpufs, built, relay, victi
 def test_a_refusal_names_its_cause(gpufs, execute, limit, program, case, words):
     address = serve(gpufs, "cpu", "--limit", limit)[1]
     assert re.search(words, said(execute("--connect", address, program, case, "plain")))
+
+
+def test_mapped_memory_is_refused_when_it_is_asked_for_and_a_clean_end_logs_no_failure(gpufs, execute):
+    server, address = serve(gpufs, "cpu", "--limit", "memory=256M")
+    done = execute("--connect", address, "./remote", "all_of_the_heap_can_be_written", "plain")
+    assert (done.returncode, "count twice across a network" in done.stderr) == (0, True), done.stderr
+    until(lambda: not holdings(gpufs, address))
+    server.terminate()
+    assert b"event=failure" not in server.communicate(timeout=PATIENCE)[1]
 
 
 def test_freed_memory_is_room_again(gpufs, execute):

@@ -45,6 +45,8 @@ class Device:
         if threads is not None and (not isinstance(threads, int) or not 0 < threads < 1 << 16):
             raise ArgumentError(f"threads must be a positive integer, not {threads!r}")
         server = _server_for(connect)
+        if server is not False and ":" in name:
+            name, token = name.split(":", 1)
         key = (name, server, threads or 0, None) if server is False else (name, server, 0, token)
         with _lock:
             if key not in _devices:

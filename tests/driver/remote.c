@@ -229,4 +229,49 @@ CASE(a_late_refusal_loses_the_device) {
     CHECK(vkQueueWaitIdle(queues[0]) == VK_ERROR_DEVICE_LOST);
 }
 
+/* Whatever mapped memory the program is given, a shader can write. */
+CASE(all_of_the_heap_can_be_written) {
+    VkDeviceMemory memory;
+    VkDeviceSize size = 256 * MIB;
+    while (try_memory(size, MAPPED, &memory) != VK_SUCCESS) size -= 32 * MIB;
+    (void)OWN(vkFreeMemory, memory);
+    VkBuffer buffer = unowned_buffer_in(memory, 0, 4);
+    Job job = new_job("step.spv", OWN(vkDestroyBuffer, buffer));
+    VkCommandBuffer commands = begin();
+    bind(commands, new_pipeline(job.info), &job, 7);
+    vkCmdDispatch(commands, 1, 1, 1);
+    finish(commands);
+    uint32_t *words;
+    OK(vkMapMemory(device, memory, 0, 4, 0, (void **)&words));
+    CHECK(*words == 7);
+}
+
+/* The program frees the destination of an upload, and uploads again before it submits anything else. */
+CASE(small_uploads_reach_work_on_any_queue) {
+    Buffer staging = new_buffer(1), out = new_buffer(1);
+    VkBuffer local = new_local(4);
+    for (uint32_t round = 1; round <= 20; round++) {
+        VkDeviceMemory memory;
+        OK(try_memory(4, VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT, &memory));
+        VkBuffer doomed = unowned_buffer_in(memory, 0, 4);
+        for (int part = 0; part < 2; part++) {
+            VkCommandBuffer commands = begin();
+            *staging.words = part ? round : 0;
+            copy(commands, staging.handle, 0, part ? local : doomed, 0, 4);
+            end_and_wait(commands);
+        }
+        *staging.words = 0;
+        vkDestroyBuffer(device, doomed, NULL), vkFreeMemory(device, memory, NULL);
+        VkCommandBuffer other = begin(), commands = begin();
+        vkCmdFillBuffer(other, staging.handle, 0, 4, 0);
+        end(other);
+        copy(commands, local, 0, out.handle, 0, 4);
+        end(commands);
+        OK(submit(queues[round % 2], other, VK_NULL_HANDLE));
+        OK(submit(queues[1 - round % 2], commands, VK_NULL_HANDLE));
+        OK(vkDeviceWaitIdle(device));
+        CHECK(*out.words == round);
+    }
+}
+
 int main(int argc, char **argv) { return run_case(argc, argv); }

@@ -221,7 +221,11 @@ def test_a_token_lets_in_and_is_never_shown(servers):
     _, address = servers.serve("--listen", "127.0.0.1:0", "--tokens", tokens, "--device", "cpu")
     y = gpufs.zeros(1, device=gpufs.Device(connect=address, token=token))
     assert y.device.info("user") == "ada"
-    assert token.encode() not in pickle.dumps([y, y.device, repr(y.device)])
+    named = gpufs.Device(f"cpu:{token}", connect=address)
+    assert named is y.device
+    with pytest.raises(gpufs.Error, match="token"):
+        gpufs.Device(f"cpu:{token[::-1]}", connect=address)
+    assert token.encode() not in pickle.dumps([y, named, repr(named)])
     with pytest.raises(gpufs.Error, match="token"):
         gpufs.Device(connect=address, token="wrong")
     script = "import gpufs, pickle, sys; pickle.loads(bytes.fromhex(sys.argv[1]))[0] = 5; pickle.dumps(gpufs.zeros(1))"

@@ -98,10 +98,10 @@ words! {
 }
 
 impl Capabilities {
-    /// The first device of a kind has no number in its name, and also answers to 0. A GPU answers to `vulkan:UUID` too.
+    /// The first device of a kind has no number in its name, and also answers to 0. A GPU answers to `vulkan-UUID` too.
     pub fn is_called(&self, name: &str) -> bool {
         let is_first = !self.name.ends_with(|last: char| last.is_ascii_digit());
-        let by_uuid = name.strip_prefix("vulkan:").is_some_and(|uuid| self.gpu_uuid.as_deref() == Some(uuid));
+        let by_uuid = name.strip_prefix("vulkan-").is_some_and(|uuid| self.gpu_uuid.as_deref() == Some(uuid));
         name == self.name || by_uuid || (is_first && name.strip_suffix('0') == Some(&self.name))
     }
 

@@ -72,14 +72,18 @@ pub fn allocate_memory(device: &Device, info: &vk::MemoryAllocateInfo, _: Unused
     let (physical, size) = (&device.physical, info.allocation_size);
     let index = physical.heap_of(info.memory_type_index);
     let heap = &physical.heaps[index];
-    let take = |used: u64| used.checked_add(size).filter(|&total| total <= heap.bytes);
+    let is_host = info.memory_type_index == HOST_MEMORY_TYPE;
+    // Across a network, the server has room for a second copy.
+    let cost = if is_host && physical.is_remote { size.saturating_mul(2) } else { size };
+    let take = |used: u64| used.checked_add(cost).filter(|&total| total <= heap.bytes);
     if let Err(used) = heap.used.fetch_update(Relaxed, Relaxed, take) {
-        let problem = format_args!("cannot allocate {size} bytes: {used} of the heap's {} are in use", heap.bytes);
+        let twice = if cost > size { ", which count twice across a network" } else { "" };
+        let problem =
+            format_args!("cannot allocate {size} bytes{twice}: {used} of the heap's {} are in use", heap.bytes);
         return Err(fail(vk::Result::ERROR_OUT_OF_DEVICE_MEMORY, problem));
     }
-    let _usage = Usage { physical: physical.clone(), heap: index, bytes: size };
+    let _usage = Usage { physical: physical.clone(), heap: index, bytes: cost };
     let is_doubtful = size >= DOUBTFUL_BYTES || heap.used.load(Relaxed) > heap.bytes / 2;
-    let is_host = info.memory_type_index == HOST_MEMORY_TYPE;
     let bytes = device.context.allocate(size as usize, is_host, is_doubtful);
     let bytes = bytes.map_err(|cause| device.cannot(format_args!("allocate {size} bytes"), &cause))?;
     create(out, Memory { bytes, is_host, _usage })

@@ -19,7 +19,7 @@ pub const READ_BYTES: usize = 1 << 20;
 /// How many reads a client keeps under way. The offset of each is the number of those before it.
 pub const READS: usize = 4;
 /// A client waits for `Event::Reached` once it has sent this many bytes since the last `Request::Report` that has had one.
-pub const WINDOW_BYTES: usize = 8 << 20;
+pub const WINDOW_BYTES: usize = 6 << 20;
 /// The addresses of buffers are multiples of this, and at least this much lies free between two.
 pub const ADDRESS_STEP: u64 = 64 << 10;
 

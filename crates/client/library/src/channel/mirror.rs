@@ -17,6 +17,9 @@ use crate::{Error, Result, Shared};
 /// How many ranges of memory that is not mapped are remembered as sent.
 const MAX_SENT_RANGES: usize = 64;
 
+/// More uses than these are merged, which at worst makes a write wait for work that it does not concern.
+const MAX_USES: usize = 32;
+
 pub struct Mirror {
     address: u64,
     len: usize,
@@ -37,6 +40,7 @@ struct State {
     is_addressed: bool,
 }
 
+#[derive(Clone)]
 struct Use {
     bytes: Range<usize>,
     writes: bool,
@@ -112,15 +116,11 @@ impl Mirror {
     /// Notes that work which ends with the channel's first `packets` uses these bytes.
     pub(super) fn note_use(&self, bytes: Range<usize>, writes: bool, packets: u64, completed: u64) {
         let uses = &mut self.state.lock().uses;
-        match uses.last_mut() {
-            Some(last) if last.bytes == bytes && last.writes == writes => last.packets = packets,
-            _ => {
-                if uses.len() == uses.capacity() {
-                    uses.retain(|earlier| earlier.packets > completed);
-                    uses.reserve(uses.len());
-                }
-                uses.push(Use { bytes, writes, packets });
-            }
+        uses.retain(|earlier| earlier.packets > completed && (&earlier.bytes, earlier.writes) != (&bytes, writes));
+        uses.push(Use { bytes, writes, packets });
+        if uses.len() > MAX_USES {
+            let all_of = |writes| uses.iter().filter(|it| it.writes == writes).cloned().reduce(Use::covering);
+            *uses = [false, true].into_iter().filter_map(all_of).collect();
         }
     }
 
@@ -131,6 +131,13 @@ impl Mirror {
     fn cells(&self) -> &[Shared<u8>] {
         // SAFETY: the mapping has that many bytes, and lives as long. `Shared` allows races.
         unsafe { std::slice::from_raw_parts(self.mapping.start().cast(), self.len) }
+    }
+}
+
+impl Use {
+    fn covering(self, other: Use) -> Use {
+        let bytes = self.bytes.start.min(other.bytes.start)..self.bytes.end.max(other.bytes.end);
+        Use { bytes, packets: self.packets.max(other.packets), ..self }
     }
 }
 

@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use gpufs_wire::File;
-use gpufs_wire::channel::{PIECE_BYTES, Request, WINDOW_BYTES, encode};
+use gpufs_wire::channel::{PIECE_BYTES, Request, encode};
 
 use super::progress::{Progress, Report};
 use super::writer::Writer;
 use crate::Result;
 
-/// With a report after this many bytes, the window opens again before it has run dry.
-const REPORT_BYTES: usize = WINDOW_BYTES / 4;
+/// A report follows this many bytes. So the window opens again before it has run dry, and even on a slow link the server is heard
+/// from during a long upload.
+const REPORT_BYTES: usize = 512 << 10;
 /// What a write counts as besides its bytes, so that the server holds few small ones too.
 const WRITE_OVERHEAD: usize = 128;
 

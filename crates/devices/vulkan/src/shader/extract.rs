@@ -37,6 +37,7 @@ pub fn entry_point(source: &Editor, program: &Program, index: usize) -> Result<E
     let called = FxHashSet::from_iter(&program.call_trees[index].functions);
     let bodies = source.bodies().filter(|body| called.contains(&body[0].word(1)));
     let functions: Vec<_> = bodies.flatten().filter(has_meaning).cloned().collect();
+    check_signatures(source, &functions)?;
 
     let variables = used_variables(program, entry, &functions)?;
     let is_used = |inst: &&Inst| inst.op != Op::Variable || variables.contains_key(&inst.word(1));
@@ -75,6 +76,21 @@ pub fn entry_point(source: &Editor, program: &Program, index: usize) -> Result<E
     module.set_entry(function, &interface);
     module.set_workgroup_size(entry.workgroup_size);
     Ok(module)
+}
+
+/// The front end inlines functions and has no use for their types, but a driver trusts those.
+fn check_signatures(source: &Editor, functions: &[Inst]) -> Result<()> {
+    for (index, start) in functions.iter().enumerate().filter(|(_, inst)| inst.op == Op::Function) {
+        let parameters = functions[index + 1..].iter().take_while(|inst| inst.op == Op::FunctionParameter);
+        let types = [start].into_iter().chain(parameters).map(|inst| inst.word(0));
+        if !source.declarations.of(start.word(3)).is_some_and(|ty| types.eq(ty.rest(1).iter().copied())) {
+            let function = start.word(1);
+            return Err(refused(gpufs_spirv::Error::invalid(format!(
+                "the function %{function} does not match its type"
+            ))));
+        }
+    }
+    Ok(())
 }
 
 /// The global variables to keep, each with its new binding if it is a buffer. A literal that looks like a variable's

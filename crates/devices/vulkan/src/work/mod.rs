@@ -21,6 +21,8 @@ pub use hazards::Hazards;
 #[cfg(test)]
 pub use plan::{Cursor, Plan};
 pub use queues::Queues;
+#[cfg(test)]
+pub use replay::Signature;
 pub use submit::Submit;
 
 use crate::image::{GpuImage, GpuSampler, View};

@@ -16,9 +16,9 @@ use super::{Step, Submit};
 use crate::driver::{Family, Logical, exit};
 
 /// Enough for all the different submits of a frame or a token.
-const KEPT_OBJECTS: usize = 32;
+const KEPT_OBJECTS: usize = 128;
 /// With room for those that were in flight too, so that a steady stream of new work makes and destroys none.
-const MAX_IDLE_OBJECTS: usize = 48;
+const MAX_IDLE_OBJECTS: usize = KEPT_OBJECTS + 16;
 
 pub struct Queues {
     pub device: Arc<Logical>,

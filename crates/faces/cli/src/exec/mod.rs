@@ -114,7 +114,8 @@ impl Exec {
         }
         // With no loader, GPUs may be listed in another order.
         let uuid = device.capabilities().gpu_uuid.as_ref().filter(|_| address.is_none());
-        command.env("GPUFS_DEVICE", uuid.map_or_else(|| device.name().into(), |uuid| format!("vulkan:{uuid}")));
+        command.env("GPUFS_DEVICE", uuid.map_or_else(|| device.name().into(), |uuid| format!("vulkan-{uuid}")));
+        command.envs(name.split_once(':').map(|(_, token)| ("GPUFS_TOKEN", token)));
         command.env("GPUFS", address.unwrap_or_default());
         command.env("GPUFS_ALLOW", Vec::from_iter(self.allow.iter().map(Rule::to_string)).join(" "));
         command.env("GPUFS_LIMITS", self.limits.map(|limits| limits.to_string()).unwrap_or_default());

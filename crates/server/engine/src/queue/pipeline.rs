@@ -21,7 +21,7 @@ const MAX_IN_FLIGHT: usize = 3;
 const MAX_OVERLAPPING: usize = 8;
 /// The most commands in such a batch, so that the GPU starts on a long submit while the rest is prepared. It is a constant,
 /// so that the same work is cut the same way each time, and the device can use its command buffers again.
-const OVERLAPPING_BATCH: usize = 128;
+const OVERLAPPING_BATCH: usize = 32;
 /// Such a queue looks out for more work on a GPU for half as long as it has just been busy, within these bounds, and then
 /// sleeps. Waking takes as long as many dispatches.
 const LINGER: [Duration; 2] = [Duration::from_millis(2), Duration::from_millis(10)];

@@ -100,6 +100,9 @@ impl Lowerer<'_> {
                 vec![self.builder().u32(length)]
             }
             (Op::CompositeConstruct, Some(result)) => vec![self.scalar(inst, 2)?; result.scalars() as usize],
+            (Op::MatrixTimesScalar, Some(_)) if self.spread_of(inst, 3).is_ok() || self.scalar(inst, 3).is_err() => {
+                return Err(self.invalid("has a factor that is no scalar"));
+            }
             (Op::MatrixTimesScalar, Some(result)) if result.component.is_int() => {
                 self.each(inst, 2, |b, [x, y]| b.binary(Binary::Mul, x, y))?
             }

@@ -84,6 +84,11 @@ impl Pass<'_> {
         let (ty, line_bytes) = (self.target(pointer).unwrap_or_default(), len * self.size(component)?);
         let (unit, alignment) = (self.size(ty)?, 1 << (line_bytes | ROW_ALIGNMENT).trailing_zeros());
 
+        // A driver may take a vector of three for one of four.
+        if !unit.is_power_of_two() {
+            return Err(unsupported("a cooperative matrix at the address of a vector of three"));
+        }
+
         // The lanes must agree, or the GPU could join one's address to another's stride.
         let (uint, pair, stride) = (self.code.uint(), self.code.uvec(2), self.widen(inst.word(order_at + 1), false)[0]);
         let subgroup = self.code.constant(Scope::Subgroup as u32);

@@ -57,6 +57,12 @@ impl Pass<'_> {
         };
         let is_robust = self.adapter.features.matrices.cooperative_matrix_robust_buffer_access == ash::vk::TRUE;
         let mut inside = self.bounds(pointer).inside;
+        // Mesa's lavapipe crashes on a stride of another width.
+        let has_other_width =
+            |stride: &&mut Id| matches!(self.type_of(**stride), Some(Type::Scalar(it)) if it.size() != 4);
+        if let Some(stride) = inst.words.get_mut(at + 1).filter(has_other_width) {
+            *stride = self.unsigned(*stride);
+        }
         // `addresses` has checked what lies behind one of those.
         if !(is_robust && class == StorageClass::StorageBuffer || class == StorageClass::PhysicalStorageBuffer) {
             let unit = self.bytes_of(pointee).ok_or_else(|| unsupported("in an array of other than numbers"))?;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, Weak};
 
-use gpufs_limits::Charge;
+use gpufs_limits::{Charge, Limit};
 use gpufs_wire::channel::{Changes, PIECE_BYTES, differences, mask_of};
 
 use crate::error::{Error, Result};
@@ -27,7 +27,9 @@ struct Entry {
     buffer: Owned,
     len: u64,
     /// What the client takes it to hold.
-    twin: Option<(Box<[u8]>, Charge)>,
+    twin: Option<Box<[u8]>>,
+    /// For the twin of a host buffer. It is taken with the buffer, since the program could not be told of a later refusal.
+    charge: Charge,
 }
 
 /// It is deleted when this is dropped.
@@ -49,8 +51,10 @@ impl Buffers {
             return Err(Error::BadPlace { address, len });
         }
         let buffer = self.create(len, placement)?;
+        let mut charge = buffer.0.port.account.charge(Limit::Memory, 0)?;
+        charge.set(if placement == Placement::Host { len } else { 0 })?;
         buffer.0.make_resident_at(address)?;
-        self.by_address.insert(address, Entry { buffer, len, twin: None });
+        self.by_address.insert(address, Entry { buffer, len, twin: None, charge });
         Ok(())
     }
 
@@ -62,7 +66,7 @@ impl Buffers {
     pub fn track(&mut self, address: u64) -> Result<()> {
         let (entry, _) = locate(&mut self.by_address, address, 0)?;
         let (buffer, len) = (&entry.buffer.0, entry.len as usize);
-        let charge = buffer.port.account.overhead(len)?;
+        entry.charge.set(entry.len)?;
         let mut twin = bytemuck::try_zeroed_slice_box(len).map_err(|()| DeviceError::OutOfMemory(entry.len))?;
         for (known, offset) in twin.chunks_mut(PIECE_BYTES).zip((0..).step_by(PIECE_BYTES)) {
             // Pages of zeroes cost nothing until they are written.
@@ -71,7 +75,7 @@ impl Buffers {
                 known.copy_from_slice(now);
             }
         }
-        entry.twin = Some((twin, charge));
+        entry.twin = Some(twin);
         Ok(())
     }
 
@@ -79,7 +83,7 @@ impl Buffers {
         let (entry, start) = locate(&mut self.by_address, changes.address, changes.data.len() as u64)?;
         changes.runs().try_for_each(|(offset, run)| {
             let offset = start as usize + offset;
-            entry.twin.iter_mut().for_each(|(twin, _)| twin[offset..][..run.len()].copy_from_slice(run));
+            entry.twin.iter_mut().for_each(|twin| twin[offset..][..run.len()].copy_from_slice(run));
             entry.buffer.0.write(offset as u64, run)
         })
     }
@@ -88,7 +92,7 @@ impl Buffers {
         let (Entry { buffer, twin, .. }, start) = locate(&mut self.by_address, bytes.start, bytes.end - bytes.start)?;
         for (address, offset) in bytes.clone().step_by(PIECE_BYTES).zip((start..).step_by(PIECE_BYTES)) {
             let now = read(&buffer.0, offset, PIECE_BYTES.min((bytes.end - address) as usize), &mut self.piece)?;
-            match twin.as_mut().map(|(twin, _)| &mut twin[offset as usize..][..now.len()]) {
+            match twin.as_mut().map(|twin| &mut twin[offset as usize..][..now.len()]) {
                 Some(known) if only_changes => differences(now, known).into_iter().for_each(|part| {
                     let (address, data, known) = (address + part.start as u64, &now[part.clone()], &mut known[part]);
                     found(Changes { address, data, mask: &mask_of(data, known) });

@@ -10,20 +10,18 @@ use gpufs_shm::{Event, wait_until};
 use gpufs_wire::channel::{PIECE_BYTES, WINDOW_BYTES};
 use parking_lot::Mutex;
 
-use crate::error::{Error, Result, check_size};
+use crate::error::{Result, check_size};
 
 /// A client may start one more write when its window is nearly full.
 const MAX_BYTES: u64 = 2 * WINDOW_BYTES as u64;
 /// What a write takes besides its bytes.
 const WRITE_OVERHEAD: u64 = 64;
 
-const MAX_SPARES: usize = 2;
-
 pub struct Inbox {
     /// `None` once the channel has stopped.
     writes: Mutex<Option<Writes>>,
     /// For long writes, whose pages would else be new each time.
-    spares: Mutex<Vec<Vec<u8>>>,
+    spare: Mutex<Vec<u8>>,
     has_any: AtomicBool,
     arrived: Event,
 }
@@ -46,21 +44,23 @@ impl Inbox {
         let writes = Writes { all: VecDeque::new(), bytes: 0, charge: account.no_overhead() };
         Self {
             writes: Mutex::new(Some(writes)),
-            spares: Mutex::default(),
+            spare: Mutex::default(),
             has_any: AtomicBool::new(false),
             arrived: Event::default(),
         }
     }
 
     pub fn push(&self, requests: &[u8]) -> Result<()> {
-        let spare = (requests.len() >= PIECE_BYTES).then(|| self.spares.lock().pop()).flatten();
-        let mut copy = spare.unwrap_or_default();
-        requests.clone_into(&mut copy);
-        let mut writes = self.writes.lock();
-        let writes = writes.as_mut().ok_or_else(|| Error::ChannelStopped("its info has the reason".into()))?;
+        let mut copy = if requests.len() >= PIECE_BYTES { std::mem::take(&mut *self.spare.lock()) } else { Vec::new() };
+        copy.clear();
+        copy.reserve_exact(requests.len());
+        copy.extend_from_slice(requests);
+        let (mut writes, bytes) = (self.writes.lock(), copy.capacity() as u64);
+        // Reads tell why it has stopped.
+        let Some(writes) = &mut *writes else { return Ok(()) };
         check_size("a channel's backlog", writes.bytes + requests.len() as u64, MAX_BYTES)?;
-        writes.bytes += requests.len() as u64;
-        writes.charge().inspect_err(|_| writes.bytes -= requests.len() as u64)?;
+        writes.bytes += bytes;
+        writes.charge().inspect_err(|_| writes.bytes -= bytes)?;
         writes.all.push_back(copy);
         self.has_any.store(true, Release);
         self.arrived.notify();
@@ -75,7 +75,7 @@ impl Inbox {
         let mut writes = self.writes.lock();
         let writes = writes.as_mut()?;
         let requests = writes.all.pop_front()?;
-        writes.bytes -= requests.len() as u64;
+        writes.bytes -= requests.capacity() as u64;
         let _lowering_succeeds = writes.charge();
         self.has_any.store(!writes.all.is_empty(), Release);
         Some(requests)
@@ -83,9 +83,8 @@ impl Inbox {
 
     /// Takes back what `pop` gave.
     pub fn recycle(&self, requests: Vec<u8>) {
-        let mut spares = self.spares.lock();
-        if requests.len() >= PIECE_BYTES && spares.len() < MAX_SPARES {
-            spares.push(requests);
+        if requests.len() >= PIECE_BYTES && requests.capacity() <= PIECE_BYTES * 5 / 4 {
+            *self.spare.lock() = requests;
         }
     }
 
@@ -96,6 +95,6 @@ impl Inbox {
 
     pub fn close(&self) {
         *self.writes.lock() = None;
-        self.spares.lock().clear();
+        *self.spare.lock() = Vec::new();
     }
 }

@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::thread;
 
 use gpufs_device::{Cancel, Purpose};
+use gpufs_limits::Charge;
 use gpufs_wire::channel::Recipe;
 use parking_lot::Mutex;
 
@@ -14,6 +15,9 @@ use crate::{Constant, Object, Shader, Space};
 
 /// A user may have as many compiles under way, but for one that the channel's own thread does.
 const MAX_THREADS: usize = 3;
+
+/// What a compile holds besides its names, with the sentence of a refusal.
+const JOB_BYTES: usize = 4096;
 
 pub struct Kernels {
     space: Weak<Space>,
@@ -36,6 +40,7 @@ struct Job {
     name: String,
     entry: String,
     outcome: OnceLock<gpufs_wire::Result<Arc<Kernel>>>,
+    _charge: Charge,
 }
 
 #[derive(Default)]
@@ -91,13 +96,16 @@ impl Kernels {
     pub fn compile(&mut self, handle: u64, recipe: Recipe) -> Result<()> {
         let entry = self.entry(handle)?;
         let (shader, name, outcome) = (entry.shader.clone(), recipe.name.into(), OnceLock::new());
-        let job = Arc::new(Job { shader, name, entry: recipe.entry.into(), outcome });
+        let _charge = shader.port.account.overhead(JOB_BYTES + recipe.name.len() + recipe.entry.len())?;
+        let job = Arc::new(Job { shader, name, entry: recipe.entry.into(), outcome, _charge });
         if let Err(cause) = prepare(&job.shader, recipe) {
             job.outcome.get_or_init(|| Err(cause.into()));
         }
         let job = Arc::downgrade(entry.job.insert(job));
         let mut backlog = self.backlog.lock();
-        backlog.jobs.retain(|job| job.strong_count() > 0);
+        if backlog.jobs.len() == backlog.jobs.capacity() {
+            backlog.jobs.retain(|job| job.strong_count() > 0);
+        }
         backlog.jobs.push_back(job);
         if backlog.threads < MAX_THREADS {
             let (theirs, cancel) = (self.backlog.clone(), self.cancel.clone());

@@ -25,10 +25,12 @@ use crate::error::{Error, Result};
 use crate::object::Header;
 use crate::{Space, footprint};
 
+/// The most that a channel holds of messages, besides its backlog: two writes, three reads, and what it owes its client.
+const MESSAGE_BYTES: usize = 6 << 20;
+
 pub struct Channel {
     pub(crate) header: Header,
     shared: Arc<Shared>,
-    is_deleted: AtomicBool,
 }
 
 /// What a channel and its thread share.
@@ -37,6 +39,7 @@ struct Shared {
     addresses: Range<u64>,
     inbox: Inbox,
     outbox: Outbox,
+    is_deleted: AtomicBool,
 }
 
 pub struct ChannelStatus {
@@ -50,26 +53,31 @@ pub struct ChannelStatus {
 impl Channel {
     pub(crate) fn start(header: Header, address_bytes: u64, space: &Arc<Space>) -> Result<Self> {
         let (port, subject) = (space.port().clone(), Subject::new(header.id));
-        let charges = footprint::of_region(&port.account, OVERHEAD_BYTES, MAPPINGS)?;
+        let charges = footprint::of_region(&port.account, OVERHEAD_BYTES + MESSAGE_BYTES, MAPPINGS)?;
         let reservation = port.bus.reserve(address_bytes)?;
         let shared = Arc::new(Shared {
             control: Control { overlaps: true, ..Control::default() },
             addresses: reservation.addresses.clone(),
             inbox: Inbox::new(&port.account),
             outbox: Outbox::default(),
+            is_deleted: AtomicBool::new(false),
         });
         let (space, theirs) = (Arc::downgrade(space), shared.clone());
         let run = move || {
             let reason = processor::run(subject, space, port, &theirs);
             drop((reservation, charges));
             theirs.inbox.close();
-            theirs.outbox.close(Error::ChannelStopped(reason.cause.clone()).into());
+            let ending = match theirs.is_deleted.load(SeqCst) {
+                true => Error::Deleted { kind: "channel", id: subject.id },
+                false => Error::ChannelStopped(reason.cause.clone()),
+            };
+            theirs.outbox.close(ending.into());
             *theirs.control.reason.lock() = Some(reason);
             theirs.control.stopped.notify_all();
         };
         gpufs_shm::without_signals(|| thread::Builder::new().name("gpufs-channel".into()).spawn(run))
             .map_err(|cause| Error::System { what: "start a channel's thread", cause })?;
-        Ok(Self { header, shared, is_deleted: AtomicBool::new(false) })
+        Ok(Self { header, shared })
     }
 
     pub fn status(&self) -> ChannelStatus {
@@ -95,11 +103,11 @@ impl Channel {
     }
 
     pub(crate) fn is_deleted(&self) -> bool {
-        self.is_deleted.load(SeqCst)
+        self.shared.is_deleted.load(SeqCst)
     }
 
     pub(crate) fn destroy(&self) {
-        self.is_deleted.store(true, SeqCst);
+        self.shared.is_deleted.store(true, SeqCst);
         self.shared.control.stop("it was deleted");
     }
 }

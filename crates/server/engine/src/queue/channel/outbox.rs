@@ -11,7 +11,7 @@ use gpufs_wire::{Error, Result};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 /// Beyond these, the channel waits for its client.
-const MAX_UNREAD: usize = 2;
+const MAX_UNREAD: usize = 1;
 
 /// How long a read polls for results that a GPU is working on. After that, the time to wake it hardly counts.
 const POLL: Duration = Duration::from_millis(4);
@@ -73,7 +73,9 @@ impl Outbox {
             } else if let Some(failure) =
                 state.failure.as_ref().filter(|_| turn - state.turn >= state.unread.len() as u64)
             {
-                return Err(failure.clone());
+                // The server's log needs to hear of it only once.
+                let is_first = turn - state.turn == state.unread.len() as u64;
+                return Err(Error { errno: if is_first { failure.errno } else { libc::ESTALE }, ..failure.clone() });
             } else if cancel.is_cancelled() {
                 return Err(Error::new(libc::EINTR, "interrupted"));
             }

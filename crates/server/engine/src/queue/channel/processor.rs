@@ -24,7 +24,7 @@ use crate::run::Work;
 use crate::{DeviceError, Placement, Port, Space};
 
 /// Fetches and reports that may wait for their packets. With more, the channel completes those first.
-const MAX_OWED: usize = 1 << 16;
+const MAX_OWED: usize = 1 << 14;
 
 /// So many commands go to the device at the end of a write, even if more have come. The client's submits are its writes, so the
 /// same work then makes the same batches.

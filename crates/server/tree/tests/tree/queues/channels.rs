@@ -110,6 +110,24 @@ fn channels_have_addresses_of_their_own_until_they_go() {
 }
 
 #[test]
+fn a_channel_is_charged_for_what_it_holds() {
+    let shell = Shell::new();
+    let used = || {
+        shell
+            .cat("stats")
+            .lines()
+            .find(|it| it.starts_with("gpufs_used{") && it.contains("memory_bytes"))
+            .map(String::from)
+    };
+    let used = || used().unwrap().rsplit(' ').next().unwrap().parse::<u64>().unwrap();
+    let (before, mut channel) = (used(), Channel::new(&shell));
+    channel.run(&encoded(&[allocate(channel.start, 100 << 20)])).unwrap();
+    assert!(used() - before >= 200 << 20);
+    drop(channel);
+    assert_eq!(used(), before);
+}
+
+#[test]
 fn a_refusal_that_is_answered_stops_nothing() {
     let mut channel = Channel::new(&Shell::new());
     let too_much = Request::Allocate { address: channel.start, len: 2 << 30, is_host: false, answer: true };
