@@ -56,7 +56,10 @@ def holdings(gpufs, address):
 @pytest.mark.parametrize("device", ["cpu", *(pytest.param(it, marks=pytest.mark.long) for it in ("vulkan", "check"))])
 def test_the_core(gpufs, execute, device):
     address = serve(gpufs, device)[1]
+    # `check` is slow, and differs only in how it sends a submit: a dispatch at a time.
     for case, program in CORE.items():
+        if device == "check" and not re.search("events|secondary|before_its_signal|grids", case):
+            continue
         done = execute("--connect", address, program, case, GPUFS_CLAIM_GRAPHICS=str(int("render" in case)))
         assert done.returncode == 0, (case, done.stderr)
         assert device == "check" or not done.stderr
