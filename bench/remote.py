@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
-"""Times llama.cpp's llama-bench on a GPU's own driver, and on gpufs over each kind of link. docs/remote.md has the method.
+"""Times llama.cpp's llama-bench on a GPU's own driver, and on gpufs over each kind of link.
 
-It needs a C compiler, for the relay. Give the native run the extensions that gpufs has, by GGML_VK_DISABLE_* variables.
+docs/remote.md has the method. It needs a C compiler, for the relay.
+Give the native run the extensions that gpufs has, by GGML_VK_DISABLE_* variables.
 """
 
 import argparse

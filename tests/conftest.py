@@ -3,8 +3,9 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import driver_cases
 import pytest
-from harness import ROOT, Gpufs, compile_glsl
+from harness import PATIENCE, ROOT, Gpufs, compile_glsl
 from installation import Installation, run
 
 LEFT_OUT = pytest.StashKey[int]()
@@ -78,3 +79,21 @@ def vast(tmp_path_factory):
     first = "uint f0(uint x) { return v[x] * x + 1u; }\n"
     main = "void main() { v[0] = f14(gl_GlobalInvocationID.x); }"
     return compile_glsl(first + calls + main, tmp_path_factory.mktemp("vast"))
+
+
+@pytest.fixture(scope="session")
+def built(tmp_path_factory):
+    """A folder with the Vulkan programs of `driver/`, and their shaders."""
+    return driver_cases.build(tmp_path_factory.mktemp("driver"))
+
+
+@pytest.fixture
+def execute(gpufs, built):
+    """Runs `gpufs exec` in that folder."""
+
+    def execute(*words, stdin="", **env):
+        command = [gpufs.binary, "exec", *map(str, words)]
+        options = {"cwd": built, "env": gpufs.env | env, "input": stdin, "timeout": 4 * PATIENCE}
+        return subprocess.run(command, capture_output=True, text=True, check=False, **options)
+
+    return execute

@@ -61,7 +61,9 @@ class Gpufs:
 
     def spawn(self, *command: object, **options) -> subprocess.Popen:
         pipe = subprocess.PIPE
-        self.processes.append(subprocess.Popen(list(map(str, command)), env=self.env, stdout=pipe, stderr=pipe, **options))
+        self.processes.append(
+            subprocess.Popen(list(map(str, command)), env=self.env, stdout=pipe, stderr=pipe, **options)
+        )
         return self.processes[-1]
 
     def start(self, *args: object, ready: str) -> tuple[subprocess.Popen, str]:

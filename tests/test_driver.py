@@ -6,60 +6,11 @@ import shutil
 import signal
 import subprocess
 import xml.etree.ElementTree as ET
-from pathlib import Path
 
 import pytest
-from harness import PATIENCE, ROOT, until
-from installation import STRICT, run
-
-SOURCES = ROOT / "tests/driver"
-# Each case of plain Vulkan, with its program.
-CORE = {
-    case: f"./{name}"
-    for name in ("core", "images")
-    for case in re.findall(r"^CASE\((\w+)\)", (SOURCES / f"{name}.c").read_text(), re.MULTILINE)
-}
-# .ci/run names Mesa 26's. Debian 12's is too old for descriptors that change after they are bound.
-LAVAPIPE = os.environ.get("GPUFS_TEST_LAVAPIPE")
-MANIFEST = LAVAPIPE or next(Path("/usr/share/vulkan/icd.d").glob("lvp_icd*.json"))
-ON_LAVAPIPE = [case for case in CORE if LAVAPIPE or case != "descriptors_may_change_after_they_are_bound"]
-
-
-@pytest.fixture(scope="module")
-def built(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("driver")
-    for source in SOURCES.glob("*.comp"):
-        run(
-            "glslangValidator",
-            "-g",
-            "--target-env",
-            "vulkan1.2",
-            source.name,
-            "-o",
-            folder / f"{source.stem}.spv",
-            cwd=SOURCES,
-        )
-    run("spirv-as", "--target-env", "vulkan1.2", SOURCES / "entries.spvasm", "-o", folder / "entries.spv")
-    for name in ["core", "images", "ours", "remote"]:
-        run("cc", *STRICT, SOURCES / f"{name}.c", "-o", folder / name, "-lvulkan", "-lpthread")
-    return folder
-
-
-@pytest.fixture
-def execute(gpufs, built):
-    def execute(*words, stdin="", **env):
-        command = [gpufs.binary, "exec", *map(str, words)]
-        options = {"cwd": built, "env": gpufs.env | env, "input": stdin, "timeout": 4 * PATIENCE}
-        return subprocess.run(command, capture_output=True, text=True, check=False, **options)
-
-    return execute
-
-
-def said(done, status=0):
-    """Its one sentence."""
-    lines = [line for line in done.stderr.splitlines() if line.startswith("gpufs: ")]
-    assert (done.returncode, len(lines)) == (status, 1), done.stderr
-    return lines[0]
+from driver_cases import CORE, LAVAPIPE, MANIFEST, ON_LAVAPIPE, said
+from harness import PATIENCE, until
+from installation import run
 
 
 @pytest.mark.parametrize("case", CORE)

@@ -6,9 +6,9 @@ import signal
 import subprocess
 
 import pytest
+from driver_cases import CORE, MANIFEST, said
 from harness import PATIENCE, ROOT, until
 from installation import STRICT, run
-from test_driver import CORE, LAVAPIPE, built, execute, said  # noqa: F401
 
 SHARING = [
     "the_host_and_the_device_share_memory_to_the_byte",
@@ -20,8 +20,7 @@ SHARING = [
 
 
 def serve(gpufs, device, *options):
-    if device == "vulkan" and LAVAPIPE:
-        gpufs.env["VK_DRIVER_FILES"] = LAVAPIPE
+    gpufs.env["VK_DRIVER_FILES"] = str(MANIFEST)
     return gpufs.serve("--listen", "127.0.0.1:0", "--no-auth", "--device", device, *options)
 
 
@@ -76,7 +75,7 @@ def test_mapped_memory_needs_no_flush(gpufs, execute, relay, device, case):
 
 @pytest.mark.parametrize("case", SHARING)
 def test_the_same_holds_over_a_socket_and_on_lavapipe(gpufs, built, execute, case):
-    gpufs.env |= {"VK_DRIVER_FILES": LAVAPIPE} if LAVAPIPE else {}
+    gpufs.env["VK_DRIVER_FILES"] = str(MANIFEST)
     done = execute("--connect", gpufs.serve("--device", "vulkan")[1], "./remote", case, "plain")
     assert (done.returncode, done.stderr) == (0, "")
     run("./remote", case, cwd=built, env=gpufs.env)
@@ -93,7 +92,10 @@ def test_unmapped_memory_is_compared_once_and_a_read_back_is_one_round_trip(gpuf
     address = serve(gpufs, "cpu")[1]
     stats, opening = (
         figures(execute("--connect", address, program, case, GPUFS_STATS="1"))
-        for program, case in [("./remote", "unmapped_memory_is_compared_once"), ("./core", "objects_carry_private_data")]
+        for program, case in [
+            ("./remote", "unmapped_memory_is_compared_once"),
+            ("./core", "objects_carry_private_data"),
+        ]
     )
     assert stats["bytes of"] == 8 << 20
     assert stats["round trips"] - opening["round trips"] <= 21
@@ -144,7 +146,12 @@ def test_an_end_loses_the_device_and_frees_everything(gpufs, built, relay, victi
     ("limit", "program", "case", "words"),
     [
         ("memory=64M", "./ours", "past_a_servers_limit", "cannot allocate 67108864 bytes: .*"),
-        ("objects=10", "./remote", "a_late_refusal_loses_the_device", "lost: .*cannot allocate 4096 bytes: .*max_objects"),
+        (
+            "objects=10",
+            "./remote",
+            "a_late_refusal_loses_the_device",
+            "lost: .*cannot allocate 4096 bytes: .*max_objects",
+        ),
         ("objects=10", "./ours", "memory_that_was_freed", "lost: .*nothing that this user may reach"),
     ],
 )

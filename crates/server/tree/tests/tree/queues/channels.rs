@@ -113,13 +113,10 @@ fn channels_have_addresses_of_their_own_until_they_go() {
 fn a_channel_is_charged_for_what_it_holds() {
     let shell = Shell::new();
     let used = || {
-        shell
-            .cat("stats")
-            .lines()
-            .find(|it| it.starts_with("gpufs_used{") && it.contains("memory_bytes"))
-            .map(String::from)
+        let stats = shell.cat("stats");
+        let line = stats.lines().find(|line| line.starts_with("gpufs_memory_bytes{")).unwrap();
+        line.rsplit(' ').next().unwrap().parse::<u64>().unwrap()
     };
-    let used = || used().unwrap().rsplit(' ').next().unwrap().parse::<u64>().unwrap();
     let (before, mut channel) = (used(), Channel::new(&shell));
     channel.run(&encoded(&[allocate(channel.start, 100 << 20)])).unwrap();
     assert!(used() - before >= 200 << 20);
