@@ -10,7 +10,7 @@ packages=(
     diod ffmpeg fuse3 g++ gcc glslang-tools glslc iproute2 libc6-dev libegl-dev libegl-mesa0 libepoxy-dev libgl-dev
     libgl1-mesa-dri libgles-dev libglew-dev libglfw3-dev libglx-mesa0 libhsa-runtime-dev libllvm15 libvulkan-dev libvulkan1
     mandoc mesa-vulkan-drivers ocl-icd-opencl-dev pkg-config pocl-opencl-icd python3-venv shellcheck spirv-tools strace
-    vulkan-tools vulkan-validationlayers xvfb ${long:+busybox-static dpkg-dev pandoc qemu-system-x86}
+    vulkan-tools vulkan-validationlayers xvfb ${long:+busybox-static dpkg-dev drawterm-9front pandoc qemu-system-x86}
 )
 
 step() {

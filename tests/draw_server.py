@@ -1,4 +1,4 @@
-"""A draw(3) device behind plain 9P2000, as exportfs would serve it. It follows the manual, and is strict."""
+"""A draw(3) device behind plain 9P2000, as exportfs would serve it. It is strict, and flushes as devdraw does."""
 
 import contextlib
 import re
@@ -9,10 +9,11 @@ import threading
 import numpy as np
 
 LETTERS = "rgbkamx"
-NEW, DATA, WINNAME = "dev/draw/new", "dev/draw/7/data", "dev/winname"
-FOLDERS = ["", "dev", "dev/draw", "dev/draw/7"]
+NEW, WINNAME = "dev/draw/new", "dev/winname"
+DATA = {f"dev/draw/{number}/data": number for number in range(1, 40)}
+FOLDERS = ["", "dev", "dev/draw", *(path.removesuffix("/data") for path in DATA)]
 # `gpufs mount` wants an info file of the trees that it mounts.
-PATHS = [*FOLDERS, NEW, DATA, WINNAME, "info"]
+PATHS = [*FOLDERS, NEW, *DATA, WINNAME, "info"]
 
 
 class Refusal(Exception):
@@ -39,9 +40,17 @@ def colours(chan, rows, width):
     return picture
 
 
+def unloaded(chan, pixels):
+    """The bytes of opaque RGB pixels, for a channel string whose channels have 8 bits."""
+    assert set(chan[1::2]) == {"8"}
+    full = np.full(pixels.shape[:2], 255, np.uint8)
+    return np.dstack([full if it in "ax" else pixels[..., "rgb".index(it)] for it in chan[-2::-2]]).tobytes()
+
+
 class Image:
     def __init__(self, chan, rectangle, replicates=False, fill=0):
-        self.chan, self.rectangle, self.replicates = chan, rectangle, replicates
+        self.chan, self.rectangle, self.clip, self.replicates = chan, rectangle, rectangle, replicates
+        self.is_window = False
         left, top, right, bottom = rectangle
         self.pixels = np.full((bottom - top, right - left, 3), fill, np.uint8)
 
@@ -52,24 +61,11 @@ class Image:
         return self.pixels[top - y : bottom - y, left - x : right - x]
 
 
-class DrawServer:
-    def __init__(self, msize=8216, size=(300, 200)):
-        self.msize, self.images, self.windows = msize, {0: Image("x8r8g8b8", (0, 0, *size), fill=77)}, {}
-        self.winname, self.current = None, 0
-        self.flushed, self.loaded, self.refusals, self.connections = [], 0, [], []
-        self.listener = socket.create_server(("127.0.0.1", 0))
-        self.address = f"tcp!127.0.0.1!{self.listener.getsockname()[1]}"
-        threading.Thread(target=self.accept, daemon=True).start()
+class Client:
+    """What one open of `new` gives."""
 
-    def close(self):
-        for end in [self.listener, *self.connections]:
-            with contextlib.suppress(OSError):
-                end.shutdown(socket.SHUT_RDWR)
-            end.close()
-
-    def add_window(self, name, rectangle):
-        window = self.windows[name] = Image("x8r8g8b8", rectangle)
-        window.pixels, self.winname = self.images[0].part(*rectangle), name
+    def __init__(self, server):
+        self.server, self.images, self.current, self.unread = server, {0: server.display}, 0, None
 
     def image(self, number):
         if number not in self.images:
@@ -96,7 +92,7 @@ class DrawServer:
                 case b"b":
                     number, screen, _, chan, replicates, *sides, colour = take("iiB4sB8iI")
                     name = "".join(f"{LETTERS[byte >> 4]}{byte & 15}" for byte in chan[::-1] if byte)
-                    assert screen == 0 and "a" not in name
+                    assert screen == 0
                     self.add(number, Image(name, sides[:4], replicates, colour >> 24))
                     self.images[number].clip = sides[4:]
                 case b"y":
@@ -107,34 +103,90 @@ class DrawServer:
                     row = -(-(right - left) * depth // 8)
                     rows = np.frombuffer(take(f"{row * (bottom - top)}s")[0], np.uint8).reshape(-1, row)
                     image.part(left, top, right, bottom)[:] = colours(image.chan, rows, right - left)
-                    self.loaded += rows.size
+                    self.server.loaded += rows.size
                 case b"d":
                     target, source, mask, left, top, right, bottom, x, y, _, _ = take("11i")
                     mask = self.image(mask)
                     assert mask.replicates and mask.pixels.min() == 255 and min(mask.clip[2:]) >= right - left
                     pixels = self.image(source).part(x, y, x + right - left, y + bottom - top)
+                    assert "a" not in self.image(source).chan
                     self.image(target).part(left, top, right, bottom)[:] = pixels
+                    # The display under its name is neither of these, so what is drawn there is never flushed.
+                    if target == 0 or self.image(target).is_window:
+                        self.server.dirty.append((left, top, right, bottom))
+                case b"O":
+                    assert take("B") == (10,)
+                case b"r":
+                    number, *sides = take("5i")
+                    self.unread = unloaded(self.image(number).chan, self.image(number).part(*sides))
                 case b"n":
                     number, length = take("iB")
-                    if (name := take(f"{length}s")[0].decode()) not in self.windows:
+                    if (name := take(f"{length}s")[0].decode()) not in self.server.named:
                         raise Refusal("no image with that name")
-                    self.add(number, self.windows[name])
+                    self.add(number, self.server.named[name])
                     self.current = number
                 case b"f":
                     self.image(number := take("i")[0])
                     del self.images[number]
                 case b"v":
-                    self.flushed.append(self.images[0].pixels.copy())
+                    self.server.flush()
                 case _:
                     raise Refusal("bad draw command")
 
-    def read(self, path, offset, count):
+    def status(self, number, count):
+        """It tells of an image once."""
+        if count < 144 or self.current is None:
+            raise Refusal("draw read too short" if count < 144 else "unknown id for draw image")
+        image = self.image(self.current) if self.current else self.server.display
+        fields, self.current = [number, self.current, image.chan, 0, *image.rectangle, *image.clip], None
+        return "".join(f"{field:>11} " for field in fields).encode()
+
+    def pixels(self, count):
+        if self.unread is None or count < len(self.unread):
+            raise Refusal("draw read too short" if self.unread else "no draw data")
+        pixels, self.unread = self.unread, None
+        return pixels
+
+
+class DrawServer:
+    """`flushed` has what could be seen after each `v`."""
+
+    def __init__(self, msize=8216, size=(300, 200)):
+        self.msize, self.named, self.clients, self.displays = msize, {}, {}, 0
+        self.flushed, self.loaded, self.refusals, self.connections = [], 0, [], []
+        self.resize(size)
+        self.listener = socket.create_server(("127.0.0.1", 0))
+        self.address = f"tcp!127.0.0.1!{self.listener.getsockname()[1]}"
+        threading.Thread(target=self.accept, daemon=True).start()
+
+    def close(self):
+        for end in [self.listener, *self.connections]:
+            with contextlib.suppress(OSError):
+                end.shutdown(socket.SHUT_RDWR)
+            end.close()
+
+    def resize(self, size):
+        """A new display, with a new name. Clients keep the old one as their image 0."""
+        self.displays += 1
+        self.winname = f"noborder.screen.{self.displays}"
+        self.display = self.named[self.winname] = Image("x8r8g8b8", (0, 0, *size), fill=77)
+        self.visible, self.dirty = self.display.pixels.copy(), []
+
+    def add_window(self, name, rectangle):
+        window = self.named[name] = Image("x8r8g8b8", rectangle)
+        window.pixels, window.is_window, self.winname = self.display.part(*rectangle), True, name
+
+    def flush(self):
+        while self.dirty:
+            left, top, right, bottom = self.dirty.pop()
+            self.visible[top:bottom, left:right] = self.display.pixels[top:bottom, left:right]
+        self.flushed.append(self.visible.copy())
+
+    def read(self, path, number, offset, count):
         if path == NEW:
-            if count < 144:
-                raise Refusal("draw read too short")
-            image = self.image(self.current)
-            fields = [7, self.current, image.chan, 0, *image.rectangle, *image.rectangle]
-            return "".join(f"{field:>11} " for field in fields).encode()
+            return self.clients[number].status(number, count)
+        if path in DATA:
+            return self.clients[DATA[path]].pixels(count)
         return (self.winname if path == WINNAME else "").encode()[offset : offset + count]
 
     def accept(self):
@@ -145,7 +197,7 @@ class DrawServer:
 
     def converse(self, connection):
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        fids, opened = {}, set()
+        fids, opened = {}, {}
         with contextlib.suppress(OSError), connection.makefile("rb") as stream:
             while len(head := stream.read(7)) == 7:
                 size, kind, tag = struct.unpack("<IBH", head)
@@ -184,18 +236,22 @@ class DrawServer:
                 return struct.pack("<H", len(qids)) + b"".join(qids)
             case 112:  # Topen
                 if fids[fid] == NEW:
-                    opened.add(fid)
+                    opened[fid] = len(self.clients) + 1
+                    self.clients[opened[fid]] = Client(self)
                 return qid(fids[fid]) + struct.pack("<I", 0)
             case 116:  # Tread
-                data = self.read(fids[fid], *struct.unpack_from("<QI", body, 4))
+                data = self.read(fids[fid], opened.get(fid), *struct.unpack_from("<QI", body, 4))
                 return struct.pack("<I", len(data)) + data
             case 118:  # Twrite
-                assert fids[fid] == DATA and opened
-                self.execute(body[16:])
+                if fid in opened:
+                    (self.clients[opened[fid]].current,) = struct.unpack("<i", body[16:])
+                else:
+                    assert DATA.get(fids[fid]) in opened.values()
+                    self.clients[DATA[fids[fid]]].execute(body[16:])
                 return body[12:16]
             case 120:  # Tclunk
                 del fids[fid]
-                opened.discard(fid)
+                opened.pop(fid, None)
                 return b""
             case 124:  # Tstat
                 path = fids[fid]

@@ -7,6 +7,7 @@ import subprocess
 import numpy as np
 import pytest
 from draw_server import DrawServer, colours
+from draw_server import Image as DrawImage
 from harness import PATIENCE, ROOT, sh, until
 from PIL import Image
 
@@ -192,6 +193,79 @@ def test_it_follows_a_window_and_sends_only_what_changed(tree, device):
     assert (device.flushed[-1] == screen(first, (104, 4, picture[:42, 2:]))).all() and device.loaded == 100 * 100
     draw.send_signal(signal.SIGINT)
     assert draw.wait(PATIENCE) == 0 and not device.refusals
+
+
+@pytest.mark.parametrize("has_winname", [True, False])
+def test_it_follows_a_display_that_is_resized(tree, device, has_winname):
+    def resize(size):
+        device.resize(size)
+        device.winname = device.winname if has_winname else None
+
+    resize((20, 10))
+    picture = new_picture(tree, "k8", 50, 50, 8)
+    tree.spawn(tree.binary, "draw", 0, "--to", device.address)
+    until(lambda: len(device.flushed) == 1)
+    assert (device.flushed[-1] == picture[:10, :20]).all()
+    resize((300, 200))
+    tree("write", "0/marker", stdin=b"1")
+    until(lambda: len(device.flushed) == 2)
+    assert (device.flushed[-1] == screen((0, 0, picture))).all() and not device.refusals
+
+
+@pytest.mark.parametrize(("way", "device"), [("9p", 8216), ("9p", 600), ("mount", 600)], indirect=["device"])
+def test_grab_reads_the_display_a_window_and_a_named_image(tree, device, way):
+    source = tree.mount("mount", "--connect", device.address)[1] / "dev" if way == "mount" else device.address
+
+    def grabs(pixels, *flags):
+        tree("grab", "shot", "--from", source, "--chan=b8g8r8", *flags)
+        return tree("read", "named/shot/image") == fields("b8g8r8", 0, 0, *pixels.shape[1::-1]) + pixels.tobytes()
+
+    display, icon = device.display.pixels, DrawImage("r8g8b8", (-5, 7, 4, 12))
+    for pixels in [display, icon.pixels]:
+        pixels[:] = RANDOM.integers(0, 256, pixels.shape, "u1")
+    device.named["icon"] = icon
+    assert grabs(display)
+    device.add_window("window.3.0", (20, 30, 70, 190))
+    assert grabs(display[34:186, 24:66])
+    assert grabs(display[36:40, 25:28], "--window=window.3.0", "--at=1,2", "--size=3x4")
+    assert grabs(display[190:, 10:], "--display", "--at=10,190")
+    assert grabs(icon.pixels, "--image=icon")
+    assert tree("read", "named/shot/marker") == b"5\n"
+    assert set(device.refusals) <= ({"Refusal('draw read too short')"} if device.msize < 8000 else set())
+
+
+def test_a_window_goes_through_a_stream_and_back(tree, device):
+    device.add_window("window.3.0", (20, 30, 38, 44))
+    inside = device.display.pixels[34:40, 24:34]
+    inside[:] = picture = RANDOM.integers(0, 256, inside.shape, "u1")
+    tree("ctl", "0", "size 240")
+    place = ",".join(["240", *tree("ctl", "0", "resident").decode().split()])
+    tree("grab", place, "--from", device.address)
+    assert tree("read", "0/marker") == b"1\n"
+    negative = ["stream", ROOT / "examples/video/negative.comp", "--size=10x6", "--format=rgba"]
+    tree("write", "0/buffer", stdin=tree(*negative, stdin=tree("read", "0/buffer")))
+    tree("draw", 0, "--to", device.address, "--size=10x6", "--once")
+    assert (device.flushed[-1] == screen((24, 34, ~picture))).all()
+
+
+def test_grab_names_what_is_wrong(tree, device):
+    def refusal(*flags):
+        return tree.refusal("grab", "--from", device.address, *flags)
+
+    assert 'image "lost": no image with that name' in refusal("shot", "--image=lost")
+    assert "9x9 at 295,0 is not within the image, which is 300x200" in refusal("shot", "--at=295,0", "--size=9x9")
+    assert "at -1,0 is not within" in refusal("shot", "--at=-1,0")
+    assert "at 0,200 is not within" in refusal("shot", "--at=0,200")
+    device.display.clip = (10, 0, 300, 100)
+    assert "which is 290x100 at 10,0" in refusal("shot")
+    device.display.clip = device.display.rectangle
+    assert "no buffer has that name" in refusal("glenda/shot", "--size=1x1")
+    assert "name" in refusal("sh\N{DEGREE SIGN}t", "--size=1x1")
+    assert tree("ctl", "ctl", "n s") == b"1\n", "a grab that failed left a buffer behind"
+    assert "it is not a buffer" in refusal(1, "--size=1x1")
+    tree("ctl", "0", "size 8")
+    assert "buffer 0: a picture of 2 2 a8b8g8r8: " in refusal(0, "--size=2x2")
+    assert tree("read", "0/marker") == b"0\n"
 
 
 def test_video_reaches_the_screen_by_way_of_a_bus_address(tree, device):

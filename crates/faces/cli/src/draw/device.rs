@@ -7,12 +7,17 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, ensure};
 use gpufs_library::client::{Address, Cancel, Client, OpenMode};
 
-use super::messages::Rectangle;
+use super::messages::{DISPLAY, Rectangle};
 
 /// Where `new` may lie below what the user names.
 const FOLDERS: [&str; 3] = ["", "draw/", "dev/draw/"];
 /// More than the twelve fields, which the device gives only all at once.
 const READ_BYTES: usize = 256;
+/// Coordinates are clamped to this, so that their sums and differences fit.
+const FAR: i32 = 0x3fff_ffff;
+
+/// How the name starts that the device gives its display. Where no window system runs, `winname` has that name.
+pub const SCREEN: &str = "noborder.screen.";
 
 enum Tree {
     Folder(PathBuf),
@@ -25,25 +30,53 @@ enum Handle {
     Served(Box<dyn gpufs_library::client::File>, u64),
 }
 
-pub struct Device {
-    tree: Tree,
-    folder: &'static str,
+/// What the device says of an image.
+#[derive(Clone, Copy)]
+pub struct Bounds {
+    pub area: Rectangle,
+    /// Nothing outside this is drawn on, or drawn from.
+    pub clip: Rectangle,
+}
+
+/// What one open of `new` gives. Each has image ids of its own.
+struct Connection {
     /// The connection lasts while this is open.
     ctl: Handle,
     data: Handle,
-    pub display: Rectangle,
+    display: Bounds,
+    /// What `winname` said before it was made.
+    winname: Option<String>,
+}
+
+pub struct Device {
+    tree: Tree,
+    folder: &'static str,
+    connection: Connection,
 }
 
 impl Tree {
     fn open(&self, path: &str, write: bool) -> Result<Handle> {
         Ok(match self {
             Self::Folder(folder) => {
-                Handle::Mounted(fs::File::options().read(!write).write(write).open(folder.join(path))?)
+                Handle::Mounted(fs::File::options().read(true).write(write).open(folder.join(path))?)
             }
             Self::Server(client) => {
-                Handle::Served(client.open(path, OpenMode { read: !write, write, truncate: false })?, 0)
+                Handle::Served(client.open(path, OpenMode { read: true, write, truncate: false })?, 0)
             }
         })
+    }
+
+    fn connect(&self, folder: &str) -> Result<Connection> {
+        let winname = self.winname(folder);
+        let mut ctl = self.open(&format!("{folder}new"), true).context("new")?;
+        let (number, display) = ctl.status()?;
+        let data = self.open(&format!("{folder}{number}/data"), true).with_context(|| format!("{number}/data"))?;
+        Ok(Connection { ctl, data, display, winname })
+    }
+
+    fn winname(&self, folder: &str) -> Option<String> {
+        let name = self.open(&format!("{folder}../winname"), false).ok()?.text().ok()?;
+        Some(name.trim_matches(|c: char| c.is_whitespace() || c == '\0').to_owned()).filter(|name| !name.is_empty())
     }
 
     fn has(&self, path: &str) -> bool {
@@ -55,6 +88,19 @@ impl Tree {
 }
 
 impl Handle {
+    fn write(&mut self, bytes: &[u8], cancel: &Cancel) -> Result<()> {
+        match self {
+            Handle::Mounted(file) => {
+                ensure!(file.write(bytes)? == bytes.len(), "the device took part of a write")
+            }
+            Handle::Served(file, offset) => {
+                file.write(*offset, bytes, cancel)?;
+                *offset += bytes.len() as u64;
+            }
+        }
+        Ok(())
+    }
+
     /// One read, from the start.
     fn text(&mut self) -> Result<String> {
         let mut bytes = [0; READ_BYTES];
@@ -69,15 +115,13 @@ impl Handle {
         Ok(String::from_utf8_lossy(&bytes[..count]).into())
     }
 
-    /// The connection's number, and the rectangle of its current image.
-    fn status(&mut self) -> Result<(u32, Rectangle)> {
+    /// The connection's number, and its current image. The device tells of an image only once.
+    fn status(&mut self) -> Result<(u32, Bounds)> {
         let text = self.text()?;
         let fields: Vec<&str> = text.split_ascii_whitespace().collect();
-        let parse = || {
-            let &[number, _, _, _, left, top, right, bottom, _, _, _, _, ..] = &fields[..] else { return None };
-            let side = |text: &str| text.parse().ok().filter(|side: &i32| side.unsigned_abs() <= 1 << 30);
-            Some((number.parse().ok()?, [side(left)?, side(top)?, side(right)?, side(bottom)?]))
-        };
+        let side = |index: usize| Some(fields.get(index)?.parse::<i32>().ok()?.clamp(-FAR, FAR));
+        let rectangle = |at| Some([side(at)?, side(at + 1)?, side(at + 2)?, side(at + 3)?]);
+        let parse = || Some((fields.first()?.parse().ok()?, Bounds { area: rectangle(4)?, clip: rectangle(8)? }));
         parse().ok_or_else(|| anyhow!("it is no draw device: new reads {:?}", text.trim()))
     }
 }
@@ -95,34 +139,54 @@ impl Device {
         };
         let folder = FOLDERS.into_iter().find(|folder| tree.has(&format!("{folder}new")));
         let folder = folder.context("it holds no new, draw/new or dev/draw/new")?;
-        let mut ctl = tree.open(&format!("{folder}new"), false).context("new")?;
-        let (number, display) = ctl.status()?;
-        let data = tree.open(&format!("{folder}{number}/data"), true).with_context(|| format!("{number}/data"))?;
-        Ok(Self { tree, folder, ctl, data, display })
+        Ok(Self { connection: tree.connect(folder)?, tree, folder })
+    }
+
+    /// Starts again with no images, and with the display as it is now.
+    pub fn reconnect(&mut self) -> Result<()> {
+        self.connection = self.tree.connect(self.folder)?;
+        Ok(())
+    }
+
+    /// Of image 0, when the connection was made.
+    pub fn display(&self) -> Bounds {
+        self.connection.display
+    }
+
+    /// A display that is resized is a new image. Image 0 stays the old one, which takes drawing but is never shown.
+    pub fn display_is_replaced(&mut self, cancel: &Cancel) -> Result<bool> {
+        // A window system renames its windows when the display is resized, so any new name counts.
+        let name = self.window_name();
+        if name != self.connection.winname || name.as_ref().is_some_and(|name| name.starts_with(SCREEN)) {
+            return Ok(name != self.connection.winname);
+        }
+        // Asked about image 0, the device tells of the present display.
+        self.connection.ctl.write(&DISPLAY.to_le_bytes(), cancel)?;
+        Ok(self.connection.ctl.status()?.1.area != self.connection.display.area)
     }
 
     /// One write, of whole messages.
     pub fn send(&mut self, messages: &[u8], cancel: &Cancel) -> Result<()> {
-        match &mut self.data {
-            Handle::Mounted(file) => {
-                ensure!(file.write(messages)? == messages.len(), "the device took part of a write")
-            }
-            Handle::Served(file, offset) => {
-                file.write(*offset, messages, cancel)?;
-                *offset += messages.len() as u64;
-            }
-        }
+        self.connection.data.write(messages, cancel)
+    }
+
+    /// One read, of all that the last `r` asked for.
+    pub fn receive(&mut self, pixels: &mut [u8], cancel: &Cancel) -> Result<()> {
+        let count = match &mut self.connection.data {
+            Handle::Mounted(file) => file.read(pixels)?,
+            Handle::Served(file, offset) => file.read(*offset, pixels, cancel)?,
+        };
+        ensure!(count == pixels.len(), "the device gave {count} bytes of pixels, not {}", pixels.len());
         Ok(())
     }
 
-    /// The rectangle of the image that was last attached by name.
-    pub fn attached(&mut self) -> Result<Rectangle> {
-        Ok(self.ctl.status()?.1)
+    /// Of the image that was just attached by name.
+    pub fn attached(&mut self) -> Result<Bounds> {
+        Ok(self.connection.ctl.status()?.1)
     }
 
     /// What the window system calls the window, in the `winname` beside the device's folder.
     pub fn window_name(&self) -> Option<String> {
-        let name = self.tree.open(&format!("{}../winname", self.folder), false).ok()?.text().ok()?;
-        Some(name.trim_matches(|c: char| c.is_whitespace() || c == '\0').to_owned()).filter(|name| !name.is_empty())
+        self.tree.winname(self.folder)
     }
 }

@@ -10,6 +10,19 @@ const WHITE: u32 = 0xffff_ffff;
 /// Before the pixels of a `y`.
 pub const LOAD_BYTES: usize = 21;
 pub const FLUSH: &[u8] = b"v";
+/// Makes the next `d` use the operator `S`, which replaces pixels and does not blend them.
+pub const REPLACE: &[u8] = b"O\x0a";
+
+// The ids of a connection's images. The device gives the first, and the others are our choice.
+pub const DISPLAY: i32 = 0;
+pub const MASK: i32 = 1;
+pub const PICTURE: i32 = 2;
+pub const NAMED: i32 = 3;
+
+pub fn intersection(a: Rectangle, b: Rectangle) -> Option<Rectangle> {
+    let both = [a[0].max(b[0]), a[1].max(b[1]), a[2].min(b[2]), a[3].min(b[3])];
+    (both[0] < both[2] && both[1] < both[3]).then_some(both)
+}
 
 fn numbers(values: &[i32]) -> Vec<u8> {
     values.iter().flat_map(|value| value.to_le_bytes()).collect()
@@ -34,6 +47,11 @@ pub fn load<'a>(id: i32, area: Rectangle, rows: impl Iterator<Item = &'a [u8]>) 
     let mut message = [&b"y"[..], &numbers(&[id]), &numbers(&area)].concat();
     rows.for_each(|row| message.extend_from_slice(row));
     message
+}
+
+/// The next read gives the pixels.
+pub fn unload(id: i32, area: Rectangle) -> Vec<u8> {
+    [&b"r"[..], &numbers(&[id]), &numbers(&area)].concat()
 }
 
 /// `from` is the point of `source` that goes to the corner of `area`.

@@ -1,17 +1,23 @@
-//! `gpufs draw`: a buffer on a Plan 9 screen.
+//! `gpufs draw`: a buffer on a Plan 9 screen. `gpufs grab` is the other direction.
 
+mod buffer;
 mod device;
+mod grab;
 mod messages;
 mod screen;
 mod source;
+mod target;
+mod tiles;
 
 use anyhow::{Context, Result};
 use gpufs_library::client::Cancel;
 use gpufs_tree::image::Chan;
 
 use self::device::Device;
+pub use self::grab::Grab;
 use self::screen::Screen;
 use self::source::Source;
+use self::target::Target;
 use crate::connection::Remote;
 use crate::place::{Place, sides};
 use crate::say;
@@ -45,17 +51,8 @@ pub struct Draw {
     #[arg(long)]
     chan: Option<Chan>,
 
-    /// Where its corner goes, from the window's
-    #[arg(long, value_name = "X,Y", default_value = "0,0", value_parser = point, allow_hyphen_values = true)]
-    at: [i32; 2],
-
-    /// The name of the window to draw in [default: what winname says, or else the whole display]
-    #[arg(long, value_name = "NAME")]
-    window: Option<String>,
-
-    /// The most bytes in one write, if the device takes fewer than 8000
-    #[arg(long, value_name = "BYTES", value_parser = clap::value_parser!(u32).range(screen::LEAST_WRITE as i64..=1 << 20))]
-    iounit: Option<u32>,
+    #[command(flatten)]
+    target: Target,
 
     /// Draw it as it is now, and end
     #[arg(long)]
@@ -65,16 +62,10 @@ pub struct Draw {
     remote: Remote,
 }
 
-fn point(text: &str) -> Result<[i32; 2], String> {
-    let number = |text: &str| text.trim().parse().ok().filter(|number: &i32| number.unsigned_abs() < 1 << 24);
-    let point = text.split_once(',').and_then(|(x, y)| Some([number(x)?, number(y)?]));
-    point.ok_or_else(|| "it needs two numbers of pixels, as in 100,50".into())
-}
-
 impl Draw {
     pub fn run(&self) -> Result<()> {
         let to = || format!("cannot draw on {}", self.to);
-        let mut screen = Device::open(&self.to).map(|device| Screen::new(device, self)).with_context(to)?;
+        let mut screen = Device::open(&self.to).map(|device| Screen::new(device, &self.target)).with_context(to)?;
         let cancel = cancel_on_signal()?;
         // A device that has gone is a failure, which `main` would take for a reader that has had enough.
         let shown = self.show(&mut screen, &cancel).map_err(|error| anyhow::anyhow!("{error:#}"));

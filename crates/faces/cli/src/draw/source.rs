@@ -3,15 +3,13 @@
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail, ensure};
-use gpufs_library::client::{Address, Cancel, Client, Ctl, Error, File, OpenMode, on_demand, token_from_env};
+use gpufs_library::client::{Cancel, Client, Ctl, Error, File, OpenMode};
 use gpufs_tree::image::{Image, Shape};
 
 use super::Draw;
-use crate::place::Place;
+use super::buffer::{MAX_BYTES, connect, find};
 use crate::say;
 
-/// Two copies of a picture are held. No screen is near this.
-const MAX_BYTES: u64 = 1 << 30;
 const POLL: Duration = Duration::from_millis(20);
 
 pub struct Source<'a> {
@@ -28,40 +26,10 @@ pub fn has_gone(error: &anyhow::Error) -> bool {
     error.downcast_ref::<Error>().is_some_and(|error| error.errno == libc::ESTALE)
 }
 
-fn connect(args: &Draw) -> Result<Client> {
-    if args.remote.address()?.is_none()
-        && let socket @ Address::Unix(path) = &Address::default_socket()?
-    {
-        let device = args.remote.device.as_deref().unwrap_or_default();
-        return Ok(on_demand::connect_or_start(path, || Client::connect(socket, device, token_from_env()))?);
-    }
-    args.remote.client()
-}
-
-/// The path of the buffer's directory, or of a window on it. `None` if no buffer has the name yet.
-fn find(client: &Client, root: &Ctl, place: &Place, cancel: &Cancel) -> Result<Option<String>> {
-    let address = match place {
-        Place::Address(address) => address.to_string(),
-        Place::Name(id) if id.parse::<u32>().is_ok() => return Ok(Some(id.clone())),
-        Place::Name(name) => {
-            // In this order, a buffer of our own is never taken for another's, whose shape cannot be read.
-            let found = root.command(&format!("lookup {name}"), cancel);
-            match found {
-                _ if !name.contains('/') && client.walk(&format!("named/{name}")).is_ok() => {
-                    return Ok(Some(format!("named/{name}")));
-                }
-                Err(error) if error.errno == libc::ENOENT => return Ok(None),
-                found => found?,
-            }
-        }
-    };
-    Ok(Some(root.command(&format!("autofree\nn x {address}"), cancel)?))
-}
-
 impl<'a> Source<'a> {
     /// Waits for a name to be given.
     pub fn open(args: &'a Draw, cancel: &Cancel) -> Result<Self> {
-        let client = connect(args)?;
+        let client = connect(&args.remote)?;
         let (root, mut is_mentioned) = (client.ctl("ctl")?, false);
         let path = loop {
             if let Some(path) = find(&client, &root, &args.buffer, cancel)? {
