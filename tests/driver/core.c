@@ -346,11 +346,12 @@ CASE(binary_semaphores_order_two_queues_again_and_again) {
 }
 
 CASE(a_wait_may_come_before_its_signal) {
-    /* The values pass 2^63, and the waiting work is more than a ring holds. */
+    /* The values pass 2^63, and the waiting work is more than a ring holds. `check` takes one dispatch at a time anyway. */
+    uint32_t idle_dispatches = strstr(properties.deviceName, "check") ? 200 : 20000;
     uint64_t start = (UINT64_C(1) << 63) - 2, value;
     Buffer out = new_buffer(1);
     VkSemaphore timeline = new_semaphore(VK_SEMAPHORE_TYPE_TIMELINE, start);
-    VkCommandBuffer first = step_of(out, 1, 0), second = step_of(out, 2, 20000);
+    VkCommandBuffer first = step_of(out, 1, 0), second = step_of(out, 2, idle_dispatches);
     int has_two = queues[0] != queues[1];
     if (!has_two) OK(submit_between(queues[1], timeline, start + 1, first, timeline, start + 2));
     OK(submit_between(queues[0], timeline, start + 2, second, timeline, start + 5));
