@@ -28,9 +28,9 @@ static GLuint import(void) {
     return name;
 }
 
-CASE(only_a_copy_needs_a_marker) {
+CASE(only_an_external_copy_needs_a_marker) {
     CHECK(gpufs_buffer_write(view, 0, paint(2), BYTES) == GPUFS_OK);
-    CHECK(has(OWN, paint(2)) == is_direct());
+    CHECK(has(OWN, paint(2)));
     OK(glWaitMarkerAMD(own, 0));
     CHECK(has(OWN, paint(2)));
     OK(glBufferSubData(EXTERNAL, 0, BYTES, paint(3)));
@@ -98,6 +98,19 @@ CASE(what_the_receiver_writes_survives_a_wait) {
     OK(glBufferData(OWN, BYTES, paint(3), GL_STATIC_DRAW));
     OK(glWaitMarkerAMD(own, 0));
     CHECK(has(OWN, paint(3)) && !window(BYTES, surface, marker));
+}
+
+CASE(gl_and_the_peer_keep_each_others_bytes) {
+    static char model[BYTES];
+    for (int turn = 0; turn < 2; turn++) {
+        size_t at = 1000 * turn;
+        OK(glCopyBufferSubData(GL_ARRAY_BUFFER, OWN, 0, at, 101));
+        CHECK(gpufs_buffer_write(view, at + 101, paint(2), 50) == GPUFS_OK);
+        memcpy(model + at, paint(1), 101);
+        memcpy(model + at + 101, paint(2), 50);
+        OK(turn ? glFinish() : glWaitMarkerAMD(own, 0));
+        CHECK(holds(view, 0, model, BYTES) && has(OWN, model));
+    }
 }
 
 CASE(orphaning_keeps_the_surface_and_resizing_does_not) {

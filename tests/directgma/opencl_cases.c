@@ -17,12 +17,73 @@ static void receive(cl_command_queue on, cl_uint value) {
     OK(clEnqueueReadBuffer(on, own, CL_TRUE, 0, BYTES, got, NO_EVENTS));
 }
 
-CASE(only_a_copy_needs_a_marker) {
-    CHECK(gpufs_buffer_write(view, 0, paint(2), BYTES) == GPUFS_OK);
-    OK(clEnqueueReadBuffer(queue, own, CL_TRUE, 0, BYTES, got, NO_EVENTS));
-    CHECK((memcmp(got, paint(2), BYTES) == 0) == is_direct());
-    receive(queue, 0);
-    CHECK(memcmp(got, paint(2), BYTES) == 0);
+/* Adds 1 to every `step`th byte. */
+static void count_up(cl_command_queue on, cl_mem mem, cl_uint first, cl_uint step, cl_event *event) {
+    static cl_kernel kernel;
+    size_t items = BYTES / step;
+    if (!kernel) {
+        const char *text = "kernel void up(global uchar *a, uint first, uint step) {"
+                           " a[first + step * get_global_id(0)]++; }";
+        cl_program built = clCreateProgramWithSource(context, 1, &text, NULL, NULL);
+        OK(clBuildProgram(built, 0, NULL, NULL, NULL, NULL));
+        CHECK(kernel = clCreateKernel(built, "up", NULL));
+    }
+    OK(clSetKernelArg(kernel, 0, sizeof mem, &mem));
+    OK(clSetKernelArg(kernel, 1, sizeof first, &first));
+    OK(clSetKernelArg(kernel, 2, sizeof step, &step));
+    OK(clEnqueueNDRangeKernel(on, kernel, 1, NULL, &items, NULL, 0, NULL, event));
+}
+
+CASE(every_read_sees_the_peer_with_no_marker) {
+    size_t zero[3] = {0}, region[3] = {BYTES / 4, 4, 1}, row[3] = {256, 1, 1};
+    cl_image_desc store = {.image_type = CL_MEM_OBJECT_IMAGE1D_BUFFER, .image_width = 256, .buffer = own};
+    cl_mem image = clCreateImage(context, 0, &(cl_image_format){CL_RGBA, CL_UNSIGNED_INT8}, &store, NULL, NULL);
+    for (int way = 0; way < 6; way++) {
+        CHECK(gpufs_buffer_write(view, 0, paint(2 + way), BYTES) == GPUFS_OK);
+        if (way == 0) {
+            OK(clEnqueueReadBuffer(queue, own, CL_TRUE, 0, BYTES, got, NO_EVENTS));
+        } else if (way == 1) {
+            OK(clEnqueueReadBufferRect(queue, own, CL_TRUE, zero, zero, region, 0, 0, 0, 0, got, NO_EVENTS));
+        } else if (way == 2) {
+            void *mapped = clEnqueueMapBuffer(queue, own, CL_TRUE, CL_MAP_READ, 0, BYTES, NO_EVENTS, NULL);
+            memcpy(got, mapped, BYTES);
+            OK(clEnqueueUnmapMemObject(queue, own, mapped, NO_EVENTS));
+        } else if (way == 3) {
+            OK(clEnqueueReadImage(queue, image, CL_TRUE, zero, row, 0, 0, got, NO_EVENTS));
+        } else {
+            if (way == 4)
+                OK(clEnqueueCopyBuffer(queue, own, plain, 0, 0, BYTES, NO_EVENTS));
+            else
+                run_kernel(own, plain, PIXELS);
+            OK(clEnqueueReadBuffer(queue, plain, CL_TRUE, 0, BYTES, got, NO_EVENTS));
+        }
+        CHECK(memcmp(got, paint(2 + way), way == 3 ? 1024 : BYTES) == 0);
+    }
+}
+
+CASE(kernels_and_the_peer_keep_each_others_bytes) {
+    static unsigned char model[BYTES];
+    cl_command_queue other = clCreateCommandQueue(context, device, 0, NULL);
+    for (cl_uint turn = 0; turn < 4; turn++) {
+        model[4 * turn + 1] = 99;
+        CHECK(gpufs_buffer_write(view, 4 * turn + 1, &model[4 * turn + 1], 1) == GPUFS_OK);
+        count_up(queue, own, 0, 4, NULL);
+        count_up(other, own, 2, 400, NULL);
+        OK(clFinish(other));
+        for (size_t i = 0; i < BYTES / 4; i++)
+            model[4 * i]++;
+        for (size_t i = 0; i < BYTES / 400; i++)
+            model[400 * i + 2]++;
+        receive(queue, 0);
+        CHECK(memcmp(got, model, BYTES) == 0 && holds(view, 0, model, BYTES));
+    }
+    /* A frame that repeats the last one still arrives, though the receiver has written in between. */
+    for (int turn = 0; turn < 2; turn++) {
+        CHECK(gpufs_buffer_write(view, 0, paint(2), BYTES) == GPUFS_OK);
+        run_kernel(plain, external, PIXELS);
+        OK(clFinish(queue));
+        CHECK(holds(view, 0, paint(1), BYTES));
+    }
 }
 
 CASE(queries_hide_the_layer) {
@@ -211,6 +272,37 @@ CASE(a_dead_writer_fails_the_wait_and_what_follows) {
         /* Its last value still counts. */
         receive(queue, turn);
     }
+}
+
+CASE(nothing_runs_behind_a_failed_wait) {
+    cl_command_queue other = clCreateCommandQueue(context, device, 0, NULL);
+    cl_event waited, counted;
+    cl_int told = 1;
+    static const char zeroes[BYTES];
+    OK(clReleaseMemObject(external));
+    FILE *writer = start_writer("die");
+    OK(clEnqueueWaitSignalAMD(queue, own, 2, 0, NULL, &waited));
+    OK(clEnqueueCopyBuffer(queue, own, plain, 0, 0, BYTES, NO_EVENTS));
+    count_up(queue, plain, 0, 4, &counted);
+    OK(clSetEventCallback(counted, CL_COMPLETE, note, &told));
+    for (int i = 0; i < 20; i++)
+        count_up(queue, i % 2 ? own : plain, 0, 4, NULL);
+    OK(clEnqueueFillBuffer(other, plain, zeroes, 4, 0, BYTES, 1, &waited, NULL));
+    CHECK(pclose(writer) != 0);
+    CHECK(clEnqueueReadBuffer(queue, own, CL_TRUE, 0, BYTES, got, NO_EVENTS) ==
+          CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST);
+    CHECK(number(counted, CL_EVENT_COMMAND_EXECUTION_STATUS) < 0 && clFinish(other) == CL_OUT_OF_RESOURCES);
+    /* Nor does what comes later. */
+    CHECK(clEnqueueFillBuffer(queue, plain, zeroes, 4, 0, BYTES, NO_EVENTS) != CL_SUCCESS);
+    CHECK(clEnqueueFillBuffer(other, plain, zeroes, 4, 0, BYTES, 1, &waited, NULL) != CL_SUCCESS);
+    CHECK(clFinish(queue) == CL_OUT_OF_RESOURCES);
+    while (__atomic_load_n(&told, __ATOMIC_SEQ_CST) == 1)
+        usleep(1000);
+    OK(clEnqueueReadBuffer(queue, plain, CL_TRUE, 0, BYTES, got, NO_EVENTS));
+    CHECK(told < 0 && memcmp(got, paint(1), BYTES) == 0 && holds(view, 0, zeroes, BYTES));
+    count_up(queue, own, 0, 4, NULL);
+    OK(clFinish(queue));
+    CHECK(holds(view, 0, "\1", 1));
 }
 
 CASE(a_wait_outlasts_a_writer_that_exits_well) {

@@ -2,6 +2,7 @@
 //!
 //! A receiver owns a [`Surface`] and waits for its marker. A writer imports it by its two addresses.
 
+mod baseline;
 mod error;
 mod library;
 mod link;
@@ -10,6 +11,7 @@ mod settings;
 mod surface;
 mod writer;
 
+pub use baseline::Baseline;
 pub use error::complain;
 pub use gpufs_library::{Error, ErrorKind};
 pub use library::keep_loaded;

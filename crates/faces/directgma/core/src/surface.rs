@@ -94,8 +94,16 @@ impl Surface {
 
     /// What lies past the buffer's end is dropped.
     pub fn write(&self, offset: usize, bytes: &[u8]) -> Result {
-        let (buffer, (offset, len)) = (&self.parts()?.buffer, self.clip(offset, bytes.len()));
-        buffer.write(offset, &bytes[..len])
+        self.write_runs([(offset, bytes)])
+    }
+
+    /// As `write`, for many runs of bytes, each with its offset.
+    pub fn write_runs<'a>(&self, runs: impl IntoIterator<Item = (usize, &'a [u8])>) -> Result {
+        let buffer = &self.parts()?.buffer;
+        runs.into_iter().try_for_each(|(offset, bytes)| {
+            let (offset, len) = self.clip(offset, bytes.len());
+            buffer.write(offset, &bytes[..len])
+        })
     }
 
     /// Waits until the marker is at least `value`, or the writer or the server has died.

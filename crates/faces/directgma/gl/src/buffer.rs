@@ -4,22 +4,23 @@ use std::ffi::c_void;
 
 use gpufs_directgma::Surface;
 
-use crate::context::{Context, Result, failure};
-use crate::driver::{self, Enum, INVALID_OPERATION, OUT_OF_MEMORY, Pointer};
+use crate::context::{Context, Result};
+use crate::copy::BufferCopy;
+use crate::driver::{self, Enum, Pointer};
 use crate::queries;
 
 /// A target that every version has, and that is no part of a vertex array's state, with the name of its binding.
 pub const SPARE: (Enum, Enum) = (0x8892, 0x8894);
 /// That of `GL_AMD_pinned_memory`.
 const PINNED: Enum = 0x9160;
-const MAP_READ: u32 = 1;
-const MAP_WRITE_AND_INVALIDATE: u32 = 2 | 8;
 
 pub struct Buffer {
     pub surface: Surface,
     pub size: usize,
-    name: u32,
-    pinned: Option<Alias>,
+    pub name: u32,
+    /// If the driver has memory of its own for it, and not the surface's.
+    pub copy: Option<BufferCopy>,
+    _pinned: Option<Alias>,
 }
 
 /// A second mapping of a surface, for the driver.
@@ -53,48 +54,8 @@ impl Buffer {
             };
             context.checked(pin).is_ok()
         });
-        let buffer = Self { surface, size, name, pinned };
-        if buffer.is_copy() {
-            // A driver may keep a store of the same size, which may be an earlier surface's.
-            let allocate = || [0, size as isize].map(|size| driver::glBufferData(SPARE.0, size, Pointer::NULL, usage));
-            context.checked(|| bound(SPARE, name, allocate))?;
-            buffer.fetch(context)?;
-        }
-        Ok(buffer)
-    }
-
-    pub fn is_copy(&self) -> bool {
-        self.pinned.is_none()
-    }
-
-    /// Brings a copy up to date.
-    pub fn fetch(&self, context: &Context) -> Result {
-        // SAFETY: the mapping is writable, and ours alone.
-        let read = |start| self.surface.read(0, unsafe { std::slice::from_raw_parts_mut(start, self.size) });
-        if self.is_copy() { self.mapped(context, MAP_WRITE_AND_INVALIDATE, read) } else { Ok(()) }
-    }
-
-    /// Returns when all that the context has written to the buffer is in the surface.
-    pub fn send(&self, context: &Context) -> Result {
-        driver::glFinish();
-        // SAFETY: the mapping is readable, and nothing writes it.
-        let write = |start: *mut u8| self.surface.write(0, unsafe { std::slice::from_raw_parts(start, self.size) });
-        if self.is_copy() { self.mapped(context, MAP_READ, write) } else { Ok(()) }
-    }
-
-    /// GLES has no other way to read a buffer, and this one needs no staging.
-    fn mapped(&self, context: &Context, access: u32, copy: impl FnOnce(*mut u8) -> gpufs_directgma::Result) -> Result {
-        let copied = context.checked(|| {
-            bound(SPARE, self.name, || {
-                let start = driver::glMapBufferRange(SPARE.0, 0, self.size as isize, access);
-                (start != Pointer::NULL).then(|| (copy(start.raw()), driver::glUnmapBuffer(SPARE.0)).0)
-            })
-        });
-        match copied {
-            Ok(Some(result)) => result.map_err(|error| failure(INVALID_OPERATION, error)),
-            Ok(None) => Err(failure(OUT_OF_MEMORY, "the driver cannot map the buffer, to copy it")),
-            Err(_) => Err(failure(INVALID_OPERATION, "the buffer cannot be copied: is it mapped?")),
-        }
+        let copy = pinned.is_none().then(|| BufferCopy::new(context, name, &surface, size, usage)).transpose()?;
+        Ok(Self { surface, size, name, copy, _pinned: pinned })
     }
 }
 

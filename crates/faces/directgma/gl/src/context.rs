@@ -27,6 +27,8 @@ pub struct Context {
     bindings: [AtomicU32; 2],
     /// It comes before the driver's.
     pub error: AtomicU32,
+    /// The last wait failed, so what has been drawn since must not be passed on as new.
+    pub is_stale: AtomicBool,
 }
 
 /// An error for `glGetError`, and its cause.
@@ -43,8 +45,8 @@ pub fn add(system: System, display: Pointer, handle: Pointer, share: Pointer) {
     SYSTEMS[system as usize].store(true, Relaxed);
     let mut contexts = CONTEXTS.write();
     let buffers = contexts.get(&share).map(|shared| shared.buffers.clone()).unwrap_or_default();
-    let (bindings, error) = Default::default();
-    contexts.insert(handle, Arc::new(Context { display, buffers, bindings, error }));
+    let (bindings, error, is_stale) = Default::default();
+    contexts.insert(handle, Arc::new(Context { display, buffers, bindings, error, is_stale }));
 }
 
 pub fn remove(which: impl Fn(Pointer, &Context) -> bool) {

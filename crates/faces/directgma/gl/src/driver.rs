@@ -106,6 +106,7 @@ functions! {
     glDeleteBuffers(count: i32, names: Pointer);
     glFinish();
     glFlush();
+    glGetBufferParameteriv(target: Enum, name: Enum, value: Pointer);
     glGetError() -> Enum;
     glGetInteger64v(name: Enum, values: Pointer);
     glGetIntegerv(name: Enum, values: Pointer);

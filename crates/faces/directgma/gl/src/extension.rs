@@ -7,6 +7,7 @@ use gpufs_directgma::{ErrorKind, Surface};
 
 use crate::buffer::Buffer;
 use crate::context::{BUS_ADDRESSABLE_MEMORY, Context, EXTERNAL_PHYSICAL_MEMORY, Result, call, failure};
+use crate::copy;
 use crate::driver::{self, Enum, INVALID_ENUM, INVALID_OPERATION, INVALID_VALUE, OUT_OF_MEMORY, Pointer};
 
 const STREAM_READ: Enum = 0x88e1;
@@ -89,8 +90,10 @@ pub extern "C" fn glWaitMarkerAMD(name: u32, value: u32) {
         let buffer = operand(context, name, false)?;
         // The driver can work while this thread waits.
         driver::glFlush();
-        buffer.surface.wait(value).map_err(|error| failure(INVALID_OPERATION, error))?;
-        buffer.fetch(context)
+        let waited = buffer.surface.wait(value).map_err(|error| failure(INVALID_OPERATION, error));
+        let merged = waited.and_then(|()| copy::merge(context, &buffer));
+        context.is_stale.store(merged.is_err(), Relaxed);
+        merged
     })
 }
 
@@ -99,7 +102,12 @@ pub extern "C" fn glWriteMarkerAMD(name: u32, value: u32, offset: u64) {
     call("glWriteMarkerAMD", |context| {
         let buffer = operand(context, name, true)?;
         buffer.surface.check_marker_offset(offset).map_err(|error| failure(INVALID_VALUE, error))?;
-        buffer.send(context)?;
+        if context.is_stale.load(Relaxed) && context.error.load(Relaxed) != driver::NO_ERROR {
+            return Err(failure(INVALID_OPERATION, "a wait has failed, and glGetError has not been called since"));
+        }
+        context.is_stale.store(false, Relaxed);
+        driver::glFinish();
+        copy::send_whole(context, &buffer)?;
         buffer.surface.signal(value).map_err(|error| failure(INVALID_OPERATION, error))
     })
 }

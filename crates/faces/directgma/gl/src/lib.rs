@@ -5,6 +5,7 @@
 
 mod buffer;
 mod context;
+mod copy;
 mod driver;
 mod extension;
 mod lookup;

@@ -5,8 +5,9 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::buffer::{Buffer, SPARE, bound};
-use crate::context::{self, BUS_ADDRESSABLE_MEMORY, Context, EXTERNAL_PHYSICAL_MEMORY, Result, call, failure, is_ours};
-use crate::driver::{self, Enum, INVALID_OPERATION, Pointer};
+use crate::context::{self, BUS_ADDRESSABLE_MEMORY, Context, EXTERNAL_PHYSICAL_MEMORY, Result, call, is_ours};
+use crate::copy;
+use crate::driver::{self, Enum, Pointer};
 use crate::extension::{self, bound_name};
 
 const DYNAMIC_DRAW: Enum = 0x88e8;
@@ -77,18 +78,26 @@ fn set_data(function: &str, which: Which, size: isize, data: Pointer, make: impl
     }
 }
 
-/// The next wait replaces a receiver's copy, so what is written to that goes to its surface too.
+/// It, if it is a bus-addressable buffer of which the driver has a copy.
+fn receivers_copy(which: Which) -> Option<std::sync::Arc<Buffer>> {
+    on_the_bus(which).map(|(_, buffer)| buffer).filter(|buffer| buffer.copy.is_some() && !buffer.surface.is_imported())
+}
+
+/// Goes before a call that reads a buffer.
+fn refresh(function: &str, target: Enum) {
+    if let Some(buffer) = receivers_copy(Which::BoundTo(target)) {
+        call(function, |context| copy::merge_unless_mapped(context, &buffer));
+    }
+}
+
+/// These bytes go to the surface even if the copy held the same before.
 fn set_part(function: &str, which: Which, offset: isize, size: isize, data: Pointer, write: impl FnOnce()) {
-    let is_receivers_copy = |buffer: &Buffer| buffer.is_copy() && !buffer.surface.is_imported();
-    let Some((_, buffer)) = on_the_bus(which).filter(|(_, buffer)| is_receivers_copy(buffer) && data != Pointer::NULL)
-    else {
-        return write();
-    };
+    let Some(buffer) = receivers_copy(which).filter(|_| data != Pointer::NULL) else { return write() };
     call(function, |context| {
         context.checked(write)?;
         // SAFETY: the caller promises that many, and the driver has found the size not to be negative.
         let bytes = unsafe { std::slice::from_raw_parts(data.raw(), size.max(0) as usize) };
-        buffer.surface.write(offset as usize, bytes).map_err(|error| failure(INVALID_OPERATION, error))
+        buffer.copy.iter().try_for_each(|copy| copy.send_part(&buffer.surface, offset as usize, bytes))
     });
 }
 
@@ -166,6 +175,7 @@ pub extern "C" fn glNamedBufferSubData(name: u32, offset: isize, size: isize, da
 
 #[unsafe(no_mangle)]
 pub extern "C" fn glCopyBufferSubData(from: Enum, to: Enum, from_offset: isize, offset: isize, size: isize) {
+    refresh("glCopyBufferSubData", from);
     let copy = |from, to| driver::glCopyBufferSubData(from, to, from_offset, offset, size);
     if !is_ours(from) && !is_ours(to) {
         return copy(from, to);
@@ -176,10 +186,11 @@ pub extern "C" fn glCopyBufferSubData(from: Enum, to: Enum, from_offset: isize, 
 }
 
 macro_rules! redirected {
-    ($($name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)?;)*) => {$(
+    ($($name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)? $(, after $first:ident)?;)*) => {$(
         #[unsafe(no_mangle)]
         pub extern "C" fn $name(target: Enum $(, $argument: $type)*) $(-> $result)? {
             driver::functions! { $name(target: Enum $(, $argument: $type)*) $(-> $result)?; }
+            $($first(stringify!($name), target);)?
             let forward = |target| $name(target $(, $argument)*);
             if !is_ours(target) {
                 return forward(target);
@@ -193,9 +204,9 @@ redirected! {
     glFlushMappedBufferRange(offset: isize, size: isize);
     glGetBufferParameteri64v(name: Enum, value: Pointer);
     glGetBufferParameteriv(name: Enum, value: Pointer);
-    glGetBufferSubData(offset: isize, size: isize, data: Pointer);
-    glMapBuffer(access: Enum) -> Pointer;
-    glMapBufferRange(offset: isize, size: isize, access: u32) -> Pointer;
+    glGetBufferSubData(offset: isize, size: isize, data: Pointer), after refresh;
+    glMapBuffer(access: Enum) -> Pointer, after refresh;
+    glMapBufferRange(offset: isize, size: isize, access: u32) -> Pointer, after refresh;
     glUnmapBuffer() -> u8;
 }
 

@@ -102,3 +102,18 @@ pub fn refusal(function: &str, code: Code, cause: impl Display) -> Code {
     gpufs_directgma::complain(function, cause);
     code
 }
+
+/// # Safety
+/// The two arguments go together.
+pub unsafe fn wait_list(count: u32, waits: Pointer) -> Result<Vec<Handle>> {
+    // SAFETY: as promised.
+    let events = unsafe { waits.items(count as usize) };
+    let is_valid = (count == 0) == waits.is_null() && !events.contains(&Handle::NULL);
+    if is_valid { Ok(events) } else { Err(CL_INVALID_EVENT_WAIT_LIST) }
+}
+
+/// A wait list, for a call that is made while `waits` lasts.
+pub fn list_of(waits: &[Handle]) -> Pointer {
+    // SAFETY: the driver reads that many during the call.
+    if waits.is_empty() { Pointer::NULL } else { unsafe { Pointer::to(waits.as_ptr()) } }
+}

@@ -1,15 +1,15 @@
 //! Bus-addressable and external buffers: the driver's own, each tied to a surface.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU32};
 
-use gpufs_directgma::{ErrorKind, PAGE, Surface};
-use parking_lot::{Mutex, RwLock};
+use gpufs_directgma::{Baseline, ErrorKind, PAGE, Surface};
+use parking_lot::RwLock;
 
 use crate::abi::*;
+use crate::copy::BufferCopy;
 use crate::driver::{self, Owned, hooks};
 use crate::probe::uses_host_memory;
 
@@ -23,13 +23,9 @@ pub struct Buffer {
     pub context: Handle,
     pub size: usize,
     pub surface: Surface,
-    /// Whether the driver has memory of its own for it, and not the surface's.
-    pub is_copy: bool,
-    /// Whether kernels or images may have written it, in places that the layer cannot know.
-    pub is_exposed: AtomicBool,
-    /// The mappings that can write a copy, by their addresses.
-    pub mappings: Mutex<Vec<(usize, Range<usize>)>>,
-    flags: u64,
+    /// If the driver has memory of its own for it, and not the surface's.
+    pub copy: Option<BufferCopy>,
+    pub flags: u64,
     /// The program's. The driver may keep the buffer for longer.
     references: AtomicU32,
 }
@@ -103,25 +99,25 @@ fn create(context: Handle, flags: u64, size: usize, host: Pointer) -> Result<Han
         !gpufs_directgma::copies_are_forced() && devices.iter().all(|&device| uses_host_memory(context, device))
     });
     // Only known flags go on: AMD's `(1 << 31)` is a negative `int`, which sets all the bits above it.
-    let own = match shared {
+    let (own, copy) = match shared {
         Some(memory) => {
             // SAFETY: it lasts for `size` bytes, until the driver calls `forget`.
             let memory = unsafe { Pointer::to(memory.as_ptr()) };
-            Owned::buffer(context, flags & (KERNEL_ACCESS | HOST_ACCESS) | CL_MEM_USE_HOST_PTR, size, memory)?
+            (Owned::buffer(context, flags & (KERNEL_ACCESS | HOST_ACCESS) | CL_MEM_USE_HOST_PTR, size, memory)?, None)
         }
         // The layer itself reads and writes this one, so the host's access stays open.
         None => {
-            let mut contents = vec![0; size];
-            surface.read(0, &mut contents).or_else(|error| refuse(CL_MEM_OBJECT_ALLOCATION_FAILURE, error))?;
+            let baseline =
+                Baseline::of(&surface, size).or_else(|error| refuse(CL_MEM_OBJECT_ALLOCATION_FAILURE, error))?;
             // SAFETY: the driver copies `size` bytes during the call.
-            let host = unsafe { Pointer::to(contents.as_ptr()) };
-            Owned::buffer(context, flags & KERNEL_ACCESS | CL_MEM_COPY_HOST_PTR, size, host)?
+            let host = unsafe { Pointer::to(baseline.bytes().as_ptr()) };
+            let own = Owned::buffer(context, flags & KERNEL_ACCESS | CL_MEM_COPY_HOST_PTR, size, host)?;
+            (own, Some(BufferCopy::new(baseline)))
         }
     };
     check(driver::clSetMemObjectDestructorCallback(own.handle, forget, Pointer::NULL))?;
-    let (handle, is_copy, references) = (own.hand_over(), shared.is_none(), AtomicU32::new(1));
-    let (is_exposed, mappings) = Default::default();
-    let buffer = Buffer { handle, context, size, surface, is_copy, is_exposed, mappings, flags, references };
+    let (handle, references) = (own.hand_over(), AtomicU32::new(1));
+    let buffer = Buffer { handle, context, size, surface, copy, flags, references };
     BUFFERS.write().insert(handle, Arc::new(buffer));
     Ok(handle)
 }

@@ -68,6 +68,7 @@ entries! {
     clGetImageInfo(of: Handle, name: Name, room: usize, value: Pointer, size: Out<usize>) -> Code;
     clWaitForEvents(count: u32, events: Pointer) -> Code;
     clGetEventInfo(of: Handle, name: Name, room: usize, value: Pointer, size: Out<usize>) -> Code;
+    clRetainEvent(event: Handle) -> Code;
     clReleaseEvent(event: Handle) -> Code;
     clFlush(queue: Handle) -> Code;
     clFinish(queue: Handle) -> Code;
@@ -76,8 +77,6 @@ entries! {
     clEnqueueWriteBuffer(queue: Handle, mem: Handle, blocking: u32, offset: usize, size: usize, host: Pointer,
         count: u32, waits: Pointer, event: Out<Handle>) -> Code;
     clEnqueueCopyBuffer(queue: Handle, from: Handle, to: Handle, from_offset: usize, offset: usize, size: usize,
-        count: u32, waits: Pointer, event: Out<Handle>) -> Code;
-    clEnqueueUnmapMemObject(queue: Handle, mem: Handle, host: Pointer,
         count: u32, waits: Pointer, event: Out<Handle>) -> Code;
     clSetMemObjectDestructorCallback(mem: Handle, callback: extern "C" fn(Handle, Pointer), data: Pointer) -> Code;
     clCreateUserEvent(context: Handle, code: Out<Code>) -> Handle;
@@ -118,6 +117,10 @@ impl Owned {
 
     pub fn retained_buffer(handle: Handle) -> Result<Self> {
         check(clRetainMemObject(handle)).map(|()| Self { handle, release: clReleaseMemObject })
+    }
+
+    pub fn retained_event(handle: Handle) -> Result<Self> {
+        check(clRetainEvent(handle)).map(|()| Self { handle, release: clReleaseEvent })
     }
 
     pub fn user_event(context: Handle) -> Result<Self> {

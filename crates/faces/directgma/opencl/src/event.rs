@@ -2,13 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::ffi::c_void;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
 use crate::abi::*;
 use crate::driver::{self, Owned, hooks};
-use crate::worker;
+use crate::{cancel, worker};
 
 type EventCallback = extern "C" fn(Handle, Code, *mut c_void);
 
@@ -37,12 +39,37 @@ impl Record {
     }
 
     fn status(&self, drivers: Code) -> Code {
-        self.failure.get().copied().filter(|_| drivers == CL_COMPLETE).unwrap_or(drivers)
+        self.failure.get().copied().filter(|_| drivers <= CL_COMPLETE).unwrap_or(drivers)
     }
 }
 
 pub fn find(event: Handle) -> Option<Arc<Record>> {
     RECORDS.lock().get(&event).map(|(record, _)| record.clone())
+}
+
+/// A callback for the end of a command. The driver or the layer calls it, whichever comes first.
+struct Callback {
+    event: Handle,
+    record: Option<Arc<Record>>,
+    function: EventCallback,
+    data: Pointer,
+}
+
+static CALLBACKS: Mutex<BTreeMap<usize, Callback>> = Mutex::new(BTreeMap::new());
+
+impl Callback {
+    fn call(self, status: Code) {
+        (self.function)(self.event, self.record.map_or(status, |record| record.status(status)), self.data.raw());
+    }
+}
+
+/// Calls the callbacks of an event that has failed, which PoCL does not.
+pub fn call_back(event: Handle) {
+    let mut callbacks = CALLBACKS.lock();
+    let keys: Vec<_> = callbacks.iter().filter(|(_, callback)| callback.event == event).map(|(&key, _)| key).collect();
+    let due: Vec<_> = keys.iter().filter_map(|key| callbacks.remove(key)).collect();
+    drop(callbacks);
+    due.into_iter().for_each(|callback| callback.call(cancel::status(event)));
 }
 
 hooks! { install, below;
@@ -84,25 +111,35 @@ hooks! { install, below;
     }
 
     fn clSetEventCallback(event: Handle, status: Code, callback: Option<EventCallback>, data: Pointer) -> Code {
-        type Relay = (Arc<Record>, EventCallback, Pointer);
-        extern "C" fn relay(event: Handle, status: Code, relay: *mut c_void) {
-            // SAFETY: it is the box that is made after this, and a callback is called once.
-            let (record, callback, data) = *unsafe { Box::from_raw(relay.cast::<Relay>()) };
-            callback(event, record.status(status), data.raw());
+        static NEXT_KEY: AtomicUsize = AtomicUsize::new(0);
+        extern "C" fn relay(_: Handle, status: Code, key: *mut c_void) {
+            let callback = CALLBACKS.lock().remove(&key.addr());
+            callback.into_iter().for_each(|callback| callback.call(status));
         }
-        let (Some(record), Some(own), CL_COMPLETE) = (find(event), callback, status) else {
+        let record = find(event);
+        let (Some(function), CL_COMPLETE, true) = (callback, status, record.is_some() || cancel::is_possible()) else {
             return below(event, status, callback, data);
         };
-        // SAFETY: it lasts until `relay` takes it.
-        let data = unsafe { Pointer::to(Box::into_raw(Box::<Relay>::new((record, own, data)))) };
-        below(event, status, Some(relay), data)
+        let key = NEXT_KEY.fetch_add(1, Relaxed);
+        CALLBACKS.lock().insert(key, Callback { event, record, function, data });
+        // SAFETY: the driver only hands it back.
+        let code = below(event, status, Some(relay), unsafe { Pointer::to(std::ptr::without_provenance::<u8>(key)) });
+        if code != CL_SUCCESS {
+            let _unused = CALLBACKS.lock().remove(&key);
+        } else if CALLBACKS.lock().contains_key(&key) && cancel::status(event) < CL_COMPLETE {
+            call_back(event);
+        }
+        code
     }
 
     fn clWaitForEvents(count: u32, events: Pointer) -> Code {
         code(|| {
-            check(below(count, events))?;
+            let waited = below(count, events);
+            if waited != CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST {
+                check(waited)?;
+            }
             let is_troubled = worker::any_has_failed();
-            let mut has_failed = false;
+            let mut has_failed = waited != CL_SUCCESS;
             // SAFETY: `count` goes with `events`.
             for event in unsafe { events.items(count as usize) } {
                 let own = find(event).map(|record| record.failure.get().is_some());

@@ -6,7 +6,7 @@ use opencl_sys::cl_layer::{CL_LAYER_API_VERSION, CL_LAYER_API_VERSION_100, CL_LA
 
 use crate::abi::*;
 use crate::driver::{self, ENTRIES, Table, place};
-use crate::{buffer, event, platform, transfer, worker};
+use crate::{buffer, event, operands, platform, transfer, worker};
 
 #[unsafe(no_mangle)]
 extern "C" fn clGetLayerInfo(name: u32, room: usize, value: Pointer, size: Out<usize>) -> Code {
@@ -34,6 +34,7 @@ extern "C" fn clInitLayer(count: u32, below: Pointer, own_count: Out<u32>, own: 
         buffer::install(&mut table);
         worker::install(&mut table);
         event::install(&mut table);
+        operands::install(&mut table);
         transfer::install(&mut table);
         transfer::install_commands(&mut table);
         table

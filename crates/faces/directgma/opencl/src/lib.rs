@@ -7,12 +7,16 @@
 
 mod abi;
 mod buffer;
+mod cancel;
 mod command;
+mod copy;
 mod driver;
 mod event;
 mod layer;
+mod operands;
 mod platform;
 mod probe;
 mod signal;
+mod submit;
 mod transfer;
 mod worker;

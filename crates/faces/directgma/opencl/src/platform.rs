@@ -50,6 +50,10 @@ fn own_function(name: *const c_char) -> Option<usize> {
         b"clEnqueueWaitSignalAMD" => signal::wait as *const (),
         b"clEnqueueWriteSignalAMD" => signal::write as *const (),
         b"clEnqueueMakeBuffersResidentAMD" => signal::make_resident as *const (),
+        b"clEnqueueCommandBufferKHR" => {
+            crate::copy::HAS_UNSEEN_COMMANDS.store(true, std::sync::atomic::Ordering::Relaxed);
+            return None;
+        }
         _ => return None,
     };
     Some(function as usize)

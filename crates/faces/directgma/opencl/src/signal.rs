@@ -1,7 +1,6 @@
 //! The extension's three functions.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use crate::abi::*;
 use crate::buffer::{self, Buffer};
@@ -22,21 +21,12 @@ fn operand(function: &str, queue: &Queue, mem: Handle, imported: bool) -> Result
     }
 }
 
-/// # Safety
-/// The two arguments go together.
-unsafe fn wait_list(count: u32, waits: Pointer) -> Result<Vec<Handle>> {
-    // SAFETY: as promised.
-    let events = unsafe { waits.items(count as usize) };
-    let is_valid = (count == 0) == waits.is_null() && !events.contains(&Handle::NULL);
-    if is_valid { Ok(events) } else { Err(CL_INVALID_EVENT_WAIT_LIST) }
-}
-
 pub extern "C" fn wait(queue: Handle, mem: Handle, value: u32, count: u32, waits: Pointer, event: Out<Handle>) -> Code {
     let function = "clEnqueueWaitSignalAMD";
     code(|| {
         let queue = Queue::of(queue)?;
         let (buffer, record) = (operand(function, &queue, mem, false)?, Record::new(COMMAND_WAIT_SIGNAL, None));
-        let command = Command { function, queue, buffer, record: record.clone(), work: Work::Wait(value) };
+        let command = Command { queue, record: record.clone(), work: Work::Wait(buffer, value) };
         // SAFETY: they go together.
         record.publish(command.enqueue(&unsafe { wait_list(count, waits) }?)?, event);
         Ok(())
@@ -59,10 +49,7 @@ pub extern "C" fn write(
         let is_past_the_end = offset.saturating_add(4) > buffer.size as u64;
         let misplaced = if is_past_the_end { CL_INVALID_BUFFER_SIZE } else { CL_INVALID_VALUE };
         buffer.surface.check_marker_offset(offset).map_err(|error| refusal(function, misplaced, error))?;
-        // What other commands wrote has been sent after each.
-        let unsent = (buffer.is_copy && buffer.is_exposed.load(Relaxed)).then_some(0..buffer.size);
-        let work = Work::Send(Vec::from_iter(unsent), Some(value));
-        let command = Command { function, queue, buffer, record: record.clone(), work };
+        let command = Command { queue, record: record.clone(), work: Work::Signal(buffer, value) };
         // SAFETY: they go together.
         record.publish(command.enqueue(&unsafe { wait_list(count, waits) }?)?, event);
         Ok(())

@@ -1,215 +1,186 @@
-//! OpenCL's own commands, where they meet a buffer on the bus.
-//!
-//! An external buffer cannot be read. Where the driver has a copy of a surface, a command that says which bytes it
-//! writes is followed by one that sends just those, so the rest of the surface stays as others left it.
-
-use std::ops::Range;
-use std::sync::atomic::Ordering::Relaxed;
+//! OpenCL's own commands, and what each does to its buffers. An external buffer cannot be read.
 
 use crate::abi::*;
-use crate::command::{Command, Work};
-use crate::driver::{self, Owned, Queue, hooks};
-use crate::event::Record;
-use crate::{buffer, worker};
+use crate::copy::Effect::{self, Overwrites, Reads, Unmaps, Updates};
+use crate::copy::{Access, Rows};
+use crate::driver::{self, hooks};
+use crate::operands::{arguments, part, store_of, whole};
+use crate::submit::Call;
+use crate::{buffer, cancel};
 
 /// An origin or a region.
 type Triple<'a> = Option<&'a [usize; 3]>;
 
-fn readable(function: &str, mem: Handle) -> Result {
+fn readable(function: &str, mem: Handle) -> Result<Handle> {
     if buffer::find(mem).is_some_and(|buffer| buffer.surface.is_imported()) {
         return Err(refusal(function, CL_INVALID_OPERATION, "an external buffer can only be written"));
     }
-    Ok(())
+    Ok(mem)
 }
 
-/// What a blocking command brought is not to be trusted if a wait before it failed.
-fn trusted(queue: Handle, blocking: u32) -> Result {
-    if blocking != 0 && worker::report(queue) { Err(CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST) } else { Ok(()) }
+fn rectangle(mem: Handle, effect: Effect, origin: Triple, region: Triple, row: usize, slice: usize) -> Option<Access> {
+    let (buffer, &[x, y, z], &region) = (store_of(mem)?, origin?, region?);
+    let row = if row == 0 { region[0] } else { row };
+    let slice = if slice == 0 { row.saturating_mul(region[1]) } else { slice };
+    let start = x.saturating_add(y.saturating_mul(row)).saturating_add(z.saturating_mul(slice));
+    let rows = Rows { start, region, pitches: [row, slice] };
+    Some(Access { rows: (effect == Overwrites).then_some(rows), ..Access::new(buffer, effect, rows.extent())? })
 }
 
-/// `ranges` is called only once the driver has accepted the command's arguments.
-fn writing(
-    (queue, mem, blocking, event): (Handle, Handle, u32, Out<Handle>),
-    enqueue: impl FnOnce(Out<Handle>) -> Code,
-    ranges: impl FnOnce() -> Result<Vec<Range<usize>>>,
-) -> Result {
-    let Some(buffer) = buffer::find(mem).filter(|buffer| buffer.is_copy) else { return check(enqueue(event)) };
-    let original = Owned::event(enqueue)?;
-    let waits = [original.handle];
-    let record = Record::new(ask(driver::clGetEventInfo, original.handle, CL_EVENT_COMMAND_TYPE)?, Some(original));
-    let (function, work) = ("a write to a buffer on the bus", Work::Send(ranges()?, None));
-    let end = Command { function, queue: Queue::of(queue)?, buffer, record: record.clone(), work }.enqueue(&waits)?;
-    if blocking != 0 {
-        end.wait()?;
-        trusted(queue, blocking)?;
+/// The part of a buffer that holds a region of an image's pixels.
+fn pixels(mem: Handle, effect: Effect, offset: usize, image: Handle, region: Triple) -> Option<Access> {
+    store_of(mem)?;
+    let pixel = ask(driver::clGetImageInfo, image, CL_IMAGE_ELEMENT_SIZE).ok()?;
+    part(mem, effect, offset, region?.iter().copied().fold(pixel, usize::saturating_mul))
+}
+
+/// `map` calls the driver as for [`Call::submit`], and with a place for its code.
+fn mapping(
+    call: Call,
+    mem: Handle,
+    flags: u64,
+    access: Option<Access>,
+    map: impl FnOnce(u32, u32, Pointer, Out<Handle>, Out<Code>) -> Pointer,
+) -> Result<Pointer> {
+    let (mut host, range) = (Pointer::NULL, access.as_ref().map(|access| access.range.clone()));
+    call.submit([access], |blocking, count, waits, event| {
+        stored(|code| host = map(blocking, count, waits, event, code)).0
+    })?;
+    if let Some(copy) = store_of(mem).as_ref().and_then(|buffer| buffer.copy.as_ref()) {
+        copy.mappings.lock().push((host.raw::<u8>().addr(), range.filter(|_| flags != CL_MAP_READ)));
     }
-    record.publish(end, event);
-    Ok(())
+    Ok(host)
 }
 
-fn span(offset: usize, size: usize) -> Result<Vec<Range<usize>>> {
-    Ok(Vec::from_iter(Some(offset..offset.saturating_add(size))))
+fn unmapping(mem: Handle, host: Pointer) -> Option<Access> {
+    let buffer = store_of(mem)?;
+    let mappings = buffer.copy.as_ref()?.mappings.lock();
+    let same = mappings.iter().filter(|(address, _)| *address == host.raw::<u8>().addr());
+    let range = same.filter_map(|(_, range)| range.clone()).max_by_key(|range| range.end)?;
+    Access::new(buffer.clone(), Unmaps, range)
 }
 
-/// The rows of a rectangle, with those that touch joined.
-fn rows(origin: Triple, region: Triple, row: usize, slice: usize) -> Result<Vec<Range<usize>>> {
-    let (&[x, y, z], &[width, height, depth]) = origin.zip(region).ok_or(CL_INVALID_VALUE)?;
-    let row = if row == 0 { width } else { row };
-    let slice = if slice == 0 { row * height } else { slice };
-    let mut ranges: Vec<Range<usize>> = Vec::new();
-    for start in (z..z + depth).flat_map(|z| (y..y + height).map(move |y| z * slice + y * row + x)) {
-        match ranges.last_mut() {
-            Some(last) if last.end == start => last.end += width,
-            _ => ranges.push(start..start + width),
-        }
-    }
-    Ok(ranges)
-}
-
-fn expose(mems: impl IntoIterator<Item = Handle>) {
-    mems.into_iter().filter_map(buffer::find).for_each(|buffer| buffer.is_exposed.store(true, Relaxed));
-}
-
-/// Commands that end in a wait list and an event. In the body, `$enqueue` hands the command to the driver.
+/// Commands that start with a queue, and end in a wait list and an event. After each come the argument that makes it
+/// block, if it has one, and its accesses.
 macro_rules! commands {
-    ($(fn $name:ident($($argument:ident: $type:ty),*) |$enqueue:ident, $event:ident| $body:block)*) => {
+    ($($name:ident($($argument:ident: $type:ty),*) $(blocks if $blocking:ident)? => $accesses:expr;)*) => {
         hooks! { install_commands, below; $(
-            fn $name($($argument: $type,)* count: u32, waits: Pointer, $event: Out<Handle>) -> Code {
-                let $enqueue = |event: Out<Handle>| below($($argument,)* count, waits, event);
-                code(|| $body)
+            fn $name(queue: Handle, $($argument: $type,)* count: u32, waits: Pointer, event: Out<Handle>) -> Code {
+                let call = Call { queue, blocking: CL_FALSE $(| $blocking)?, count, waits, event };
+                code(|| call.submit($accesses, |_blocking, count, waits, event| {
+                    $(let $blocking = _blocking;)?
+                    below(queue, $($argument,)* count, waits, event)
+                }))
             }
         )* }
     };
 }
 
 commands! {
-    fn clEnqueueReadBuffer(queue: Handle, mem: Handle, blocking: u32, offset: usize, size: usize, host: Pointer)
-    |enqueue, event| {
-        readable("clEnqueueReadBuffer", mem)?;
-        check(enqueue(event))?;
-        trusted(queue, blocking)
-    }
+    clEnqueueReadBuffer(mem: Handle, blocking: u32, offset: usize, size: usize, host: Pointer) blocks if blocking
+        => [part(readable("clEnqueueReadBuffer", mem)?, Reads, offset, size)];
+    clEnqueueReadBufferRect(mem: Handle, blocking: u32, origin: Triple, host_origin: Triple, region: Triple,
+        row: usize, slice: usize, host_row: usize, host_slice: usize, host: Pointer) blocks if blocking
+        => [rectangle(readable("clEnqueueReadBufferRect", mem)?, Reads, origin, region, row, slice)];
+    clEnqueueWriteBuffer(mem: Handle, blocking: u32, offset: usize, size: usize, host: Pointer) blocks if blocking
+        => [part(mem, Overwrites, offset, size)];
+    clEnqueueWriteBufferRect(mem: Handle, blocking: u32, origin: Triple, host_origin: Triple, region: Triple,
+        row: usize, slice: usize, host_row: usize, host_slice: usize, host: Pointer) blocks if blocking
+        => [rectangle(mem, Overwrites, origin, region, row, slice)];
+    clEnqueueFillBuffer(mem: Handle, pattern: Pointer, pattern_size: usize, offset: usize, size: usize)
+        => [part(mem, Overwrites, offset, size)];
+    clEnqueueCopyBuffer(from: Handle, to: Handle, from_offset: usize, offset: usize, size: usize)
+        => [part(readable("clEnqueueCopyBuffer", from)?, Reads, from_offset, size), part(to, Overwrites, offset, size)];
+    clEnqueueCopyBufferRect(from: Handle, to: Handle, from_origin: Triple, origin: Triple, region: Triple,
+        from_row: usize, from_slice: usize, row: usize, slice: usize)
+        => [
+            rectangle(readable("clEnqueueCopyBufferRect", from)?, Reads, from_origin, region, from_row, from_slice),
+            rectangle(to, Overwrites, origin, region, row, slice),
+        ];
 
-    fn clEnqueueReadBufferRect(queue: Handle, mem: Handle, blocking: u32, origin: Triple, host_origin: Triple,
-        region: Triple, row: usize, slice: usize, host_row: usize, host_slice: usize, host: Pointer)
-    |enqueue, event| {
-        readable("clEnqueueReadBufferRect", mem)?;
-        check(enqueue(event))?;
-        trusted(queue, blocking)
-    }
+    clEnqueueReadImage(image: Handle, blocking: u32, origin: Triple, region: Triple, row: usize, slice: usize,
+        host: Pointer) blocks if blocking => [whole(image, Reads)];
+    clEnqueueWriteImage(image: Handle, blocking: u32, origin: Triple, region: Triple, row: usize, slice: usize,
+        host: Pointer) blocks if blocking => [whole(image, Updates)];
+    clEnqueueFillImage(image: Handle, color: Pointer, origin: Triple, region: Triple) => [whole(image, Updates)];
+    clEnqueueCopyImage(from: Handle, to: Handle, from_origin: Triple, origin: Triple, region: Triple)
+        => [whole(from, Reads), whole(to, Updates)];
+    clEnqueueCopyImageToBuffer(from: Handle, to: Handle, origin: Triple, region: Triple, offset: usize)
+        => [whole(from, Reads), pixels(to, Overwrites, offset, from, region)];
+    clEnqueueCopyBufferToImage(from: Handle, to: Handle, offset: usize, origin: Triple, region: Triple)
+        => [pixels(readable("clEnqueueCopyBufferToImage", from)?, Reads, offset, to, region), whole(to, Updates)];
 
-    fn clEnqueueReadImage(queue: Handle, image: Handle, blocking: u32, origin: Triple, region: Triple, row: usize,
-        slice: usize, host: Pointer)
-    |enqueue, event| {
-        check(enqueue(event))?;
-        trusted(queue, blocking)
-    }
-
-    fn clEnqueueWriteBuffer(queue: Handle, mem: Handle, blocking: u32, offset: usize, size: usize, host: Pointer)
-    |enqueue, event| {
-        writing((queue, mem, blocking, event), enqueue, || span(offset, size))
-    }
-
-    fn clEnqueueWriteBufferRect(queue: Handle, mem: Handle, blocking: u32, origin: Triple, host_origin: Triple,
-        region: Triple, row: usize, slice: usize, host_row: usize, host_slice: usize, host: Pointer)
-    |enqueue, event| {
-        writing((queue, mem, blocking, event), enqueue, || rows(origin, region, row, slice))
-    }
-
-    fn clEnqueueFillBuffer(queue: Handle, mem: Handle, pattern: Pointer, pattern_size: usize, offset: usize,
-        size: usize)
-    |enqueue, event| {
-        writing((queue, mem, 0, event), enqueue, || span(offset, size))
-    }
-
-    fn clEnqueueCopyBuffer(queue: Handle, from: Handle, to: Handle, from_offset: usize, offset: usize, size: usize)
-    |enqueue, event| {
-        readable("clEnqueueCopyBuffer", from)?;
-        writing((queue, to, 0, event), enqueue, || span(offset, size))
-    }
-
-    fn clEnqueueCopyBufferRect(queue: Handle, from: Handle, to: Handle, from_origin: Triple, origin: Triple,
-        region: Triple, from_row: usize, from_slice: usize, row: usize, slice: usize)
-    |enqueue, event| {
-        readable("clEnqueueCopyBufferRect", from)?;
-        writing((queue, to, 0, event), enqueue, || rows(origin, region, row, slice))
-    }
-
-    fn clEnqueueCopyImageToBuffer(queue: Handle, from: Handle, to: Handle, origin: Triple, region: Triple,
-        offset: usize)
-    |enqueue, event| {
-        writing((queue, to, 0, event), enqueue, || {
-            let pixels: usize = region.ok_or(CL_INVALID_VALUE)?.iter().product();
-            span(offset, pixels * ask::<usize>(driver::clGetImageInfo, from, CL_IMAGE_ELEMENT_SIZE)?)
-        })
-    }
-
-    fn clEnqueueCopyBufferToImage(queue: Handle, from: Handle, to: Handle, offset: usize, origin: Triple,
-        region: Triple)
-    |enqueue, event| {
-        readable("clEnqueueCopyBufferToImage", from)?;
-        check(enqueue(event))
-    }
-
-    fn clEnqueueUnmapMemObject(queue: Handle, mem: Handle, host: Pointer)
-    |enqueue, event| {
-        let written = buffer::find(mem).and_then(|buffer| {
-            let mut mappings = buffer.mappings.lock();
-            let index = mappings.iter().position(|(address, _)| *address == host.raw::<u8>().addr())?;
-            Some(mappings.remove(index).1)
-        });
-        match written {
-            Some(range) => writing((queue, mem, 0, event), enqueue, || span(range.start, range.len())),
-            None => check(enqueue(event)),
-        }
-    }
-
-    fn clEnqueueNativeKernel(queue: Handle, function: Pointer, arguments: Pointer, size: usize, mem_count: u32,
-        mems: Pointer, places: Pointer)
-    |enqueue, event| {
+    clEnqueueNDRangeKernel(kernel: Handle, dimensions: u32, offset: Pointer, global: Pointer, local: Pointer)
+        => arguments(kernel);
+    clEnqueueTask(kernel: Handle) => arguments(kernel);
+    clEnqueueNativeKernel(function: Pointer, block: Pointer, size: usize, mem_count: u32, mems: Pointer,
+        places: Pointer)
         // SAFETY: `mem_count` goes with `mems`.
-        expose(unsafe { mems.items(mem_count as usize) });
-        check(enqueue(event))
-    }
+        => unsafe { mems.items(mem_count as usize) }.into_iter().map(|mem| whole(mem, Updates));
+
+    // These reach no copy, but may be behind a wait.
+    clEnqueueMarkerWithWaitList() => [];
+    clEnqueueBarrierWithWaitList() => [];
+    clEnqueueMigrateMemObjects(mem_count: u32, mems: Pointer, flags: u64) => [];
+    clEnqueueAcquireGLObjects(mem_count: u32, mems: Pointer) => [];
+    clEnqueueReleaseGLObjects(mem_count: u32, mems: Pointer) => [];
+    clEnqueueAcquireEGLObjectsKHR(mem_count: u32, mems: Pointer) => [];
+    clEnqueueReleaseEGLObjectsKHR(mem_count: u32, mems: Pointer) => [];
+    clEnqueueSVMFree(pointer_count: u32, pointers: Pointer, free: Pointer, data: Pointer) => [];
+    clEnqueueSVMMemcpy(blocking: u32, to: Pointer, from: Pointer, size: usize) blocks if blocking => [];
+    clEnqueueSVMMemFill(to: Pointer, pattern: Pointer, pattern_size: usize, size: usize) => [];
+    clEnqueueSVMMap(blocking: u32, flags: u64, start: Pointer, size: usize) blocks if blocking => [];
+    clEnqueueSVMUnmap(start: Pointer) => [];
+    clEnqueueSVMMigrateMem(pointer_count: u32, pointers: Pointer, sizes: Pointer, flags: u64) => [];
 }
 
 hooks! { install, below;
     fn clEnqueueMapBuffer(queue: Handle, mem: Handle, blocking: u32, flags: u64, offset: usize, size: usize,
         count: u32, waits: Pointer, event: Out<Handle>, code: Out<Code>) -> Pointer
     {
-        let result = readable("clEnqueueMapBuffer", mem).and_then(|()| {
-            let map = |code: Out<Code>| below(queue, mem, blocking, flags, offset, size, count, waits, event, code);
-            let (mapped, host) = stored(map);
-            check(mapped)?;
-            trusted(queue, blocking)
-                .inspect_err(|_| _ = driver::clEnqueueUnmapMemObject(queue, mem, host, 0, Pointer::NULL, None))?;
-            if let Some(buffer) = buffer::find(mem).filter(|buffer| buffer.is_copy && flags != CL_MAP_READ) {
-                buffer.mappings.lock().push((host.raw::<u8>().addr(), offset..offset + size));
-            }
-            Ok(host)
+        let call = Call { queue, blocking, count, waits, event };
+        let result = readable("clEnqueueMapBuffer", mem).and_then(|mem| {
+            mapping(call, mem, flags, part(mem, Reads, offset, size), |blocking, count, waits, event, code| {
+                below(queue, mem, blocking, flags, offset, size, count, waits, event, code)
+            })
         });
         created(result, code)
     }
 
-    fn clSetKernelArg(kernel: Handle, index: u32, size: usize, value: Pointer) -> Code {
-        if size == size_of::<Handle>() {
-            // SAFETY: `size` goes with `value`.
-            expose(unsafe { value.items(1) });
+    fn clEnqueueMapImage(queue: Handle, image: Handle, blocking: u32, flags: u64, origin: Triple, region: Triple,
+        row: Pointer, slice: Pointer, count: u32, waits: Pointer, event: Out<Handle>, code: Out<Code>) -> Pointer
+    {
+        let call = Call { queue, blocking, count, waits, event };
+        let result = mapping(call, image, flags, whole(image, Reads), |blocking, count, waits, event, code| {
+            below(queue, image, blocking, flags, origin, region, row, slice, count, waits, event, code)
+        });
+        created(result, code)
+    }
+
+    fn clEnqueueUnmapMemObject(queue: Handle, mem: Handle, host: Pointer, count: u32, waits: Pointer,
+        event: Out<Handle>) -> Code
+    {
+        code(|| {
+            let (call, buffer) = (Call { queue, blocking: CL_FALSE, count, waits, event }, store_of(mem));
+            call.submit([unmapping(mem, host)], |_, count, waits, event| below(queue, mem, host, count, waits, event))?;
+            if let Some(copy) = buffer.as_ref().and_then(|buffer| buffer.copy.as_ref()) {
+                let mut mappings = copy.mappings.lock();
+                let index = mappings.iter().position(|(address, _)| *address == host.raw::<u8>().addr());
+                index.map(|index| mappings.remove(index));
+            }
+            Ok(())
+        })
+    }
+
+    fn clEnqueueMarker(queue: Handle, event: Out<Handle>) -> Code {
+        if event.is_none() {
+            return below(queue, event);
         }
-        below(kernel, index, size, value)
+        let call = Call { queue, blocking: CL_FALSE, count: 0, waits: Pointer::NULL, event };
+        code(|| call.submit([], |_, _, _, event| below(queue, event)))
     }
 
-    fn clCreateImage(context: Handle, flags: u64, format: Pointer, description: Option<&cl_image_desc>,
-        host: Pointer, code: Out<Code>) -> Handle
-    {
-        expose(description.map(|description| Handle(description.buffer.addr())));
-        below(context, flags, format, description, host, code)
-    }
-
-    fn clCreateImageWithProperties(context: Handle, properties: Pointer, flags: u64, format: Pointer,
-        description: Option<&cl_image_desc>, host: Pointer, code: Out<Code>) -> Handle
-    {
-        expose(description.map(|description| Handle(description.buffer.addr())));
-        below(context, properties, flags, format, description, host, code)
+    fn clEnqueueBarrier(queue: Handle) -> Code {
+        if cancel::is_possible() { clEnqueueBarrierWithWaitList(queue, 0, Pointer::NULL, None) } else { below(queue) }
     }
 }

@@ -1,7 +1,6 @@
 //! What the layer keeps for each command queue: a thread that does its part of commands, and their failures.
 //!
-//! Drivers differ in what a failed user event does to the commands behind it, and none tells `clFinish`. So to the
-//! driver every command of the layer succeeds, and the layer reports the failure itself.
+//! No driver tells `clFinish` that a command has failed, so the layer reports that itself.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::atomic::AtomicU32;
@@ -9,9 +8,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Once};
 use std::time::Duration;
 
-use parking_lot::{Condvar, Mutex, MutexGuard, RwLock};
+use parking_lot::{Condvar, Mutex, MutexGuard, ReentrantMutex, RwLock};
 
 use crate::abi::*;
+use crate::cancel;
 use crate::driver::{Owned, Queue, hooks};
 
 /// How long a thread with no work stays.
@@ -22,7 +22,7 @@ pub type Job = Box<dyn FnOnce(&mut Scratch) + Send>;
 #[derive(Default)]
 pub struct Worker {
     /// Held while a command is enqueued, so that jobs have their commands' order.
-    pub enqueuing: Mutex<()>,
+    pub enqueuing: ReentrantMutex<()>,
     pub failures: Mutex<Failures>,
     jobs: Mutex<Jobs>,
     more: Condvar,
@@ -38,7 +38,7 @@ struct Jobs {
 #[derive(Default)]
 pub struct Failures {
     pub has_failed: bool,
-    /// A wait failed, so what follows it has worked on old data, which must not be passed on as new.
+    /// A wait or a copy failed, so what follows it would work on old data.
     pub is_stale: bool,
     pub is_known: bool,
 }
@@ -126,6 +126,7 @@ extern "C" fn halt() {
 
 /// Whether a command of the layer has failed on this queue. The caller tells the program.
 pub fn report(queue: Handle) -> bool {
+    cancel::settle();
     find(queue).is_some_and(|worker| {
         let mut failures = worker.failures.lock();
         failures.is_known = failures.has_failed;
@@ -133,7 +134,20 @@ pub fn report(queue: Handle) -> bool {
     })
 }
 
+pub fn mark_stale(queue: Handle) {
+    let worker = Worker::of(queue);
+    let mut failures = worker.failures.lock();
+    (failures.has_failed, failures.is_stale) = (true, true);
+}
+
+/// Whether a new command would follow a failed wait. The caller tells the program.
+pub fn refuses(queue: Handle) -> bool {
+    let is_stale = cancel::has_happened() && find(queue).is_some_and(|worker| worker.failures.lock().is_stale);
+    is_stale && Queue::of(queue).is_ok_and(|queue| queue.in_order) && report(queue)
+}
+
 pub fn any_has_failed() -> bool {
+    cancel::settle();
     WORKERS.read().values().any(|worker| worker.failures.lock().has_failed)
 }
 
@@ -146,9 +160,11 @@ fn fresh(queue: Handle) -> Handle {
 hooks! { install, below;
     fn clFinish(queue: Handle) -> Code {
         code(|| {
-            check(below(queue))?;
+            let finished = check(below(queue));
+            cancel::settle();
+            cancel::release(queue);
             let has_failed = find(queue).is_some_and(|worker| std::mem::take(&mut *worker.failures.lock()).has_failed);
-            if has_failed { Err(CL_OUT_OF_RESOURCES) } else { Ok(()) }
+            if has_failed { Err(CL_OUT_OF_RESOURCES) } else { finished }
         })
     }
 
