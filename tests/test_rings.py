@@ -269,6 +269,27 @@ def test_a_plain_buffer_gives_a_frame_at_each_marker(served):
     assert "3 frames, 2 dropped (2 upstream)" in finish(reader)[1]
 
 
+def test_a_frame_from_a_plain_buffer_is_whole_or_counted(served):
+    size, count, flags = 512 * 512, 150, ["--size=512x512", "--format=gray"]
+    plain_buffer(served, "frame", size)
+    path = served.folder / "taken.raw"
+    reader, writer = start(served, *flags, "-ibus:frame", "-o", path), start(served, *flags, "-obus:frame")
+
+    def send(values):
+        for value in values:
+            writer.stdin.write(bytes([value]) * size)
+        until(lambda: path.exists() and path.read_bytes().endswith(bytes([value]) * size))
+
+    send([1])
+    send(range(2, count + 1))
+    finish(writer)
+    reader.send_signal(signal.SIGINT)
+    said = finish(reader, status=130)[1]
+    frames = np.fromfile(path, np.uint8).reshape(-1, size)
+    assert (frames == frames[:, :1]).all() and (np.diff(frames[:, 0].astype(int)) > 0).all()
+    assert f" {len(frames)} frames, {count - len(frames)} dropped" in said
+
+
 @pytest.fixture(scope="module")
 def programs(binary, tmp_path_factory):
     folder, flags = tmp_path_factory.mktemp("video"), ["-std=c99", "-Wall", "-Wextra", "-Werror", f"-I{ROOT}/include"]

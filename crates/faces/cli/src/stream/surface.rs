@@ -1,6 +1,10 @@
 //! Frames from and to one plain buffer on the bus, as DirectGMA programs pass them.
 //!
 //! Its marker counts the frames that have been written. A second buffer's marker may count those that have been read.
+//! Without that credit nothing holds the writer back, so a frame is read twice, and dropped if it has changed.
+
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::fence;
 
 use gpufs_library::{Batch, Buffer, Condition, Device, Error, ErrorKind, Marker, Queue};
 
@@ -9,6 +13,9 @@ use super::link::{Inlet, Outlet, find_buffer, unless};
 use super::video::Video;
 use crate::place::Place;
 use crate::run::failure::{Failure, Result};
+
+/// What a sink with no credit sets the marker to while it writes: the buffer holds no whole frame.
+const BEING_WRITTEN: i64 = 0;
 
 pub struct Surface {
     name: String,
@@ -37,7 +44,8 @@ impl Surface {
     pub fn capture(&self, video: &Video, limit: u64, outlet: &Outlet, control: &Control) -> Flow {
         let left = |error| self.left(error);
         let (mut seen, mut first) = (self.credit.as_ref().map_or(Ok(0), Marker::get).map_err(left)?, None);
-        for _ in 0..limit {
+        let (mut turns, mut readings) = (0, [Vec::new(), Vec::new()]);
+        while turns < limit {
             let next = Condition::AtLeast(seen.saturating_add(1));
             while unless(ErrorKind::TimedOut, self.written.wait(next, Some(TICK))).map_err(left)?.is_none() {
                 outlet.buffer()?;
@@ -45,14 +53,25 @@ impl Surface {
                     return Ok(());
                 }
             }
-            let slot = outlet.acquire(control)?;
             let count = self.written.get().map_err(left)?;
+            if count == BEING_WRITTEN {
+                continue;
+            }
+            let is_whole = self.credit.is_some() || self.read_twice(count, &mut readings)?;
             if first.is_some() {
                 control.dropped_upstream(count.abs_diff(seen).saturating_sub(1));
             }
             let number = count.abs_diff(*first.get_or_insert(count));
-            if let Some(mut frame) = slot {
-                self.take(outlet, frame.offset)?;
+            turns += u64::from(is_whole);
+            if !is_whole {
+                control.dropped_upstream(1);
+            } else if let Some(mut frame) = outlet.acquire(control)? {
+                match self.credit {
+                    Some(_) => self.take(outlet, frame.offset)?,
+                    None => {
+                        outlet.buffer()?.write(frame.offset, &readings[0]).map_err(|error| outlet.explain(error))?
+                    }
+                }
                 (frame.number, frame.time_ns) = (number, video.time_ns(number));
                 outlet.publish(&frame, control)?;
             }
@@ -63,6 +82,17 @@ impl Surface {
             seen = count;
         }
         Ok(())
+    }
+
+    /// Whether frame `count` stood still for two readings.
+    fn read_twice(&self, count: i64, readings: &mut [Vec<u8>; 2]) -> Flow<bool> {
+        for reading in &mut *readings {
+            reading.resize(self.len, 0);
+            self.window.read(0, reading).map_err(|error| self.left(error))?;
+        }
+        // The readings must be over before the marker is read.
+        fence(SeqCst);
+        Ok(self.written.get().map_err(|error| self.left(error))? == count && readings[0] == readings[1])
     }
 
     fn take(&self, outlet: &Outlet, offset: usize) -> Flow {
@@ -83,7 +113,10 @@ impl Surface {
             || unless(ErrorKind::TimedOut, self.written.wait(Condition::Equal(i64::MIN), Some(Default::default())));
         let mut count = self.written.get().map_err(left)?;
         while let Some(frame) = inlet.next(control, || check().map(drop).map_err(left))? {
-            self.credit.as_ref().map_or(Ok(()), |credit| credit.wait(Condition::AtLeast(count), None)).map_err(left)?;
+            match &self.credit {
+                Some(credit) => credit.wait(Condition::AtLeast(count), None).map_err(left)?,
+                None => self.written.set(BEING_WRITTEN).map_err(left)?,
+            }
             count = count.wrapping_add(1);
             let (from, mut batch) = (inlet.reader.buffer().slice(frame.offset..frame.offset + self.len)?, Batch::new());
             let copied = self.queue.run(batch.copy(from, self.window.slice(..self.len)?)?);
