@@ -300,8 +300,11 @@ CASE(nothing_runs_behind_a_failed_wait) {
         usleep(1000);
     OK(clEnqueueReadBuffer(queue, plain, CL_TRUE, 0, BYTES, got, NO_EVENTS));
     CHECK(told < 0 && memcmp(got, paint(1), BYTES) == 0 && holds(view, 0, zeroes, BYTES));
-    count_up(queue, own, 0, 4, NULL);
+    count_up(queue, own, 0, 4, &counted);
+    OK(clSetEventCallback(counted, CL_COMPLETE, note, &told));
     OK(clFinish(queue));
+    while (__atomic_load_n(&told, __ATOMIC_SEQ_CST) != CL_COMPLETE)
+        usleep(1000);
     CHECK(holds(view, 0, "\1", 1));
 }
 

@@ -59,11 +59,13 @@ static CALLBACKS: Mutex<BTreeMap<usize, Callback>> = Mutex::new(BTreeMap::new())
 
 impl Callback {
     fn call(self, status: Code) {
+        // PoCL 7 tells a callback that a terminated command is complete.
+        let status = if cancel::has_happened() { status.min(cancel::status(self.event)) } else { status };
         (self.function)(self.event, self.record.map_or(status, |record| record.status(status)), self.data.raw());
     }
 }
 
-/// Calls the callbacks of an event that has failed, which PoCL does not.
+/// Calls the callbacks of an event that has failed, which PoCL 3 does not.
 pub fn call_back(event: Handle) {
     let mut callbacks = CALLBACKS.lock();
     let keys: Vec<_> = callbacks.iter().filter(|(_, callback)| callback.event == event).map(|(&key, _)| key).collect();
