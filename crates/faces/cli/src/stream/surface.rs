@@ -54,7 +54,7 @@ impl Surface {
                 }
             }
             let count = self.written.get().map_err(left)?;
-            if count == BEING_WRITTEN {
+            if count == BEING_WRITTEN && self.credit.is_none() {
                 continue;
             }
             let is_whole = self.credit.is_some() || self.read_twice(count, &mut readings)?;
