@@ -3,6 +3,7 @@
 import itertools
 import os
 import re
+import select
 import signal
 import socket
 import struct
@@ -282,12 +283,29 @@ def test_a_frame_from_a_plain_buffer_is_whole_or_counted(served):
 
     send([1])
     send(range(2, count + 1))
+    assert served("read", "named/frame/marker") == b"%d\n" % count
     finish(writer)
     reader.send_signal(signal.SIGINT)
     said = finish(reader, status=130)[1]
     frames = np.fromfile(path, np.uint8).reshape(-1, size)
     assert (frames == frames[:, :1]).all() and (np.diff(frames[:, 0].astype(int)) > 0).all()
     assert f" {len(frames)} frames, {count - len(frames)} dropped" in said
+
+
+def test_a_frame_is_dropped_once_its_writer_has_begun_the_next(served):
+    frame = plain_buffer(served, "frame", 128)
+    marker = int(served("ctl", frame, "resident").split()[1], 16)
+    begun = plain_buffer(served, f"stream.begun.{marker:x}", 8)
+    reader = start(served, *GREY, "-ibus:frame", "-n2")
+    for count, started in [(1, 1), (2, 3), (3, 3)]:
+        served("write", f"{begun}/buffer", stdin=started.to_bytes(8, "little"))
+        served("write", f"{frame}/buffer", stdin=bytes([count]) * 128)
+        served("write", f"{frame}/marker", stdin=b"%d" % count)
+        if started == count:
+            assert take(reader, 128) == bytes([count]) * 128
+        else:
+            assert not select.select([reader.stdout], [], [], 0.3)[0]
+    assert "2 frames, 1 dropped (1 upstream)" in finish(reader)[1]
 
 
 @pytest.fixture(scope="module")

@@ -17,6 +17,7 @@ mod pixels;
 mod program;
 mod setup;
 mod surface;
+mod tearing;
 mod unpack;
 mod video;
 

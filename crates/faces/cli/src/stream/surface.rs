@@ -1,23 +1,18 @@
 //! Frames from and to one plain buffer on the bus, as DirectGMA programs pass them.
 //!
 //! Its marker counts the frames that have been written. A second buffer's marker may count those that have been read.
-//! Without that credit nothing holds the writer back, so a frame is read twice, and dropped if it has changed.
-
-use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::fence;
 
 use gpufs_library::{Batch, Buffer, Condition, Device, Error, ErrorKind, Marker, Queue};
 
 use super::control::{Control, Flow, Halt, TICK};
 use super::link::{Inlet, Outlet, find_buffer, unless};
+use super::tearing::{self, Watch};
 use super::video::Video;
 use crate::place::Place;
 use crate::run::failure::{Failure, Result};
 
-/// What a sink with no credit sets the marker to while it writes: the buffer holds no whole frame.
-const BEING_WRITTEN: i64 = 0;
-
 pub struct Surface {
+    device: Device,
     name: String,
     window: Buffer<u8>,
     written: Marker,
@@ -38,13 +33,21 @@ impl Surface {
             return Err(Failure::other(format!("{name} has {} bytes, and {video} needs {len}", window.len())));
         }
         let credit = credit.map(|credit| credit.marker()).transpose()?;
-        Ok(Self { name, written: window.marker()?, window, credit, queue: device.queue()?, len })
+        Ok(Self {
+            device: device.clone(),
+            name,
+            written: window.marker()?,
+            window,
+            credit,
+            queue: device.queue()?,
+            len,
+        })
     }
 
     pub fn capture(&self, video: &Video, limit: u64, outlet: &Outlet, control: &Control) -> Flow {
         let left = |error| self.left(error);
         let (mut seen, mut first) = (self.credit.as_ref().map_or(Ok(0), Marker::get).map_err(left)?, None);
-        let (mut turns, mut readings) = (0, [Vec::new(), Vec::new()]);
+        let (mut turns, mut watch) = (0, Watch::new(&self.device, &self.window, self.len));
         while turns < limit {
             let next = Condition::AtLeast(seen.saturating_add(1));
             while unless(ErrorKind::TimedOut, self.written.wait(next, Some(TICK))).map_err(left)?.is_none() {
@@ -54,10 +57,7 @@ impl Surface {
                 }
             }
             let count = self.written.get().map_err(left)?;
-            if count == BEING_WRITTEN && self.credit.is_none() {
-                continue;
-            }
-            let is_whole = self.credit.is_some() || self.read_twice(count, &mut readings)?;
+            let is_whole = self.credit.is_some() || watch.read(count).map_err(left)?;
             if first.is_some() {
                 control.dropped_upstream(count.abs_diff(seen).saturating_sub(1));
             }
@@ -69,7 +69,7 @@ impl Surface {
                 match self.credit {
                     Some(_) => self.take(outlet, frame.offset)?,
                     None => {
-                        outlet.buffer()?.write(frame.offset, &readings[0]).map_err(|error| outlet.explain(error))?
+                        outlet.buffer()?.write(frame.offset, watch.frame()).map_err(|error| outlet.explain(error))?
                     }
                 }
                 (frame.number, frame.time_ns) = (number, video.time_ns(number));
@@ -82,17 +82,6 @@ impl Surface {
             seen = count;
         }
         Ok(())
-    }
-
-    /// Whether frame `count` stood still for two readings.
-    fn read_twice(&self, count: i64, readings: &mut [Vec<u8>; 2]) -> Flow<bool> {
-        for reading in &mut *readings {
-            reading.resize(self.len, 0);
-            self.window.read(0, reading).map_err(|error| self.left(error))?;
-        }
-        // The readings must be over before the marker is read.
-        fence(SeqCst);
-        Ok(self.written.get().map_err(|error| self.left(error))? == count && readings[0] == readings[1])
     }
 
     fn take(&self, outlet: &Outlet, offset: usize) -> Flow {
@@ -112,12 +101,11 @@ impl Surface {
         let check =
             || unless(ErrorKind::TimedOut, self.written.wait(Condition::Equal(i64::MIN), Some(Default::default())));
         let mut count = self.written.get().map_err(left)?;
+        let begun = self.credit.is_none().then(|| tearing::announce(&self.device, &self.window)).flatten();
         while let Some(frame) = inlet.next(control, || check().map(drop).map_err(left))? {
-            match &self.credit {
-                Some(credit) => credit.wait(Condition::AtLeast(count), None).map_err(left)?,
-                None => self.written.set(BEING_WRITTEN).map_err(left)?,
-            }
+            self.credit.as_ref().map_or(Ok(()), |credit| credit.wait(Condition::AtLeast(count), None)).map_err(left)?;
             count = count.wrapping_add(1);
+            begun.as_ref().map_or(Ok(()), |begun| begun.write(0, &[count]))?;
             let (from, mut batch) = (inlet.reader.buffer().slice(frame.offset..frame.offset + self.len)?, Batch::new());
             let copied = self.queue.run(batch.copy(from, self.window.slice(..self.len)?)?);
             copied.map_err(|error| left(check().err().unwrap_or(error)))?;
