@@ -73,6 +73,7 @@ fn threads_that_share_a_connection_get_their_own_descriptors_and_the_server_keep
     let server = Server::start();
     let client = &server.client();
     let open = || fs::read_dir(format!("/proc/{}/fd", server.process.id())).unwrap().count();
+    // This may count a few that starting the worker takes for a moment. A leak would be 120.
     let before = open();
     thread::scope(|scope| {
         for first in [0, 100, 200, 300] {
@@ -96,7 +97,7 @@ fn threads_that_share_a_connection_get_their_own_descriptors_and_the_server_keep
             });
         }
     });
-    until(|| open() == before);
+    until(|| open() <= before);
 }
 
 #[test]
