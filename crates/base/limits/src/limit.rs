@@ -130,7 +130,8 @@ impl Settings {
         };
         let (name, ceiling) = (limit.name(), limit.ceiling());
         // `5m` could be minutes, so a time takes no unit.
-        let read = if name.ends_with("_ms") { number::unsigned } else { number::size };
+        let is_time = name.ends_with("_ms");
+        let read = if is_time { number::unsigned } else { number::size };
         let value = match value {
             "default" => None,
             "none" => Some(ceiling),
@@ -138,7 +139,8 @@ impl Settings {
                 Ok(number) if number <= ceiling => Some(number),
                 Ok(_) | Err(BadNumber::TooLarge) => return Err(format!("{name} can be at most {ceiling}")),
                 Err(BadNumber::Syntax) => {
-                    return Err(format!("{name} must be a number such as 500 or 64M, or 'none', or 'default'"));
+                    let example = if is_time { "500" } else { "500 or 64M" };
+                    return Err(format!("{name} must be a number such as {example}, or 'none', or 'default'"));
                 }
             },
         };
