@@ -149,6 +149,18 @@ fn what_the_device_lacks_is_refused_by_name() {
 }
 
 #[test]
+fn an_image_takes_its_texels_from_a_flag() {
+    let shader = "@group(0) @binding(0) var source: texture_2d<f32>;
+        @group(0) @binding(1) var<storage, read_write> sum: f32;
+        @compute @workgroup_size(1) fn main() {
+            sum = textureLoad(source, vec2u(0, 0), 0).r + 10 * textureLoad(source, vec2u(1, 0), 0).r;
+        }";
+    let folder = Folder::new().with("a.wgsl", shader);
+    folder.prints("a.wgsl --texture source=r32float,2,1 --set source=3,8 -p sum", "83");
+    folder.ends("a.wgsl --texture source=r32float,2,1 --set source=3,8,1", USAGE, &["3 texels", "2 in a level"]);
+}
+
+#[test]
 fn wgsl_has_its_extensions() {
     let shader = "enable f16, subgroups, wgpu_f64;
         struct Out { half: f16, wide: u64, precise_: f64, lanes: u32, untouched: u32 }

@@ -187,7 +187,8 @@ impl Slot {
             self.block.find(path).or_else(|error| within.map(|rest| self.block.find(rest)).next().ok_or(error)?);
         let Member { offset, layout, .. } = found?;
         let whole = &self.whole;
-        if (offset, &layout) == (whole.offset, &whole.layout) {
+        // An image's block is empty, and only its own name finds that.
+        if self.image.is_some() || (offset, &layout) == (whole.offset, &whole.layout) {
             return Ok(whole.clone());
         }
         let reads = reads_at(&whole.layout, &whole.reads, offset - whole.offset, &layout);
