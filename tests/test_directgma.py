@@ -7,6 +7,7 @@ import struct
 import subprocess
 import sys
 from functools import cache
+from pathlib import Path
 
 import pytest
 from harness import PATIENCE, ROOT, until
@@ -29,6 +30,7 @@ PROGRAMS = {
 }
 WAYS = ["direct", "copy", "tcp"]
 INTACT = "12 frames arrived intact\n"
+IN_GPU, IN_HOST, COPIED = "in place, in the GPU's memory", "in place, in the host's memory", "through a copy"
 
 
 def cases(program):
@@ -77,9 +79,15 @@ class Rig:
         )
 
     def serve(self, way="direct"):
-        server, address = self.gpufs.serve("--device=cpu", *["--no-auth", "--listen=127.0.0.1:0"] * (way == "tcp"))
-        self.env["GPUFS"] = address
-        self.env.update({"direct": {"EXPECT_DIRECT": "1"}, "copy": {"GPUFS_DIRECTGMA_COPY": "1"}, "tcp": {}}[way])
+        device = "vulkan" if way in {"lavapipe", "gpu"} else "cpu"
+        if way == "lavapipe":
+            # The system's llvmpipe imports the memory of the lavapipe that came with it. It hands out freed names, as
+            # NVIDIA's GL does, only if it is told to.
+            (driver,) = Path("/usr/share/vulkan/icd.d").glob("lvp_icd*.json")
+            self.env.update(VK_DRIVER_FILES=str(driver), force_gl_names_reuse="true", MESA_DEBUG="silent")
+        listen = ["--no-auth", "--listen=127.0.0.1:0"] * (way == "tcp")
+        server, self.env["GPUFS"] = self.gpufs.serve(f"--device={device}", *listen)
+        self.env.update({"copy": {"GPUFS_DIRECTGMA_COPY": "1"}, "tcp": {}}.get(way, {"EXPECT_DIRECT": "1"}))
         return server
 
     def start(self, *command, stdin=subprocess.PIPE):
@@ -98,6 +106,14 @@ class Rig:
             stages.append(self.start(*command, stdin=stages[-1].stdout if stages else subprocess.DEVNULL))
         said = [ended(stage, 0) for stage in reversed(stages)]
         return said[-1]
+
+    def filter(self, source, sink):
+        """Returns what the source, the filter and the sink said."""
+        shader = self.gpufs.folder / "invert.spv"
+        subprocess.run(["glslangValidator", "--quiet", "-V", "-o", shader, EXAMPLES / "invert.comp"], check=True)
+        receiver = self.start(sink, "sink", "0xffffff", stdin=subprocess.DEVNULL)
+        between = self.start(EXAMPLES / "filter.sh", shader, stdin=receiver.stdout)
+        return [ended(stage, 0) for stage in [self.start(source, "source", stdin=between.stdout), between, receiver]]
 
     def stalled(self, program):
         """A sink and a source that have passed two frames, and wait for each other."""
@@ -145,12 +161,41 @@ def test_every_way_of_reaching_gl(rig, display, source, sink):
     assert rig.pipeline([sink, "sink"], [source, "source"]).endswith(INTACT)
 
 
-@pytest.mark.parametrize(("source", "sink"), [("egl", "opencl"), ("opencl", "egl")])
-def test_a_shader_and_a_shell_script_in_between(rig, tmp_path, source, sink):
-    rig.serve()
-    shader = tmp_path / "invert.spv"
-    subprocess.run(["glslangValidator", "--quiet", "-V", "-o", shader, EXAMPLES / "invert.comp"], check=True)
-    assert rig.pipeline([sink, "sink", "0xffffff"], [EXAMPLES / "filter.sh", shader], [source, "source"]) == INTACT
+@pytest.mark.parametrize(
+    ("way", "source", "sink"), [("direct", "egl", "opencl"), ("direct", "opencl", "egl"), ("lavapipe", "egl", "egl")]
+)
+def test_a_shader_and_a_shell_script_in_between(rig, way, source, sink):
+    rig.serve(way)
+    assert rig.filter(source, sink) == ["", "", INTACT]
+
+
+def stores(said):
+    """What the driver worked on, for each buffer."""
+    return re.findall(r"^gpufs: the driver works on the buffer at 0x\w+ (.*)$", said, re.MULTILINE)
+
+
+@pytest.mark.parametrize(
+    ("way", "source", "sink", "expected"),
+    [
+        ("lavapipe", "egl", "gles", [IN_GPU, IN_GPU]),
+        ("lavapipe", "opencl", "egl", [COPIED, IN_GPU]),
+        ("lavapipe", "egl", "opencl", [IN_HOST, IN_HOST]),
+        ("lavapipe", "d3d9", "egl", [None, IN_GPU]),
+        ("direct", "gles", "egl", [COPIED, IN_HOST]),
+    ],
+)
+def test_a_buffer_lies_in_the_gpu_if_its_receiver_can_import_that(rig, way, source, sink, expected):
+    rig.serve(way)
+    rig.env["GPUFS_STATS"] = "1"
+    receiver = rig.start(sink, "sink", stdin=subprocess.DEVNULL)
+    said = [ended(rig.start(source, "source", stdin=receiver.stdout), 0), ended(receiver, 0)]
+    assert INTACT in said[1] and [stores(text) for text in said] == [[store] * 2 * bool(store) for store in expected]
+
+
+def test_a_store_that_cannot_be_replaced_is_kept(rig):
+    rig.serve("lavapipe")
+    rig.env["force_gl_names_reuse"] = "false"
+    assert "cannot get another store" in rig.run("gl_cases", "an_immutable_store_stays")
 
 
 @pytest.mark.parametrize("case", cases("opencl_errors"))
@@ -162,6 +207,7 @@ def test_opencl_refuses(rig, case):
 @pytest.mark.parametrize(
     ("program", "case", "way"),
     [(program, case, way) for program in ["opencl_cases", "gl_cases"] for case in cases(program) for way in WAYS]
+    + [("gl_cases", case, "lavapipe") for case in cases("gl_cases")]
     + [("sdi_cases", case, way) for case in cases("sdi_cases") for way in ["direct", "tcp"]],
 )
 def test_case(rig, program, case, way):
@@ -249,3 +295,35 @@ def test_the_headers_stand_alone(language):
         flags = ["-Wall", "-Wextra", "-Werror", "-pedantic", "-DCL_TARGET_OPENCL_VERSION=120", "-fsyntax-only"]
         source = f"#include <{header}>\n".encode() * 2
         subprocess.run([*language.split(), *flags, f"-I{ROOT}/include", "-"], input=source, check=True)
+
+
+class TestOnAGpu:
+    """The machine's own OpenCL and EGL. scripts/test.sh hides GPUs, so run these with `-k TestOnAGpu`."""
+
+    @pytest.fixture
+    def rig(self, rig):
+        if not rig.gpufs("devices").startswith(b"vulkan"):
+            pytest.skip("it needs a GPU")
+        for name in ["OCL_ICD_VENDORS", "__EGL_VENDOR_LIBRARY_FILENAMES", "LIBGL_ALWAYS_SOFTWARE"]:
+            del rig.env[name]
+            rig.env.update({name: os.environ[name]} if name in os.environ else {})
+        rig.serve("gpu")
+        return rig
+
+    @pytest.mark.parametrize(("source", "sink"), [("egl", "opencl"), ("opencl", "gles")])
+    def test_frames_pass_a_shader_and_never_leave_the_gpu(self, rig, source, sink):
+        rig.env["GPUFS_STATS"] = "1"
+        written, _, received = rig.filter(source, sink)
+        assert INTACT in received and stores(written + received) == [IN_GPU] * 4
+
+    @pytest.mark.parametrize("program", ["opencl_cases", "opencl_errors", "gl_cases"])
+    def test_cases(self, rig, program):
+        # NVIDIA's driver runs an out-of-order queue in order.
+        for case in sorted({*cases(program)} - {"out_of_order_a_write_passes_a_wait"}):
+            rig.run(program, case)
+
+    def test_the_gpu_waits_and_not_the_thread(self, rig):
+        rig.run("gl_cases", "a_wait_holds_up_only_the_gpu")
+        rig.run("gl_cases", "a_context_and_a_program_may_end_during_a_wait")
+        rig.env["GPUFS_DIRECTGMA_TIMEOUT"] = "0.5"
+        rig.run("gl_cases", "no_marker_is_written_behind_a_wait_that_fails_later")

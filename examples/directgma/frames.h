@@ -5,6 +5,8 @@
  * The sink prints the bus addresses of its buffers, and then a line whenever it has done with one. The frames go the
  * other way, over the bus, and the sink checks every byte. */
 
+#pragma once
+
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,11 +1,14 @@
 /* A program of cases runs the one that its argument names. libgpufs is their second view of the bus. */
 
+#include <dirent.h>
 #include <dlfcn.h>
 #include <gpufs.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #define CASE(name) void case_##name(void)
+/* One that holds only for some drivers, and that a test asks for by name. */
+#define SPECIAL_CASE CASE
 
 static inline int run_case(const char *name) {
     char symbol[128];
@@ -50,6 +53,15 @@ static inline int holds(const gpufs_buffer *buffer, uint64_t offset, const void 
 
 /* Whether the test expects the driver to work on the surface itself. */
 static inline int is_direct(void) { return getenv("EXPECT_DIRECT") != NULL; }
+
+static inline int count_descriptors(void) {
+    int count = 0;
+    DIR *folder = opendir("/proc/self/fd");
+    while (readdir(folder))
+        count++;
+    closedir(folder);
+    return count;
+}
 
 static inline int status_of(pid_t child) {
     int status;

@@ -91,6 +91,130 @@ CASE(buffer_functions_take_the_new_targets) {
     CHECK(has(GL_ARRAY_BUFFER, paint(2)));
 }
 
+CASE(a_mapping_writes_only_what_it_should) {
+    static char model[BYTES];
+    GLint is_mapped, offset;
+    void *told;
+    CHECK(gpufs_buffer_write(view, 0, memcpy(model, paint(2), BYTES), BYTES) == GPUFS_OK);
+    char *mapped = glMapBufferRange(OWN, 1000, 500, GL_MAP_WRITE_BIT | GL_MAP_UNSYNCHRONIZED_BIT);
+    mapped[7] = model[1007] = 1;
+    OK(glGetNamedBufferParameteriv(own, GL_BUFFER_MAP_OFFSET, &offset));
+    OK(glGetBufferPointerv(OWN, GL_BUFFER_MAP_POINTER, &told));
+    CHECK(offset == 1000 && told == mapped);
+    GIVES(glMapBuffer(OWN, GL_READ_ONLY), GL_INVALID_OPERATION);
+    GIVES(glBufferSubData(OWN, 1000, 4, model), GL_INVALID_OPERATION);
+    CHECK(glUnmapBuffer(OWN));
+    GIVES(glUnmapBuffer(OWN), GL_INVALID_OPERATION);
+
+    mapped = glMapNamedBufferRange(own, 2000, 500, GL_MAP_WRITE_BIT | GL_MAP_FLUSH_EXPLICIT_BIT);
+    mapped[100] = model[2100] = 2;
+    CHECK(gpufs_buffer_write(view, 2200, memset(model + 2200, 3, 8), 8) == GPUFS_OK);
+    OK(glFlushMappedNamedBufferRange(own, 100, 1));
+    CHECK(glUnmapNamedBuffer(own));
+    OK(glGetBufferParameteriv(OWN, GL_BUFFER_MAPPED, &is_mapped));
+    GIVES(glMapBufferRange(OWN, BYTES - 4, 8, GL_MAP_READ_BIT), GL_INVALID_VALUE);
+    GIVES(glBufferSubData(OWN, BYTES - 4, 8, model), GL_INVALID_VALUE);
+    GIVES(glMapBuffer(OWN, GL_TRIANGLES), GL_INVALID_ENUM);
+    CHECK(!is_mapped && memcmp(glMapNamedBuffer(own, GL_READ_ONLY), model, BYTES) == 0 && glUnmapBuffer(OWN));
+    glFinish();
+    CHECK(holds(view, 0, model, BYTES));
+}
+
+CASE(an_import_may_start_at_a_later_page) {
+    static const char zeroes[8192];
+    OK(glBufferBusAddressAMD(EXTERNAL, 5000, surface + sizeof zeroes, marker));
+    OK(glBufferSubData(EXTERNAL, 0, 5000, paint(2)));
+    OK(glWriteMarkerAMD(external, 1, 0));
+    CHECK(holds(view, 0, zeroes, sizeof zeroes) && holds(view, sizeof zeroes, paint(2), 5000));
+}
+
+CASE(a_buffer_can_get_a_new_surface) {
+    uint64_t old[] = {surface, marker};
+    GLint bound;
+    glBindBuffer(GL_PIXEL_UNPACK_BUFFER, own);
+    OK(glBufferData(OWN, BYTES, paint(2), GL_DYNAMIC_DRAW));
+    OK(glMakeBuffersResidentAMD(1, &own, &surface, &marker));
+    OK(glBufferBusAddressAMD(EXTERNAL, BYTES, surface, marker));
+    glGetIntegerv(GL_PIXEL_UNPACK_BUFFER_BINDING, &bound);
+    CHECK((GLuint)bound == own && has(GL_PIXEL_UNPACK_BUFFER, paint(2)) && !window(BYTES, old[0], old[1]));
+    OK(glBufferSubData(EXTERNAL, 0, BYTES, paint(3)));
+    OK(glWriteMarkerAMD(external, 1, 0));
+    OK(glWaitMarkerAMD(own, 1));
+    CHECK(has(OWN, paint(3)));
+}
+
+CASE(deleted_buffers_leave_no_descriptors) {
+    int before = 0;
+    for (int turn = 0; turn <= 20; turn++) {
+        GLuint name;
+        glGenBuffers(1, &name);
+        glBindBuffer(OWN, name);
+        OK(glBufferData(OWN, BYTES, NULL, GL_DYNAMIC_DRAW));
+        OK(glBufferSubData(OWN, 0, BYTES, paint(2)));
+        OK(glDeleteBuffers(1, &name));
+        before = turn ? before : count_descriptors();
+    }
+    CHECK(count_descriptors() < before + 10);
+}
+
+/* For a driver that hands no name out twice, and a buffer in the GPU's memory. */
+SPECIAL_CASE(an_immutable_store_stays) {
+    GIVES(glBufferData(OWN, 2 * BYTES, NULL, GL_DYNAMIC_DRAW), GL_INVALID_OPERATION);
+    CHECK(gpufs_buffer_write(view, 0, paint(2), BYTES) == GPUFS_OK);
+    OK(glWaitMarkerAMD(own, 0));
+    CHECK(has(OWN, paint(2)));
+}
+
+/* Makes another surface the target of `external`, and returns a view of it. */
+static gpufs_buffer *pass_on(void) {
+    GLuint next;
+    glGenBuffers(1, &next);
+    glBindBuffer(OWN, next);
+    OK(glBufferData(OWN, BYTES, NULL, GL_DYNAMIC_DRAW));
+    OK(glMakeBuffersResidentAMD(1, &next, &surface, &marker));
+    glBindBuffer(OWN, own);
+    external = import();
+    return window(BYTES, surface, marker);
+}
+
+static void forward(GLuint value) {
+    OK(glWaitMarkerAMD(own, value));
+    OK(glCopyBufferSubData(OWN, EXTERNAL, 0, 0, BYTES));
+    OK(glWriteMarkerAMD(external, value, 0));
+}
+
+/* These are for a driver whose GPU can wait. */
+SPECIAL_CASE(a_wait_holds_up_only_the_gpu) {
+    gpufs_buffer *next = pass_on();
+    for (GLuint value = 1; value <= 3; value++) {
+        forward(value);
+        usleep(50000);
+        CHECK(get_marker(next) == value - 1);
+        CHECK(gpufs_buffer_write(view, 0, paint(1 + value), BYTES) == GPUFS_OK);
+        set_marker(view, value);
+        OK(glFinish());
+        CHECK(get_marker(next) == value && holds(next, 0, paint(1 + value), BYTES));
+    }
+}
+
+SPECIAL_CASE(no_marker_is_written_behind_a_wait_that_fails_later) {
+    gpufs_buffer *next = pass_on();
+    forward(1);
+    GIVES(glFinish(), GL_INVALID_OPERATION);
+    CHECK(get_marker(next) == 0);
+    forward(2);
+    set_marker(view, 2);
+    OK(glFinish());
+    CHECK(get_marker(next) == 2);
+}
+
+SPECIAL_CASE(a_context_and_a_program_may_end_during_a_wait) {
+    EGLContext first = eglGetCurrentContext(), second = new_context(first);
+    OK(glWaitMarkerAMD(own, 1));
+    CHECK(eglMakeCurrent(display, EGL_NO_SURFACE, EGL_NO_SURFACE, first) && eglDestroyContext(display, second));
+    OK(glWaitMarkerAMD(own, 1));
+}
+
 CASE(what_the_receiver_writes_survives_a_wait) {
     OK(glBufferSubData(OWN, 0, BYTES, paint(2)));
     OK(glWaitMarkerAMD(own, 0));

@@ -207,6 +207,28 @@ CASE(an_import_may_round_its_size_up) {
     CHECK(window((BYTES + 4095) & ~4095, address.surface_bus_address, address.marker_bus_address));
 }
 
+CASE(an_import_may_start_at_a_later_page) {
+    static const char zeroes[8192];
+    cl_bus_address_amd later = {address.surface_bus_address + sizeof zeroes, address.marker_bus_address};
+    cl_mem part = clCreateBuffer(context, EXTERNAL, 5000, &later, NULL), parent;
+    OK(clEnqueueCopyBuffer(queue, plain, part, 0, 0, 5000, NO_EVENTS));
+    OK(clGetMemObjectInfo(part, CL_MEM_ASSOCIATED_MEMOBJECT, sizeof parent, &parent, NULL));
+    OK(clFinish(queue));
+    CHECK(!parent && holds(view, 0, zeroes, sizeof zeroes) && holds(view, sizeof zeroes, paint(1), 5000));
+}
+
+CASE(released_buffers_leave_no_descriptors) {
+    int before = 0;
+    for (int turn = 0; turn <= 20; turn++) {
+        cl_mem mem = clCreateBuffer(context, OWN | CL_MEM_COPY_HOST_PTR, BYTES, (void *)paint(2), NULL);
+        OK(clEnqueueReadBuffer(queue, mem, CL_TRUE, 0, BYTES, got, NO_EVENTS));
+        OK(clReleaseMemObject(mem));
+        CHECK(memcmp(got, paint(2), BYTES) == 0);
+        before = turn ? before : count_descriptors();
+    }
+    CHECK(count_descriptors() < before + 10);
+}
+
 static void *send_frames(void *unused) {
     cl_context own_context = clCreateContext(NULL, 1, &device, NULL, NULL, NULL);
     cl_command_queue own_queue = clCreateCommandQueue(own_context, device, 0, NULL);

@@ -219,6 +219,12 @@ impl<T: Pod> Buffer<T> {
         Ok(Some(Export { descriptor, allocation_size: shared.allocation_bytes, offset: shared.offset }))
     }
 
+    /// For our own faces: a value of its `info` file.
+    #[doc(hidden)]
+    pub fn info(&self, key: &str) -> Result<Option<String>> {
+        self.object.directory.info(key)
+    }
+
     pub(crate) fn file(&self) -> &dyn File {
         &*self.file
     }

@@ -4,6 +4,7 @@
 
 mod baseline;
 mod error;
+mod gpu;
 mod library;
 mod link;
 mod pointer;
@@ -13,11 +14,12 @@ mod writer;
 
 pub use baseline::Baseline;
 pub use error::complain;
-pub use gpufs_library::{Error, ErrorKind};
+pub use gpu::{Gpu, Trial, Uuid};
+pub use gpufs_library::{Error, ErrorKind, Export};
 pub use library::keep_loaded;
 pub use link::device;
 pub use pointer::Pointer;
 pub use settings::{copies_are_forced, switch};
-pub use surface::{PAGE, Surface};
+pub use surface::{PAGE, Store, Surface};
 
 pub type Result<T = ()> = gpufs_library::Result<T>;

@@ -1,5 +1,6 @@
-//! The process's one connection, which is made when first needed.
+//! The process's connections, one for each device, which are made when first needed.
 
+use std::collections::BTreeMap;
 use std::ptr::null_mut;
 use std::sync::Weak;
 use std::sync::atomic::AtomicPtr;
@@ -14,7 +15,8 @@ use crate::writer::Presence;
 /// A child made by `fork` gets a new one, so it touches neither its parent's connection nor its parent's locks.
 pub struct Process {
     id: u32,
-    device: Mutex<Option<Device>>,
+    /// By the names that they were opened with.
+    devices: Mutex<BTreeMap<String, Device>>,
     /// With their numbers.
     pub presences: Mutex<Vec<(u64, Weak<Presence>)>>,
 }
@@ -28,17 +30,21 @@ pub fn process() -> &'static Process {
         if let Some(process) = unsafe { current.as_ref() }.filter(|process| process.id == id) {
             return process;
         }
-        let new = Box::leak(Box::new(Process { id, device: Mutex::default(), presences: Mutex::default() }));
+        let new = Box::leak(Box::new(Process { id, devices: Mutex::default(), presences: Mutex::default() }));
         let _ = CURRENT.compare_exchange(current, new, AcqRel, Acquire);
     }
 }
 
 /// The shared server's default device. If the server has gone since the last call, this finds or starts another.
 pub fn device() -> Result<Device> {
-    let mut known = process().device.lock();
+    named_device("")
+}
+
+pub fn named_device(name: &str) -> Result<Device> {
+    let mut known = process().devices.lock();
     let is_alive = |device: &&Device| !device.ping().is_err_and(|e| e.kind() == ErrorKind::Disconnected);
-    match known.as_ref().filter(is_alive) {
+    match known.get(name).filter(is_alive) {
         Some(device) => Ok(device.clone()),
-        None => Ok(known.insert(Options::shared().open()?).clone()),
+        None => Options::shared().device(name).open().inspect(|device| _ = known.insert(name.into(), device.clone())),
     }
 }

@@ -1,10 +1,13 @@
 //! A buffer on the bus with its marker, from either end.
 
+use std::io::Write;
 use std::ptr::NonNull;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use gpufs_library::{Buffer, BusAddress, Condition, Device, Marker, failure};
+use gpufs_library::{Buffer, BusAddress, Condition, Device, Export, Marker, failure};
 
 use crate::writer::{Presence, Register};
 use crate::{ErrorKind, Result, device, settings};
@@ -33,12 +36,29 @@ enum Role {
     Writer { _presence: Option<Arc<Presence>> },
 }
 
+/// What a driver works on.
+#[derive(Clone, Copy)]
+pub enum Store {
+    GpuMemory,
+    HostMemory,
+    Copy,
+}
+
 impl Surface {
-    /// Zeroes, in whole pages.
+    /// Zeroes, in whole pages of the host's memory.
     pub fn create(size: usize) -> Result<Self> {
-        let (timeout, device) = (settings::timeout()?, device()?);
-        let buffer = device.host_buffer(size.checked_next_multiple_of(PAGE).unwrap_or(usize::MAX))?;
-        let register = Register::create(&device, buffer.bus_address().marker)?;
+        Self::allocate(&device()?, Device::host_buffer, size)
+    }
+
+    /// The same in a device's own memory.
+    pub(crate) fn create_in(device: &Device, size: usize) -> Result<Self> {
+        Self::allocate(device, Device::buffer, size)
+    }
+
+    fn allocate(device: &Device, make: fn(&Device, usize) -> Result<Buffer<u8>>, size: usize) -> Result<Self> {
+        let timeout = settings::timeout()?;
+        let buffer = make(device, size.checked_next_multiple_of(PAGE).unwrap_or(usize::MAX))?;
+        let register = Register::create(device, buffer.bus_address().marker)?;
         Self::new(buffer, Role::Receiver(register), timeout)
     }
 
@@ -86,6 +106,26 @@ impl Surface {
         NonNull::new(self.parts.as_ref()?.buffer.mapped()?.as_ptr().cast_mut().cast())
     }
 
+    /// Its memory, if that is this device's own and has that many bytes.
+    pub(crate) fn export(&self, device: &Device, size: usize) -> Option<Export> {
+        let buffer = &self.parts().ok()?.buffer;
+        let is_there = !self.is_imported() || buffer.info("owner_device").ok()?.as_deref() == Some(device.name());
+        (is_there && size <= buffer.len()).then(|| buffer.export())?.ok()?
+    }
+
+    /// Tells a user who has asked for statistics whether the driver has a copy.
+    pub fn report(&self, store: Store) {
+        let store = match store {
+            Store::GpuMemory => "in place, in the GPU's memory",
+            Store::HostMemory => "in place, in the host's memory",
+            Store::Copy => "through a copy",
+        };
+        if settings::switch("GPUFS_STATS") {
+            let line = format!("gpufs: the driver works on the buffer at {:#x} {store}\n", self.address.surface);
+            let _ = std::io::stderr().write_all(line.as_bytes());
+        }
+    }
+
     /// What lies past the buffer's end is left alone.
     pub fn read(&self, offset: usize, bytes: &mut [u8]) -> Result {
         let (buffer, (offset, len)) = (&self.parts()?.buffer, self.clip(offset, bytes.len()));
@@ -108,6 +148,11 @@ impl Surface {
 
     /// Waits until the marker is at least `value`, or the writer or the server has died.
     pub fn wait(&self, value: u32) -> Result {
+        self.wait_unless(value, &AtomicBool::new(false))
+    }
+
+    /// As `wait`, but it also ends soon after the flag is set.
+    pub fn wait_unless(&self, value: u32, is_cancelled: &AtomicBool) -> Result {
         let Parts { marker, role, timeout, .. } = self.parts()?;
         let (began, mut ending) = (Instant::now(), None);
         loop {
@@ -124,8 +169,16 @@ impl Surface {
                 ending = Some((libc::ESTALE, "the writer died"));
             } else if timeout.is_some_and(|timeout| began.elapsed() >= timeout) {
                 ending = Some((libc::ETIMEDOUT, "GPUFS_DIRECTGMA_TIMEOUT passed"));
+            } else if is_cancelled.load(Relaxed) {
+                ending = Some((libc::ECANCELED, "the wait was given up"));
             }
         }
+    }
+
+    /// Whether a wait would be over at once.
+    pub fn has_reached(&self, value: u32) -> bool {
+        let look = |parts: &Parts| parts.marker.wait(Condition::AtLeast(value.into()), Some(Duration::ZERO));
+        self.parts().and_then(look).is_ok()
     }
 
     /// Writes the marker, unless its owner or the server has gone.

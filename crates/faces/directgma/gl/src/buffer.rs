@@ -1,16 +1,15 @@
-//! A buffer object whose store is a surface: the very memory if the driver can pin it, or else a copy.
+//! A buffer object whose store is a surface: the very memory if the driver can import or pin it, or else a copy.
 
 use std::ffi::c_void;
 
-use gpufs_directgma::Surface;
+use gpufs_directgma::{Export, Store, Surface};
 
 use crate::context::{Context, Result};
 use crate::copy::BufferCopy;
 use crate::driver::{self, Enum, Pointer};
+use crate::imported::Imported;
 use crate::queries;
 
-/// A target that every version has, and that is no part of a vertex array's state, with the name of its binding.
-pub const SPARE: (Enum, Enum) = (0x8892, 0x8894);
 /// That of `GL_AMD_pinned_memory`.
 const PINNED: Enum = 0x9160;
 
@@ -20,6 +19,7 @@ pub struct Buffer {
     pub name: u32,
     /// If the driver has memory of its own for it, and not the surface's.
     pub copy: Option<BufferCopy>,
+    pub imported: Option<Imported>,
     _pinned: Option<Alias>,
 }
 
@@ -32,19 +32,17 @@ struct Alias {
     len: usize,
 }
 
-/// Binds a buffer for some calls, and then what was bound before.
-pub fn bound<T>((target, binding): (Enum, Enum), name: u32, calls: impl FnOnce() -> T) -> T {
-    let before = driver::integer(binding);
-    driver::glBindBuffer(target, name);
-    let returned = calls();
-    driver::glBindBuffer(target, before);
-    returned
-}
-
 impl Buffer {
-    /// Makes the surface the store of the buffer with that name.
-    pub fn attach(context: &Context, name: u32, surface: Surface, size: usize, usage: Enum) -> Result<Self> {
-        let can_pin = !gpufs_directgma::copies_are_forced() && queries::driver_pins_memory(context);
+    /// Makes the surface the store of the buffer with that name. `export` is its memory, if that is the GPU's.
+    pub fn attach(
+        context: &Context,
+        name: u32,
+        (surface, export): (Surface, Option<Export>),
+        size: usize,
+        usage: Enum,
+    ) -> Result<Self> {
+        let imported = export.and_then(|export| Imported::new(context, name, export, size).ok());
+        let can_pin = !gpufs_directgma::copies_are_forced() && queries::driver_has(context, c"GL_AMD_pinned_memory");
         let pinned = Alias::of(&surface, size, can_pin).filter(|alias| {
             let pin = || {
                 driver::glBindBuffer(PINNED, name);
@@ -54,8 +52,13 @@ impl Buffer {
             };
             context.checked(pin).is_ok()
         });
-        let copy = pinned.is_none().then(|| BufferCopy::new(context, name, &surface, size, usage)).transpose()?;
-        Ok(Self { surface, size, name, copy, _pinned: pinned })
+        let (copy, store) = match (&imported, &pinned) {
+            (Some(_), _) => (None, Store::GpuMemory),
+            (None, Some(_)) => (None, Store::HostMemory),
+            (None, None) => (Some(BufferCopy::new(context, name, &surface, size, usage)?), Store::Copy),
+        };
+        surface.report(store);
+        Ok(Self { surface, size, name, copy, imported, _pinned: pinned })
     }
 }
 

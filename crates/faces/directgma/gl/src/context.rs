@@ -2,14 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::{Mutex, RwLock};
 
 use crate::buffer::Buffer;
-use crate::driver::{self, Enum, NO_ERROR, Pointer};
+use crate::driver::{self, Enum, INVALID_OPERATION, NO_ERROR, Pointer};
+use crate::marker_queue::MarkerQueue;
+use crate::names;
 
 pub const BUS_ADDRESSABLE_MEMORY: Enum = 0x9168;
 pub const EXTERNAL_PHYSICAL_MEMORY: Enum = 0x9169;
@@ -25,8 +27,15 @@ pub struct Context {
     /// By name. Contexts that share objects share this.
     pub buffers: Arc<Mutex<BTreeMap<u32, Arc<Buffer>>>>,
     bindings: [AtomicU32; 2],
+    pub errors: Arc<Errors>,
+    /// There is none if the driver cannot have its GPU wait.
+    markers: OnceLock<Option<MarkerQueue>>,
+}
+
+#[derive(Default)]
+pub struct Errors {
     /// It comes before the driver's.
-    pub error: AtomicU32,
+    error: AtomicU32,
     /// The last wait failed, so what has been drawn since must not be passed on as new.
     pub is_stale: AtomicBool,
 }
@@ -45,8 +54,8 @@ pub fn add(system: System, display: Pointer, handle: Pointer, share: Pointer) {
     SYSTEMS[system as usize].store(true, Relaxed);
     let mut contexts = CONTEXTS.write();
     let buffers = contexts.get(&share).map(|shared| shared.buffers.clone()).unwrap_or_default();
-    let (bindings, error, is_stale) = Default::default();
-    contexts.insert(handle, Arc::new(Context { display, buffers, bindings, error, is_stale }));
+    let (bindings, errors, markers) = Default::default();
+    contexts.insert(handle, Arc::new(Context { display, buffers, bindings, errors, markers }));
 }
 
 pub fn remove(which: impl Fn(Pointer, &Context) -> bool) {
@@ -56,6 +65,13 @@ pub fn remove(which: impl Fn(Pointer, &Context) -> bool) {
         contexts.iter().filter(|(handle, known)| which(**handle, known)).map(|(_, known)| known.clone()).collect();
     contexts.retain(|handle, known| !which(*handle, known));
     drop(contexts);
+}
+
+/// So that no driver waits, as it is torn down, for a marker that never comes.
+pub extern "C" fn close_marker_queues() {
+    // After a `fork` the lock's holder may not exist.
+    let contexts = CONTEXTS.try_read().map(|contexts| Vec::from_iter(contexts.values().cloned()));
+    contexts.iter().flatten().filter_map(|context| context.marker_queue()).for_each(MarkerQueue::close);
 }
 
 pub fn current() -> Option<Arc<Context>> {
@@ -78,10 +94,9 @@ pub fn call<T: Default>(function: &str, body: impl FnOnce(&Context) -> Result<T>
         return T::default();
     };
     USED.store(true, Relaxed);
-    body(&context).unwrap_or_else(|Failure(error, cause)| {
-        gpufs_directgma::complain(function, cause);
-        context.keep(driver::glGetError());
-        context.keep(error);
+    body(&context).unwrap_or_else(|failure| {
+        context.errors.keep(driver::glGetError());
+        context.errors.raise(function, failure);
         T::default()
     })
 }
@@ -107,17 +122,58 @@ impl Context {
 
     /// Takes the name's surface, if it has one, off the bus.
     pub fn detach(&self, name: u32) {
-        let _buffer = self.buffers.lock().remove(&name);
+        let buffer = self.buffers.lock().remove(&name);
+        buffer.iter().flat_map(|buffer| &buffer.imported).for_each(|imported| imported.delete());
+    }
+
+    /// Goes before a name gets a new store. One in the GPU's memory is immutable, and goes with its object.
+    pub fn make_mutable(&self, name: u32) -> Result {
+        if self.buffer(name).is_some_and(|buffer| buffer.imported.is_some()) {
+            // Commands under way may still use it.
+            driver::glFinish();
+            names::renew(self, name)?;
+            self.detach(name);
+        }
+        Ok(())
+    }
+
+    pub fn marker_queue(&self) -> Option<&MarkerQueue> {
+        self.markers.get()?.as_ref()
+    }
+
+    /// The first call takes as long as starting a Vulkan driver.
+    pub fn open_marker_queue(&self) -> Option<&MarkerQueue> {
+        self.markers.get_or_init(|| MarkerQueue::open(self)).as_ref()
     }
 
     /// Makes calls of our own. Their error is returned, and one that the program has not fetched yet is kept for it.
     pub fn checked<T>(&self, calls: impl FnOnce() -> T) -> Result<T> {
-        self.keep(driver::glGetError());
+        self.errors.keep(driver::glGetError());
         let returned = calls();
         match driver::glGetError() {
             NO_ERROR => Ok(returned),
             error => Err(failure(error, format_args!("the driver gave error {error:#06x}"))),
         }
+    }
+}
+
+impl Errors {
+    pub fn raise(&self, function: &str, Failure(error, cause): Failure) {
+        gpufs_directgma::complain(function, cause);
+        self.keep(error);
+    }
+
+    pub fn take(&self) -> Enum {
+        self.error.swap(NO_ERROR, Relaxed)
+    }
+
+    /// Refuses a marker write while the program does not know that a wait has failed.
+    pub fn check_fresh(&self) -> Result {
+        if self.is_stale.load(Relaxed) && self.error.load(Relaxed) != NO_ERROR {
+            return Err(failure(INVALID_OPERATION, "a wait has failed, and glGetError has not been called since"));
+        }
+        self.is_stale.store(false, Relaxed);
+        Ok(())
     }
 
     fn keep(&self, error: Enum) {

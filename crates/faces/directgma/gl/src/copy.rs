@@ -3,18 +3,20 @@
 //! Nothing tells which GL commands touch a buffer. So a copy is compared with its baseline, and merged with the surface
 //! in both directions, at the calls that wait for the context's commands anyway.
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use gpufs_directgma::{Baseline, Surface};
 use parking_lot::Mutex;
 
-use crate::buffer::{Buffer, SPARE, bound};
-use crate::context::{self, Context, Result, call, failure};
+use crate::buffer::Buffer;
+use crate::context::{Context, Result, failure};
 use crate::driver::{self, Enum, INVALID_OPERATION, OUT_OF_MEMORY, Pointer};
+use crate::imported::MAP_READ;
+use crate::names::{SPARE, bound};
 
 const BUFFER_MAPPED: Enum = 0x88bc;
-const MAP_READ: u32 = 1;
 
 pub struct BufferCopy {
     baseline: Mutex<Baseline>,
@@ -97,15 +99,10 @@ fn read(context: &Context, buffer: &Buffer, take: impl FnOnce(&[u8]) -> gpufs_di
     }
 }
 
-/// An external buffer's copy waits for its marker write.
-#[unsafe(no_mangle)]
-pub extern "C" fn glFinish() {
-    driver::glFinish();
-    let Some(context) = context::current_if_used() else { return };
+/// The copies that `glFinish` merges. An external buffer's waits for its marker write.
+pub fn due_at_finish(context: &Context) -> Vec<Arc<Buffer>> {
     let is_due = |buffer: &Buffer| {
-        !buffer.surface.is_imported()
-            && buffer.copy.as_ref().is_some_and(|copy| copy.user.load(Relaxed) == id(&context))
+        !buffer.surface.is_imported() && buffer.copy.as_ref().is_some_and(|copy| copy.user.load(Relaxed) == id(context))
     };
-    let due: Vec<_> = context.buffers.lock().values().filter(|buffer| is_due(buffer)).cloned().collect();
-    due.iter().for_each(|buffer| call("glFinish", |context| merge_unless_mapped(context, buffer)));
+    context.buffers.lock().values().filter(|buffer| is_due(buffer)).cloned().collect()
 }

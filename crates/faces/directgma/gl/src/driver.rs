@@ -13,6 +13,7 @@ pub const INVALID_ENUM: Enum = 0x0500;
 pub const INVALID_VALUE: Enum = 0x0501;
 pub const INVALID_OPERATION: Enum = 0x0502;
 pub const OUT_OF_MEMORY: Enum = 0x0505;
+pub const HANDLE_OPAQUE_FD: Enum = 0x9586;
 
 /// The libraries through which programs reach the system's GL.
 const LIBRARIES: [&CStr; 5] = [c"libGL.so.1", c"libOpenGL.so.0", c"libGLESv2.so.2", c"libEGL.so.1", c"libGLX.so.0"];
@@ -102,21 +103,39 @@ functions! {
     glBufferData(target: Enum, size: isize, data: Pointer, usage: Enum);
     glBufferStorage(target: Enum, size: isize, data: Pointer, flags: u32);
     glBufferSubData(target: Enum, offset: isize, size: isize, data: Pointer);
+    glBufferStorageMemEXT(target: Enum, size: isize, memory: u32, offset: u64);
+    glClientWaitSync(fence: Pointer, flags: u32, nanoseconds: u64) -> Enum;
     glCopyBufferSubData(from: Enum, to: Enum, from_offset: isize, offset: isize, size: isize);
+    glCreateMemoryObjectsEXT(count: i32, names: &mut u32);
+    glCreateSemaphoresNV(count: i32, names: &mut u32);
     glDeleteBuffers(count: i32, names: Pointer);
+    glDeleteMemoryObjectsEXT(count: i32, names: &u32);
+    glDeleteSemaphoresEXT(count: i32, names: &u32);
+    glDeleteSync(fence: Pointer);
+    glFenceSync(condition: Enum, flags: u32) -> Pointer;
     glFinish();
     glFlush();
+    glFlushMappedBufferRange(target: Enum, offset: isize, size: isize);
+    glGenBuffers(count: i32, names: &mut u32);
     glGetBufferParameteriv(target: Enum, name: Enum, value: Pointer);
     glGetError() -> Enum;
     glGetInteger64v(name: Enum, values: Pointer);
     glGetIntegerv(name: Enum, values: Pointer);
     glGetString(name: Enum) -> Pointer;
     glGetStringi(name: Enum, index: u32) -> Pointer;
+    glGetUnsignedBytei_vEXT(name: Enum, index: u32, value: &mut [u8; 16]);
+    glImportMemoryFdEXT(memory: u32, size: u64, kind: Enum, descriptor: i32);
+    glImportSemaphoreFdEXT(semaphore: u32, kind: Enum, descriptor: i32);
     glMapBufferRange(target: Enum, offset: isize, size: isize, access: u32) -> Pointer;
+    glMemoryBarrier(barriers: u32);
     glNamedBufferData(name: u32, size: isize, data: Pointer, usage: Enum);
     glNamedBufferStorage(name: u32, size: isize, data: Pointer, flags: u32);
     glNamedBufferSubData(name: u32, offset: isize, size: isize, data: Pointer);
+    glSemaphoreParameterivNV(semaphore: u32, name: Enum, value: &Enum);
+    glSemaphoreParameterui64vEXT(semaphore: u32, name: Enum, value: &u64);
+    glSignalSemaphoreEXT(semaphore: u32, count: u32, buffers: &u32, textures: u32, names: Pointer, layouts: Pointer);
     glUnmapBuffer(target: Enum) -> u8;
+    glWaitSemaphoreEXT(semaphore: u32, count: u32, buffers: &u32, textures: u32, names: Pointer, layouts: Pointer);
 }
 
 pub fn integer(name: Enum) -> u32 {

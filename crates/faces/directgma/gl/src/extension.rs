@@ -1,14 +1,15 @@
-//! The extension's four functions, and `glBufferData` on its target.
+//! The extension's four functions, `glBufferData` on its target, and `glFinish`.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use gpufs_directgma::{ErrorKind, Surface};
+use gpufs_directgma::{ErrorKind, Export, Surface};
 
 use crate::buffer::Buffer;
-use crate::context::{BUS_ADDRESSABLE_MEMORY, Context, EXTERNAL_PHYSICAL_MEMORY, Result, call, failure};
-use crate::copy;
+use crate::context::{self, BUS_ADDRESSABLE_MEMORY, Context, EXTERNAL_PHYSICAL_MEMORY, Result, call, failure};
 use crate::driver::{self, Enum, INVALID_ENUM, INVALID_OPERATION, INVALID_VALUE, OUT_OF_MEMORY, Pointer};
+use crate::marker_queue::MarkerQueue;
+use crate::{copy, imported};
 
 const STREAM_READ: Enum = 0x88e1;
 
@@ -22,7 +23,8 @@ fn positive(size: isize) -> Result<usize> {
     if size > 0 { Ok(size as usize) } else { Err(failure(INVALID_VALUE, format_args!("the size is {size}"))) }
 }
 
-fn attach(context: &Context, name: u32, surface: Surface, size: usize, usage: Enum) -> Result {
+fn attach(context: &Context, name: u32, surface: (Surface, Option<Export>), size: usize, usage: Enum) -> Result {
+    context.make_mutable(name)?;
     let buffer = Arc::new(Buffer::attach(context, name, surface, size, usage)?);
     let _replaced = context.buffers.lock().insert(name, buffer);
     Ok(())
@@ -34,13 +36,18 @@ pub fn create(context: &Context, target: Enum, size: isize, data: Pointer, usage
         return Err(failure(INVALID_OPERATION, "an external buffer gets its store from glBufferBusAddressAMD"));
     }
     let (name, size) = (bound_name(context, target)?, positive(size)?);
-    let surface = Surface::create(size).map_err(|error| failure(OUT_OF_MEMORY, error))?;
+    let (surface, export) = match imported::create(context, size) {
+        Some((surface, export)) => (surface, Some(export)),
+        None => (Surface::create(size).map_err(|error| failure(OUT_OF_MEMORY, error))?, None),
+    };
     if data != Pointer::NULL {
         // SAFETY: the caller promises that many.
         let contents = unsafe { std::slice::from_raw_parts(data.raw(), size) };
         surface.write(0, contents).map_err(|error| failure(OUT_OF_MEMORY, error))?;
     }
-    attach(context, name, surface, size, usage)
+    // Here its cost does not fall on a frame.
+    export.as_ref().map(|_| context.open_marker_queue());
+    attach(context, name, (surface, export), size, usage)
 }
 
 fn operand(context: &Context, name: u32, imported: bool) -> Result<Arc<Buffer>> {
@@ -80,19 +87,37 @@ pub extern "C" fn glBufferBusAddressAMD(target: Enum, size: isize, surface: u64,
             ErrorKind::InvalidInput | ErrorKind::NotFound => failure(INVALID_VALUE, error),
             _ => failure(OUT_OF_MEMORY, error),
         })?;
-        attach(context, name, surface, size, STREAM_READ)
+        let export = imported::export(context, &surface, size);
+        attach(context, name, (surface, export), size, STREAM_READ)
     })
+}
+
+/// Returns once the context's earlier waits and marker writes are over.
+fn drain(context: &Context) {
+    context.marker_queue().map(MarkerQueue::drain);
+}
+
+fn is_held_up(context: &Context) -> bool {
+    context.marker_queue().is_some_and(MarkerQueue::is_busy)
 }
 
 #[unsafe(no_mangle)]
 pub extern "C" fn glWaitMarkerAMD(name: u32, value: u32) {
     call("glWaitMarkerAMD", |context| {
         let buffer = operand(context, name, false)?;
+        let may_take_long = || is_held_up(context) || !buffer.surface.has_reached(value);
+        if buffer.copy.is_none()
+            && let Some(queue) = context.open_marker_queue().filter(|queue| queue.is_open() && may_take_long())
+        {
+            return queue.push(context, buffer, value);
+        }
         // The driver can work while this thread waits.
         driver::glFlush();
+        drain(context);
         let waited = buffer.surface.wait(value).map_err(|error| failure(INVALID_OPERATION, error));
         let merged = waited.and_then(|()| copy::merge(context, &buffer));
-        context.is_stale.store(merged.is_err(), Relaxed);
+        buffer.imported.iter().for_each(|imported| imported.see_writes_of_others());
+        context.errors.is_stale.store(merged.is_err(), Relaxed);
         merged
     })
 }
@@ -102,12 +127,25 @@ pub extern "C" fn glWriteMarkerAMD(name: u32, value: u32, offset: u64) {
     call("glWriteMarkerAMD", |context| {
         let buffer = operand(context, name, true)?;
         buffer.surface.check_marker_offset(offset).map_err(|error| failure(INVALID_VALUE, error))?;
-        if context.is_stale.load(Relaxed) && context.error.load(Relaxed) != driver::NO_ERROR {
-            return Err(failure(INVALID_OPERATION, "a wait has failed, and glGetError has not been called since"));
+        if let Some(queue) = context.marker_queue().filter(|queue| queue.is_open() && queue.is_busy())
+            && buffer.copy.is_none()
+        {
+            return queue.push(context, buffer, value);
         }
-        context.is_stale.store(false, Relaxed);
         driver::glFinish();
+        drain(context);
+        context.errors.check_fresh()?;
         copy::send_whole(context, &buffer)?;
         buffer.surface.signal(value).map_err(|error| failure(INVALID_OPERATION, error))
     })
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn glFinish() {
+    driver::glFinish();
+    let Some(context) = context::current_if_used() else { return };
+    drain(&context);
+    for buffer in copy::due_at_finish(&context) {
+        call("glFinish", |context| copy::merge_unless_mapped(context, &buffer));
+    }
 }

@@ -3,7 +3,7 @@
 use std::ffi::{CStr, c_char, c_void};
 
 use crate::driver::{self, Pointer, in_libraries, real_dlsym};
-use crate::{copy, extension, queries, targets, window_system};
+use crate::{extension, mapping, queries, targets, window_system};
 
 macro_rules! by_name {
     ($name:expr; $($module:tt: $($function:ident)*;)*) => {
@@ -22,12 +22,15 @@ fn replacement(name: &[u8]) -> Option<usize> {
         self: eglGetProcAddress glXGetProcAddress glXGetProcAddressARB;
         window_system: eglCreateContext eglDestroyContext eglTerminate glXCreateContext glXCreateContextAttribsARB
             glXCreateContextWithConfigSGIX glXCreateNewContext glXDestroyContext;
-        copy: glFinish;
+        extension: glFinish;
         queries: glGetError glGetInteger64v glGetIntegerv glGetString glGetStringi;
         targets: glBindBuffer glBindBufferARB glBufferData glBufferDataARB glBufferStorage glBufferSubData
-            glBufferSubDataARB glCopyBufferSubData glDeleteBuffers glDeleteBuffersARB glFlushMappedBufferRange
-            glGetBufferParameteri64v glGetBufferParameteriv glGetBufferSubData glMapBuffer glMapBufferRange
-            glNamedBufferData glNamedBufferStorage glNamedBufferSubData glUnmapBuffer;
+            glBufferSubDataARB glCopyBufferSubData glDeleteBuffers glDeleteBuffersARB glNamedBufferData
+            glNamedBufferStorage glNamedBufferSubData;
+        mapping: glFlushMappedBufferRange glFlushMappedNamedBufferRange glGetBufferParameteri64v glGetBufferParameteriv
+            glGetBufferPointerv glGetBufferSubData glGetBufferSubDataARB glGetNamedBufferParameteri64v
+            glGetNamedBufferParameteriv glGetNamedBufferPointerv glGetNamedBufferSubData glMapBuffer glMapBufferARB
+            glMapBufferRange glMapNamedBuffer glMapNamedBufferRange glUnmapBuffer glUnmapBufferARB glUnmapNamedBuffer;
     }
     None
 }

@@ -2,40 +2,57 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString};
-use std::sync::atomic::Ordering::Relaxed;
 
+use gpufs_directgma::Uuid;
 use parking_lot::Mutex;
 
 use crate::context::{self, Context};
 use crate::driver::{self, Enum, NO_ERROR, Pointer};
 
 const NAME: &CStr = c"GL_AMD_bus_addressable_memory";
+const RENDERER: Enum = 0x1f01;
 const VERSION: Enum = 0x1f02;
 const EXTENSIONS: Enum = 0x1f03;
 const NUM_EXTENSIONS: Enum = 0x821d;
+const NUM_DEVICE_UUIDS: Enum = 0x9596;
+const DEVICE_UUID: Enum = 0x9597;
 
 fn has_word(list: &[u8], word: &CStr) -> bool {
     list.split(|&byte| byte == b' ').any(|known| known == word.to_bytes())
 }
 
-pub fn driver_pins_memory(context: &Context) -> bool {
-    const PINNED: &CStr = c"GL_AMD_pinned_memory";
+pub fn driver_has(context: &Context, extension: &CStr) -> bool {
     // SAFETY: GL's strings last as long as their context.
-    let has = |list: Pointer| unsafe { list.bytes() }.is_some_and(|list| has_word(list, PINNED));
+    let has = |list: Pointer| unsafe { list.bytes() }.is_some_and(|list| has_word(list, extension));
     // SAFETY: as above.
     let version = unsafe { driver::glGetString(VERSION).bytes() }.unwrap_or_default();
     let listed = context.checked(|| match version {
-        [b'0'..=b'2', b'.', ..] => has(driver::glGetString(EXTENSIONS)),
-        [b'0'..=b'9', ..] => (0..driver::integer(NUM_EXTENSIONS)).any(|i| has(driver::glGetStringi(EXTENSIONS, i))),
-        // GLES.
-        _ => false,
+        [b'3'..=b'9', ..] => (0..driver::integer(NUM_EXTENSIONS)).any(|i| has(driver::glGetStringi(EXTENSIONS, i))),
+        // An old version, or GLES.
+        _ => has(driver::glGetString(EXTENSIONS)),
     });
     listed.unwrap_or(false)
 }
 
+/// That of the context's one GPU, if it has this extension for sharing with Vulkan.
+pub fn gpu_uuid(context: &Context, extension: &CStr) -> Option<Uuid> {
+    let mut uuid = Uuid::default();
+    let ask =
+        || (driver::integer(NUM_DEVICE_UUIDS) == 1).then(|| driver::glGetUnsignedBytei_vEXT(DEVICE_UUID, 0, &mut uuid));
+    driver_has(context, extension).then(|| context.checked(ask))?.ok()??;
+    Some(uuid)
+}
+
+/// Whether a buffer, which lives on for as long as it is bound anywhere, may outlive its memory object. llvmpipe unmaps
+/// the memory with that object.
+pub fn buffers_keep_their_memory() -> bool {
+    // SAFETY: GL's strings last as long as their context.
+    !unsafe { driver::glGetString(RENDERER).bytes() }.is_some_and(|name| name.starts_with(b"llvmpipe"))
+}
+
 #[unsafe(no_mangle)]
 pub extern "C" fn glGetError() -> Enum {
-    let own = context::current_if_used().map(|context| context.error.swap(NO_ERROR, Relaxed));
+    let own = context::current_if_used().map(|context| context.errors.take());
     own.filter(|&error| error != NO_ERROR).unwrap_or_else(driver::glGetError)
 }
 

@@ -1,46 +1,28 @@
-//! GL's own functions on buffers, where they meet the two new targets or a buffer on the bus.
+//! GL's own functions that bind, make, write and delete buffers, where they meet the two new targets or a buffer on the bus.
 //!
 //! The driver knows nothing of those targets. For each call, the buffer is bound to one of its own.
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::buffer::{Buffer, SPARE, bound};
+use crate::buffer::Buffer;
 use crate::context::{self, BUS_ADDRESSABLE_MEMORY, Context, EXTERNAL_PHYSICAL_MEMORY, Result, call, is_ours};
 use crate::copy;
 use crate::driver::{self, Enum, Pointer};
 use crate::extension::{self, bound_name};
+use crate::names::{SPARE, TARGETS, bound};
 
 const DYNAMIC_DRAW: Enum = 0x88e8;
 
-/// GL's targets, each with the name of its binding.
-const TARGETS: [(Enum, Enum); 15] = [
-    SPARE,
-    (0x8f36, 0x8f36), // copy read
-    (0x8f37, 0x8f37), // copy write
-    (0x8893, 0x8895), // element array
-    (0x88eb, 0x88ed), // pixel pack
-    (0x88ec, 0x88ef), // pixel unpack
-    (0x8a11, 0x8a28), // uniform
-    (0x8c2a, 0x8c2a), // texture
-    (0x8c8e, 0x8c8f), // transform feedback
-    (0x8f3f, 0x8f43), // draw indirect
-    (0x90ee, 0x90ef), // dispatch indirect
-    (0x90d2, 0x90d3), // shader storage
-    (0x9192, 0x9193), // query
-    (0x92c0, 0x92c1), // atomic counter
-    (0x80ee, 0x80ef), // parameter
-];
-
 /// The buffer that a function is to work on.
 #[derive(Clone, Copy)]
-enum Which {
+pub enum Which {
     BoundTo(Enum),
     Named(u32),
 }
 
 /// Its name and itself, if it is on the bus.
 #[inline]
-fn on_the_bus(which: Which) -> Option<(u32, std::sync::Arc<Buffer>)> {
+pub fn on_the_bus(which: Which) -> Option<(u32, std::sync::Arc<Buffer>)> {
     let context = context::current_if_used()?;
     let name = match which {
         Which::Named(name) => name,
@@ -51,7 +33,7 @@ fn on_the_bus(which: Which) -> Option<(u32, std::sync::Arc<Buffer>)> {
 }
 
 /// Makes calls on a target that the driver knows: this one, or else the first that is not `taken`.
-fn redirect<T>(context: &Context, target: Enum, taken: Enum, calls: impl FnOnce(Enum) -> T) -> Result<T> {
+pub fn redirect<T>(context: &Context, target: Enum, taken: Enum, calls: impl FnOnce(Enum) -> T) -> Result<T> {
     if !is_ours(target) {
         return Ok(calls(target));
     }
@@ -62,7 +44,10 @@ fn redirect<T>(context: &Context, target: Enum, taken: Enum, calls: impl FnOnce(
 /// A new store takes a buffer off the bus, if the driver makes it.
 fn respecify(function: &str, which: Which, make: impl FnOnce()) {
     let Some((name, _)) = on_the_bus(which) else { return make() };
-    call(function, |context| context.checked(make).map(|()| context.detach(name)));
+    call(function, |context| {
+        context.make_mutable(name)?;
+        context.checked(make).map(|()| context.detach(name))
+    });
 }
 
 /// Programs "orphan" a buffer that they stream through by asking for the same size again. That keeps its surface.
@@ -84,14 +69,19 @@ fn receivers_copy(which: Which) -> Option<std::sync::Arc<Buffer>> {
 }
 
 /// Goes before a call that reads a buffer.
-fn refresh(function: &str, target: Enum) {
-    if let Some(buffer) = receivers_copy(Which::BoundTo(target)) {
+pub fn refresh(function: &str, which: Which) {
+    if let Some(buffer) = receivers_copy(which) {
         call(function, |context| copy::merge_unless_mapped(context, &buffer));
     }
 }
 
 /// These bytes go to the surface even if the copy held the same before.
 fn set_part(function: &str, which: Which, offset: isize, size: isize, data: Pointer, write: impl FnOnce()) {
+    if let Some((_, buffer)) = on_the_bus(which).filter(|_| data != Pointer::NULL)
+        && let Some(imported) = &buffer.imported
+    {
+        return call(function, |context| imported.write(context, (offset, size), data));
+    }
     let Some(buffer) = receivers_copy(which).filter(|_| data != Pointer::NULL) else { return write() };
     call(function, |context| {
         context.checked(write)?;
@@ -175,7 +165,7 @@ pub extern "C" fn glNamedBufferSubData(name: u32, offset: isize, size: isize, da
 
 #[unsafe(no_mangle)]
 pub extern "C" fn glCopyBufferSubData(from: Enum, to: Enum, from_offset: isize, offset: isize, size: isize) {
-    refresh("glCopyBufferSubData", from);
+    refresh("glCopyBufferSubData", Which::BoundTo(from));
     let copy = |from, to| driver::glCopyBufferSubData(from, to, from_offset, offset, size);
     if !is_ours(from) && !is_ours(to) {
         return copy(from, to);
@@ -185,39 +175,15 @@ pub extern "C" fn glCopyBufferSubData(from: Enum, to: Enum, from_offset: isize, 
     })
 }
 
-macro_rules! redirected {
-    ($($name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)? $(, after $first:ident)?;)*) => {$(
-        #[unsafe(no_mangle)]
-        pub extern "C" fn $name(target: Enum $(, $argument: $type)*) $(-> $result)? {
-            driver::functions! { $name(target: Enum $(, $argument: $type)*) $(-> $result)?; }
-            $($first(stringify!($name), target);)?
-            let forward = |target| $name(target $(, $argument)*);
-            if !is_ours(target) {
-                return forward(target);
-            }
-            call(stringify!($name), |context| redirect(context, target, 0, forward))
-        }
-    )*};
-}
-
-redirected! {
-    glFlushMappedBufferRange(offset: isize, size: isize);
-    glGetBufferParameteri64v(name: Enum, value: Pointer);
-    glGetBufferParameteriv(name: Enum, value: Pointer);
-    glGetBufferSubData(offset: isize, size: isize, data: Pointer), after refresh;
-    glMapBuffer(access: Enum) -> Pointer, after refresh;
-    glMapBufferRange(offset: isize, size: isize, access: u32) -> Pointer, after refresh;
-    glUnmapBuffer() -> u8;
-}
-
 macro_rules! aliases {
-    ($($alias:ident = $name:ident($($argument:ident: $type:ty),*);)*) => {$(
+    ($($alias:ident = $name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)?;)*) => {$(
         #[unsafe(no_mangle)]
-        pub extern "C" fn $alias($($argument: $type),*) {
+        pub extern "C" fn $alias($($argument: $type),*) $(-> $result)? {
             $name($($argument),*)
         }
     )*};
 }
+pub(crate) use aliases;
 
 aliases! {
     glBindBufferARB = glBindBuffer(target: Enum, name: u32);

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
-use gpufs_directgma::{Baseline, ErrorKind, PAGE, Surface};
+use gpufs_directgma::{Baseline, ErrorKind, Export, PAGE, Store, Surface};
 use parking_lot::RwLock;
 
 use crate::abi::*;
 use crate::copy::BufferCopy;
 use crate::driver::{self, Owned, hooks};
+use crate::import::Importer;
 use crate::probe::uses_host_memory;
 
 const BUS_ADDRESSABLE: u64 = 1 << 30;
@@ -40,19 +41,22 @@ fn refuse<T>(code: Code, cause: impl std::fmt::Display) -> Result<T> {
     Err(refusal("clCreateBuffer", code, cause))
 }
 
-fn own_surface(flags: u64, size: usize, host: Pointer) -> Result<Surface> {
+/// With its memory, if that is the GPU's.
+fn own_surface(gpu: Option<&Importer>, flags: u64, size: usize, host: Pointer) -> Result<(Surface, Option<Export>)> {
     if flags & (CL_MEM_USE_HOST_PTR | CL_MEM_ALLOC_HOST_PTR) != 0 {
         return refuse(CL_INVALID_VALUE, "a bus-addressable buffer cannot use or allocate a host pointer");
     }
     if host.is_null() == (flags & CL_MEM_COPY_HOST_PTR != 0) {
         return refuse(CL_INVALID_HOST_PTR, "host_ptr and CL_MEM_COPY_HOST_PTR go together");
     }
-    let surface = Surface::create(size).and_then(|surface| {
+    let in_gpu = gpu.and_then(|gpu| gpu.create(size)).map(|(surface, export)| (surface, Some(export)));
+    let created = in_gpu.map_or_else(|| Surface::create(size).map(|surface| (surface, None)), Ok);
+    let surface = created.and_then(|(surface, export)| {
         if !host.is_null() {
             // SAFETY: the caller promises `size` bytes to copy.
             surface.write(0, unsafe { std::slice::from_raw_parts(host.raw(), size) })?;
         }
-        Ok(surface)
+        Ok((surface, export))
     });
     surface.or_else(|error| refuse(CL_OUT_OF_HOST_MEMORY, error))
 }
@@ -93,28 +97,38 @@ fn create(context: Handle, flags: u64, size: usize, host: Pointer) -> Result<Han
     if [KERNEL_ACCESS, HOST_ACCESS].iter().any(|choices| (flags & choices).count_ones() > 1) {
         return refuse(CL_INVALID_VALUE, "the access flags contradict each other");
     }
-    let is_external = flags & EXTERNAL_PHYSICAL != 0;
-    let surface = if is_external { imported_surface(flags, size, host) } else { own_surface(flags, size, host) }?;
+    let gpu = Importer::of(context, &devices);
+    let (surface, export) = if flags & EXTERNAL_PHYSICAL == 0 {
+        own_surface(gpu.as_ref(), flags, size, host)?
+    } else {
+        let surface = imported_surface(flags, size, host)?;
+        let export = gpu.as_ref().and_then(|gpu| gpu.export(&surface, size));
+        (surface, export)
+    };
+    // Only known flags go on: AMD's `(1 << 31)` is a negative `int`, which sets all the bits above it.
+    let access = flags & (KERNEL_ACCESS | HOST_ACCESS);
+    let imported = gpu.zip(export).and_then(|(gpu, export)| gpu.import(export, access, size).ok());
     let shared = surface.memory().filter(|_| {
         !gpufs_directgma::copies_are_forced() && devices.iter().all(|&device| uses_host_memory(context, device))
     });
-    // Only known flags go on: AMD's `(1 << 31)` is a negative `int`, which sets all the bits above it.
-    let (own, copy) = match shared {
-        Some(memory) => {
+    let (own, copy, store) = match (imported, shared) {
+        (Some(own), _) => (own, None, Store::GpuMemory),
+        (None, Some(memory)) => {
             // SAFETY: it lasts for `size` bytes, until the driver calls `forget`.
             let memory = unsafe { Pointer::to(memory.as_ptr()) };
-            (Owned::buffer(context, flags & (KERNEL_ACCESS | HOST_ACCESS) | CL_MEM_USE_HOST_PTR, size, memory)?, None)
+            (Owned::buffer(context, access | CL_MEM_USE_HOST_PTR, size, memory)?, None, Store::HostMemory)
         }
         // The layer itself reads and writes this one, so the host's access stays open.
-        None => {
+        (None, None) => {
             let baseline =
                 Baseline::of(&surface, size).or_else(|error| refuse(CL_MEM_OBJECT_ALLOCATION_FAILURE, error))?;
             // SAFETY: the driver copies `size` bytes during the call.
             let host = unsafe { Pointer::to(baseline.bytes().as_ptr()) };
             let own = Owned::buffer(context, flags & KERNEL_ACCESS | CL_MEM_COPY_HOST_PTR, size, host)?;
-            (own, Some(BufferCopy::new(baseline)))
+            (own, Some(BufferCopy::new(baseline)), Store::Copy)
         }
     };
+    surface.report(store);
     check(driver::clSetMemObjectDestructorCallback(own.handle, forget, Pointer::NULL))?;
     let (handle, references) = (own.hand_over(), AtomicU32::new(1));
     let buffer = Buffer { handle, context, size, surface, copy, flags, references };
@@ -156,12 +170,14 @@ hooks! { install, below;
     }
 
     fn clGetMemObjectInfo(of: Handle, name: u32, room: usize, value: Pointer, size: Out<usize>) -> Code {
-        let Some(buffer) = find(of).filter(|_| matches!(name, CL_MEM_FLAGS | CL_MEM_HOST_PTR)) else {
-            return below(of, name, room, value, size);
-        };
         // SAFETY: they are this query's.
-        let answer = unsafe { Answer::new(room, value, size) };
-        if name == CL_MEM_FLAGS { answer.give(&[buffer.flags]) } else { answer.give(&[0usize]) }
+        let answer = |size| unsafe { Answer::new(room, value, size) };
+        match (find(of), name) {
+            (Some(buffer), CL_MEM_FLAGS) => answer(size).give(&[buffer.flags]),
+            (Some(_), CL_MEM_HOST_PTR | CL_MEM_ASSOCIATED_MEMOBJECT | CL_MEM_OFFSET) => answer(size).give(&[0usize]),
+            (Some(_), CL_MEM_PROPERTIES) => answer(size).give::<u64>(&[]),
+            _ => below(of, name, room, value, size),
+        }
     }
 
     fn clRetainMemObject(mem: Handle) -> Code {

@@ -57,12 +57,16 @@ macro_rules! entries {
 type Name = u32;
 
 entries! {
+    clGetExtensionFunctionAddressForPlatform(platform: Handle, name: Pointer) -> usize;
     clGetDeviceInfo(of: Handle, name: Name, room: usize, value: Pointer, size: Out<usize>) -> Code;
     clGetContextInfo(of: Handle, name: Name, room: usize, value: Pointer, size: Out<usize>) -> Code;
     clCreateCommandQueue(context: Handle, device: Handle, properties: u64, code: Out<Code>) -> Handle;
     clReleaseCommandQueue(queue: Handle) -> Code;
     clGetCommandQueueInfo(of: Handle, name: Name, room: usize, value: Pointer, size: Out<usize>) -> Code;
     clCreateBuffer(context: Handle, flags: u64, size: usize, host: Pointer, code: Out<Code>) -> Handle;
+    clCreateBufferWithProperties(context: Handle, properties: Pointer, flags: u64, size: usize, host: Pointer,
+        code: Out<Code>) -> Handle;
+    clCreateSubBuffer(mem: Handle, flags: u64, kind: u32, region: &[usize; 2], code: Out<Code>) -> Handle;
     clRetainMemObject(mem: Handle) -> Code;
     clReleaseMemObject(mem: Handle) -> Code;
     clGetImageInfo(of: Handle, name: Name, room: usize, value: Pointer, size: Out<usize>) -> Code;
@@ -113,6 +117,19 @@ impl Owned {
 
     pub fn buffer(context: Handle, flags: u64, size: usize, host: Pointer) -> Result<Self> {
         Self::created(clReleaseMemObject, |code| clCreateBuffer(context, flags, size, host, code))
+    }
+
+    pub fn buffer_with(context: Handle, properties: Pointer, flags: u64, size: usize) -> Result<Self> {
+        Self::created(clReleaseMemObject, |code| {
+            clCreateBufferWithProperties(context, properties, flags, size, Pointer::NULL, code)
+        })
+    }
+
+    /// It keeps its parent alive.
+    pub fn sub_buffer(self, offset: usize, size: usize) -> Result<Self> {
+        Self::created(clReleaseMemObject, |code| {
+            clCreateSubBuffer(self.handle, 0, CL_BUFFER_CREATE_TYPE_REGION, &[offset, size], code)
+        })
     }
 
     pub fn retained_buffer(handle: Handle) -> Result<Self> {

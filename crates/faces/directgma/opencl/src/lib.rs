@@ -12,6 +12,7 @@ mod command;
 mod copy;
 mod driver;
 mod event;
+mod import;
 mod layer;
 mod operands;
 mod platform;

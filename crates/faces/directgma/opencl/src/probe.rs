@@ -37,16 +37,34 @@ fn try_it(context: Handle, device: Handle) -> Result<bool> {
     // SAFETY: it is a page, and lasts for ever.
     let host = unsafe { Pointer::to(words.as_mut_ptr()) };
     let shared = Owned::buffer(context, CL_MEM_READ_WRITE | CL_MEM_USE_HOST_PTR, PAGE, host)?;
-    let own = Owned::buffer(context, CL_MEM_READ_WRITE, 4, Pointer::NULL)?;
-    let queue = Owned::queue(context, device)?;
+    let copy = WordCopy::new(context, device, shared)?;
     for value in [0x1234_5678, 0x9abc_def0] {
         words[0].store(value, SeqCst);
-        check(driver::clEnqueueCopyBuffer(queue.handle, shared.handle, own.handle, 0, 0, 4, 0, Pointer::NULL, None))?;
-        check(driver::clEnqueueCopyBuffer(queue.handle, own.handle, shared.handle, 0, 4, 4, 0, Pointer::NULL, None))?;
-        check(driver::clFinish(queue.handle))?;
+        copy.run()?;
         if words[1].load(SeqCst) != value {
             return Ok(false);
         }
     }
     Ok(true)
+}
+
+/// Copies a buffer's first word to its second, by way of the device's own memory.
+pub struct WordCopy {
+    shared: Owned,
+    own: Owned,
+    queue: Owned,
+}
+
+impl WordCopy {
+    pub fn new(context: Handle, device: Handle, shared: Owned) -> Result<Self> {
+        let own = Owned::buffer(context, CL_MEM_READ_WRITE, 4, Pointer::NULL)?;
+        Ok(Self { shared, own, queue: Owned::queue(context, device)? })
+    }
+
+    pub fn run(&self) -> Result {
+        let (shared, own, queue) = (self.shared.handle, self.own.handle, self.queue.handle);
+        check(driver::clEnqueueCopyBuffer(queue, shared, own, 0, 0, 4, 0, Pointer::NULL, None))?;
+        check(driver::clEnqueueCopyBuffer(queue, own, shared, 0, 4, 4, 0, Pointer::NULL, None))?;
+        check(driver::clFinish(queue))
+    }
 }
