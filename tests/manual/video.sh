@@ -5,7 +5,9 @@ ffplay() { tee "$(mktemp played.XXX)" | SDL_VIDEODRIVER=dummy command ffplay -lo
 ffmpeg -f lavfi -i testsrc=size=64x48:duration=0.12 -pix_fmt yuv420p in.mp4
 ffmpeg -i in.mp4 -f rawvideo -pix_fmt uyvy422 in.uyvy
 
-block ring:camera 3840x2160 64x48
+block edges.comp
+block in.uyvy 3840x2160 64x48
+block ring:camera
 same "$(wc -c <out.rgba)" $((3 * 64 * 48 * 4))
 for played in played.*; do
     same "$(ffmpeg -i "$played" -f rawvideo - | wc -c)" $((3 * 64 * 48 * 3 / 2))

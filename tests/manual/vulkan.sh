@@ -1,6 +1,11 @@
 # shellcheck shell=bash
 fresh
 # Lavapipe stands in for the GPU.
+block mandelbrot.wgsl 1280x720 64x36
+gpufs run examples/mandelbrot.wgsl --device cpu -o pixels=cpu.png:64x36
+# The devices may round differently, so only the pictures' sizes are compared.
+cmp -n 24 mandelbrot.png cpu.png
+
 rehearse 'gpufs devices'
 said '^vulkan +vulkan on '
 said '^cpu +llvm '
