@@ -1,0 +1,4 @@
+# shellcheck shell=bash
+fresh
+text 'struct Params' >move.wgsl
+block 'gpufs run'

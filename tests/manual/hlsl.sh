@@ -1,0 +1,3 @@
+# shellcheck shell=bash
+fresh
+block saxpy.hlsl
