@@ -2,6 +2,7 @@
 fresh
 block 'check examples/racy.comp'
 block 'allow race:racy'
+block wide.wgsl
 block 'for n in'
 same "$(xargs <"${printed:?}")" '6 6 6 6 6'
 

@@ -10,6 +10,9 @@ assert np.diff(after, axis=1).std() > 1.2 * np.diff(before, axis=1).std()
 assert np.load("linear.npy").shape == (72, 128, 4)
 END
 
+text textureSampleLevel >stretch.wgsl
+block 'stretch()'
+
 fresh_mount
 compile ~/sharpen <~/examples/video/sharpen.comp
 block sharpen.spv
