@@ -12,6 +12,7 @@ import subprocess
 import numpy as np
 import pytest
 from harness import PATIENCE, ROOT, until
+from nine import Nine
 from streams import NEGATIVE, RANDOM, finish, negative, start, stream, take
 
 GREY = ["--size=16x8", "--format=gray"]
@@ -306,6 +307,25 @@ def test_a_frame_is_dropped_once_its_writer_has_begun_the_next(served):
         else:
             assert not select.select([reader.stdout], [], [], 0.3)[0]
     assert "2 frames, 1 dropped (1 upstream)" in finish(reader)[1]
+
+
+def test_a_frame_is_dropped_if_any_writer_changes_it_between_two_readings(served):
+    frame, writer = plain_buffer(served, "frame", 128), Nine(served.socket)
+    reader = start(served, *GREY, "-ibus:frame")
+
+    def is_dropped(count):
+        writer.write(f"{frame}/marker", b"%d" % count)
+        for turn in range(2000):
+            writer.write(f"{frame}/buffer", turn.to_bytes(4) * 32)
+            if select.select([reader.stdout], [], [], 0.0002)[0]:
+                return not take(reader, 128)
+        return True
+
+    writer.write(f"{frame}/marker", b"1")
+    assert take(reader, 128) == bytes(128)
+    # This writer may be kept from its core for as long as the two readings take.
+    assert any(map(is_dropped, range(2, 100)))
+    writer.close()
 
 
 @pytest.fixture(scope="module")

@@ -47,8 +47,9 @@ impl<'a> Watch<'a> {
     pub fn read(&mut self, count: i64) -> Result<bool> {
         let pause = self.pause(count);
         self.take(0)?;
-        let stood_still = match self.begun() {
-            Some(begun) => begun <= count,
+        // A sink that has announced less did not write this frame.
+        let stood_still = match self.begun().filter(|&begun| begun >= count) {
+            Some(begun) => begun == count,
             None => {
                 // It may be this very thread that has taken the core from a writer in the middle of a frame.
                 std::thread::sleep(pause);
