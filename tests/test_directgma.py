@@ -192,6 +192,13 @@ def test_a_buffer_lies_in_the_gpu_if_its_receiver_can_import_that(rig, way, sour
     assert INTACT in said[1] and [stores(text) for text in said] == [[store] * 2 * bool(store) for store in expected]
 
 
+def test_a_buffer_that_the_driver_refuses_to_import_lies_on_the_host(rig):
+    rig.serve("lavapipe")
+    rig.env["GPUFS_STATS"] = "1"
+    said = rig.run("gl_cases", "whole_pages")
+    assert stores(said) == [IN_GPU, IN_GPU, IN_HOST] and "the GPU's memory is not used: the driver gave error" in said
+
+
 def test_a_store_that_cannot_be_replaced_is_kept(rig):
     rig.serve("lavapipe")
     rig.env["force_gl_names_reuse"] = "false"
@@ -325,5 +332,7 @@ class TestOnAGpu:
     def test_the_gpu_waits_and_not_the_thread(self, rig):
         rig.run("gl_cases", "a_wait_holds_up_only_the_gpu")
         rig.run("gl_cases", "a_context_and_a_program_may_end_during_a_wait")
+        rig.run("gl_cases", "a_context_that_ends_makes_its_writes_or_tells_their_receiver")
+        rig.run("gl_cases", "buffers_may_be_deleted_during_a_wait")
         rig.env["GPUFS_DIRECTGMA_TIMEOUT"] = "0.5"
         rig.run("gl_cases", "no_marker_is_written_behind_a_wait_that_fails_later")

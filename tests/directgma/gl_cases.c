@@ -120,6 +120,31 @@ CASE(a_mapping_writes_only_what_it_should) {
     CHECK(holds(view, 0, model, BYTES));
 }
 
+CASE(no_marker_is_written_for_bytes_that_are_still_in_a_mapping) {
+    memcpy(glMapBuffer(EXTERNAL, GL_WRITE_ONLY), paint(2), BYTES);
+    glWriteMarkerAMD(external, 1, 0);
+    CHECK(glGetError() == GL_NO_ERROR ? holds(view, 0, paint(2), BYTES) : get_marker(view) == 0);
+    CHECK(glUnmapBuffer(EXTERNAL));
+    OK(glWriteMarkerAMD(external, 1, 0));
+
+    const void *mapped = glMapBuffer(OWN, GL_READ_ONLY);
+    CHECK(memcmp(mapped, paint(2), BYTES) == 0 && gpufs_buffer_write(view, 0, paint(3), BYTES) == GPUFS_OK);
+    glWaitMarkerAMD(own, 1);
+    CHECK(glGetError() == GL_INVALID_OPERATION || memcmp(mapped, paint(3), BYTES) == 0);
+}
+
+CASE(a_copy_may_restore_what_a_peer_has_overwritten) {
+    OK(glCopyBufferSubData(GL_ARRAY_BUFFER, OWN, 0, 0, BYTES));
+    glFinish();
+    CHECK(gpufs_buffer_write(view, 0, paint(2), BYTES) == GPUFS_OK);
+    OK(glCopyBufferSubData(GL_ARRAY_BUFFER, OWN, 0, 0, BYTES));
+    glFinish();
+    CHECK(holds(view, 0, paint(1), BYTES));
+}
+
+/* llvmpipe refuses to import whole pages, since it wants some bytes after them. */
+SPECIAL_CASE(whole_pages) { OK(glBufferData(OWN, 1 << 20, NULL, GL_DYNAMIC_DRAW)); }
+
 CASE(an_import_may_start_at_a_later_page) {
     static const char zeroes[8192];
     OK(glBufferBusAddressAMD(EXTERNAL, 5000, surface + sizeof zeroes, marker));
@@ -165,13 +190,14 @@ SPECIAL_CASE(an_immutable_store_stays) {
     CHECK(has(OWN, paint(2)));
 }
 
-/* Makes another surface the target of `external`, and returns a view of it. */
+static GLuint onward;
+
+/* Makes another surface, `onward`, the target of `external`, and returns a view of it. */
 static gpufs_buffer *pass_on(void) {
-    GLuint next;
-    glGenBuffers(1, &next);
-    glBindBuffer(OWN, next);
+    glGenBuffers(1, &onward);
+    glBindBuffer(OWN, onward);
     OK(glBufferData(OWN, BYTES, NULL, GL_DYNAMIC_DRAW));
-    OK(glMakeBuffersResidentAMD(1, &next, &surface, &marker));
+    OK(glMakeBuffersResidentAMD(1, &onward, &surface, &marker));
     glBindBuffer(OWN, own);
     external = import();
     return window(BYTES, surface, marker);
@@ -206,6 +232,34 @@ SPECIAL_CASE(no_marker_is_written_behind_a_wait_that_fails_later) {
     set_marker(view, 2);
     OK(glFinish());
     CHECK(get_marker(next) == 2);
+}
+
+static void *answer_late(void *unused) {
+    usleep(300000);
+    set_marker(view, 1);
+    return unused;
+}
+
+SPECIAL_CASE(a_context_that_ends_makes_its_writes_or_tells_their_receiver) {
+    EGLContext first = eglGetCurrentContext();
+    pthread_t peer;
+    gpufs_buffer *next = pass_on();
+    EGLContext second = new_context(first);
+    for (GLuint value = 1; value <= 2; value++) {
+        OK(glWaitMarkerAMD(own, value));
+        OK(glWriteMarkerAMD(external, value, 0));
+    }
+    CHECK(pthread_create(&peer, NULL, answer_late, NULL) == 0);
+    CHECK(eglMakeCurrent(display, EGL_NO_SURFACE, EGL_NO_SURFACE, first) && eglDestroyContext(display, second));
+    CHECK(get_marker(next) == 1);
+    glWaitMarkerAMD(onward, 2);
+    GIVES(glFinish(), GL_INVALID_OPERATION);
+}
+
+SPECIAL_CASE(buffers_may_be_deleted_during_a_wait) {
+    OK(glWaitMarkerAMD(own, 1));
+    GLuint both[] = {external, own};
+    OK(glDeleteBuffers(2, both));
 }
 
 SPECIAL_CASE(a_context_and_a_program_may_end_during_a_wait) {

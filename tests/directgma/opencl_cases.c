@@ -296,6 +296,38 @@ CASE(a_dead_writer_fails_the_wait_and_what_follows) {
     }
 }
 
+static void nothing_follows_a_failure_on(cl_command_queue failing) {
+    cl_event waited;
+    cl_bus_address_amd at;
+    cl_mem next = clCreateBuffer(context, OWN, BYTES, NULL, NULL);
+    OK(clEnqueueMakeBuffersResidentAMD(queue, 1, &next, CL_TRUE, &at, NO_EVENTS));
+    cl_mem onward = clCreateBuffer(context, EXTERNAL, BYTES, &at, NULL);
+    OK(clReleaseMemObject(external));
+    FILE *writer = start_writer("die");
+    OK(clEnqueueWaitSignalAMD(failing, own, 2, 0, NULL, &waited));
+    OK(clEnqueueBarrierWithWaitList(failing, NO_EVENTS));
+    CHECK(pclose(writer) != 0 && clWaitForEvents(1, &waited) != CL_SUCCESS);
+    CHECK(clEnqueueCopyBuffer(failing, own, onward, 0, 0, BYTES, NO_EVENTS) != CL_SUCCESS);
+    clEnqueueWriteSignalAMD(failing, onward, 1, 0, NO_EVENTS);
+    CHECK(clFinish(failing) == CL_OUT_OF_RESOURCES);
+    CHECK(get_marker(window(BYTES, at.surface_bus_address, at.marker_bus_address)) == 0);
+}
+
+CASE(no_marker_is_written_after_a_refused_command) { nothing_follows_a_failure_on(queue); }
+
+CASE(out_of_order_nothing_runs_behind_a_failed_wait_and_a_barrier) {
+    nothing_follows_a_failure_on(clCreateCommandQueue(context, device, CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, NULL));
+}
+
+CASE(a_mapping_that_invalidates_is_written_whole) {
+    static const char zeroes[BYTES];
+    void *mapped = clEnqueueMapBuffer(queue, own, CL_TRUE, CL_MAP_WRITE_INVALIDATE_REGION, 0, BYTES, NO_EVENTS, NULL);
+    CHECK(mapped && gpufs_buffer_write(view, 0, paint(2), BYTES) == GPUFS_OK);
+    OK(clEnqueueUnmapMemObject(queue, own, memset(mapped, 0, BYTES), NO_EVENTS));
+    OK(clFinish(queue));
+    CHECK(holds(view, 0, zeroes, BYTES));
+}
+
 CASE(nothing_runs_behind_a_failed_wait) {
     cl_command_queue other = clCreateCommandQueue(context, device, 0, NULL);
     cl_event waited, counted;

@@ -14,3 +14,10 @@ pub fn complain(function: &str, cause: impl fmt::Display) {
         let _ = std::io::stderr().write_all(line.as_bytes());
     }
 }
+
+/// Tells a user who has asked for statistics which way the library takes, or why it cannot take a faster one.
+pub fn explain(what: impl fmt::Display) {
+    if crate::settings::switch("GPUFS_STATS") {
+        let _ = std::io::stderr().write_all(format!("gpufs: {what}\n").as_bytes());
+    }
+}

@@ -13,13 +13,13 @@ mod surface;
 mod writer;
 
 pub use baseline::Baseline;
-pub use error::complain;
-pub use gpu::{Gpu, Trial, Uuid};
+pub use error::{complain, explain};
+pub use gpu::{Driver, Gpu, Uuid};
 pub use gpufs_library::{Error, ErrorKind, Export};
 pub use library::keep_loaded;
 pub use link::device;
 pub use pointer::Pointer;
-pub use settings::{copies_are_forced, switch};
+pub use settings::{copies_are_forced, switch, waits_block};
 pub use surface::{PAGE, Store, Surface};
 
 pub type Result<T = ()> = gpufs_library::Result<T>;

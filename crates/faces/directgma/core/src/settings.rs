@@ -19,3 +19,7 @@ pub fn copies_are_forced() -> bool {
 pub fn timeout() -> Result<Option<Duration>> {
     timeout_from_env("GPUFS_DIRECTGMA_TIMEOUT", None).map_err(|error| failure(libc::EIO, error.to_string()))
 }
+
+pub fn waits_block() -> bool {
+    switch("GPUFS_DIRECTGMA_BLOCK")
+}

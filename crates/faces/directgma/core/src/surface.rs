@@ -1,6 +1,5 @@
 //! A buffer on the bus with its marker, from either end.
 
-use std::io::Write;
 use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -10,7 +9,7 @@ use std::time::{Duration, Instant};
 use gpufs_library::{Buffer, BusAddress, Condition, Device, Export, Marker, failure};
 
 use crate::writer::{Presence, Register};
-use crate::{ErrorKind, Result, device, settings};
+use crate::{ErrorKind, Result, device, explain, settings};
 
 /// What AMD's drivers round sizes up to, and programs round a marker's address down to.
 pub const PAGE: usize = 4096;
@@ -33,7 +32,7 @@ struct Parts {
 
 enum Role {
     Receiver(Register),
-    Writer { _presence: Option<Arc<Presence>> },
+    Writer(Option<Arc<Presence>>),
 }
 
 /// What a driver works on.
@@ -71,7 +70,7 @@ impl Surface {
         let device = device()?;
         let buffer = window(&device, BusAddress::new(size as u64, surface, marker))?;
         let presence = Register::find(&device, marker)?.map(|register| Presence::enter(register, surface));
-        Self::new(buffer, Role::Writer { _presence: presence.transpose()? }, None)
+        Self::new(buffer, Role::Writer(presence.transpose()?), None)
     }
 
     /// Whether another process holds an import of these addresses, as far as that can be known.
@@ -98,7 +97,7 @@ impl Surface {
     }
 
     pub fn is_imported(&self) -> bool {
-        matches!(self.parts, Some(Parts { role: Role::Writer { .. }, .. }))
+        matches!(self.parts, Some(Parts { role: Role::Writer(_), .. }))
     }
 
     /// The surface itself, if it is mapped. It starts on a page, and lasts for the size that was asked for.
@@ -120,10 +119,7 @@ impl Surface {
             Store::HostMemory => "in place, in the host's memory",
             Store::Copy => "through a copy",
         };
-        if settings::switch("GPUFS_STATS") {
-            let line = format!("gpufs: the driver works on the buffer at {:#x} {store}\n", self.address.surface);
-            let _ = std::io::stderr().write_all(line.as_bytes());
-        }
+        explain(format_args!("the driver works on the buffer at {:#x} {store}", self.address.surface));
     }
 
     /// What lies past the buffer's end is left alone.
@@ -188,6 +184,13 @@ impl Surface {
         match marker.wait(Condition::Below(i64::MIN), Some(Duration::ZERO)) {
             Err(error) if matches!(error.kind(), ErrorKind::Gone | ErrorKind::Disconnected) => Err(error),
             _ => marker.set(value.into()),
+        }
+    }
+
+    /// Makes the receiver's waits fail, as if this writer had died: a marker write that it owes will not come.
+    pub fn abandon(&self) {
+        if let Ok(Parts { role: Role::Writer(Some(presence)), .. }) = self.parts() {
+            presence.abandon();
         }
     }
 

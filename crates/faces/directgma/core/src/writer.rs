@@ -16,6 +16,8 @@ use crate::link::process;
 type Entry = [u64; 2];
 
 const NOBODY: Entry = [0; 2];
+/// No buffer has this address.
+const DEAD: Entry = [u64::MAX, 0];
 
 pub struct Register {
     device: Device,
@@ -96,6 +98,13 @@ impl Presence {
         presences.retain(|(_, presence)| presence.strong_count() > 0);
         presences.push((presence.number(), Arc::downgrade(&presence)));
         Ok(presence)
+    }
+
+    /// It may have left already, since exit handlers run in any order.
+    pub fn abandon(&self) {
+        if self.register.read().is_ok_and(|entry| entry == NOBODY || entry[0] == self.number()) {
+            let _ = self.register.entry.write(0, &[DEAD]);
+        }
     }
 
     fn number(&self) -> u64 {

@@ -2,12 +2,12 @@
 
 use std::ffi::c_void;
 
-use gpufs_directgma::{Export, Store, Surface};
+use gpufs_directgma::{Store, Surface};
 
 use crate::context::{Context, Result};
 use crate::copy::BufferCopy;
 use crate::driver::{self, Enum, Pointer};
-use crate::imported::Imported;
+use crate::imported::{Imported, Memory};
 use crate::queries;
 
 /// That of `GL_AMD_pinned_memory`.
@@ -20,7 +20,7 @@ pub struct Buffer {
     /// If the driver has memory of its own for it, and not the surface's.
     pub copy: Option<BufferCopy>,
     pub imported: Option<Imported>,
-    _pinned: Option<Alias>,
+    pinned: Option<Alias>,
 }
 
 /// A second mapping of a surface, for the driver.
@@ -33,15 +33,15 @@ struct Alias {
 }
 
 impl Buffer {
-    /// Makes the surface the store of the buffer with that name. `export` is its memory, if that is the GPU's.
+    /// Makes the surface the store of the buffer with that name. It has a `memory` if it is in the GPU's.
     pub fn attach(
         context: &Context,
         name: u32,
-        (surface, export): (Surface, Option<Export>),
+        (surface, memory): (Surface, Option<Memory>),
         size: usize,
         usage: Enum,
     ) -> Result<Self> {
-        let imported = export.and_then(|export| Imported::new(context, name, export, size).ok());
+        let imported = memory.map(|memory| Imported::new(context, name, memory)).transpose()?;
         let can_pin = !gpufs_directgma::copies_are_forced() && queries::driver_has(context, c"GL_AMD_pinned_memory");
         let pinned = Alias::of(&surface, size, can_pin).filter(|alias| {
             let pin = || {
@@ -58,7 +58,12 @@ impl Buffer {
             (None, None) => (Some(BufferCopy::new(context, name, &surface, size, usage)?), Store::Copy),
         };
         surface.report(store);
-        Ok(Self { surface, size, name, copy, imported, _pinned: pinned })
+        Ok(Self { surface, size, name, copy, imported, pinned })
+    }
+
+    /// Whether commands that are under way would lose its bytes if it were dropped. Any other store is the driver's.
+    pub fn is_pinned(&self) -> bool {
+        self.pinned.is_some()
     }
 }
 

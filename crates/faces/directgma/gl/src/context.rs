@@ -50,6 +50,12 @@ static CONTEXTS: RwLock<BTreeMap<Pointer, Arc<Context>>> = RwLock::new(BTreeMap:
 static SYSTEMS: [AtomicBool; 2] = [const { AtomicBool::new(false) }; 2];
 static USED: AtomicBool = AtomicBool::new(false);
 
+impl Display for Failure {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.1.fmt(out)
+    }
+}
+
 pub fn add(system: System, display: Pointer, handle: Pointer, share: Pointer) {
     SYSTEMS[system as usize].store(true, Relaxed);
     let mut contexts = CONTEXTS.write();
@@ -129,8 +135,6 @@ impl Context {
     /// Goes before a name gets a new store. One in the GPU's memory is immutable, and goes with its object.
     pub fn make_mutable(&self, name: u32) -> Result {
         if self.buffer(name).is_some_and(|buffer| buffer.imported.is_some()) {
-            // Commands under way may still use it.
-            driver::glFinish();
             names::renew(self, name)?;
             self.detach(name);
         }

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use gpufs_directgma::{ErrorKind, Export, Surface};
+use gpufs_directgma::{ErrorKind, Surface};
 
 use crate::buffer::Buffer;
 use crate::context::{self, BUS_ADDRESSABLE_MEMORY, Context, EXTERNAL_PHYSICAL_MEMORY, Result, call, failure};
+use crate::copy;
 use crate::driver::{self, Enum, INVALID_ENUM, INVALID_OPERATION, INVALID_VALUE, OUT_OF_MEMORY, Pointer};
+use crate::imported::{self, Imported, Memory};
 use crate::marker_queue::MarkerQueue;
-use crate::{copy, imported};
 
 const STREAM_READ: Enum = 0x88e1;
 
@@ -23,7 +24,7 @@ fn positive(size: isize) -> Result<usize> {
     if size > 0 { Ok(size as usize) } else { Err(failure(INVALID_VALUE, format_args!("the size is {size}"))) }
 }
 
-fn attach(context: &Context, name: u32, surface: (Surface, Option<Export>), size: usize, usage: Enum) -> Result {
+fn attach(context: &Context, name: u32, surface: (Surface, Option<Memory>), size: usize, usage: Enum) -> Result {
     context.make_mutable(name)?;
     let buffer = Arc::new(Buffer::attach(context, name, surface, size, usage)?);
     let _replaced = context.buffers.lock().insert(name, buffer);
@@ -36,8 +37,8 @@ pub fn create(context: &Context, target: Enum, size: isize, data: Pointer, usage
         return Err(failure(INVALID_OPERATION, "an external buffer gets its store from glBufferBusAddressAMD"));
     }
     let (name, size) = (bound_name(context, target)?, positive(size)?);
-    let (surface, export) = match imported::create(context, size) {
-        Some((surface, export)) => (surface, Some(export)),
+    let (surface, memory) = match imported::gpu(context).and_then(|gpu| gpu.create(context, size)) {
+        Some((surface, memory)) => (surface, Some(memory)),
         None => (Surface::create(size).map_err(|error| failure(OUT_OF_MEMORY, error))?, None),
     };
     if data != Pointer::NULL {
@@ -46,8 +47,8 @@ pub fn create(context: &Context, target: Enum, size: isize, data: Pointer, usage
         surface.write(0, contents).map_err(|error| failure(OUT_OF_MEMORY, error))?;
     }
     // Here its cost does not fall on a frame.
-    export.as_ref().map(|_| context.open_marker_queue());
-    attach(context, name, (surface, export), size, usage)
+    memory.as_ref().map(|_| context.open_marker_queue());
+    attach(context, name, (surface, memory), size, usage)
 }
 
 fn operand(context: &Context, name: u32, imported: bool) -> Result<Arc<Buffer>> {
@@ -87,8 +88,8 @@ pub extern "C" fn glBufferBusAddressAMD(target: Enum, size: isize, surface: u64,
             ErrorKind::InvalidInput | ErrorKind::NotFound => failure(INVALID_VALUE, error),
             _ => failure(OUT_OF_MEMORY, error),
         })?;
-        let export = imported::export(context, &surface, size);
-        attach(context, name, (surface, export), size, STREAM_READ)
+        let memory = imported::gpu(context).and_then(|gpu| gpu.import(context, &surface, size));
+        attach(context, name, (surface, memory), size, STREAM_READ)
     })
 }
 
@@ -105,6 +106,7 @@ fn is_held_up(context: &Context) -> bool {
 pub extern "C" fn glWaitMarkerAMD(name: u32, value: u32) {
     call("glWaitMarkerAMD", |context| {
         let buffer = operand(context, name, false)?;
+        buffer.imported.iter().try_for_each(Imported::check_unmapped)?;
         let may_take_long = || is_held_up(context) || !buffer.surface.has_reached(value);
         if buffer.copy.is_none()
             && let Some(queue) = context.open_marker_queue().filter(|queue| queue.is_open() && may_take_long())
@@ -127,6 +129,7 @@ pub extern "C" fn glWriteMarkerAMD(name: u32, value: u32, offset: u64) {
     call("glWriteMarkerAMD", |context| {
         let buffer = operand(context, name, true)?;
         buffer.surface.check_marker_offset(offset).map_err(|error| failure(INVALID_VALUE, error))?;
+        buffer.imported.iter().try_for_each(Imported::check_unmapped)?;
         if let Some(queue) = context.marker_queue().filter(|queue| queue.is_open() && queue.is_busy())
             && buffer.copy.is_none()
         {

@@ -3,13 +3,14 @@
 //! GL lets only the GPU reach such a store. So what the program writes, reads or maps goes by way of a staging buffer.
 //! That has the same size, so the driver itself checks each call's arguments.
 
+use std::mem::ManuallyDrop;
 use std::os::fd::{AsRawFd, IntoRawFd};
 
-use gpufs_directgma::{Export, Gpu, Surface};
+use gpufs_directgma::{Driver, Export, Gpu};
 use parking_lot::{Mutex, MutexGuard};
 
-use crate::context::{Context, Result};
-use crate::driver::{self, Enum, HANDLE_OPAQUE_FD, Pointer};
+use crate::context::{Context, Failure, Result, failure};
+use crate::driver::{self, Enum, HANDLE_OPAQUE_FD, INVALID_OPERATION, Pointer};
 use crate::names::{self, COPY_READ, COPY_WRITE, SPARE, bound};
 use crate::queries;
 
@@ -45,36 +46,60 @@ struct Mapping {
     written: Vec<Span>,
 }
 
-fn gpu(context: &Context) -> Option<Gpu> {
+/// A memory object, of which the driver has shown that it can make a store. It lasts for one call.
+pub struct Memory {
+    name: u32,
+    offset: u64,
+    size: usize,
+}
+
+/// The server's device on the context's GPU.
+pub fn gpu(context: &Context) -> Option<Gpu> {
     Gpu::find(|| queries::gpu_uuid(context, c"GL_EXT_memory_object_fd"))
 }
 
-/// A new surface in the memory of the context's GPU.
-pub fn create(context: &Context, size: usize) -> Option<(Surface, Export)> {
-    gpu(context)?.create(size, &|export, size| trial(context, export, size))
-}
+impl Driver for Context {
+    type Memory = Memory;
+    type Error = Failure;
 
-/// The memory of another's surface, if it is in the context's GPU.
-pub fn export(context: &Context, surface: &Surface, size: usize) -> Option<Export> {
-    gpu(context)?.export(surface, size, &|export, size| trial(context, export, size))
-}
-
-fn trial(context: &Context, export: Export, size: usize) -> Option<Box<dyn Fn() + '_>> {
-    struct Scrap(Imported);
-    impl Drop for Scrap {
-        fn drop(&mut self) {
-            names::delete(self.0.name);
-            self.0.delete();
-        }
+    fn import(&self, export: Export, size: usize) -> Result<Memory> {
+        let Export { descriptor, allocation_size, offset, .. } = export;
+        let mut memory = Memory { name: 0, offset, size };
+        driver::glCreateMemoryObjectsEXT(1, &mut memory.name);
+        let number = descriptor.as_raw_fd();
+        self.checked(|| driver::glImportMemoryFdEXT(memory.name, allocation_size, HANDLE_OPAQUE_FD, number))?;
+        // The driver has taken it over.
+        let _ = descriptor.into_raw_fd();
+        // A buffer whose store is refused may be left immutable, and then could not even take a copy.
+        let scrap = names::generate();
+        let tried = memory.attach(self, scrap);
+        names::delete(scrap);
+        tried.map(|()| memory)
     }
-    let name = names::generate();
-    let scrap = Scrap(Imported::new(context, name, export, size).inspect_err(|_| names::delete(name)).ok()?);
-    Some(Box::new(move || {
-        let Scrap(store) = &scrap;
-        store.see_writes_of_others();
-        let _ = copy(context, (store.name, 0), (store.name, 4), 4);
-        driver::glFinish();
-    }))
+
+    fn word_copy(&self, export: Export, size: usize) -> Result<impl Fn()> {
+        let memory = self.import(export, size)?;
+        Ok(move || {
+            let name = names::generate();
+            driver::glMemoryBarrier(ALL_BARRIERS);
+            let _ = memory.attach(self, name).and_then(|()| copy(self, (name, 0), (name, 4), 4));
+            driver::glFinish();
+            names::delete(name);
+        })
+    }
+}
+
+impl Memory {
+    fn attach(&self, context: &Context, buffer: u32) -> Result {
+        let attach = || driver::glBufferStorageMemEXT(SPARE.0, self.size as isize, self.name, self.offset);
+        context.checked(|| bound(SPARE, buffer, attach))
+    }
+}
+
+impl Drop for Memory {
+    fn drop(&mut self) {
+        driver::glDeleteMemoryObjectsEXT(1, &self.name);
+    }
 }
 
 /// Each end is a buffer and an offset.
@@ -85,23 +110,19 @@ fn copy(context: &Context, from: (u32, isize), to: (u32, isize), size: isize) ->
 
 impl Imported {
     /// Makes the memory the store of the buffer with that name.
-    pub fn new(context: &Context, name: u32, export: Export, size: usize) -> Result<Self> {
-        let (Export { descriptor, allocation_size, offset, .. }, mut memory) = (export, 0);
-        driver::glCreateMemoryObjectsEXT(1, &mut memory);
-        let import = || driver::glImportMemoryFdEXT(memory, allocation_size, HANDLE_OPAQUE_FD, descriptor.as_raw_fd());
-        let attached = context.checked(import).and_then(|()| {
-            // The driver has taken it over.
-            let _ = descriptor.into_raw_fd();
-            let attach = || driver::glBufferStorageMemEXT(SPARE.0, size as isize, memory, offset);
-            // A buffer whose store is refused may be left immutable, and then could not even take a copy.
-            let scrap = names::generate();
-            let tried = context.checked(|| bound(SPARE, scrap, attach));
-            names::delete(scrap);
-            tried.and_then(|()| context.checked(|| bound(SPARE, name, attach)))
-        });
-        let memory = Some(memory).filter(|_| attached.is_err() || queries::buffers_keep_their_memory());
-        let store = Self { name, size, memory, staging: Mutex::default() };
-        attached.inspect_err(|_| store.delete()).map(|()| store)
+    pub fn new(context: &Context, name: u32, memory: Memory) -> Result<Self> {
+        memory.attach(context, name)?;
+        let Memory { name: object, size, .. } = *ManuallyDrop::new(memory);
+        let memory = queries::buffers_keep_their_memory().then_some(object);
+        Ok(Self { name, size, memory, staging: Mutex::default() })
+    }
+
+    /// Goes before a marker, which could not speak for the bytes of a mapping: those are the staging buffer's.
+    pub fn check_unmapped(&self) -> Result {
+        match self.staging.lock().mapping {
+            Some(_) => Err(failure(INVALID_OPERATION, format_args!("buffer {} is mapped", self.name))),
+            None => Ok(()),
+        }
     }
 
     /// Deletes all but the buffer itself. A context of its share group must be current.

@@ -29,6 +29,8 @@ const CONDITION_SATISFIED: Enum = 0x911c;
 
 /// How long a driver or a thread gets for what should take no time.
 const PATIENCE: Duration = Duration::from_secs(1);
+/// How long a context that is ending waits for a marker, if it has a write to make after that.
+const LINGER: Duration = Duration::from_secs(5);
 /// The step of the trial.
 const FIRST_STEP: u64 = 1;
 
@@ -58,6 +60,7 @@ struct Shared {
 struct Steps {
     issued: u64,
     done: u64,
+    last_write: u64,
     /// The writes up to this one were issued behind a wait that has failed.
     stale: u64,
 }
@@ -97,9 +100,15 @@ fn holds_only_the_gpu(semaphore: &Semaphore, name: u32) -> bool {
 impl MarkerQueue {
     /// There is none unless the driver has `GL_NV_timeline_semaphore`: no wait may come before a binary one's signal.
     pub fn open(context: &Context) -> Option<Self> {
-        let gpu = queries::gpu_uuid(context, c"GL_EXT_semaphore_fd")?;
-        let (semaphore, descriptor) =
-            queries::driver_has(context, c"GL_NV_timeline_semaphore").then(|| Semaphore::on(gpu))??;
+        let opened = (!gpufs_directgma::waits_block()).then(|| Self::try_open(context))?;
+        opened.inspect_err(|cause| gpufs_directgma::explain(format_args!("waits block the thread: {cause}"))).ok()
+    }
+
+    fn try_open(context: &Context) -> std::result::Result<Self, String> {
+        let has_timelines = queries::driver_has(context, c"GL_NV_timeline_semaphore");
+        let gpu = queries::gpu_uuid(context, c"GL_EXT_semaphore_fd").filter(|_| has_timelines);
+        let gpu = gpu.ok_or("the driver imports no timeline semaphores")?;
+        let (semaphore, descriptor) = Semaphore::on(gpu).ok_or("Vulkan makes no semaphore on this GPU")?;
         let mut name = 0;
         let import = || {
             driver::glCreateSemaphoresNV(1, &mut name);
@@ -107,21 +116,22 @@ impl MarkerQueue {
             driver::glImportSemaphoreFdEXT(name, HANDLE_OPAQUE_FD, descriptor.as_raw_fd());
         };
         let imported = context.checked(import).map(|()| _ = descriptor.into_raw_fd());
-        if !imported.and_then(|()| context.checked(|| holds_only_the_gpu(&semaphore, name))).unwrap_or(false) {
+        let tried = imported.and_then(|()| context.checked(|| holds_only_the_gpu(&semaphore, name)));
+        if !matches!(tried, Ok(true)) {
             driver::glDeleteSemaphoresEXT(1, &name);
-            return None;
+            return Err(tried.map_or_else(|failure| failure.to_string(), |_| "a trial of a semaphore failed".into()));
         }
-        let steps = Mutex::new(Steps { issued: FIRST_STEP, done: FIRST_STEP, stale: 0 });
+        let steps = Mutex::new(Steps { issued: FIRST_STEP, done: FIRST_STEP, last_write: 0, stale: 0 });
         let (advanced, is_closed) = Default::default();
         let shared = Arc::new(Shared { semaphore, errors: context.errors.clone(), steps, advanced, is_closed });
         let ((jobs, taken), worker) = (channel(), shared.clone());
         let thread = std::thread::Builder::new().name("gpufs-gl".into());
-        gpufs_shm::without_signals(|| thread.spawn(move || worker.work(taken))).ok()?;
+        gpufs_shm::without_signals(|| thread.spawn(move || worker.work(taken))).map_err(|it| it.to_string())?;
 
         static AT_EXIT: Once = Once::new();
         // SAFETY: this library is never unloaded. The drivers have registered their handlers, so this one runs first.
         AT_EXIT.call_once(|| _ = unsafe { libc::atexit(context::close_marker_queues) });
-        Some(Self { name, jobs, shared, process: std::process::id() })
+        Ok(Self { name, jobs, shared, process: std::process::id() })
     }
 
     pub fn is_open(&self) -> bool {
@@ -136,11 +146,12 @@ impl MarkerQueue {
     /// A write of an external buffer's marker, or a wait for a bus-addressable one's.
     pub fn push(&self, context: &Context, buffer: Arc<Buffer>, value: u32) -> Result {
         let (is_write, name, mut steps) = (buffer.surface.is_imported(), buffer.name, self.shared.steps.lock());
+        let step = steps.issued + 1;
         if is_write {
             context.errors.check_fresh()?;
+            steps.last_write = step;
         }
-        steps.issued += 1;
-        let step = steps.issued;
+        steps.issued = step;
         drop(steps);
         // The job goes first, since a driver with a full queue may wait here for the GPU after all.
         let _ = self.jobs.send(Job { step, buffer, value });
@@ -155,8 +166,13 @@ impl MarkerQueue {
         }
     }
 
-    /// Fails the waits whose markers have not come, so that the GPU goes on. Later ones block the thread.
+    /// Fails the waits whose markers have not come, so that the GPU goes on. Later ones block the thread. Marker writes
+    /// are still made for as long as the waits before them keep ending.
     pub fn close(&self) {
+        if self.is_open() {
+            let mut steps = self.shared.steps.lock();
+            while steps.done < steps.last_write && !self.shared.advanced.wait_for(&mut steps, LINGER).timed_out() {}
+        }
         self.shared.is_closed.store(true, Relaxed);
         self.drain();
     }
@@ -173,8 +189,13 @@ impl Shared {
         for Job { step, buffer, value } in jobs {
             if !buffer.surface.is_imported() {
                 self.wait(step, &buffer, value);
-            } else if let Err(failure) = self.write(step, &buffer, value) {
-                self.errors.raise("glWriteMarkerAMD", failure);
+            } else {
+                let written = self.write(step, &buffer, value);
+                let is_written = written.map_err(|failure| self.errors.raise("glWriteMarkerAMD", failure)) == Ok(true);
+                // The program will not hear of it, so the receiver must.
+                if !is_written && self.is_closed.load(Relaxed) {
+                    buffer.surface.abandon();
+                }
             }
             drop(buffer);
             self.steps.lock().done = step;
@@ -197,7 +218,8 @@ impl Shared {
         }
     }
 
-    fn write(&self, step: u64, buffer: &Buffer, value: u32) -> Result {
+    /// Returns whether the marker was written.
+    fn write(&self, step: u64, buffer: &Buffer, value: u32) -> Result<bool> {
         let reached = loop {
             match self.semaphore.wait(step, PATIENCE) {
                 Err(vk::Result::TIMEOUT) if !self.is_closed.load(Relaxed) => {}
@@ -208,8 +230,8 @@ impl Shared {
         if step <= self.steps.lock().stale {
             // The wait has raised its error, and the program may have fetched that already.
             gpufs_directgma::complain("glWriteMarkerAMD", "the wait before it has failed");
-            return Ok(());
+            return Ok(false);
         }
-        buffer.surface.signal(value).map_err(|error| failure(INVALID_OPERATION, error))
+        buffer.surface.signal(value).map(|()| true).map_err(|error| failure(INVALID_OPERATION, error))
     }
 }

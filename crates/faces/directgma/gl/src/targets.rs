@@ -110,11 +110,10 @@ pub extern "C" fn glDeleteBuffers(count: i32, names: Pointer) {
             for target in [BUS_ADDRESSABLE_MEMORY, EXTERNAL_PHYSICAL_MEMORY] {
                 let _ = context.binding(target).compare_exchange(name, 0, Relaxed, Relaxed);
             }
-            // Commands under way may still read it.
-            if context.buffer(name).is_some() {
+            if context.buffer(name).is_some_and(|buffer| buffer.is_pinned()) {
                 driver::glFinish();
-                context.detach(name);
             }
+            context.detach(name);
         }
     }
     driver::glDeleteBuffers(count, names);
@@ -165,7 +164,8 @@ pub extern "C" fn glNamedBufferSubData(name: u32, offset: isize, size: isize, da
 
 #[unsafe(no_mangle)]
 pub extern "C" fn glCopyBufferSubData(from: Enum, to: Enum, from_offset: isize, offset: isize, size: isize) {
-    refresh("glCopyBufferSubData", Which::BoundTo(from));
+    // The destination too: a write is known only by its difference from the baseline, which must be up to date.
+    [from, to].into_iter().for_each(|target| refresh("glCopyBufferSubData", Which::BoundTo(target)));
     let copy = |from, to| driver::glCopyBufferSubData(from, to, from_offset, offset, size);
     if !is_ours(from) && !is_ours(to) {
         return copy(from, to);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
-use gpufs_directgma::{Baseline, ErrorKind, Export, PAGE, Store, Surface};
+use gpufs_directgma::{Baseline, ErrorKind, Gpu, PAGE, Store, Surface};
 use parking_lot::RwLock;
 
 use crate::abi::*;
@@ -41,22 +41,27 @@ fn refuse<T>(code: Code, cause: impl std::fmt::Display) -> Result<T> {
     Err(refusal("clCreateBuffer", code, cause))
 }
 
-/// With its memory, if that is the GPU's.
-fn own_surface(gpu: Option<&Importer>, flags: u64, size: usize, host: Pointer) -> Result<(Surface, Option<Export>)> {
+/// With the driver's buffer, if it is in the GPU's memory.
+fn own_surface(
+    gpu: Option<(Importer, Gpu)>,
+    flags: u64,
+    size: usize,
+    host: Pointer,
+) -> Result<(Surface, Option<Owned>)> {
     if flags & (CL_MEM_USE_HOST_PTR | CL_MEM_ALLOC_HOST_PTR) != 0 {
         return refuse(CL_INVALID_VALUE, "a bus-addressable buffer cannot use or allocate a host pointer");
     }
     if host.is_null() == (flags & CL_MEM_COPY_HOST_PTR != 0) {
         return refuse(CL_INVALID_HOST_PTR, "host_ptr and CL_MEM_COPY_HOST_PTR go together");
     }
-    let in_gpu = gpu.and_then(|gpu| gpu.create(size)).map(|(surface, export)| (surface, Some(export)));
+    let in_gpu = gpu.and_then(|(driver, gpu)| gpu.create(&driver, size)).map(|(surface, own)| (surface, Some(own)));
     let created = in_gpu.map_or_else(|| Surface::create(size).map(|surface| (surface, None)), Ok);
-    let surface = created.and_then(|(surface, export)| {
+    let surface = created.and_then(|(surface, own)| {
         if !host.is_null() {
             // SAFETY: the caller promises `size` bytes to copy.
             surface.write(0, unsafe { std::slice::from_raw_parts(host.raw(), size) })?;
         }
-        Ok((surface, export))
+        Ok((surface, own))
     });
     surface.or_else(|error| refuse(CL_OUT_OF_HOST_MEMORY, error))
 }
@@ -97,17 +102,16 @@ fn create(context: Handle, flags: u64, size: usize, host: Pointer) -> Result<Han
     if [KERNEL_ACCESS, HOST_ACCESS].iter().any(|choices| (flags & choices).count_ones() > 1) {
         return refuse(CL_INVALID_VALUE, "the access flags contradict each other");
     }
-    let gpu = Importer::of(context, &devices);
-    let (surface, export) = if flags & EXTERNAL_PHYSICAL == 0 {
-        own_surface(gpu.as_ref(), flags, size, host)?
-    } else {
-        let surface = imported_surface(flags, size, host)?;
-        let export = gpu.as_ref().and_then(|gpu| gpu.export(&surface, size));
-        (surface, export)
-    };
     // Only known flags go on: AMD's `(1 << 31)` is a negative `int`, which sets all the bits above it.
     let access = flags & (KERNEL_ACCESS | HOST_ACCESS);
-    let imported = gpu.zip(export).and_then(|(gpu, export)| gpu.import(export, access, size).ok());
+    let gpu = Importer::of(context, &devices, access);
+    let (surface, imported) = if flags & EXTERNAL_PHYSICAL == 0 {
+        own_surface(gpu, flags, size, host)?
+    } else {
+        let surface = imported_surface(flags, size, host)?;
+        let own = gpu.and_then(|(driver, gpu)| gpu.import(&driver, &surface, size));
+        (surface, own)
+    };
     let shared = surface.memory().filter(|_| {
         !gpufs_directgma::copies_are_forced() && devices.iter().all(|&device| uses_host_memory(context, device))
     });

@@ -59,6 +59,7 @@ impl Command {
             Work::Wait(buffer, _) | Work::Signal(buffer, _) => {
                 if let mut failures = worker.failures.lock()
                     && failures.is_known
+                    && (!failures.is_stale || matches!(self.work, Work::Wait(..)))
                 {
                     *failures = Failures::default();
                 }
@@ -106,12 +107,13 @@ impl Command {
             self.record.failure.get_or_init(|| CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST);
             return cancel::settle();
         }
-        let is_stale = self.queue.in_order && worker.failures.lock().is_stale;
+        let is_signal = matches!(self.work, Work::Signal(..));
+        let is_stale = (self.queue.in_order || is_signal) && worker.failures.lock().is_stale;
         let is_due = has_started && !is_stale && earlier.iter().all(|record| record.failure.get().is_none());
         let result = if is_due { self.run(scratch) } else { Err(CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST) };
         let Err(code) = result else { return };
         self.record.failure.get_or_init(|| code);
-        if matches!(self.work, Work::Signal(..)) {
+        if is_signal {
             worker.failures.lock().has_failed = true;
         } else {
             let _alive = ALIVE.read();

@@ -28,8 +28,14 @@ pub struct BufferCopy {
     baseline: Mutex<Baseline>,
     is_locked: Mutex<bool>,
     unlocked: Condvar,
-    /// By their addresses, each with the range that it can write.
-    pub mappings: Mutex<Vec<(usize, Option<Range<usize>>)>>,
+    pub mappings: Mutex<Vec<Mapping>>,
+}
+
+pub struct Mapping {
+    pub address: usize,
+    pub range: Range<usize>,
+    /// What unmapping it does to the range.
+    pub effect: Effect,
 }
 
 /// What a command does to a range.

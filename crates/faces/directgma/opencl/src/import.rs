@@ -2,7 +2,7 @@
 
 use std::os::fd::{AsRawFd, IntoRawFd};
 
-use gpufs_directgma::{Export, Gpu, Surface, Uuid};
+use gpufs_directgma::{Driver, Export, Gpu, Uuid};
 
 use crate::abi::*;
 use crate::driver::{self, Owned};
@@ -10,16 +10,18 @@ use crate::probe::WordCopy;
 
 const EXTENSION: &[u8] = b"cl_khr_external_memory_opaque_fd";
 const HANDLE_OPAQUE_FD: u64 = 0x2060;
+const DEVICE_LIST: u64 = 0x2051;
 const DEVICE_UUID: u32 = 0x106a;
 
 /// `clEnqueueAcquireExternalMemObjectsKHR`.
 type Acquire = extern "C" fn(Handle, u32, &Handle, u32, Pointer, Out<Handle>) -> Code;
 
-/// A context whose devices are all one GPU of the server's.
+/// A context whose devices are all one GPU.
 pub struct Importer {
     context: Handle,
     device: Handle,
-    gpu: Gpu,
+    /// Those of the buffers that it makes.
+    flags: u64,
 }
 
 /// There is none unless the device can import.
@@ -29,47 +31,57 @@ fn uuid(device: Handle) -> Option<Uuid> {
     imports.then(|| ask(driver::clGetDeviceInfo, device, DEVICE_UUID))?.ok()
 }
 
+fn failed(step: &str) -> impl Fn(Code) -> String {
+    move |code| format!("{step} gave error {code}")
+}
+
 impl Importer {
-    pub fn of(context: Handle, devices: &[Handle]) -> Option<Self> {
+    /// It comes with the server's device on that GPU.
+    pub fn of(context: Handle, devices: &[Handle], flags: u64) -> Option<(Self, Gpu)> {
         let (&device, others) = devices.split_first()?;
         let gpu = Gpu::find(|| uuid(device).filter(|&first| others.iter().all(|&other| uuid(other) == Some(first))))?;
-        Some(Self { context, device, gpu })
+        Some((Self { context, device, flags }, gpu))
     }
 
-    /// A new surface in the GPU's memory.
-    pub fn create(&self, size: usize) -> Option<(Surface, Export)> {
-        self.gpu.create(size, &|export, size| self.trial(export, size))
-    }
-
-    /// The memory of another's surface, if it is in this GPU.
-    pub fn export(&self, surface: &Surface, size: usize) -> Option<Export> {
-        self.gpu.export(surface, size, &|export, size| self.trial(export, size))
-    }
-
-    /// The buffer is acquired once, for good. The trial has shown that the device needs to be told no more.
-    pub fn import(&self, export: Export, flags: u64, size: usize) -> Result<Owned> {
-        let Export { descriptor, offset, .. } = export;
-        let (properties, offset) = ([HANDLE_OPAQUE_FD, descriptor.as_raw_fd() as u64, 0], offset as usize);
-        // SAFETY: the driver reads the list, up to its 0, during the call.
+    /// The first `len` bytes of an allocation.
+    fn buffer(&self, export: &Export, len: usize) -> Result<Owned> {
+        let descriptor = export.descriptor.try_clone().map_err(|_| CL_OUT_OF_HOST_MEMORY)?;
+        let properties = [HANDLE_OPAQUE_FD, descriptor.as_raw_fd() as u64, DEVICE_LIST, self.device.0 as u64, 0, 0];
+        // SAFETY: the driver reads the list, up to its last 0, during the call.
         let properties = unsafe { Pointer::to(properties.as_ptr()) };
-        let whole = Owned::buffer_with(self.context, properties, flags, offset + size)?;
-        // The driver has taken it over.
-        let _ = descriptor.into_raw_fd();
+        // The driver takes the descriptor over if it succeeds.
+        Owned::buffer_with(self.context, properties, self.flags, len).inspect(|_| _ = descriptor.into_raw_fd())
+    }
 
+    fn acquire(&self, buffer: &Owned) -> Result {
         let platform = ask(driver::clGetDeviceInfo, self.device, CL_DEVICE_PLATFORM)?;
         let name = Pointer::text(c"clEnqueueAcquireExternalMemObjectsKHR");
         let address = driver::clGetExtensionFunctionAddressForPlatform(platform, name);
         // SAFETY: it is null, or the function of that name, which has this type.
         let acquire = unsafe { std::mem::transmute::<usize, Option<Acquire>>(address) }.ok_or(CL_INVALID_OPERATION)?;
         let queue = Owned::queue(self.context, self.device)?;
-        check(acquire(queue.handle, 1, &whole.handle, 0, Pointer::NULL, None))?;
-        check(driver::clFinish(queue.handle))?;
-        if offset == 0 { Ok(whole) } else { whole.sub_buffer(offset, size) }
+        check(acquire(queue.handle, 1, &buffer.handle, 0, Pointer::NULL, None))?;
+        check(driver::clFinish(queue.handle))
+    }
+}
+
+impl Driver for Importer {
+    type Memory = Owned;
+    type Error = String;
+
+    /// The buffer is acquired once, for good. The trial has shown that the device needs to be told no more.
+    fn import(&self, export: Export, size: usize) -> std::result::Result<Owned, String> {
+        let (offset, buffer) = (export.offset as usize, |len| self.buffer(&export, len).map(|buffer| (buffer, len)));
+        // A driver may insist on the whole allocation.
+        let imported = buffer(offset + size).or_else(|_| buffer(export.allocation_size as usize));
+        let (whole, len) = imported.map_err(failed("importing it"))?;
+        self.acquire(&whole).map_err(failed("acquiring it"))?;
+        if len == size { Ok(whole) } else { whole.sub_buffer(offset, size).map_err(failed("taking a part of it")) }
     }
 
-    fn trial(&self, export: Export, size: usize) -> Option<Box<dyn Fn()>> {
-        let shared = self.import(export, CL_MEM_READ_WRITE, size).ok()?;
-        let probe = WordCopy::new(self.context, self.device, shared).ok()?;
-        Some(Box::new(move || _ = probe.run()))
+    fn word_copy(&self, export: Export, size: usize) -> std::result::Result<impl Fn(), String> {
+        let shared = Self { flags: CL_MEM_READ_WRITE, ..*self }.import(export, size)?;
+        let probe = WordCopy::new(self.context, self.device, shared).map_err(failed("a trial"))?;
+        Ok(move || _ = probe.run())
     }
 }

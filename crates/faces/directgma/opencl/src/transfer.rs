@@ -2,11 +2,13 @@
 
 use crate::abi::*;
 use crate::copy::Effect::{self, Overwrites, Reads, Unmaps, Updates};
-use crate::copy::{Access, Rows};
+use crate::copy::{Access, Mapping, Rows};
 use crate::driver::{self, hooks};
 use crate::operands::{arguments, part, store_of, whole};
 use crate::submit::Call;
 use crate::{buffer, cancel};
+
+const MAP_WRITE_INVALIDATE: u64 = 1 << 2;
 
 /// An origin or a region.
 type Triple<'a> = Option<&'a [usize; 3]>;
@@ -47,7 +49,13 @@ fn mapping(
         stored(|code| host = map(blocking, count, waits, event, code)).0
     })?;
     if let Some(copy) = store_of(mem).as_ref().and_then(|buffer| buffer.copy.as_ref()) {
-        copy.mappings.lock().push((host.raw::<u8>().addr(), range.filter(|_| flags != CL_MAP_READ)));
+        let effect = match flags {
+            CL_MAP_READ => Reads,
+            // The range of an image's mapping is all of its buffer.
+            MAP_WRITE_INVALIDATE if buffer::find(mem).is_some() => Overwrites,
+            _ => Unmaps,
+        };
+        copy.mappings.lock().extend(range.map(|range| Mapping { address: host.raw::<u8>().addr(), range, effect }));
     }
     Ok(host)
 }
@@ -55,9 +63,9 @@ fn mapping(
 fn unmapping(mem: Handle, host: Pointer) -> Option<Access> {
     let buffer = store_of(mem)?;
     let mappings = buffer.copy.as_ref()?.mappings.lock();
-    let same = mappings.iter().filter(|(address, _)| *address == host.raw::<u8>().addr());
-    let range = same.filter_map(|(_, range)| range.clone()).max_by_key(|range| range.end)?;
-    Access::new(buffer.clone(), Unmaps, range)
+    let written = mappings.iter().filter(|it| it.address == host.raw::<u8>().addr() && it.effect != Reads);
+    let Mapping { range, effect, .. } = written.max_by_key(|it| it.range.end)?;
+    Access::new(buffer.clone(), *effect, range.clone())
 }
 
 /// Commands that start with a queue, and end in a wait list and an event. After each come the argument that makes it
@@ -165,7 +173,7 @@ hooks! { install, below;
             call.submit([unmapping(mem, host)], |_, count, waits, event| below(queue, mem, host, count, waits, event))?;
             if let Some(copy) = buffer.as_ref().and_then(|buffer| buffer.copy.as_ref()) {
                 let mut mappings = copy.mappings.lock();
-                let index = mappings.iter().position(|(address, _)| *address == host.raw::<u8>().addr());
+                let index = mappings.iter().position(|it| it.address == host.raw::<u8>().addr());
                 index.map(|index| mappings.remove(index));
             }
             Ok(())

@@ -34,7 +34,8 @@ struct Jobs {
     has_thread: bool,
 }
 
-/// It lasts until `clFinish`, or until the program has heard of it and enqueues another wait or write.
+/// It lasts until `clFinish`, or until the program has heard of it and enqueues another wait. If only marker writes
+/// have failed, another of those ends it too.
 #[derive(Default)]
 pub struct Failures {
     pub has_failed: bool,
@@ -140,10 +141,11 @@ pub fn mark_stale(queue: Handle) {
     (failures.has_failed, failures.is_stale) = (true, true);
 }
 
-/// Whether a new command would follow a failed wait. The caller tells the program.
+/// Whether a new command would follow a failed wait: out of order, it may do so behind a barrier. The caller tells the
+/// program.
 pub fn refuses(queue: Handle) -> bool {
     let is_stale = cancel::has_happened() && find(queue).is_some_and(|worker| worker.failures.lock().is_stale);
-    is_stale && Queue::of(queue).is_ok_and(|queue| queue.in_order) && report(queue)
+    is_stale && report(queue)
 }
 
 pub fn any_has_failed() -> bool {
