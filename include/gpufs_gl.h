@@ -1,6 +1,6 @@
 /* GL_AMD_bus_addressable_memory, which libgpufs_gl.so adds to any context of EGL or GLX.
  *
- * Run with LD_PRELOAD=libgpufs_gl.so, and get the four functions from eglGetProcAddress or glXGetProcAddress. Or define
+ * Run under `gpufs directgma`, and get the four functions from eglGetProcAddress or glXGetProcAddress. Or define
  * GL_GLEXT_PROTOTYPES, and link with -lgpufs_gl before the libraries of GL. gpufs-directgma(7) has the rest.
  *
  * The types are those behind GLuint and its kin, so this goes with any header of GL or GLES, in any order. */

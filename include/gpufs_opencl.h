@@ -1,7 +1,7 @@
 /* cl_amd_bus_addressable_memory, which Khronos's headers lack, and the layer libgpufs_opencl.so adds to any platform.
  *
- * Link with -lOpenCL alone, run with OPENCL_LAYERS=libgpufs_opencl.so, and get the three functions from
- * clGetExtensionFunctionAddressForPlatform. Source that expects AMD's headers takes `cc -include gpufs_opencl.h`.
+ * Link with -lOpenCL alone, run under `gpufs directgma`, and get the three functions from
+ * clGetExtensionFunctionAddressForPlatform. Under `gpufs directgma`, <CL/cl_ext.h> includes this, as AMD's has it all.
  * gpufs-directgma(7) has the rest. */
 
 #ifndef GPUFS_OPENCL_H

@@ -5,7 +5,7 @@ set -eu
 root=$(dirname "$0")/..
 prefix=${1:-/usr/local}
 built=${2:-${CARGO_TARGET_DIR:-$root/target}/release}
-libraries="libgpufs.so libgpufs.a libgpufs_opencl.so libgpufs_gl.so libgpufs_vulkan.so"
+libraries="libgpufs.so libgpufs.a libgpufs_opencl.so libgpufs_gl.so libgpufs_adl.so libgpufs_vulkan.so"
 
 for file in gpufs $libraries; do
     [ -f "$built/$file" ] || {

@@ -1,7 +1,7 @@
 /* DirectGMA in OpenGL. The source reads its framebuffer into the sink's buffers, which the sink makes a texture of.
  *
  *     cc gl.c -o gl -lEGL -lOpenGL
- *     export LD_PRELOAD=libgpufs_gl.so; ./gl sink | ./gl source
+ *     gpufs directgma -- sh -c './gl sink | ./gl source'
  */
 
 #include "gl.h"

@@ -1,7 +1,7 @@
 /* DirectGMA in OpenCL. Frames go in and out by each kind of command in turn.
  *
  *     cc opencl.c -o opencl -lOpenCL
- *     export OPENCL_LAYERS=libgpufs_opencl.so; ./opencl sink | ./opencl source
+ *     gpufs directgma -- sh -c './opencl sink | ./opencl source'
  */
 
 #include "opencl.h"

@@ -45,6 +45,14 @@ impl Remote {
         given.map(|text| text.parse().map_err(|error| anyhow::anyhow!("bad address {text:?}: {error}"))).transpose()
     }
 
+    /// For a program that may change its folder.
+    pub fn absolute_address(&self) -> Result<Option<String>> {
+        Ok(match self.address()? {
+            Some(Address::Unix(path)) => Some(Address::Unix(std::path::absolute(path)?).to_string()),
+            other => other.map(|address| address.to_string()),
+        })
+    }
+
     /// Connects to the server that was given, or else to the default socket.
     pub fn client(&self) -> Result<Client> {
         let address = self.address()?.map_or_else(Address::default_socket, Ok)?;

@@ -5,10 +5,12 @@ mod bench;
 mod completions;
 mod connection;
 mod devices;
+mod directgma;
 mod draw;
 mod exec;
 mod files;
 mod foreign;
+mod launch;
 mod list_devices;
 mod missing;
 mod mount;
@@ -51,6 +53,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Exec(exec::Exec),
+    Directgma(directgma::Directgma),
     Run(Box<run::Run>),
     Stream(Box<stream::Stream>),
     Draw(draw::Draw),
@@ -82,6 +85,7 @@ enum Command {
 fn dispatch(command: Command) -> Result<ExitCode> {
     match command {
         Command::Exec(command) => return Ok(command.run()),
+        Command::Directgma(command) => return Ok(command.run()),
         Command::Run(command) => return Ok(command.run()),
         Command::Stream(command) => return Ok(command.run()),
         Command::Asm(command) => return Ok(run::finish(command.run())),

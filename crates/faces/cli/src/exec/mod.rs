@@ -5,22 +5,16 @@ mod manifest;
 mod supervise;
 
 use std::ffi::OsString;
-use std::io::{self, ErrorKind};
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result, bail};
 use gpufs_library::Options;
-use gpufs_library::client::Address;
 use gpufs_wire::{BackendType, LimitSet, Rule};
 
 use crate::connection::Remote;
-use crate::say;
+use crate::{launch, say};
 
-/// As `env` and `timeout` have them.
-const FAILED: u8 = 125;
-const CANNOT_RUN: u8 = 126;
-const NOT_FOUND: u8 = 127;
 const FINDING: u8 = 6;
 
 /// Run a Vulkan or WebGPU program on gpufs
@@ -53,10 +47,7 @@ pub struct Exec {
 
 impl Exec {
     pub fn run(self) -> ExitCode {
-        self.start().unwrap_or_else(|error| {
-            say(format_args!("{error:#}"));
-            FAILED.into()
-        })
+        self.start().unwrap_or_else(launch::failed)
     }
 
     fn start(&self) -> Result<ExitCode> {
@@ -71,13 +62,14 @@ impl Exec {
             command.env(name, std::env::var_os(name).unwrap_or(value.into()));
         }
         if !self.choose_device(&mut command)? {
-            return Ok(self.cannot_run(&command.exec()));
+            let cause = command.exec();
+            return Ok(launch::cannot_run(&command, &cause));
         }
         let findings = tempfile::NamedTempFile::new().context("cannot make a file for the findings")?;
         command.env("GPUFS_FINDINGS", std::path::absolute(findings.path())?);
         let status = match supervise::run(&mut command)? {
             Ok(status) => status,
-            Err(cause) => return Ok(self.cannot_run(&cause)),
+            Err(cause) => return Ok(launch::cannot_run(&command, &cause)),
         };
         let record = std::fs::read(findings.path())?;
         drop(findings);
@@ -92,11 +84,7 @@ impl Exec {
 
     /// Says whether it is `check`. It is opened here first, as many programs fall back on the CPU without a word.
     fn choose_device(&self, command: &mut Command) -> Result<bool> {
-        let address = match self.remote.address()? {
-            // The program may change its folder.
-            Some(Address::Unix(path)) => Some(Address::Unix(std::path::absolute(path)?).to_string()),
-            other => other.map(|address| address.to_string()),
-        };
+        let address = self.remote.absolute_address()?;
         let from_env = std::env::var("GPUFS_DEVICE").ok().filter(|name| !name.is_empty());
         let usual = if self.limits.is_some() {
             "check"
@@ -120,10 +108,5 @@ impl Exec {
         command.env("GPUFS_ALLOW", Vec::from_iter(self.allow.iter().map(Rule::to_string)).join(" "));
         command.env("GPUFS_LIMITS", self.limits.map(|limits| limits.to_string()).unwrap_or_default());
         Ok(backend == BackendType::Checker)
-    }
-
-    fn cannot_run(&self, cause: &io::Error) -> ExitCode {
-        say(format_args!("cannot run {:?}: {cause}", self.command[0]));
-        if cause.kind() == ErrorKind::NotFound { NOT_FOUND } else { CANNOT_RUN }.into()
     }
 }

@@ -9,8 +9,8 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire};
 use gpufs_library::{Device, ErrorKind, Options};
 use parking_lot::Mutex;
 
-use crate::Result;
 use crate::writer::Presence;
+use crate::{Result, settings};
 
 /// A child made by `fork` gets a new one, so it touches neither its parent's connection nor its parent's locks.
 pub struct Process {
@@ -35,9 +35,9 @@ pub fn process() -> &'static Process {
     }
 }
 
-/// The shared server's default device. If the server has gone since the last call, this finds or starts another.
+/// The shared server's device. If the server has gone since the last call, this finds or starts another.
 pub fn device() -> Result<Device> {
-    named_device("")
+    named_device(&settings::device())
 }
 
 pub fn named_device(name: &str) -> Result<Device> {

@@ -10,6 +10,11 @@ pub fn switch(name: &str) -> bool {
     std::env::var_os(name).is_some_and(|value| !matches!(value.as_encoded_bytes().trim_ascii(), b"" | b"0"))
 }
 
+/// The name of the server's device that holds the buffers. The empty name is its default.
+pub fn device() -> String {
+    std::env::var_os("GPUFS_DEVICE").unwrap_or_default().to_string_lossy().into()
+}
+
 /// Whether to copy even where a driver could use the surface itself.
 pub fn copies_are_forced() -> bool {
     switch("GPUFS_DIRECTGMA_COPY")

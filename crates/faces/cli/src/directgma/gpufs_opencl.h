@@ -1,0 +1,1 @@
+../../../../../include/gpufs_opencl.h
