@@ -7,7 +7,7 @@ import struct
 import subprocess
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -29,6 +29,18 @@ def sh(script: str, cwd: Path, shell: str = "bash") -> str:
     )
     assert done.returncode == 0, done.stderr
     return done.stdout
+
+
+@contextlib.contextmanager
+def x_server(*screens: str) -> Iterator[str]:
+    """Gives its `DISPLAY`. A screen is WIDTHxHEIGHTxDEPTH."""
+    command = ["Xvfb", "-displayfd", "1", "-noreset", "-nolisten", "tcp"]
+    command += [word for number, screen in enumerate(screens) for word in ("-screen", str(number), screen)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            yield f":{int(server.stdout.readline())}"
+        finally:
+            server.terminate()
 
 
 def is_mounted(directory: Path) -> bool:

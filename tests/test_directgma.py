@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import socket
 import struct
 import subprocess
@@ -10,7 +11,7 @@ from functools import cache
 from pathlib import Path
 
 import pytest
-from harness import PATIENCE, ROOT, until
+from harness import PATIENCE, ROOT, until, x_server
 
 EXAMPLES, CASES = ROOT / "examples/directgma", ROOT / "tests/directgma"
 PROGRAMS = {
@@ -25,6 +26,8 @@ PROGRAMS = {
     "opencl_errors": "opencl_errors.c -lOpenCL -lgpufs",
     "opencl_cases": "opencl_cases.c -lOpenCL -lgpufs",
     "gl_cases": "gl_cases.c -lEGL -lOpenGL -lgpufs",
+    "sharing_cases": "sharing_cases.c -lOpenCL -lEGL -lOpenGL -lgpufs",
+    "sharing_cases_glx": "sharing_cases.c -DWITH_GLX -lOpenCL -lGL -lX11 -lgpufs",
     "sdi_cases": "sdi_cases.c -lgpufs",
     "d3d9_methods": "d3d9_methods.cpp -Wno-multichar -lgpufs",
 }
@@ -55,10 +58,8 @@ def build(binary, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def display():
-    command = ["Xvfb", "-displayfd", "1", "-noreset", "-nolisten", "tcp", "-screen", "0", "64x64x24"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-        yield f":{int(server.stdout.readline())}"
-        server.terminate()
+    with x_server("64x64x24") as name:
+        yield name
 
 
 class Rig:
@@ -220,6 +221,30 @@ def test_opencl_refuses(rig, case):
 def test_case(rig, program, case, way):
     rig.serve(way)
     rig.run(program, case)
+
+
+@pytest.mark.parametrize("way", ["direct", "copy"])
+@pytest.mark.parametrize("case", cases("sharing_cases"))
+def test_opencl_shares_with_gl(rig, case, way):
+    rig.serve(way)
+    rig.env["GPUFS_OPENCL_AMD"] = "1"
+    rig.run("sharing_cases", case)
+
+
+def test_opencl_shares_with_glx_over_tcp(rig, display):
+    rig.serve("tcp")
+    rig.env.update(GPUFS_OPENCL_AMD="1", DISPLAY=display)
+    rig.run("sharing_cases_glx", "kernels_read_and_write_a_bus_addressable_buffer_of_gl")
+
+
+def test_sharing_that_is_not_the_layers_own(rig, tmp_path):
+    """No OpenCL for the CPU shares with GL. A second copy of the layer makes PoCL one that does."""
+    rig.serve()
+    lower = shutil.copy(rig.env["OPENCL_LAYERS"], tmp_path)
+    rig.env.update(GPUFS_OPENCL_AMD="1", OPENCL_LAYERS=f"{lower}:{rig.env['OPENCL_LAYERS']}")
+    for case in ["frames_go_from_the_bus_to_a_texture", "a_kernel_writes_an_external_buffer_of_gl"]:
+        rig.run("sharing_cases", case)
+    os.unlink(lower)
 
 
 @pytest.mark.parametrize("way", ["direct", "tcp"])

@@ -61,6 +61,16 @@ pub fn ask_all<T: Pod>(query: impl Fn(usize, Pointer, Out<usize>) -> Code) -> Re
     Ok(items)
 }
 
+/// All that a function such as `clGetDeviceIDs` lists, which gets the last three arguments.
+pub fn list_all(list: impl Fn(u32, Pointer, Out<u32>) -> Code) -> Result<Vec<Handle>> {
+    let (count, code) = stored(|count| list(0, Pointer::NULL, count));
+    check(code)?;
+    let mut handles = vec![Handle::NULL; count as usize];
+    // SAFETY: the driver writes no more than it is told.
+    check(list(count, unsafe { Pointer::to(handles.as_mut_ptr()) }, None))?;
+    Ok(handles)
+}
+
 /// One value that a function such as `clGetEventInfo` tells of an object.
 pub fn ask<T: Pod>(query: fn(Handle, u32, usize, Pointer, Out<usize>) -> Code, of: Handle, name: u32) -> Result<T> {
     let mut value = T::zeroed();

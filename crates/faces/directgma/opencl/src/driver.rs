@@ -18,46 +18,56 @@ pub type Table = [usize; ENTRIES];
 
 pub static TABLE: OnceLock<Table> = OnceLock::new();
 
-/// The driver's function of that name, which is declared to have this type.
+/// The driver's function of that name, or another table's, which is declared to have this type.
 macro_rules! entry {
-    ($name:ident($($type:ty),*) -> $result:ty) => {{
-        let table = $crate::driver::TABLE.get().expect("the loader initialises a layer before it calls it");
+    ($name:ident($($type:ty),*) -> $result:ty) => {
+        $crate::driver::entry!($name($($type),*) -> $result, in $crate::driver::TABLE)
+    };
+    ($name:ident($($type:ty),*) -> $result:ty, in $table:expr) => {{
+        let table = $table.get().expect("the loader initialises a layer before it calls it");
         let entry = table[$crate::driver::place!($name)];
         // SAFETY: that entry has this type, and a `Pointer` is valid for the call that it goes to.
         unsafe { std::mem::transmute::<usize, extern "C" fn($($type),*) -> $result>(entry) }
     }};
 }
 
-/// Functions that the layer stands in for. `$install` puts them in a table, and in each `$below` is the driver's own.
+/// Functions that the layer stands in for. `$install` puts them in a table, and in each `$below` is the one whose
+/// place it took: the driver's own, or an earlier hook.
 macro_rules! hooks {
     ($install:ident, $below:ident; $(fn $name:ident($($argument:ident: $type:ty),*) -> $result:ty $body:block)*) => {
         $(extern "C" fn $name($($argument: $type),*) -> $result {
-            let $below = $crate::driver::entry!($name($($type),*) -> $result);
+            let $below = $crate::driver::entry!($name($($type),*) -> $result, in $install::BELOW);
             $body
         })*
 
+        mod $install {
+            pub static BELOW: std::sync::OnceLock<$crate::driver::Table> = std::sync::OnceLock::new();
+        }
+
         pub fn $install(table: &mut $crate::driver::Table) {
+            $install::BELOW.get_or_init(|| *table);
             $(table[$crate::driver::place!($name)] = $name as *const () as usize;)*
         }
     };
 }
-
-pub(crate) use {entry, hooks, place};
 
 /// Functions that the layer calls for its own ends.
 macro_rules! entries {
     ($($name:ident($($argument:ident: $type:ty),*) -> $result:ty;)*) => {$(
         #[allow(clippy::too_many_arguments)]
         pub fn $name($($argument: $type),*) -> $result {
-            entry!($name($($type),*) -> $result)($($argument),*)
+            $crate::driver::entry!($name($($type),*) -> $result)($($argument),*)
         }
     )*};
 }
+
+pub(crate) use {entries, entry, hooks, place};
 
 type Name = u32;
 
 entries! {
     clGetExtensionFunctionAddressForPlatform(platform: Handle, name: Pointer) -> usize;
+    clGetDeviceIDs(platform: Handle, kind: u64, room: u32, devices: Pointer, count: Out<u32>) -> Code;
     clGetDeviceInfo(of: Handle, name: Name, room: usize, value: Pointer, size: Out<usize>) -> Code;
     clGetContextInfo(of: Handle, name: Name, room: usize, value: Pointer, size: Out<usize>) -> Code;
     clCreateCommandQueue(context: Handle, device: Handle, properties: u64, code: Out<Code>) -> Handle;

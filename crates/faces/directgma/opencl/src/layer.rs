@@ -6,7 +6,7 @@ use opencl_sys::cl_layer::{CL_LAYER_API_VERSION, CL_LAYER_API_VERSION_100, CL_LA
 
 use crate::abi::*;
 use crate::driver::{self, ENTRIES, Table, place};
-use crate::{buffer, event, operands, platform, transfer, worker};
+use crate::{buffer, event, gl_sharing, operands, platform, second_device, topology, transfer, worker};
 
 #[unsafe(no_mangle)]
 extern "C" fn clGetLayerInfo(name: u32, room: usize, value: Pointer, size: Out<usize>) -> Code {
@@ -37,6 +37,12 @@ extern "C" fn clInitLayer(count: u32, below: Pointer, own_count: Out<u32>, own: 
         operands::install(&mut table);
         transfer::install(&mut table);
         transfer::install_commands(&mut table);
+        // These go through the hooks above.
+        gl_sharing::install(&mut table);
+        if gpufs_directgma::switch("GPUFS_OPENCL_SECOND_DEVICE") {
+            second_device::install(&mut table);
+        }
+        topology::install(&mut table);
         table
     });
     own_count.write(ENTRIES as u32);

@@ -5,20 +5,32 @@ use std::sync::LazyLock;
 
 use crate::abi::*;
 use crate::driver::hooks;
-use crate::signal;
+use crate::{gl_sharing, signal};
 
 const EXTENSION: &[u8] = b"cl_amd_bus_addressable_memory";
 const VERSION: u32 = make_version(1, 2, 0);
 const VENDOR: &[u8] = b"Advanced Micro Devices, Inc.\0";
 const VENDOR_ID: u32 = 0x1002;
 
-static POSES_AS_AMD: LazyLock<bool> = LazyLock::new(|| gpufs_directgma::switch("GPUFS_OPENCL_AMD"));
+pub static POSES_AS_AMD: LazyLock<bool> = LazyLock::new(|| gpufs_directgma::switch("GPUFS_OPENCL_AMD"));
+
+/// The extensions that the layer adds, with their versions.
+fn added() -> impl Iterator<Item = (&'static [u8], u32)> {
+    let sharing = POSES_AS_AMD.then_some((gl_sharing::EXTENSION, make_version(1, 0, 0)));
+    sharing.into_iter().chain([(EXTENSION, VERSION)])
+}
+
+pub fn has_word(text: &[u8], word: &[u8]) -> bool {
+    text.split(|byte| *byte == 0 || byte.is_ascii_whitespace()).any(|known| known == word)
+}
 
 fn with_name(mut text: Vec<u8>) -> Vec<u8> {
     text.truncate(text.iter().position(|&byte| byte == 0).unwrap_or(text.len()));
-    if !text.split(u8::is_ascii_whitespace).any(|word| word == EXTENSION) {
-        text.extend(text.last().filter(|last| **last != b' ').map(|_| b' '));
-        text.extend(EXTENSION);
+    for (name, _) in added() {
+        if !has_word(&text, name) {
+            text.extend(text.last().filter(|last| **last != b' ').map(|_| b' '));
+            text.extend(name);
+        }
     }
     text.push(0);
     text
@@ -26,11 +38,13 @@ fn with_name(mut text: Vec<u8>) -> Vec<u8> {
 
 /// An entry is a `cl_name_version`.
 fn with_entry(mut entries: Vec<u8>) -> Vec<u8> {
-    let mut entry = [&VERSION.to_ne_bytes(), EXTENSION].concat();
-    let named = 4..entry.len() + 1;
-    entry.resize(4 + CL_NAME_VERSION_MAX_NAME_SIZE, 0);
-    if !entries.chunks_exact(entry.len()).any(|known| known[named.clone()] == entry[named.clone()]) {
-        entries.extend(entry);
+    for (name, version) in added() {
+        let mut entry = [&version.to_ne_bytes(), name].concat();
+        let named = 4..entry.len() + 1;
+        entry.resize(4 + CL_NAME_VERSION_MAX_NAME_SIZE, 0);
+        if !entries.chunks_exact(entry.len()).any(|known| known[named.clone()] == entry[named.clone()]) {
+            entries.extend(entry);
+        }
     }
     entries
 }
@@ -54,7 +68,7 @@ fn own_function(name: *const c_char) -> Option<usize> {
             crate::copy::HAS_UNSEEN_COMMANDS.store(true, std::sync::atomic::Ordering::Relaxed);
             return None;
         }
-        _ => return None,
+        name => gl_sharing::function(name).filter(|_| *POSES_AS_AMD)?,
     };
     Some(function as usize)
 }
