@@ -6,6 +6,7 @@ use gpufs_directgma::{Driver, Export, Gpu, Uuid};
 
 use crate::abi::*;
 use crate::driver::{self, Owned};
+use crate::platform::has_word;
 use crate::probe::WordCopy;
 
 const EXTENSION: &[u8] = b"cl_khr_external_memory_opaque_fd";
@@ -27,7 +28,7 @@ pub struct Importer {
 /// There is none unless the device can import.
 fn uuid(device: Handle) -> Option<Uuid> {
     let list = ask_all(|room, value, size| driver::clGetDeviceInfo(device, CL_DEVICE_EXTENSIONS, room, value, size));
-    let imports = list.is_ok_and(|list: Vec<u8>| list.split(|byte| b" \0".contains(byte)).any(|it| it == EXTENSION));
+    let imports = list.is_ok_and(|list: Vec<u8>| has_word(&list, EXTENSION));
     imports.then(|| ask(driver::clGetDeviceInfo, device, DEVICE_UUID))?.ok()
 }
 
