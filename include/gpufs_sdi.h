@@ -1,7 +1,7 @@
 /* DirectGMA as Direct3D programs know it, AMD's "SDI", on the surfaces of libgpufs. gpufs-directgma(7) describes it.
  *
- * This has AMD's names and behaviour. It is no Windows driver and no Direct3D, it draws nothing, and its numbers and
- * layouts are its own. C calls the gpufs_sdi_ functions. In C++ they are also the methods of the same names.
+ * This is for Linux programs. It has AMD's names and behaviour, but it is no Direct3D and draws nothing. C calls the
+ * gpufs_sdi_ functions. In C++ they are also the methods of the same names.
  *
  * After a failure, gpufs_last_error() has the cause. */
 
@@ -13,6 +13,12 @@
 #ifdef __cplusplus
 extern "C" {
 #endif
+
+typedef struct gpufs_sdi_device gpufs_sdi_device;
+typedef struct gpufs_sdi_surface gpufs_sdi_surface;
+
+/* Winelib code, such as our atidxx64.dll, has the real ones of all these. */
+#ifndef _WIN32
 
 /* Windows's words. */
 typedef int32_t HRESULT, LONG;
@@ -41,11 +47,9 @@ typedef struct RECT {
 #define MAKEFOURCC(a, b, c, d) ((DWORD)(a) | (DWORD)(b) << 8 | (DWORD)(c) << 16 | (DWORD)(d) << 24)
 
 /* One kind of device and one of surface stand for those of every version. */
-typedef struct gpufs_sdi_device gpufs_sdi_device, IDirect3DDevice9, *LPDIRECT3DDEVICE9, ID3D10Device, ID3D11Device;
-typedef struct gpufs_sdi_surface gpufs_sdi_surface, IDirect3DSurface9, *LPDIRECT3DSURFACE9, IDirect3DTexture9,
-    *LPDIRECT3DTEXTURE9, ID3D10Resource, ID3D10Texture2D, ID3D11Resource, ID3D11Texture2D;
-typedef struct IAmdDxExt IAmdDxExt;
-typedef struct IAmdDxExtSDI IAmdDxExtSDI;
+typedef gpufs_sdi_device IDirect3DDevice9, *LPDIRECT3DDEVICE9, ID3D10Device, ID3D11Device;
+typedef gpufs_sdi_surface IDirect3DSurface9, *LPDIRECT3DSURFACE9, IDirect3DTexture9, *LPDIRECT3DTEXTURE9,
+    ID3D10Resource, ID3D10Texture2D, ID3D11Resource, ID3D11Texture2D;
 
 /* Direct3D 9. */
 typedef DWORD D3DFORMAT, D3DPOOL;
@@ -65,7 +69,6 @@ enum {
     D3DFMT_UYVY = MAKEFOURCC('U', 'Y', 'V', 'Y'),
     D3DFMT_YUY2 = MAKEFOURCC('Y', 'U', 'Y', '2')
 };
-#define FOURCC_SDIF MAKEFOURCC('S', 'D', 'I', 'F')
 #define D3DPOOL_DEFAULT 0
 #define D3DUSAGE_RENDERTARGET 1
 #define D3DLOCK_READONLY 0x10
@@ -75,44 +78,6 @@ typedef struct D3DLOCKED_RECT {
     INT Pitch;
     void *pBits;
 } D3DLOCKED_RECT;
-
-typedef enum AMDDX9SDICMD {                  /* pInBuf                       pOutBuf */
-    AMD_SDI_CMD_GET_CAPS_DATA = 1,           /*                              AMDDX9SDICAPS */
-    AMD_SDI_CMD_CREATE_SURFACE_LOCAL_BEGIN,
-    AMD_SDI_CMD_CREATE_SURFACE_LOCAL_END,    /*                              AMDDX9SDISURFACEATTRIBUTES */
-    AMD_SDI_CMD_CREATE_SURFACE_REMOTE_BEGIN, /* AMDDX9SDISURFACEATTRIBUTES */
-    AMD_SDI_CMD_CREATE_SURFACE_REMOTE_END,   /* the same, if BEGIN got none  AMDDX9SDISURFACEATTRIBUTES */
-    AMD_SDI_CMD_QUERY_PHY_ADDRESS_LOCAL,     /* AMDDX9SDISURFACEATTRIBUTES   AMDDX9SDISURFACEATTRIBUTES */
-    AMD_SDI_CMD_SYNC_WAIT_MARKER,            /* AMDDX9SDIMARKERINFO */
-    AMD_SDI_CMD_SYNC_WRITE_MARKER            /* AMDDX9SDIMARKERINFO */
-} AMDDX9SDICMD;
-
-/* What locking a surface of the format FOURCC_SDIF gives. Unlocking it runs the command, and sets *pResult. */
-typedef struct AMDDX9SDICOMMPACKET {
-    DWORD dwSign; /* 'SDIF', or FOURCC_SDIF */
-    HRESULT *pResult;
-    AMDDX9SDICMD sdiCmd;
-    PBYTE pInBuf;
-    DWORD dwInBufSize;
-    PBYTE pOutBuf;
-    DWORD dwOutBufSize;
-} AMDDX9SDICOMMPACKET, *PAMDDX9SDICOMMPACKET;
-
-typedef struct AMDDX9SDICAPS {
-    DWORD version, maxSurfaceSize, markerSize, addressAlignment;
-} AMDDX9SDICAPS;
-
-typedef struct AMDDX9SDISURFACEATTRIBUTES {
-    ULONG64 surfaceHandle;
-    struct {
-        ULONG64 surfaceBusAddr, markerBusAddr;
-    } surfaceAddr;
-} AMDDX9SDISURFACEATTRIBUTES, *PAMDDX9SDISURFACEATTRIBUTES;
-
-typedef struct AMDDX9SDIMARKERINFO {
-    ULONG64 surfaceHandle;
-    UINT markerValue, markerOffset;
-} AMDDX9SDIMARKERINFO;
 
 /* Direct3D 10 and 11. */
 typedef UINT DXGI_FORMAT;
@@ -145,50 +110,10 @@ typedef struct D3D11_SUBRESOURCE_DATA {
     UINT SysMemPitch, SysMemSlicePitch;
 } D3D11_SUBRESOURCE_DATA, D3D10_SUBRESOURCE_DATA;
 
-/* As pSysMem, these make a texture local, remote or pinned. */
-#define AmdDxSDIAlloc "\223gpufs SDI texture that is local"
-#define AmdDxRemoteSDIAlloc "\223gpufs SDI texture, a remote one"
-#define AmdDxSDIPinnedAlloc "\223gpufs SDI texture, a pinned one"
-#define AmdDxExtSDIID 6
+#endif
 
-typedef struct AmdDxSDISurfaceAttributes {
-    ULONG64 SurfaceBusAddr, MarkerBusAddr;
-} AmdDxSDISurfaceAttributes;
-
-/* In this and the next, one of the two resources is null. */
-typedef struct AmdDxSDIQueryAllocInfo {
-    ID3D10Resource *pResource10;
-    ID3D11Resource *pResource11;
-    AmdDxSDISurfaceAttributes *pInfo;
-} AmdDxSDIQueryAllocInfo;
-
-typedef struct AmdDxSDIAdapterSurfaceInfo {
-    ID3D10Resource *pResource10;
-    ID3D11Resource *pResource11;
-    UINT sizeOfSurface, markerSize;
-    AmdDxSDISurfaceAttributes surfAttrib;
-} AmdDxSDIAdapterSurfaceInfo;
-
-typedef struct AmdDxLocalSDISurfaceList {
-    UINT numSurfaces;
-    AmdDxSDIQueryAllocInfo *pInfo;
-} AmdDxLocalSDISurfaceList;
-
-typedef struct AmdDxRemoteSDISurfaceList {
-    UINT numSurfaces;
-    AmdDxSDIAdapterSurfaceInfo *pInfo;
-} AmdDxRemoteSDISurfaceList;
-
-typedef struct AmdDxMarkerInfo {
-    UINT markerValue, markerOffset;
-} AmdDxMarkerInfo;
-
-typedef union AmdDxSDISyncInfo {
-    UINT SurfToPixelBuffer, value;
-} AmdDxSDISyncInfo;
-
-typedef HRESULT (*PFNAmdDxExtCreate)(ID3D10Device *device, IAmdDxExt **out);
-typedef HRESULT (*PFNAmdDxExtCreate11)(ID3D11Device *device, IAmdDxExt **out);
+#include "gpufs_sdi11.h"
+#include "gpufs_sdi9.h"
 
 /* Any handle. Both return how many references it has now. */
 ULONG gpufs_sdi_AddRef(void *handle);

@@ -12,10 +12,14 @@ use super::{Object, device, invalid, make};
 use crate::abi::{In, New, Result, functions, given};
 
 /// The contents of `AmdDxSDIAlloc` and its kin, which as a texture's initial data say what kind it is to be.
-const MARKS: [(&[u8; 32], Kind); 3] = [
+/// `gpufs_sdi11.h` has the first three for Linux, and AMD's own for Windows.
+const MARKS: [(&[u8; 32], Kind); 6] = [
     (b"\x93gpufs SDI texture that is local", Kind::Local),
     (b"\x93gpufs SDI texture, a remote one", Kind::Remote),
     (b"\x93gpufs SDI texture, a pinned one", Kind::Pinned),
+    (b"T\x81\x19\x17 siha siMA nDS Dla Iacolnoit", Kind::Local),
+    (b"This is an AMD RI allocationnoit", Kind::Remote),
+    (b"\x11\x89\x81qA\x07\x91\x83S DMp IDennila dacolnoit", Kind::Pinned),
 ];
 
 pub type Device = Mutex<State>;

@@ -7,6 +7,10 @@ pub const fn fourcc(code: &[u8; 4]) -> u32 {
     u32::from_le_bytes(*code)
 }
 
+fn unfit<T>(kind: &str, format: u32) -> Result<T> {
+    invalid(format!("the {kind} {format} is unknown, compressed, planar, paletted or for depth"))
+}
+
 /// Rows follow each other with no gap.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Shape {
@@ -19,13 +23,14 @@ impl Shape {
     /// For a `D3DFORMAT`.
     pub fn d3d9(width: u32, height: u32, format: u32) -> Result<Self> {
         let pixel = match format {
-            50 => 1,
-            23 | 81 => 2,
+            27 | 28 | 50 | 52 => 1,
+            23..=26 | 29 | 30 | 51 | 60 | 61 | 81 | 111 => 2,
             _ if [fourcc(b"UYVY"), fourcc(b"YUY2")].contains(&format) => 2,
-            21 | 22 | 31 | 32 | 35 | 114 => 4,
-            36 | 113 => 8,
+            20 => 3,
+            21 | 22 | 31..=35 | 62..=64 | 67 | 112 | 114 => 4,
+            36 | 110 | 113 | 115 => 8,
             116 => 16,
-            _ => return invalid(format!("{format} is not a D3DFORMAT that gpufs_sdi.h lists")),
+            _ => return unfit("D3DFORMAT", format),
         };
         Self::new(width, height, pixel)
     }
@@ -33,12 +38,13 @@ impl Shape {
     /// For a `DXGI_FORMAT`.
     pub fn dxgi(width: u32, height: u32, format: u32) -> Result<Self> {
         let pixel = match format {
-            61 => 1,
-            56 | 107 => 2,
-            24 | 25 | 28 | 41 | 42 | 87 => 4,
-            10 | 11 => 8,
-            2 => 16,
-            _ => return invalid(format!("{format} is not a DXGI_FORMAT that gpufs_sdi.h lists")),
+            60..=65 => 1,
+            48..=54 | 56..=59 | 68 | 69 | 85 | 86 | 107 | 115 => 2,
+            23..=39 | 41..=43 | 67 | 87..=93 | 100 | 101 | 108 | 109 => 4,
+            9..=18 | 102 => 8,
+            5..=8 => 12,
+            1..=4 => 16,
+            _ => return unfit("DXGI_FORMAT", format),
         };
         Self::new(width, height, pixel)
     }
