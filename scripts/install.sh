@@ -18,6 +18,8 @@ install -D -t "$prefix/bin" "$built/gpufs"
 for library in $libraries; do
     install -D -m 644 -t "$prefix/lib" "$built/$library"
 done
+# scripts/build_wine.sh makes it.
+[ ! -d "$built/gpufs-wine" ] || cp -R --remove-destination "$built/gpufs-wine" "$prefix/lib"
 install -D -m 644 -t "$prefix/lib/pkgconfig" "$root/crates/faces/capi/gpufs.pc"
 install -D -m 644 -t "$prefix/include" "$root"/include/*.h
 install -D -m 644 -t "$prefix/include/silk" "$root/include/silk/silk.h"

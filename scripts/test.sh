@@ -5,6 +5,8 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 [[ $* =~ ^(--long)?$ ]] || { echo 'usage: scripts/test.sh [--long]' >&2; exit 2; }
 long=$*
+# shellcheck source=scripts/tools.sh
+source scripts/tools.sh
 
 packages=(
     diod ffmpeg fuse3 g++ gcc glslang-tools glslc iproute2 libc6-dev libegl-dev libegl-mesa0 libepoxy-dev libgl-dev
@@ -13,47 +15,9 @@ packages=(
     vulkan-tools vulkan-validationlayers xvfb ${long:+busybox-static dpkg-dev drawterm-9front pandoc qemu-system-x86}
 )
 
-step() {
-    printf '\n== %s\n' "$*"
-    "$@"
-}
-
-install_packages() {
-    command -v apt-get >/dev/null || {
-        echo "There is no apt-get, so these must be installed already: ${packages[*]}" >&2
-        return
-    }
-    local package missing=() available=() apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq)
-    for package in "${packages[@]}"; do
-        [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] || missing+=("$package")
-    done
-    ((${#missing[@]})) || return 0
-    ((EUID == 0)) || apt=(sudo "${apt[@]}")
-    step "${apt[@]}" update
-    for package in "${missing[@]}"; do
-        if apt-get --simulate install "$package" >/dev/null 2>&1; then
-            available+=("$package")
-        else
-            echo "This release has no package $package; the tests that need it will say so." >&2
-        fi
-    done
-    step "${apt[@]}" install -y --no-install-recommends "${available[@]}"
-}
-
 install_rust_tools() {
     cargo fmt --version >/dev/null 2>&1 || step rustup component add rustfmt
     cargo clippy --version >/dev/null 2>&1 || step rustup component add clippy
-}
-
-# The environment keeps a copy of the lists that it was made from, and is made anew when they change.
-install_python_tools() {
-    local lists=(tests/requirements.txt tests/programs.txt)
-    if ! cmp -s <(cat "${lists[@]}") .venv/requirements.txt || ! .venv/bin/python -c ''; then
-        step python3 -m venv --clear .venv
-        step .venv/bin/python -m pip install --quiet --requirement tests/requirements.txt
-        step .venv/bin/python -m pip install --quiet --no-deps --requirement tests/programs.txt
-        cat "${lists[@]}" >.venv/requirements.txt
-    fi
 }
 
 # The project's own files that match these `find` tests.
@@ -63,11 +27,11 @@ sources() {
 
 install_rust_tools
 # Installing mostly waits, so the build goes on beside it. All that needs is a linker.
-command -v cc >/dev/null || install_packages
+command -v cc >/dev/null || install_packages "${packages[@]}"
 # `cargo test` alone would leave out libgpufs, which the Python tests need.
 cargo build --quiet --locked --workspace --all-targets &
 build=$!
-install_packages
+install_packages "${packages[@]}"
 install_python_tools
 if [[ $long ]]; then
     step scripts/guest_kernel.sh "${XDG_CACHE_HOME:-$HOME/.cache}/gpufs-peers/guest"

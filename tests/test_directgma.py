@@ -121,7 +121,7 @@ class Rig:
         sink, source = self.start(program, "sink"), self.start(program, "source")
         source.stdin.write(sink.stdout.readline() + sink.stdout.readline())
         source.stdin.flush()
-        assert sink.stdout.readline() + sink.stdout.readline() == b"free\nfree\n"
+        assert (sink.stdout.readline() + sink.stdout.readline()).split() == [b"free", b"free"]
         return sink, source
 
 

@@ -18,6 +18,7 @@ SCRIPTS = ROOT / "tests/manual"
 ELSEWHERE = [
     *((page, "python", "", "tests/python/test_pages.py") for page in ["README.md", "docs/python.md", "docs/dask.md"]),
     *((page, "sh", "examples/", "tests/python/test_pages.py") for page in ["docs/python.md", "docs/dask.md"]),
+    *(("docs/sdi.md", "sh", words, "tests/under_wine.py") for words in ["build_wine.sh", "wine d3d11.exe"]),
     *(
         ("docs/install.md", "sh", words, "packaging/try_installs.py")
         for words in ["git+file", "cargo install", "package.py", ".whl", ".deb", "gpufs devices", "gpufs completions"]

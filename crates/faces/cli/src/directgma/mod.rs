@@ -29,6 +29,7 @@ or found.
 Examples:
   gpufs directgma -- make                           build a program that expects AMD's headers
   gpufs directgma -- ./program                      run it, on this machine's bus
+  gpufs directgma -- wine program.exe               run a Direct3D program, once scripts/build_wine.sh has been run
   gpufs directgma --connect HOST:PORT -- ./program  on another machine's bus")]
 pub struct Directgma {
     #[command(flatten)]
@@ -64,6 +65,10 @@ impl Directgma {
         command.env("LD_LIBRARY_PATH", join(given("LD_LIBRARY_PATH"), &folder));
         // Ours must come before any other <CL/cl_ext.h>, which it includes.
         command.env("CPATH", join(&folder, given("CPATH")));
+        // scripts/build_wine.sh makes it. Its `wine` runs the real one, with our Direct3D DLL in the program.
+        if let (Ok(wine), Some(path)) = (launch::find_library("gpufs-wine", ""), env::var_os("PATH")) {
+            command.env("PATH", join(wine, path));
+        }
         command.envs(DEFAULTS.into_iter().filter(|(name, _)| env::var_os(name).is_none()));
         self.choose_device(&mut command)?;
         Ok(command)
