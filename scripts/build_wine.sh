@@ -19,15 +19,17 @@ out=$libraries/gpufs-wine
 scratch=$(mktemp -d)
 trap 'rm -r "$scratch"' EXIT
 cd "$scratch"
+# Debian's winegcc splits its arguments at spaces, so it gets only these names.
+ln -s "$root/include" "$root/wine" .
+ln -s "$libraries" lib
 
 compile() {
     # shellcheck disable=SC2086 # CFLAGS is a list of words.
     winegcc -m64 -O2 -Wall -fno-strict-aliasing ${CFLAGS-} "$@"
 }
 
-compile -shared -o atidxx64.dll -I"$root/include" "$root"/wine/dll/*.spec "$root"/wine/dll/*.c \
-    -L"$libraries" -lgpufs -Wl,-rpath,\$ORIGIN/..
-compile -o launcher.exe "$root/wine/launcher.c" -lshlwapi
+compile -shared -o atidxx64.dll -Iinclude wine/dll/*.spec wine/dll/*.c -Llib -lgpufs -Wl,-rpath,\$ORIGIN/..
+compile -o launcher.exe wine/launcher.c -lshlwapi
 
 # Wine knows a Winelib DLL by its contents, and looks for it by the name that the program gives.
 install -D -m 644 atidxx64.dll.so "$out/atidxx64.dll"
