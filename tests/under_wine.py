@@ -131,7 +131,15 @@ def test_case(rig, exe, program, case, way):
     run_case(rig, exe(program), case)
 
 
-@pytest.mark.parametrize("case", ["either_method_of_the_extension_may_come_first", "direct3d_10", "pinned_memory"])
+@pytest.mark.parametrize(
+    "case",
+    [
+        "either_method_of_the_extension_may_come_first",
+        "a_bad_first_call_does_not_choose_the_layout",
+        "direct3d_10",
+        "pinned_memory",
+    ],
+)
 def test_case_with_the_layout_of_mingw(rig, exe, case):
     rig.serve()
     run_case(rig, exe("d3d11_cases", "mingw"), case)

@@ -8,7 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use gpufs_library::Options;
 
 use crate::connection::Remote;
@@ -68,6 +68,8 @@ impl Directgma {
         // scripts/build_wine.sh makes it. Its `wine` runs the real one, with our Direct3D DLL in the program.
         if let (Ok(wine), Some(path)) = (launch::find_library("gpufs-wine", ""), env::var_os("PATH")) {
             command.env("PATH", join(wine, path));
+        } else if self.command[0] == "wine" {
+            bail!("the Direct3D DLL is not installed: in a checkout, run scripts/build_wine.sh and scripts/install.sh");
         }
         command.envs(DEFAULTS.into_iter().filter(|(name, _)| env::var_os(name).is_none()));
         self.choose_device(&mut command)?;
