@@ -51,7 +51,10 @@ def exe(checkout):
 
     @cache
     def exe(name, layout="msvc"):
-        source, made = next(filter(os.path.exists, [EXAMPLES / f"{name}.cpp", CASES / f"{name}.cpp"])), checkout / layout
+        source, made = (
+            next(filter(os.path.exists, [EXAMPLES / f"{name}.cpp", CASES / f"{name}.cpp"])),
+            checkout / layout,
+        )
         flags = ["-static", "-Wall", "-Wextra", "-Werror", f"-I{headers[layout]}", "-ld3d9", "-ld3d10", "-ld3d11"]
         subprocess.run(["x86_64-w64-mingw32-g++", source, "-o", f"{made}-{name}.exe", *flags], check=True)
         return f"{made}-{name}.exe"
@@ -188,6 +191,15 @@ def test_a_program_gets_its_arguments_and_gives_its_status(rig, exe):
 
 def test_a_missing_program_is_reported(rig):
     assert "cannot start the program" in ended(rig.start("absent.exe"), 127)
+
+
+def test_a_dll_that_was_not_built_is_reported(rig, checkout):
+    built = checkout / "target/release/gpufs-wine"
+    hidden = built.rename(checkout / "hidden")
+    try:
+        assert "build_wine.sh" in ended(rig.start("program.exe"), 125)
+    finally:
+        hidden.rename(built)
 
 
 def test_the_options_of_wine_pass(rig):

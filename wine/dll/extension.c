@@ -166,7 +166,8 @@ static INT_PTR WINAPI first_call_at_4(Interface *self, UINT_PTR argument) {
         self->methods = extension_for_mingw;
         return get_version(self, (UINT *)argument);
     }
-    self->methods = extension_for_msvc;
+    if ((UINT)argument == AmdDxExtSDIID)
+        self->methods = extension_for_msvc;
     return (INT_PTR)get_interface(self, argument);
 }
 

@@ -219,6 +219,15 @@ CASE(either_method_of_the_extension_may_come_first) {
     }
 }
 
+/* Under mingw this call looks like MSVC's GetExtInterface(0). */
+CASE(a_bad_first_call_does_not_choose_the_layout) {
+    OK(((PFNAmdDxExtCreate11)driver_function("AmdDxExtCreate11"))(device, &extension));
+    extension->GetVersion(NULL);
+    SAID("gpufs: Get");
+    CHECK(sdi = static_cast<IAmdDxExtSDI *>(extension->GetExtInterface(AmdDxExtSDIID)));
+    pass(remote, local);
+}
+
 CASE(bad_calls) {
     IAmdDxExt *none;
     D3D11_TEXTURE2D_DESC good = frame_description(), bad;
