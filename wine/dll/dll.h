@@ -29,7 +29,7 @@ HRESULT report(const char *function, HRESULT result);
 #define DIRECT3D(name, call) TRY(from_direct3d(name, call))
 
 /* attachment.c. An attachment is a COM object that starts a larger structure. As a Direct3D object's private data, it
- * lives as long as that does. It holds no reference to any Direct3D object, so it keeps none alive. */
+ * lives as long as that does. It holds no reference to that object, which would then live for ever. */
 typedef struct Attachment {
     IUnknown unknown;
     LONG references;
@@ -84,6 +84,8 @@ typedef struct Texture11 {
     UINT pitch, height;
     /* What the texture and the surface last had in common, which tells each side's writes from the other's. */
     BYTE *baseline;
+    /* Made at its first use, and kept: with one for each copy, Wine 8 would grow by a frame at every frame. */
+    ID3D11Resource *staging;
 } Texture11;
 
 /* Both give a new reference. The first attaches to the device if need be, and the second gives null for a plain one. */

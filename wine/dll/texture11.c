@@ -70,7 +70,20 @@ static Kind marked_kind(const BYTE *initial) {
 static void clean_up_texture(void *self) {
     Texture11 *texture = self;
     gpufs_sdi_Release(texture->surface);
+    release_variable(&texture->staging);
     free(texture->baseline);
+}
+
+/* The staging texture holds the device, and that holds a bound texture. So it goes with the program's last reference. */
+static ULONG WINAPI release_texture(IUnknown *object) {
+    IUnknown_AddRef(object);
+    BOOL is_last = ORIGINAL(object, Release)(object) == 1;
+    OWNED Texture11 *texture = is_last ? texture11_of(object) : NULL;
+    if (texture) {
+        release_variable(&texture->staging);
+        texture->staging = NULL;
+    }
+    return ORIGINAL(object, Release)(object);
 }
 
 static HRESULT create_marked(CreateTexture2D create, void *device, const D3D11_TEXTURE2D_DESC *description,
@@ -95,6 +108,7 @@ static HRESULT create_marked(CreateTexture2D create, void *device, const D3D11_T
     DIRECT3D("QueryInterface", IUnknown_QueryInterface(made, &IID_ID3D11Texture2D, (void **)&owner));
     texture->owner = owner;
     DIRECT3D("SetPrivateData", ID3D11Texture2D_SetPrivateDataInterface(owner, &attachment_key, (IUnknown *)texture));
+    HOOK(made, Release, release_texture);
     *out = retain(made);
     return S_OK;
 }
@@ -109,31 +123,35 @@ HRESULT create_texture11(CreateTexture2D create, void *device, const D3D11_TEXTU
     return report("CreateTexture2D", create_marked(create, device, description, initial, out));
 }
 
-/* One is made for each copy. One that was kept would keep the device alive, and that its bound textures. */
-static HRESULT create_staging(Texture11 *texture, const D3D11_SUBRESOURCE_DATA *pixels, ID3D11Resource **out) {
+static HRESULT prepare_staging(Texture11 *texture) {
     OWNED ID3D11Device *device = NULL;
     D3D11_TEXTURE2D_DESC description;
+    if (texture->staging)
+        return S_OK;
     ID3D11Texture2D_GetDevice(texture->owner, &device);
     ID3D11Texture2D_GetDesc(texture->owner, &description);
     description.Usage = D3D11_USAGE_STAGING;
-    description.CPUAccessFlags = D3D11_CPU_ACCESS_READ;
+    description.CPUAccessFlags = D3D11_CPU_ACCESS_READ | D3D11_CPU_ACCESS_WRITE;
     description.BindFlags = description.MiscFlags = 0;
-    return from_direct3d("CreateTexture2D",
-                         ORIGINAL(device, CreateTexture2D)(device, &description, pixels, (ID3D11Texture2D **)out));
+    return from_direct3d("CreateTexture2D", ORIGINAL(device, CreateTexture2D)(device, &description, NULL,
+                                                                              (ID3D11Texture2D **)&texture->staging));
 }
 
 /* Makes the texture what the baseline holds. */
 static HRESULT write_texture(Texture11 *texture, ID3D11DeviceContext *context) {
-    OWNED ID3D11Resource *staging = NULL;
     ID3D11Resource *owner = (ID3D11Resource *)texture->owner;
     D3D11_TEXTURE2D_DESC description;
+    D3D11_MAPPED_SUBRESOURCE mapped;
     ID3D11Texture2D_GetDesc(texture->owner, &description);
     if (description.Usage == D3D11_USAGE_DEFAULT) {
         ORIGINAL(context, UpdateSubresource)(context, owner, 0, NULL, texture->baseline, texture->pitch, 0);
-    } else {
-        TRY(create_staging(texture, &(D3D11_SUBRESOURCE_DATA){texture->baseline, texture->pitch, 0}, &staging));
-        ORIGINAL(context, CopyResource)(context, owner, staging);
+        return S_OK;
     }
+    TRY(prepare_staging(texture));
+    DIRECT3D("Map", ID3D11DeviceContext_Map(context, texture->staging, 0, D3D11_MAP_WRITE, 0, &mapped));
+    copy_rows(mapped.pData, mapped.RowPitch, texture->baseline, texture->pitch, texture->pitch, texture->height);
+    ID3D11DeviceContext_Unmap(context, texture->staging, 0);
+    ORIGINAL(context, CopyResource)(context, owner, texture->staging);
     return S_OK;
 }
 
@@ -161,13 +179,12 @@ static HRESULT write_surface(Texture11 *texture, const D3D11_MAPPED_SUBRESOURCE 
 
 /* Gives the surface what the texture holds. Mapping waits for the commands that draw it. */
 static HRESULT read_texture(Texture11 *texture, ID3D11DeviceContext *context, BOOL is_whole) {
-    OWNED ID3D11Resource *staging = NULL;
     D3D11_MAPPED_SUBRESOURCE drawn;
-    TRY(create_staging(texture, NULL, &staging));
-    ORIGINAL(context, CopyResource)(context, staging, (ID3D11Resource *)texture->owner);
-    DIRECT3D("Map", ID3D11DeviceContext_Map(context, staging, 0, D3D11_MAP_READ, 0, &drawn));
+    TRY(prepare_staging(texture));
+    ORIGINAL(context, CopyResource)(context, texture->staging, (ID3D11Resource *)texture->owner);
+    DIRECT3D("Map", ID3D11DeviceContext_Map(context, texture->staging, 0, D3D11_MAP_READ, 0, &drawn));
     HRESULT result = write_surface(texture, &drawn, is_whole);
-    ID3D11DeviceContext_Unmap(context, staging, 0);
+    ID3D11DeviceContext_Unmap(context, texture->staging, 0);
     return result;
 }
 

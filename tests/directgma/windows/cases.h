@@ -1,5 +1,7 @@
 /* A program of cases runs the one that its argument names. */
 
+#include <psapi.h>
+
 #define CASE(name) extern "C" __declspec(dllexport) void case_##name()
 
 /* under_wine.py checks that the DLL's latest line on standard error has these words. */
@@ -22,4 +24,15 @@ static inline const BYTE *tame_bytes(UINT seed) {
     for (UINT i = 0; i < sizeof bytes; i++)
         bytes[i] = 0x10 + (pixel(seed, i) >> 9) % 0x30;
     return bytes;
+}
+
+/* `pass` moves a frame of 4 MiB. Wine takes memory in pieces of 64 MiB. */
+template <typename Pass> static void check_that_memory_stays(Pass pass) {
+    PROCESS_MEMORY_COUNTERS before, after;
+    pass();
+    CHECK(GetProcessMemoryInfo(GetCurrentProcess(), &before, sizeof before));
+    for (int frame = 0; frame < 48; frame++)
+        pass();
+    CHECK(GetProcessMemoryInfo(GetCurrentProcess(), &after, sizeof after));
+    CHECK(after.WorkingSetSize < before.WorkingSetSize + (96 << 20));
 }

@@ -270,6 +270,30 @@ CASE(the_last_release_takes_a_texture_off_the_bus) {
     stop();
 }
 
+CASE(a_bound_texture_does_not_keep_its_device) {
+    ID3D11ShaderResourceView *view;
+    pass(remote, local);
+    OK(device->CreateShaderResourceView(remote, NULL, &view));
+    context->PSSetShaderResources(0, 1, &view);
+    view->Release();
+    CHECK(remote->Release() == 0 && local->Release() == 0);
+    stop();
+}
+
+CASE(frames_take_no_more_memory) {
+    D3D11_TEXTURE2D_DESC large = frame_description();
+    large.Width = large.Height = 1024;
+    D3D11_TEXTURE2D_DESC staging = large;
+    staging.Usage = D3D11_USAGE_STAGING;
+    staging.BindFlags = 0;
+    staging.CPUAccessFlags = D3D11_CPU_ACCESS_READ;
+    for (auto description : {large, staging}) {
+        local = texture(AmdDxSDIAlloc, description);
+        OK(import(remote = texture(AmdDxRemoteSDIAlloc, large), addresses_of(local), 4 << 20));
+        check_that_memory_stays([] { pass(remote, local); });
+    }
+}
+
 CASE(textures_outlive_the_extension_and_the_library) {
     CHECK(sdi->Release() == 0 && extension->Release() == 0);
     for (int i = 0; i < 3; i++)

@@ -1,5 +1,7 @@
 /* How atidxx64.dll behaves in Direct3D 9. */
 
+#include <initializer_list>
+
 #include "../../../examples/directgma/windows/nine.h"
 #include "cases.h"
 
@@ -124,6 +126,14 @@ CASE(only_the_first_surface_in_the_default_pool_is_on_the_bus) {
     make_remote(TARGET);
     send(paint(1));
     expect(paint(1));
+}
+
+CASE(frames_take_no_more_memory) {
+    for (int sort : {TEXTURE, TARGET_TEXTURE}) {
+        make_local(sort, D3DFMT_A8R8G8B8, (1 << 20) / HEIGHT);
+        make_remote(sort, D3DFMT_A8R8G8B8, (1 << 20) / HEIGHT);
+        check_that_memory_stays([] { CHECK(SUCCEEDED(SIGNAL(1)) && SUCCEEDED(WAIT(1))); });
+    }
 }
 
 CASE(the_queries) {
