@@ -116,6 +116,8 @@ def test_the_manual(rig, checkout):
 
 def run_case(rig, program, case):
     """The DLL must say what the case expects, and nothing else."""
+    # A case ends with its device in use, and Wine's thread for commands may then crash as it is killed.
+    rig.env["WINE_D3D_CONFIG"] = "csmt=0"
     said, is_expected = "", True
     for line in rig.run(program, case).splitlines():
         if line.startswith("expected: "):

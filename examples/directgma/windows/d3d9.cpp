@@ -9,6 +9,13 @@
 static IDirect3DTexture9 *slots[SLOTS];
 static AMDDX9SDISURFACEATTRIBUTES attributes[SLOTS];
 
+static void finish() {
+    for (IDirect3DTexture9 *slot : slots)
+        slot->Release();
+    CHECK(device->Release() == 0);
+    direct3d->Release();
+}
+
 static void sink(uint32_t flipped) {
     start();
     for (int i = 0; i < SLOTS; i++) {
@@ -24,6 +31,7 @@ static void sink(uint32_t flipped) {
         draw(slots[frame % SLOTS]);
         consume(frame, read_back(), flipped);
     }
+    finish();
 }
 
 static void source() {
@@ -51,6 +59,8 @@ static void source() {
         draw(painted);
         OK(synchronize(AMD_SDI_CMD_SYNC_WRITE_MARKER, attributes[frame % SLOTS], frame));
     }
+    painted->Release();
+    finish();
 }
 
 int main(int argc, char **argv) { return play(argc, argv, sink, source); }
