@@ -13,15 +13,17 @@ use std::sync::{Arc, Once};
 use std::time::{Duration, Instant};
 
 use gpufs_device::{Account, Cancel};
+use nix::sys::signal::{SigSet, Signal};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 const SLICE: Duration = Duration::from_millis(2);
 /// It is ignored by default, and nothing else in a server uses it.
-const SIGNAL: i32 = libc::SIGURG;
+const SIGNAL: Signal = Signal::SIGURG;
 
 thread_local! {
     static CURRENT: Cell<*const Runner<'static>> = const { Cell::new(null()) };
     static IS_INTERRUPTIBLE: Cell<bool> = const { Cell::new(false) };
+    static TAKES_SIGNAL: Cell<bool> = const { Cell::new(false) };
 }
 
 /// With none, as in a program that has its device to itself, every thread works at once.
@@ -70,6 +72,10 @@ impl Turns {
     #[inline]
     pub fn take<T>(&self, cancel: &Cancel, work: impl FnOnce() -> T) -> T {
         let Some(scheduler) = &self.0 else { return work() };
+        // The threads of queues and of the pool start with signals blocked.
+        if !TAKES_SIGNAL.replace(true) {
+            _ = SigSet::from(SIGNAL).thread_unblock();
+        }
         // SAFETY: it takes nothing and cannot fail.
         let thread = unsafe { libc::pthread_self() };
         let runner = Runner { scheduler, cancel, thread, may_work: AtomicBool::new(false), wake: Condvar::new() };
@@ -154,7 +160,7 @@ impl Listed {
         // SAFETY: it was listed, and cannot leave `take` until the lock is let go. So its thread is alive.
         unsafe {
             (*self.0).may_work.store(false, SeqCst);
-            libc::pthread_kill((*self.0).thread, SIGNAL);
+            libc::pthread_kill((*self.0).thread, SIGNAL as i32);
         }
     }
 }
@@ -221,7 +227,7 @@ fn handle_signal() {
     ONCE.call_once(|| unsafe {
         let mut action: libc::sigaction = std::mem::zeroed();
         (action.sa_sigaction, action.sa_flags) = (handler as *const () as usize, libc::SA_RESTART);
-        libc::sigaction(SIGNAL, &action, std::ptr::null_mut());
+        libc::sigaction(SIGNAL as i32, &action, std::ptr::null_mut());
     });
 }
 
@@ -249,7 +255,9 @@ mod tests {
             };
             assert!(scheduler.state.lock().seated.len() <= 1);
         };
-        std::thread::scope(|scope| (0..6).for_each(|_| _ = scope.spawn(|| turns.take(&cancel, work))));
+        gpufs_shm::without_signals(|| {
+            std::thread::scope(|scope| (0..6).for_each(|_| _ = scope.spawn(|| turns.take(&cancel, work))));
+        });
         let state = scheduler.state.lock();
         assert!(state.seated.is_empty() && state.waiting.is_empty());
     }

@@ -133,7 +133,8 @@ impl Pool {
     /// If the system has no thread to spare, tasks still get done, and the next one tries again.
     fn start_watcher(&self) -> Watcher {
         let shared = self.shared.clone();
-        let thread = thread::Builder::new().name("gpufs-watcher".into()).spawn(move || shared.watch());
+        let builder = thread::Builder::new().name("gpufs-watcher".into());
+        let thread = gpufs_shm::without_signals(|| builder.spawn(move || shared.watch()));
         if thread.is_ok() { Watcher::Ticking } else { Watcher::Absent }
     }
 }

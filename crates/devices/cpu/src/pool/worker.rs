@@ -56,7 +56,8 @@ impl Worker {
     pub fn start() -> Option<Worker> {
         let mailbox = Arc::new(Apart(Mailbox::default()));
         let theirs = mailbox.clone();
-        let thread = thread::Builder::new().name("gpufs-worker".into()).spawn(move || theirs.0.serve()).ok()?;
+        let builder = thread::Builder::new().name("gpufs-worker".into());
+        let thread = gpufs_shm::without_signals(|| builder.spawn(move || theirs.0.serve())).ok()?;
         Some(Worker { mailbox, thread: thread.thread().clone() })
     }
 
