@@ -1,17 +1,19 @@
 //! Helps the caches: fetches rows ahead of their use, and writes large results around them.
 
 use super::super::Generator;
-use super::families::Placed;
+use super::families::{Place, Placed};
 use super::stores::Write;
 use super::windows::Access;
 use crate::ir::{Binary, Space};
 use crate::target::Isa;
-use crate::vector::{Cast, Effect, Odds, Predicate, Ty};
+use crate::vector::{Cast, Effect, Odds, Predicate, Reg, Ty};
 
 const LINE_BYTES: u32 = 64;
 /// How far ahead of a tile's row it fetches, and how far ahead of a loop that goes straight through a buffer.
 const PREFETCH_BYTES: u32 = 256;
 const STREAM_BYTES: u32 = 2048;
+/// What `malloc` aligns to, and so NumPy. The processor joins streaming stores of this size into whole lines.
+const MALLOC_ALIGNMENT: u64 = 16;
 
 impl Generator<'_> {
     /// The bytes that one row of the window covers, if it goes forwards through a buffer.
@@ -62,9 +64,12 @@ impl Generator<'_> {
     pub(super) fn stream(&mut self, window: &[Access], writes: &[Write]) {
         let (len, cache_bytes) = (self.places_in(window[0].address.memory, 1, 1), self.options.cache_bytes);
         let mut streams = self.w.at_start(|w| w.compare(Predicate::Ult, Ty::I64.constant(cache_bytes), len));
+        // Each store must be aligned to its size. Short ones suit no tile, whose rows would then fill only parts of lines.
+        let follows_rows = self.sweeps || self.kernel.workgroup_size[0] >= self.gang.invocations;
+        let store_bytes = |vector: Reg| if follows_rows { MALLOC_ALIGNMENT } else { vector.ty.size() };
         let mut askew = Ty::I64.zero();
         for Write { vector, to, .. } in writes {
-            let (start, size) = (self.w.cast(Cast::PtrToInt, to.stretch.start, Ty::I64), vector.ty.size());
+            let (start, size) = (self.w.cast(Cast::PtrToInt, to.stretch.start, Ty::I64), store_bytes(*vector));
             let address = self.w.with(Binary::Add, start, to.offset % size);
             let low_bits = self.w.with(Binary::And, address, size - 1);
             askew = self.w.or(askew, low_bits);
@@ -72,11 +77,24 @@ impl Generator<'_> {
         self.require(&mut streams, Predicate::Eq, askew, Ty::I64.zero());
         self.has_streamed = true;
         self.fork(streams, Odds::Unknown, |this, streams| {
-            for write in writes {
-                let (value, to) = (write.vector, write.to.pointer(&mut this.w));
-                if streams { this.w.effect(Effect::Stream { value, to }) } else { this.w.store(value, to) }
+            for &Write { vector, to, .. } in writes {
+                if streams {
+                    this.stream_in_pieces(vector, to, store_bytes(vector));
+                } else {
+                    let to = to.pointer(&mut this.w);
+                    this.w.store(vector, to);
+                }
             }
             Vec::new()
         });
+    }
+
+    fn stream_in_pieces(&mut self, vector: Reg, to: Place, piece_bytes: u64) {
+        let lanes = piece_bytes as u32 / vector.ty.bytes();
+        for piece in 0..vector.ty.lanes / lanes {
+            let value = self.w.shuffle(vector, vector, lanes, |lane| piece * lanes + lane);
+            let to = Place { offset: to.offset + u64::from(piece) * piece_bytes, ..to }.pointer(&mut self.w);
+            self.w.effect(Effect::Stream { value, to });
+        }
     }
 }
