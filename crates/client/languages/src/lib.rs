@@ -6,6 +6,7 @@ mod error;
 mod external;
 mod glsl;
 mod hlsl;
+mod join;
 mod language;
 mod options;
 mod shader;

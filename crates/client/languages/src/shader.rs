@@ -1,5 +1,6 @@
 //! A loaded shader: its module, and the signature of the entry point that is to run.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use gpufs_library::binder::{Signature, SourceNames};
@@ -28,7 +29,18 @@ pub struct Binary {
 impl Shader {
     /// `bytes` are SPIR-V, or text in any of the languages.
     pub fn load(bytes: Vec<u8>, options: &Options) -> Result<Self> {
-        let (spirv, names) = with_default_float_mode(|| language::compile(bytes, options))?;
+        Self::of(with_default_float_mode(|| language::compile(bytes, options))?, options)
+    }
+
+    /// The same for texts in one language, which are read in this order as if they were one.
+    pub fn load_files(files: &[(&Path, &[u8])], options: &Options) -> Result<Self> {
+        match *files {
+            [(_, only)] => Self::load(only.into(), options),
+            _ => Self::of(with_default_float_mode(|| language::compile_files(files, options))?, options),
+        }
+    }
+
+    fn of((spirv, names): language::Compiled, options: &Options) -> Result<Self> {
         Self::specialize(Binary::parse(options.name, spirv, names)?, options.entry, options.settings)
     }
 

@@ -33,6 +33,19 @@ pub fn for_naga(text: &str) -> String {
     result
 }
 
+/// Blanks the directives that open the text, and returns them on one line.
+pub fn take_directives(text: &mut String) -> String {
+    let (ranges, mut taken) = (tokens(text), String::new());
+    let original = text.clone();
+    for directive in ranges.split_inclusive(|range| &original[range.clone()] == ";") {
+        let words = Vec::from_iter(directive.iter().map(|range| &original[range.clone()]));
+        let ["enable" | "requires" | "diagnostic", .., ";"] = words[..] else { break };
+        taken += &words.join(" ");
+        directive.iter().for_each(|range| text.replace_range(range.clone(), &" ".repeat(range.len())));
+    }
+    taken
+}
+
 /// The tokens to take out of the directives that open the shader.
 fn supplied_directives(tokens: &[&str]) -> Vec<usize> {
     let (mut supplied, mut start) = (Vec::new(), 0);

@@ -4,10 +4,12 @@
 //! spans whose columns are the two digits of the true line: an empty statement carries the high one.
 
 use gpufs_spirv::edit::{Editor, Inst};
+use gpufs_spirv::string_words;
 use naga::{Block, Expression, Module, Range, Span, Statement};
 use spirv::Op;
 
 use super::rewrite::{blocks_mut, functions_mut};
+use crate::language::Source;
 
 /// Columns below it are low digits, and the rest are high ones.
 const BASE: u32 = 256;
@@ -32,13 +34,23 @@ fn encode_block(block: &mut Block, ends: &[usize], nothing: &Range<Expression>) 
     }
 }
 
-/// Gives each `OpLine` its true line.
-pub fn decode(module: &mut Editor) {
+/// Gives each `OpLine` its true file and line.
+pub fn decode(module: &mut Editor, source: &Source) {
+    let files = Vec::from_iter(source.parts.iter().map(|part| {
+        let id = module.fresh();
+        let words = [id].into_iter().chain(string_words(part.name.as_bytes())).collect();
+        module.sources.insert(0, Inst { op: Op::String, words });
+        id
+    }));
     let mut high = 0;
     module.edit(|module, inst| match (inst.op, &inst.words[..]) {
         // naga counts columns from 1.
         (Op::Line, &[_, _, column]) if column > BASE => high = column - 1 - BASE,
-        (Op::Line, &[file, _, column]) => module.push(Inst::new(Op::Line, &[file, high * BASE + column - 1, 0])),
+        (Op::Line, &[file, _, column]) => {
+            let line = high * BASE + column - 1;
+            let own = source.part_of(line as usize).map(|(index, line)| [files[index], line as u32, 0]);
+            module.push(Inst::new(Op::Line, &own.unwrap_or([file, line, 0])));
+        }
         _ => module.push(inst),
     });
 }

@@ -21,6 +21,7 @@ use naga::proc::{BoundsCheckPolicies, BoundsCheckPolicy};
 use naga::valid::{Capabilities, ValidationFlags, Validator};
 use naga::{Module, ShaderStage};
 
+pub use self::extensions::take_directives;
 use self::report::{invalid, refused, unparsed};
 use crate::error::{Error, Result};
 use crate::language::{Compiled, Source, choose_entry};
@@ -86,7 +87,7 @@ fn translate_module(mut module: Module, text: &str, source: &Source, options: &O
     let pipeline = spv::PipelineOptions { shader_stage: ShaderStage::Compute, entry_point: entry.into() };
     let written = spv::write_vec(&resolved, &info, &writer_options(debug_info), Some(&pipeline));
     let mut written = Editor::from_words(&written.map_err(|error| refused(source, error))?);
-    lines::decode(&mut written);
+    lines::decode(&mut written, source);
     uniforms::restore(&mut written, &uniform_slots);
     let overrides = module.overrides.iter().flat_map(|(_, constant)| overrides::names(constant)).collect();
     Ok((written.to_bytes(), SourceNames { declared: declared(&module), overrides, ..SourceNames::default() }))

@@ -66,5 +66,6 @@ fn excerpt(source: &Source, span: Span, label: &str) -> Option<String> {
     let more = dots(after.chars().nth(CONTEXT).is_some());
     let marked = after.char_indices().take(CONTEXT).take_while(|&(at, _)| at < range.len()).count();
     let mark = format!("{}{} {}", " ".repeat(left.chars().count()), "^".repeat(marked.max(1)), shortened(label));
-    Some(format!("{}:{line}:{}:\n  {left}{right}{more}\n  {}", source.name, column + 1, mark.trim_end()))
+    let (name, line) = source.part_of(line).map_or((source.name, line), |(at, line)| (&source.parts[at].name, line));
+    Some(format!("{name}:{line}:{}:\n  {left}{right}{more}\n  {}", column + 1, mark.trim_end()))
 }

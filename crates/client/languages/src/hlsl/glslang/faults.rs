@@ -19,7 +19,8 @@ use crate::text::without_comments;
 /// `text` is preprocessed, and so names the files that were included.
 pub fn in_includes(text: &str, source: &Source) -> Result<()> {
     let files = text.lines().filter_map(|line| line.strip_prefix("#line 1 \"")?.strip_suffix('"'));
-    for file in files.skip(1).collect::<BTreeSet<_>>() {
+    for file in files.skip(1).filter(|file| source.parts.iter().all(|part| part.name != *file)).collect::<BTreeSet<_>>()
+    {
         let code =
             without_comments(&String::from_utf8_lossy(&fs::read(source.folder().join(file)).unwrap_or_default()));
         if spelling::without_characters(&code) != code {
