@@ -46,7 +46,7 @@ def test_buffers_are_used_where_they_lie_in_a_queue(device):
     with gpufs.Queue(device) as queue:
         for _ in range(3):
             queue.run(shift, first, second, how="repeat")
-            queue.run(shift, second, first, how="repeat")
+            queue.run(shift, source=second, result=first, how="repeat")
     assert np.array_equal(first.numpy(), np.roll(PIXELS, -6, 1))
 
 

@@ -116,7 +116,7 @@ impl Signature {
         for slot in self.slots.iter().filter(|slot| among(slot)) {
             match slot.rank_of(name) {
                 // A block that has a member of its own name must let that be set by itself.
-                Some(rank) if rank < Rank::OnlyMember => {
+                Some(rank) if rank < Rank::OnlyMember && slot.image.is_none() => {
                     found.push((rank, slot.member(name).unwrap_or_else(|_| slot.whole.clone())));
                 }
                 Some(rank) => found.push((rank, slot.whole.clone())),
