@@ -50,11 +50,7 @@ impl Batch {
 
     /// Runs that many workgroups along x, y and z, with the kernel's present arguments. A count of 0 runs nothing.
     pub fn dispatch(&mut self, kernel: &Kernel, groups: [u32; 3]) -> Result<&mut Self> {
-        let size = kernel.workgroup_size();
-        match std::array::from_fn(|axis| groups[axis].checked_mul(size[axis])) {
-            [Some(x), Some(y), Some(z)] => self.dispatch_items(kernel, [x, y, z]),
-            _ => Err(Error::invalid(format_args!("{groups:?} workgroups have 2^32 or more invocations along an axis"))),
-        }
+        self.dispatch_items(kernel, kernel.invocations_in(groups)?)
     }
 
     /// Runs exactly that many invocations. If the shader has barriers, they must fill whole workgroups.

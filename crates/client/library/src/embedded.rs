@@ -16,6 +16,10 @@ impl OwnServer {
         Ok((Client::embedded(server.root("").lift()?), Self(server)))
     }
 
+    pub fn space(&self) -> Result<std::sync::Arc<gpufs_server::Space>> {
+        crate::error::Outcome::lift(self.0.space())
+    }
+
     pub fn listen(&self) -> Result<String> {
         self.0.listen().map_err(|cause| Error::new(libc::EIO, format!("cannot listen on a socket: {cause}")))
     }

@@ -262,6 +262,19 @@ impl Kernel {
         self.code.workgroup
     }
 
+    pub(crate) fn invocations_in(&self, groups: [u32; 3]) -> Result<[u32; 3]> {
+        let size = self.workgroup_size();
+        match std::array::from_fn(|axis| groups[axis].checked_mul(size[axis])) {
+            [Some(x), Some(y), Some(z)] => Ok([x, y, z]),
+            _ => Err(Error::invalid(format_args!("{groups:?} workgroups have 2^32 or more invocations along an axis"))),
+        }
+    }
+
+    #[cfg(feature = "embedded")]
+    pub(crate) fn writes_nth(&self, index: usize) -> bool {
+        self.code.signature.slots.get(index).is_some_and(|slot| slot.role.is_writable())
+    }
+
     /// All that must live until a dispatch has completed.
     pub(crate) fn objects(&self) -> impl Iterator<Item = &Arc<Object>> {
         self.buffers.iter().flatten().chain([&self.code.shader])

@@ -1,7 +1,7 @@
 //! The library that the `gpufs` package exports. Its introduction is there.
 //!
-//! What `gpufs` exports must keep working for good, so no type of another gpufs crate may show in it. `binder` and
-//! `client` are not exported: they are for the command and for Python.
+//! What `gpufs` exports must keep working for good, so no type of another gpufs crate may show in it. `binder`,
+//! `caller` and `client` are not exported: they are for the command and for Python.
 
 #![warn(missing_docs, missing_debug_implementations)]
 
@@ -11,6 +11,9 @@ pub mod binder;
 mod bindings;
 mod buffer;
 mod bus;
+#[cfg(feature = "embedded")]
+#[allow(missing_docs, missing_debug_implementations)]
+pub mod caller;
 mod capabilities;
 #[allow(missing_docs, missing_debug_implementations)]
 mod channel;

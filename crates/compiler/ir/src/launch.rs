@@ -2,7 +2,10 @@
 
 use std::sync::atomic::AtomicU32;
 
-/// Memory that a kernel may touch. `base` is readable for 8 bytes even if `len` is less.
+/// A kernel may read this much at the start of a buffer or of the push constants, however short that is.
+pub const READABLE_BYTES: u64 = 8;
+
+/// Memory that a kernel may touch. `base` is readable for [`READABLE_BYTES`] even if `len` is less.
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
 pub struct Span {

@@ -115,6 +115,10 @@ impl Kernel for CpuKernel {
         self.signature.uses_bus
     }
 
+    fn max_statements(&self) -> Option<u64> {
+        self.signature.statements
+    }
+
     fn take_log(&self) -> Vec<String> {
         if !self.may_log.load(Ordering::Relaxed) {
             return Vec::new();

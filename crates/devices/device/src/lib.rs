@@ -100,6 +100,17 @@ pub trait Context: Send + Sync {
     /// serves, else an import of what it exports. It is not resized meanwhile. With `None`, the engine stages.
     fn reach(&self, foreign: &Arc<dyn Memory>) -> Result<Option<Arc<dyn Memory>>>;
 
+    /// The caller's own bytes, as memory that one dispatch binds from its start. With `None`, the engine copies them.
+    ///
+    /// A device that gives some touches no byte outside it, writes it only through a binding that is `writable`, and has
+    /// let go of it when the submission's `wait` returns, even after a cancellation.
+    ///
+    /// # Safety
+    /// Until then the bytes can be read, and written if the binding is `writable`.
+    unsafe fn borrow(&self, _bytes: *mut [u8]) -> Option<Arc<dyn Memory>> {
+        None
+    }
+
     /// The first `len` bytes of what another process's context on this device has exported.
     fn adopt(&self, _export: Export, _len: u64) -> Result<Arc<dyn Memory>> {
         Err(Error::Failed("this device takes no exported memory".into()))
@@ -199,6 +210,11 @@ pub trait Kernel: Any + Send + Sync {
     /// Whether it follows buffer device addresses, and so needs `Dispatch::bus`.
     fn uses_bus(&self) -> bool {
         false
+    }
+
+    /// About the most statements that one invocation executes, if it has no loop and the device runs it at full speed.
+    fn max_statements(&self) -> Option<u64> {
+        None
     }
 
     /// The lines that its runs have left for the shader's `log`, since the last call.

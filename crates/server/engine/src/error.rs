@@ -142,6 +142,7 @@ errors! {
     NoAllocation { len: u64, cause: gpufs_wire::Error } => cause.errno, "cannot allocate {len} bytes: {cause}";
     NoPipeline { name: String, cause: gpufs_wire::Error } => cause.errno, "cannot make a pipeline of {name}: {cause}";
     BadChecks(#[from] gpufs_wire::ChecksError) => EINVAL, transparent;
+    LentReadOnly => EINVAL, "the shader may write it, and its memory is read-only";
     Overlap => EINVAL, "the source and the destination of a copy overlap";
     BadFillSize(u64) => EINVAL, "the size of a fill is a multiple of 4, not {0}";
     Dependency { marker: u64, cause: WaitError } => EIO, "waiting for marker {marker:#x}: {cause}";

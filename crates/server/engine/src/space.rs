@@ -25,7 +25,7 @@ const OBJECT_BYTES: usize = 1024;
 
 pub struct Space {
     port: Arc<Port>,
-    kernels: Arc<Kernels>,
+    pub(crate) kernels: Arc<Kernels>,
     total_bindings: Arc<AtomicU64>,
     tables: Mutex<Tables>,
 }

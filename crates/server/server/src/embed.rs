@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::{io, thread};
 
-use gpufs_engine::Engine;
+use gpufs_engine::{Engine, Space};
 use gpufs_limits::Account;
 use gpufs_tree::{Server, User};
 use gpufs_wire::{Error, Node, Result};
@@ -35,6 +35,11 @@ impl Embedded {
     /// The user's tree for a device. The empty name is the default.
     pub fn root(&self, device: &str) -> Result<Arc<dyn Node>> {
         self.server.attach_as(&self.account, device)
+    }
+
+    /// What is behind the default device's tree, for calls that go around the files.
+    pub fn space(&self) -> Result<Arc<Space>> {
+        Ok(self.server.engine.space(&self.account, None)?)
     }
 
     /// Lets the user's other processes in, for as long as this one lives. Returns the path that they connect to.

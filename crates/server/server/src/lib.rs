@@ -15,6 +15,7 @@ pub mod shared;
 pub mod worker;
 
 pub use embed::{Embedded, embed};
+pub use gpufs_engine::{Call, CallSize, Operand, Space};
 use gpufs_tree::User;
 
 /// A local user is their uid, whether they come through a socket or a mount.

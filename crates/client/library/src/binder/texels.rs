@@ -50,6 +50,8 @@ impl TexelFit {
     /// of this shape, or is for raw bytes, the array holds them all just as they are stored.
     pub fn new(ty: &ImageType, dtype: &Dtype, shape: &[u64], texture: Option<&str>) -> Result<Self, Misfit> {
         let refuse = |cause: gpufs_texture::Error| Misfit::Texture(cause.to_string());
+        let (inner, dtype) = dtype.split();
+        let shape = &[shape, inner].concat();
         let array_size = product(shape).and_then(|items| items.checked_mul(dtype.size())).unwrap_or(u64::MAX);
         let format = texture.map(Image::format_in).transpose().map_err(refuse)?.or(ty.format);
         let sized = texture.and_then(|text| Image::parse(text, None).ok());

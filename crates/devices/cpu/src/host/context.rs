@@ -7,6 +7,7 @@ use std::time::Duration;
 use gpufs_device::{BuildRequest, Error, Result};
 use gpufs_device::{Cancel, Command, Compiled, Context, Dispatch, HostMemory, Memory, Region, Submission};
 
+use crate::host::borrowed::Borrowed;
 use crate::host::memory::Buffer;
 use crate::host::transfer;
 use crate::host::turns::Turns;
@@ -40,6 +41,10 @@ impl<P: Processor> Context for HostContext<P> {
 
     fn reach(&self, foreign: &Arc<dyn Memory>) -> Result<Option<Arc<dyn Memory>>> {
         Ok((&**foreign as &dyn Any).is::<Buffer>().then(|| foreign.clone()))
+    }
+
+    unsafe fn borrow(&self, bytes: *mut [u8]) -> Option<Arc<dyn Memory>> {
+        Some(Arc::new(Borrowed::new(bytes)?))
     }
 
     fn build(&self, request: &BuildRequest) -> Result<Compiled> {

@@ -62,10 +62,13 @@ pub struct Signature {
     pub workgroup_size: [u32; 3],
     pub prints: Option<ir::Prints>,
     pub geometry_start: u64,
+    /// How many it has, unless it has a loop.
+    pub statements: Option<u64>,
 }
 
 impl Signature {
     pub fn of(kernel: &ir::Kernel) -> Self {
+        let has_loop = ir::contains(&kernel.body, &|stmt| matches!(stmt, ir::Stmt::Loop(_)));
         Self {
             has_barriers: kernel.has_barriers(),
             uses_bus: kernel.uses_bus(),
@@ -73,6 +76,7 @@ impl Signature {
             workgroup_size: kernel.workgroup_size,
             prints: kernel.prints.clone(),
             geometry_start: kernel.geometry_start,
+            statements: (!has_loop).then(|| ir::size(&kernel.body) as u64),
         }
     }
 }

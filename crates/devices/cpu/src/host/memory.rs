@@ -7,14 +7,16 @@ use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use gpufs_device::{Error, HostMemory, Memory, Range, Result};
-use gpufs_ir::launch::Span;
+use gpufs_ir::launch::{READABLE_BYTES, Span};
 
 use gpufs_shm::Mapping;
+
+use crate::host::borrowed::Borrowed;
 
 /// A cache line, and the widest vector.
 const ALIGNMENT: usize = 64;
 /// A kernel may read this much at the start of any span, even an empty one at the very end.
-const PADDING: usize = 8;
+const PADDING: usize = READABLE_BYTES as usize;
 const MAPPED_FROM: usize = 128 << 10;
 
 /// The largest buffer: the machine's memory and swap. The kernel might promise more, and kill us when it is used.
@@ -29,6 +31,9 @@ pub fn span(range: &Range) -> Result<Span> {
     let (memory, &Range { offset, len, .. }): (&dyn Any, _) = (&*range.memory, range);
     if let Some(buffer) = memory.downcast_ref::<Buffer>() {
         return buffer.span(offset, len);
+    }
+    if let Some(borrowed) = memory.downcast_ref::<Borrowed>() {
+        return borrowed.span(offset, len);
     }
     let host: &HostMemory =
         memory.downcast_ref().ok_or_else(|| Error::Failed("a buffer belongs to another device".into()))?;

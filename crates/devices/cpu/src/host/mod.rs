@@ -1,6 +1,7 @@
 //! What the devices that run on the host's processors share: memory, copies, and the arguments of a dispatch.
 
 mod arguments;
+mod borrowed;
 mod capabilities;
 mod context;
 mod kernel;

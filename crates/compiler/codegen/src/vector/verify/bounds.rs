@@ -2,11 +2,10 @@
 
 use super::super::{Cast, Name, Op, Predicate, Reg, Source};
 use crate::ir::Binary;
+use crate::launch::READABLE_BYTES;
 
 /// Of the operations that are followed back from an integer.
 const MAX_DEPTH: u32 = 14;
-/// A `launch::Span` of a buffer or of the push constants can be read so far, however short it is.
-const READABLE_BYTES: u64 = 8;
 
 /// `less < than`.
 #[derive(Clone, Copy)]
