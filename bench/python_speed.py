@@ -5,6 +5,7 @@ python_peers.sh installs them. VK_DRIVER_FILES picks the driver that `vulkan` an
 """
 
 import argparse
+import contextlib
 import statistics
 import sys
 import time
@@ -21,6 +22,7 @@ import gpufs
 sys.path.append(str(Path(__file__).resolve().parent.parent / "examples/python"))
 
 Runners = dict[str, Callable[[], Any]]
+Timer = Callable[[], float]
 
 SAXPY = """
     @group(0) @binding(0) var<storage> x: array<f32>;
@@ -28,22 +30,27 @@ SAXPY = """
     @group(0) @binding(2) var<uniform> a: f32;
     @compute @workgroup_size(64) fn main(@builtin(global_invocation_id) id: vec3u) { y[id.x] += a * x[id.x]; }
 """
+# It never reads y, so where that is larger than the caches it may be written around them.
+SCALE = SAXPY.replace("+=", "=")
+# A loop might never end, so such a shader runs on another thread than the one that takes Ctrl-C.
+LOOPING = SAXPY.replace("y[id.x] += a * x[id.x];", "for (var k = 0.0; k < a; k += 1) { y[id.x] += x[id.x]; }")
 SMALL = 256
+LARGE = 16 << 20
 
 
-def race(title: str, runners: Runners, rounds: int, repeats: int = 1) -> None:
-    """Prints each one's median time, and how that compares with the first's."""
+def race(title: str, runners: Runners, rounds: int, repeats: int = 1, timer: Timer = time.perf_counter) -> None:
+    """Prints each one's median time and its best, and how those compare with the first's."""
     times: dict[str, list[float]] = {name: [] for name in runners}
     for _ in range(rounds):
         for name, run in runners.items():
-            times[name].append(timeit.timeit(run, number=repeats) / repeats)
+            times[name].append(timeit.timeit(run, timer=timer, number=repeats) / repeats)
             # The last one's threads may still be spinning.
             time.sleep(0.02)
-    medians = {name: statistics.median(each) for name, each in times.items()}
-    first = next(iter(medians.values()))
+    first = next(iter(times.values()))
     print(title)
-    for name, median in medians.items():
-        print(f"  {name:32} {1e3 * median:10.4f} ms {median / first:8.2f}")
+    for name, each in times.items():
+        figures = (f"{1e3 * of(each):10.4f} ms {of(each) / of(first):6.2f}" for of in (statistics.median, min))
+        print("  {:32} median {}    best {}".format(name, *figures))
 
 
 def wgpu_call(x: Any) -> tuple[str, Callable[[], None], Callable[[], Any]]:
@@ -89,6 +96,31 @@ def small_call(devices: list[str]) -> None:
     race(f"a call on {SMALL} numbers, and the wait for it; wgpu-py is on {driver}", runners, 15, 300)
 
 
+def arrays_beside_buffers(title: str, source: str, count: int, repeats: int, timer: Timer) -> None:
+    """Both arrays have `count` numbers."""
+    kernel, x = gpufs.Kernel(source, device="cpu"), np.arange(count, dtype=np.float32)
+    pairs: dict[str, Any] = {
+        "buffers": (gpufs.array(x, device="cpu"), gpufs.zeros(count, device="cpu")),
+        "NumPy's arrays": (x, np.zeros_like(x)),
+    }
+    with contextlib.suppress(ImportError):
+        import torch
+
+        pairs["PyTorch's tensors"] = torch.tensor(x), torch.zeros(count)
+    for source_array, result in pairs.values():
+        kernel(source_array, result, a=2)
+        np.testing.assert_array_equal(np.from_dlpack(result), 2 * x)
+    race(title, {name: partial(kernel, *pair, a=2) for name, pair in pairs.items()}, 100, repeats, timer)
+
+
+def in_place(_: list[str]) -> None:
+    """On `cpu`, and with no peer. A busy machine stretches a long round, so those go by all threads' processor time."""
+    for title, source in {"y += a * x": SAXPY, "the same by a loop": LOOPING}.items():
+        arrays_beside_buffers(f"{title}, on {SMALL} numbers", source, SMALL, 100, time.perf_counter)
+    for title, source in {"y += a * x": SAXPY, "y = a * x": SCALE}.items():
+        arrays_beside_buffers(f"{title}, on 64 MiB, in processor time", source, LARGE, 1, time.process_time)
+
+
 def on(device: str, job: Callable[[], Any]) -> Any:
     gpufs.use(device)
     return job()
@@ -123,7 +155,7 @@ def solver(devices: list[str]) -> None:
     race(f"Poisson's equation on 512 x 512 cells, in {[count for _, count in results]} iterations", runners, 3)
 
 
-PARTS = {"call": small_call, "filter": photo_filter, "solver": solver}
+PARTS = {"call": small_call, "arrays": in_place, "filter": photo_filter, "solver": solver}
 
 
 def main() -> None:

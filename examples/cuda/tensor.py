@@ -32,16 +32,15 @@ def take_turns(buffer: gpufs.Buffer) -> None:
 
 
 def main() -> None:
-    take_turns(gpufs.zeros(COUNT))
-    add(own := torch.zeros(4, 4).T, amount=2)
+    add(own := torch.zeros(4, 4), amount=2)
     assert own.sum() == 32
-    print("PyTorch's own tensor is copied there and back")
+    print("a tensor of PyTorch's own works too")
+    take_turns(gpufs.zeros(COUNT))
     if torch.cuda.is_available():
+        add(own := torch.zeros(4, 4, device="cuda"), amount=2)
+        assert own.sum() == 32
+        print("one that CUDA allocated is copied on the GPU, and back")
         take_turns(gpufs.zeros(COUNT, host=False, device="vulkan"))
-        try:
-            add(torch.zeros(4, device="cuda"), amount=1)
-        except gpufs.ArgumentError as refusal:
-            print(refusal)
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from ._foreign import Misfit, adopt
 from ._link import Span, Workspace
 from ._native import Parameter, address_of, pack
 from ._storage import Storage, locate
+from ._tensor import CudaTensor
 from ._texture import Texture, is_picture, paste, pixels_of
 
 PLAIN_NUMBERS = frozenset({int, float, bool, np.float32, np.float64, np.int32, np.int64, np.uint32, np.uint64})
@@ -22,12 +23,13 @@ Parts = list[tuple[Parameter, int]]
 class Argument:
     """An array that is known to fit its parameter, and the buffer that it lies in, if any."""
 
-    __slots__ = ("array", "descriptor", "fit", "offset", "parameter", "picture", "storage")
+    __slots__ = ("array", "descriptor", "fit", "offset", "parameter", "picture", "storage", "tensor")
     array: Buffer | NDArray[Any]
     storage: Storage | None
+    tensor: CudaTensor | None
 
     def __init__(self, parameter: Parameter, value: Any):
-        texture = sampler = self.picture = None
+        texture = sampler = self.picture = self.tensor = None
         if is_image := parameter.is_image:
             if type(value) is Texture:
                 value, texture, sampler = value.data, value.format, value.sampler
@@ -37,6 +39,9 @@ class Argument:
                 self.picture, value = value, pixels_of(value, parameter.channels(texture))
         kind = type(value)
         array = value if kind is Buffer or kind is np.ndarray else _as_array(parameter, value)
+        if isinstance(array, CudaTensor):
+            # Only its dtype and its shape count, until `stand_in` replaces it.
+            self.tensor, array = array, np.broadcast_to(np.zeros((), array.dtype), array.shape)
         if isinstance(array, Buffer):
             self.storage, self.offset = array._storage, array._offset
         else:
@@ -45,6 +50,11 @@ class Argument:
                 array = _converted(parameter, array)
         self.parameter, self.array, self.fit = parameter, array, parameter.fit(array.dtype, array.shape, texture)
         self.descriptor = parameter.descriptor(self.fit, sampler) if is_image else None
+
+    def stand_in(self, copy: Buffer | NDArray[Any]) -> None:
+        self.array = copy
+        if isinstance(copy, Buffer):
+            self.storage, self.offset = copy._storage, copy._offset
 
     def in_place(self, device: Device, alignment: int) -> Span | None:
         """Its own memory, if the shader can use that."""
@@ -61,6 +71,21 @@ class Argument:
         ):
             return None
         return (storage.memory(), self.offset, fit.size) if storage.device is device else None
+
+    def lent(self, everyone: list["Argument"]) -> NDArray[Any] | None:
+        """Itself, if it is an ordinary array that a device in this process can be given as it is.
+
+        One that another argument's results could change is not, since the shader is to see what it held before.
+        """
+        array = self.array
+        if isinstance(array, Buffer) or self.storage is not None or self.picture is not None:
+            return None
+        if not self.has_shaders_layout() or not array.flags.c_contiguous:
+            return None
+        if self.parameter.is_writable and not array.flags.writeable:
+            return None
+        writers = (other for other in everyone if other is not self and other.parameter.is_writable)
+        return None if any(map(self.overlaps, writers)) else array
 
     def has_shaders_layout(self) -> bool:
         """Whether its bytes, in C order, are all of its slot's."""
@@ -92,12 +117,14 @@ class Argument:
         return np.may_share_memory(self.array, other.array)
 
 
-def _as_array(parameter: Parameter, value: Any) -> Buffer | NDArray[Any]:
+def _as_array(parameter: Parameter, value: Any) -> Buffer | NDArray[Any] | CudaTensor:
     try:
         array = adopt(value)
     except Misfit as misfit:
         raise ArgumentError(parameter.refusal(str(misfit), f"a {type(value).__name__}")) from None
-    return _converted(parameter, value) if array is None else array
+    if array is None or (isinstance(array, CudaTensor) and not parameter.is_storage):
+        return _converted(parameter, value)
+    return array
 
 
 def _converted(parameter: Parameter, value: Any) -> NDArray[Any]:
@@ -154,14 +181,11 @@ def copy_in(workspace: Workspace, whole: Parameter, arguments: list[Argument], e
     first = arguments[0]
     needs_care = whole.is_writable and any(_needs_care(argument, everyone) for argument in arguments)
     if not needs_care and first.storage is None and first.has_shaders_layout():
-        span = workspace.take(first.fit.size)
-        span[0].write(span[1], np.ascontiguousarray(first.array))
-        return Copied(arguments, span, None)
+        return Copied(arguments, workspace.place(np.ascontiguousarray(first.array), first.fit.size), None)
     sent = np.zeros(max(whole.slot_size, *(each.fit.size for each in arguments)), np.uint8)
     for argument in arguments:
         argument.pack(sent)
-    span = workspace.take(sent.size)
-    span[0].write(span[1], sent)
+    span = workspace.place(sent, sent.size)
     return Copied(arguments, span, sent, whole.is_image and whole.is_written and not needs_care)
 
 

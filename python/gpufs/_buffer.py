@@ -13,14 +13,17 @@ from ._device import Device, as_given, resolve
 from ._errors import ArgumentError
 from ._link import Span
 from ._marker import Marker
+from ._operators import Operators
+from ._png import png_of
 from ._storage import Address, Storage, bytes_at
 
 Shape = SupportsIndex | Sequence[SupportsIndex]
 
 
-class Buffer(_native.Exporter):
+class Buffer(_native.Exporter, Operators):
     """An array in C order, which shaders use where it lies. `zeros`, `array` and `window` make one.
 
+    It works in NumPy's operators and functions, whose results are ordinary arrays.
     NumPy and PyTorch see a host buffer with no copy, and CUDA a device buffer. It pickles as its address.
     """
 
@@ -166,6 +169,10 @@ class Buffer(_native.Exporter):
 
     def __deepcopy__(self, _: object) -> "Buffer":
         return self.__copy__()
+
+    def _repr_png_(self) -> bytes | None:
+        """For a notebook, which shows it if it is a picture."""
+        return png_of(self)
 
     def __repr__(self) -> str:
         return f"<gpufs.Buffer {self.shape} {self.dtype} at {self.address.surface:#x}>"

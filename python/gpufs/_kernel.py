@@ -1,7 +1,8 @@
 """Kernels: shaders that are called like functions."""
 
+import operator
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,11 @@ import numpy as np
 from ._buffer import Buffer
 from ._device import Device, choice
 from ._errors import ArgumentError, Error, TimedOutError, with_findings
+from ._foreign import plain
 from ._grid import Counts
 from ._program import Call, flattened
-from ._repeat import Recipe, Repeat, outline, repeat
-from ._source import Source
+from ._repeat import Recipe, Repeat, outline
+from ._source import Source, Text
 
 # A worker gets the same kernel with every task, and must compile it only once.
 _unpickled: dict[str, Source] = {}
@@ -23,13 +25,15 @@ _MAX_RECIPES = 64
 class Kernel:
     """An entry point of a compute shader in any of gpufs's languages: its text, its bytes or its file's path.
 
+    A list of texts and paths is one shader, as if they were joined in that order.
+
     It runs on `device`, else where its first gpufs array is, else on the default device. It is compiled for each at its
     first call there. Any number of threads may call it, and it can be pickled.
     """
 
     def __init__(
         self,
-        source: str | bytes | os.PathLike[str],
+        source: Text | Sequence[Text],
         entry: str | None = None,
         *,
         language: str | None = None,
@@ -65,14 +69,14 @@ class Kernel:
             raise
         # After a failure the workspace is dropped: its queue has stopped, and a GPU may still be writing its memory.
         try:
-            workspace.queue.run(call.code, bindings, push, grid, timeout)
+            (workspace.caller or workspace.queue).run(call.code, bindings, push, grid, timeout)
         except TimedOutError:
-            workspace.queue.stop()
+            if not workspace.caller:
+                workspace.queue.stop()
             raise TimedOutError(f"{self._name()} was stopped after {timeout} s") from None
         except Error as error:
             raise with_findings(error, (code.log() for code in [call.code])) from None
-        if call.copies:
-            call.copy_out()
+        call.copy_out()
         workspace.give_back()
 
     def _call(
@@ -88,16 +92,21 @@ class Kernel:
         values, program = [*arrays, *named.values(), groups], self._source.program(named)
         forms, places = outline(values)
         counts = invocations, None if places[-1] else groups
-        key = (program, queues_device, choice.default, choice.forced, choice.checking, counts, *named, *forms)
+        key = (program, queues_device, choice.default, choice.forced, choice.checking, counts, forms, *named)
         try:
             recipe = self._recipes.get(key)
         except TypeError:
             # The counts are a list or an array.
             key, recipe = (), None
-        if recipe and (again := repeat(recipe, values, places)):
-            return again
+        if recipe and not recipe.link.is_inherited and recipe.link.connection.is_alive():
+            return Repeat(recipe, values, places)
+        adopted = [*map(plain, values[:-1])]
+        if any(map(operator.is_not, adopted, values)):
+            named = dict(zip(named, adopted[len(arrays) :], strict=True))
+            return self._call(tuple(adopted[: len(arrays)]), named, groups, invocations, queues_device)
         call = Call(program, arrays, named, (groups, invocations), queues_device or self._device, bool(queues_device))
-        if key and Recipe.suits(call):
+        # Counts in a buffer or a tensor may change while it stays the same key.
+        if key and Recipe.suits(call) and not any(hasattr(each, "__dlpack__") for each in counts):
             if len(self._recipes) >= _MAX_RECIPES:
                 self._recipes.clear()
             self._recipes[key] = Recipe(call)

@@ -1,5 +1,7 @@
 """One connection to a device, and the queues and scratch memory that calls on it reuse."""
 
+from typing import Any
+
 from . import _native
 
 Span = tuple[_native.Memory, int, int]
@@ -9,7 +11,7 @@ GPU_ALIGNMENT = 256
 _SMALL_BYTES = 64 << 10
 _CHUNK_BYTES = 1 << 20
 # Fresh memory costs a page fault for each page, so a workspace keeps what it has used, up to this much.
-_KEPT_BYTES = 256 << 20
+KEPT_BYTES = 256 << 20
 
 
 class Link:
@@ -17,6 +19,8 @@ class Link:
         self.connection = connection
         self.alignment = connection.binding_alignment() or GPU_ALIGNMENT
         self.has_own_memory = connection.is_discrete()
+        # With one, a call needs no queue, and works on the program's own arrays.
+        self.caller = connection.caller()
         self.is_inherited = False
         self.idle: list[Workspace] = []
 
@@ -28,24 +32,37 @@ class Link:
         try:
             return self.idle.pop()
         except IndexError:
-            return Workspace(self)
+            return Workspace(self, self.caller)
 
 
 class Workspace:
-    """A queue, and memory for the arguments of its commands that do not lie in a buffer already."""
+    """A queue or a caller, and memory for the arguments that those cannot use where they lie."""
 
-    def __init__(self, link: Link):
-        self.link = link
-        self.queue = link.connection.queue()
-        self._chunk = link.allocate(_CHUNK_BYTES, True)
+    def __init__(self, link: Link, caller: _native.Caller | None = None):
+        self.link, self.caller = link, caller
+        # The `Storage` that stood in for each CUDA tensor of the last calls.
+        self.stand_ins: list[Any] = []
+        self._queue: _native.Queue | None = None
+        self._chunk: _native.Memory | None = None
         self._filled = 0
         self._large: list[tuple[_native.Memory, int]] = []
         self._taken = 0
 
+    @property
+    def queue(self) -> _native.Queue:
+        if self._queue is None:
+            self._queue = self.link.connection.queue()
+        return self._queue
+
+    def place(self, contents: Any, size: int) -> Span:
+        span = self.take(size)
+        span[0].write(span[1], contents)
+        return span
+
     def take(self, size: int) -> Span:
         if size > _SMALL_BYTES:
             return self._take_large(size), 0, size
-        if self._filled + size > _CHUNK_BYTES:
+        if self._chunk is None or self._filled + size > _CHUNK_BYTES:
             # The queue holds the old one for as long as its commands need it.
             self._chunk, self._filled = self.link.allocate(_CHUNK_BYTES, True), 0
         offset = self._filled
@@ -65,7 +82,7 @@ class Workspace:
         self._filled = 0
         if self._taken:
             self._taken = 0
-            while sum(size for _, size in self._large) > _KEPT_BYTES:
+            while sum(size for _, size in self._large) > KEPT_BYTES:
                 self._large.pop()
         self.link.idle.append(self)
 

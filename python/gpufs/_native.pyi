@@ -8,16 +8,16 @@ import numpy as np
 VERSION: str
 
 _Span: TypeAlias = tuple[Memory, int, int]
-_Binding: TypeAlias = _Span | tuple[_Span | None, bytes]
+_Operand: TypeAlias = _Span | np.ndarray[Any, Any] | bytearray
 _Counts: TypeAlias = tuple[int, int, int, bool]
+_Binding: TypeAlias = _Operand | tuple[_Operand | None, bytes]
 _Grid: TypeAlias = _Counts | _Span
 _Parts: TypeAlias = list[tuple[Parameter, int]]
 _Arrays: TypeAlias = Sequence[tuple[Parameter, Sequence[int]]]
 
 def check_rule(text: str) -> None: ...
 def load(
-    source: bytes,
-    path: str,
+    files: Sequence[tuple[str, bytes]],
     language: str | None,
     entry: str | None,
     defines: Sequence[str],
@@ -45,6 +45,7 @@ class Connection:
     def allocate(self, size: int, host: bool) -> Memory: ...
     def lookup(self, name: str) -> tuple[int, int, int]: ...
     def window(self, address: tuple[int, int, int], maps: bool) -> Memory: ...
+    def caller(self) -> Caller | None: ...
     def queue(self) -> Queue: ...
     def compile(
         self, shader: Shader, subgroup_size: int | None, allowed: Sequence[str], invocations: tuple[int, ...] | None
@@ -55,6 +56,11 @@ class Mappings:
     def __new__(cls) -> Self: ...
     def add(self, start: int, size: int, owner: ReferenceType[Any]) -> None: ...
     def find(self, pointer: int) -> tuple[Any, int] | None: ...
+
+@final
+class Outliner:
+    def __new__(cls, mappings: Mappings, buffer: type, ndarray: type) -> Self: ...
+    def outline(self, values: list[Any]) -> tuple[tuple[object, ...], list[Any]]: ...
 
 @final
 class Shader:
@@ -127,6 +133,12 @@ class Marker:
     def get(self) -> int: ...
     def set(self, value: int) -> None: ...
     def wait(self, comparison: str, value: int, timeout: float | None) -> None: ...
+
+@final
+class Caller:
+    def run(
+        self, code: Code, bindings: list[_Binding], push: bytes | bytearray, grid: _Grid, timeout: float | None
+    ) -> None: ...
 
 @final
 class Queue:

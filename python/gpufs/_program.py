@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from . import _arguments, _grid, _native
+from . import _arguments, _grid, _native, _tensor
 from ._arguments import Argument, Copied, Parts
 from ._device import Checking, Device, as_given, choice, resolve
 from ._errors import ArgumentError
@@ -14,7 +14,7 @@ from ._link import Link, Workspace
 from ._native import Parameter
 
 if TYPE_CHECKING:
-    from ._native import _Binding, _Grid
+    from ._native import _Binding, _Grid, _Operand
 
 _compiling: dict[object, threading.Lock] = {}
 os.register_at_fork(after_in_child=_compiling.clear)
@@ -94,6 +94,7 @@ class Call:
             (whole.slot, _arguments.sampler(whole, parts, self.values)) for whole, parts in self.plan.samplers
         ]
         self.copies: list[Copied] = []
+        self.tensors = [(each, each.tensor) for each in self.arguments if each.tensor is not None]
         homes = (argument.storage.device for argument in self.arguments if argument.storage is not None)
         self.device = as_given(device) if is_queued else resolve(device or next(homes, None))
         self.link = self.device._link()
@@ -110,11 +111,15 @@ class Call:
     def bind(self, workspace: Workspace) -> tuple[list["_Binding"], bytes | bytearray, "_Grid"]:
         """The bindings, the push constants and the grid."""
         device = self.device
+        if self.tensors:
+            self._copy_tensors(workspace)
         spans: list[Any] = [None] * self.program.binding_count
         start = 0
         for whole, parts in self.plan.storage:
             end = start + len(parts)
-            span = self.arguments[start].in_place(device, workspace.link.alignment)
+            span: _Operand | None = self.arguments[start].in_place(device, workspace.link.alignment)
+            if span is None and workspace.caller:
+                span = self.arguments[start].lent(self.arguments)
             if span is None:
                 own = self.arguments[start:end]
                 for argument in own if self.is_queued else ():
@@ -137,13 +142,26 @@ class Call:
             span = _arguments.bind_uniform(workspace, device, parts, self.values)
             if span is None:
                 block = _arguments.constants(whole, parts, self.values)
-                span = workspace.take(len(block))
-                span[0].write(span[1], block)
+                span = block if workspace.caller else workspace.place(block, len(block))
             spans[whole.slot] = span
         return spans, push, self.grid
 
     def copy_out(self) -> None:
         _arguments.copy_out(self.copies)
+        # Where two overlap, the results of one must not be undone by the other, which the shader only could write.
+        for argument, tensor in sorted(self.tensors, key=lambda pair: pair[0].parameter.is_written):
+            if argument.parameter.is_writable:
+                tensor.copy_back(str(argument.parameter))
+
+    def _copy_tensors(self, workspace: Workspace) -> None:
+        for argument, _ in self.tensors if self.is_queued else ():
+            if argument.parameter.is_writable:
+                raise _arguments.refuse_on_queue(argument, self.device)
+        # A queued command needs its copies for longer than this call lasts.
+        spare = [] if self.is_queued else workspace.stand_ins
+        copies = _tensor.copy_in([tensor for _, tensor in self.tensors], self.device, spare)
+        for (argument, _), copy in zip(self.tensors, copies, strict=True):
+            argument.stand_in(copy)
 
     def _arrays(self) -> list[tuple[Parameter, tuple[int, ...]]]:
         return [(each.parameter, shape) for each in self.arguments if (shape := each.fit.shape) is not None]

@@ -9,32 +9,17 @@ import numpy as np
 
 from ._arguments import is_plain_number
 from ._buffer import Buffer
-from ._link import GPU_ALIGNMENT, Span, Workspace
-from ._native import address_of, pack
+from ._link import Span, Workspace
+from ._native import Outliner, pack
 from ._program import Call
-from ._storage import locate
+from ._storage import mappings
 
 if TYPE_CHECKING:
     from ._native import _Binding, _Grid
 
 
-def outline(values: list[Any]) -> tuple[list[Any], list[Any]]:
-    """All about each value that decides how it is passed; and its buffer and offset, if it lies in one."""
-    forms: list[Any] = []
-    places: list[Any] = []
-    for value in values:
-        kind, place = type(value), None
-        if kind is Buffer:
-            place = value._storage, value._offset
-            forms.append((value.dtype, value.shape, value._storage.device, value._offset % GPU_ALIGNMENT))
-        elif kind is np.ndarray:
-            place, flags = locate(address_of(value)), value.flags
-            where = place and (place[0].device, place[1] % GPU_ALIGNMENT)
-            forms.append((value.dtype, value.shape, where, flags.c_contiguous, flags.writeable))
-        else:
-            forms.append(value if kind is str else kind)
-        places.append(place)
-    return forms, places
+# Gives all about a call's values that decides how they are passed; and each one's buffer and offset, if it lies in one.
+outline = Outliner(mappings, Buffer, np.ndarray).outline
 
 
 class Recipe:
@@ -43,8 +28,8 @@ class Recipe:
     def __init__(self, call: Call):
         self.link, self.code = call.link, call.code
         self.binding_count = call.program.binding_count
-        # The position of an indirect dispatch's counts, or else the grid.
-        self.grid: int | _Grid = -1 if len(call.grid) == 3 else call.grid
+        # An indirect dispatch has none.
+        self.grid = None if len(call.grid) == 3 else call.grid
         self.sides = call.values[len(call.values) - len(call.plan.sides) :]
         self.arrays = [
             (whole.slot, at, argument.fit.size, whole.is_writable)
@@ -69,61 +54,50 @@ class Recipe:
                 return False
             if argument.storage is not None and argument.in_place(call.device, call.link.alignment) is None:
                 return False
-            is_frozen = argument.parameter.is_writable and type(value) is np.ndarray and not value.flags.writeable
+            if argument.storage is None and argument.lent(call.arguments) is None:
+                return False
             is_lost = call.is_queued and argument.parameter.is_writable and argument.storage is None
-            if not argument.has_shaders_layout() or is_frozen or is_lost:
+            if not argument.has_shaders_layout() or is_lost:
                 return False
         return True
 
 
 class Repeat:
-    """Stands in for a `Call`."""
+    """Stands in for a `Call`. `values` end with `groups`."""
 
-    __slots__ = ("blocks", "code", "copies", "link", "places", "recipe", "values")
+    __slots__ = ("code", "copies", "link", "places", "recipe", "values")
 
-    def __init__(self, recipe: Recipe, values: list[Any], places: list[Any], blocks: list[tuple[int | None, Any]]):
+    def __init__(self, recipe: Recipe, values: list[Any], places: list[Any]):
         self.recipe, self.link, self.code = recipe, recipe.link, recipe.code
-        self.values, self.places, self.blocks = values, places, blocks
+        self.values, self.places = values[:-1] + recipe.sides if recipe.sides else values, places
         self.copies: list[tuple[Span, Any]] = []
 
     def bind(self, workspace: Workspace) -> tuple[list["_Binding"], bytes | bytearray, "_Grid"]:
-        recipe, push = self.recipe, b""
+        recipe, values, lends = self.recipe, self.values, workspace.caller
+        push: bytes | bytearray = b""
         spans: list[Any] = [None] * recipe.binding_count
         for index, position, size, is_writable in recipe.arrays:
             if place := self.places[position]:
                 spans[index] = place[0].memory(), place[1], size
+            elif lends:
+                spans[index] = values[position]
             else:
-                spans[index] = span = workspace.take(size)
-                span[0].write(span[1], self.values[position])
+                spans[index] = workspace.place(values[position], size)
                 if is_writable:
-                    self.copies.append((span, self.values[position]))
+                    self.copies.append((spans[index], values[position]))
         for index, descriptor in recipe.descriptors:
             spans[index] = spans[index], descriptor
-        for slot, block in self.blocks:
+        for slot, size, parts in recipe.blocks:
+            block = pack(size, parts, values)
             if slot is None:
                 push = block
             else:
-                spans[slot] = span = workspace.take(len(block))
-                span[0].write(span[1], block)
-        if isinstance(recipe.grid, int):
-            storage, offset = self.places[recipe.grid]
+                spans[slot] = block if lends else workspace.place(block, size)
+        if recipe.grid is None:
+            storage, offset = self.places[-1]
             return spans, push, (storage.memory(), offset, 12)
         return spans, push, recipe.grid
 
     def copy_out(self) -> None:
         for (memory, offset, _), array in self.copies:
             memory.read(offset, array)
-
-
-def repeat(recipe: Recipe, values: list[Any], places: list[Any]) -> Repeat | None:
-    """`values` end with `groups`."""
-    if recipe.link.is_inherited or not recipe.link.connection.is_alive():
-        return None
-    for _, written, _, is_writable in recipe.arrays:
-        if is_writable and places[written] is None:
-            for _, other, _, _ in recipe.arrays:
-                if other != written and places[other] is None and np.may_share_memory(values[written], values[other]):
-                    return None
-    numbers = values[:-1] + recipe.sides if recipe.sides else values
-    blocks = [(index, pack(size, parts, numbers)) for index, size, parts in recipe.blocks]
-    return Repeat(recipe, values, places, blocks)

@@ -17,26 +17,32 @@ from ._program import Program
 # Each costs a compile, and a shader on the device.
 _MAX_PROGRAMS = 256
 
+Text = str | bytes | os.PathLike[str]
+
 
 class Source:
     def __init__(
         self,
-        source: str | bytes | os.PathLike[str],
+        source: Text | Sequence[Text],
         entry: str | None,
         language: str | None,
         defines: Mapping[str, object],
         include: Iterable[str | os.PathLike[str]],
     ):
-        self.path, self._bytes = _read(source)
+        if isinstance(source, list | tuple):
+            self._files = [_read(each, f"<shader {number}>") for number, each in enumerate(source, 1)]
+        else:
+            self._files = [_read(source, "<shader>")]
+        self.path = " + ".join(path for path, _ in self._files)
         self._language = language
         macros = [_macro(name, value) for name, value in defines.items()]
         folders = [include] if isinstance(include, str | os.PathLike) else list(include)
         shader, self._required = self._load_first(entry, macros, folders)
         # WGSL's overrides are fixed while compiling. Any other source is done with, so a pickle needs no compiler.
         if not shader.has_overrides:
-            self._bytes = shader.state()[1]
+            self._files = []
         self._start(shader)
-        self.digest = hashlib.sha256(repr(shader.state()).encode() + self._bytes).hexdigest()
+        self.digest = hashlib.sha256(repr((shader.state(), self._files)).encode()).hexdigest()
 
     def _start(self, shader: _native.Shader) -> None:
         self.first = Program(shader)
@@ -52,7 +58,7 @@ class Source:
         while True:
             settings = [(name, stand_in) for name in required]
             try:
-                shader, said = _native.load(self._bytes, self.path, self._language, entry, macros, folders, settings)
+                shader, said = _native.load(self._files, self._language, entry, macros, folders, settings)
                 break
             except MissingOverride as missing:
                 required.append(missing.args[0])
@@ -83,7 +89,7 @@ class Source:
         if not first.has_overrides:
             return first.specialize(settings)
         try:
-            return _native.load(self._bytes, self.path, self._language, first.entry, [], [], settings)[0]
+            return _native.load(self._files, self._language, first.entry, [], [], settings)[0]
         except MissingOverride as missing:
             raise ArgumentError(f"the override {missing.args[0]} has no default, and was not given") from None
 
@@ -95,11 +101,15 @@ class Source:
         self._start(_native.Shader(*state["first"]))
 
 
-def _read(source: str | bytes | os.PathLike[str]) -> tuple[str, bytes]:
+def _read(source: object, name_of_text: str) -> tuple[str, bytes]:
     if isinstance(source, bytes | bytearray | memoryview):
-        return "<shader>", bytes(source)
-    if isinstance(source, str) and ("\n" in source or "{" in source) and not os.path.isfile(source):
-        return "<shader>", source.encode()
+        return name_of_text, bytes(source)
+    if (
+        isinstance(source, str)
+        and any(sign in source for sign in ("\n", "{", ";", "#define"))
+        and not os.path.isfile(source)
+    ):
+        return name_of_text, source.encode()
     if not isinstance(source, str | os.PathLike):
         raise ArgumentError(f"a shader is text, bytes or a path, not a {type(source).__name__}")
     return os.fspath(source), Path(source).read_bytes()

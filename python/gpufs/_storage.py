@@ -101,14 +101,14 @@ class Storage:
         # A window on a buffer of this process lies in that buffer's pages, whose views must still be found.
         known, offset = locate(pointer) or (None, 0)
         if not known or known.address.marker != self.address.marker or offset + self.address.size > known.address.size:
-            _mappings.add(pointer, self.address.size, weakref.ref(self))
+            mappings.add(pointer, self.address.size, weakref.ref(self))
         return bytes_at(pointer, self.address.size, self)
 
     def cuda(self) -> _cuda.Import:
         memory = self.memory()
         if self._cuda is None:
             self._cuda = _cuda.Import(memory, self.device._link().connection.gpu_uuid())
-            _mappings.add(self._cuda.pointer, self.address.size, weakref.ref(self))
+            mappings.add(self._cuda.pointer, self.address.size, weakref.ref(self))
         return self._cuda
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -138,9 +138,9 @@ def bytes_at(pointer: int, size: int, owner: object) -> NDArray[np.uint8]:
 
 
 _by_address: "weakref.WeakValueDictionary[Address, Storage]" = weakref.WeakValueDictionary()
-_mappings = _native.Mappings()
+mappings = _native.Mappings()
 # The buffer that is mapped at a pointer, for the processor or for CUDA, and the offset in it.
-locate: Callable[[int], tuple[Storage, int] | None] = _mappings.find
+locate: Callable[[int], tuple[Storage, int] | None] = mappings.find
 
 
 def storages() -> list[Storage]:

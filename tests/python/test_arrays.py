@@ -188,6 +188,29 @@ def test_records_in_any_order_and_with_any_padding(device):
         assert bodies["pos"].tolist() == [[1, 2, 3]] * 3
 
 
+@pytest.mark.parametrize("dtype", ["c8", ">c8"])
+def test_complex_numbers_are_vectors_of_two(device, dtype):
+    declarations = "layout(binding = 0) buffer Z { vec2 z[]; }; layout(push_constant) uniform P { vec2 c; };"
+    kernel = glsl(declarations, "z[i] = mat2(c.x, c.y, -c.y, c.x) * z[i];", device=device)
+    model = (np.arange(6) + 1j * np.arange(6, 0, -1)).reshape(2, 3)
+    for z in [model.astype(dtype), model.astype(dtype, order="F"), gpufs.array(model, dtype, device=device)]:
+        for c in [2j, np.complex64(1 - 1j), np.array(3 + 0j), (0, 1)]:
+            kernel(z, c=c)
+        np.testing.assert_array_equal(z, model * 2j * (1 - 1j) * 3 * 1j)
+    with pytest.raises(gpufs.ArgumentError, match="takes float32; it was given complex128"):
+        kernel(model, c=1j)
+
+
+def test_complex_numbers_in_doubles_records_lists_and_images():
+    declarations = """struct Wave { vec2 height; uint id; }; layout(binding = 0) readonly buffer W { Wave waves[]; };
+        layout(binding = 1) readonly buffer L { vec2 list[]; }; layout(binding = 2, rg32f) uniform image1D texels;
+        layout(binding = 3) buffer Z { dvec2 z[]; };"""
+    kernel = glsl(declarations, "z[i] = waves[i].height + list[i] + imageLoad(texels, int(i)).xy;")
+    waves = np.array([(7, 1 + 2j)], [("id", "u4"), ("height", "c8")])
+    kernel(waves, [10 + 20j], np.complex64([100 + 200j]), z := np.zeros(1, np.complex128), invocations=1)
+    assert z[0] == 111 + 222j
+
+
 def test_a_header_before_the_array():
     kernel = glsl("layout(binding = 0) buffer List { uint count; uint items[]; };", "atomicAdd(count, items[i]++);")
     kernel(count=(count := np.zeros(1, np.uint32)), items=(items := np.uint32([1, 2, 3])))
@@ -247,7 +270,7 @@ def test_bad_shapes_and_dtypes_make_no_buffer():
 
 
 def test_a_buffer_of_another_device_is_copied():
-    kernel = gpufs.Kernel(SAXPY._source._bytes, device="check")
+    kernel = gpufs.Kernel(SAXPY._source.first.shader.state()[1], device="check")
     for host in [True, False]:
         kernel([1], y := gpufs.array([2], np.float32, host=host, device="cpu"), a=3)
         assert y[0] == 5

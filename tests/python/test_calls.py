@@ -53,6 +53,63 @@ def test_macros_includes_and_entry_points(tmp_path):
         gpufs.Kernel(two, defines={"A": "1\n#error"})
 
 
+SEVERAL = {
+    "wgsl": (
+        "enable f16;\nfn twice(x: u32) -> u32 { return 2 * x; }\nfn store(i: u32) { v[i] = twice(21); }",
+        "enable f16;\n@group(0) @binding(0) var<storage, read_write> v: array<u32>;\n"
+        "@compute @workgroup_size(1) fn main() { store(AT); }",
+        "const AT = {}u;",
+    ),
+    "comp": (
+        '#include "twice.h"\nlayout(binding = 0) buffer B { uint v[]; };\nvoid store(uint i) { v[i] = twice(21); }',
+        "#version 450 // of the whole\nlayout(local_size_x = 1) in;\nvoid main() { store(AT); }",
+        "#define AT {}",
+    ),
+    "hlsl": (
+        '#include "twice.h"\nRWStructuredBuffer<uint> v;\nvoid store(uint i) { v[i] = twice(21); }',
+        "\n[numthreads(1, 1, 1)]\nvoid main() { store(AT); }",
+        "#define AT {}",
+    ),
+}
+
+
+@pytest.mark.parametrize("ending", SEVERAL)
+def test_several_sources_are_one_shader_and_keep_their_lines(ending, tmp_path):
+    (folder := tmp_path / "a library").mkdir()
+    (folder / "twice.h").write_text("uint twice(uint x) { return 2 * x; }\n")
+    library, main, setting = folder / f"store.{ending}", tmp_path / f"main.{ending}", SEVERAL[ending][2]
+    for path, text in zip([library, main], SEVERAL[ending], strict=False):
+        path.write_text(text)
+    kernel = gpufs.Kernel([setting.format(1), library, str(main)])
+    pickle.loads(pickle.dumps(kernel))(v := np.zeros(2, np.uint32))
+    assert v.tolist() == [0, 42]
+    with pytest.raises(gpufs.FindingError, match=rf"out of bounds: .*a library/store\.{ending}:3\b"):
+        gpufs.Kernel((setting.format(2), library, main), device="check")(v)
+    main.write_text(SEVERAL[ending][1].replace("store(AT)", "nonsense(AT)"))
+    with pytest.raises(gpufs.ShaderError, match=rf"/main\.{ending}[:(]3\b"):
+        gpufs.Kernel([setting.format(1), library, main])
+
+
+def test_overrides_and_refusals_of_several_sources(spirv):
+    parts = ["override N: u32;", "@group(0) @binding(0) var<storage, read_write> v: u32;"]
+    kernel = gpufs.Kernel([*parts, "@compute @workgroup_size(1) fn main() { v = N; }"])
+    pickle.loads(pickle.dumps(kernel))(v := np.zeros(1, np.uint32), N=5)
+    assert v[0] == 5
+    with pytest.raises(gpufs.ShaderError, match=r"<shader 3>:1:41"):
+        gpufs.Kernel([*parts, "@compute @workgroup_size(1) fn main() { w = N; }"])
+    with pytest.raises(gpufs.ShaderError, match="<shader 2>: only text in WGSL, GLSL, HLSL or Slang"):
+        gpufs.Kernel([parts[0], spirv["square"]])
+    with pytest.raises(gpufs.ArgumentError, match="at least one source"):
+        gpufs.Kernel([])
+
+
+def test_counts_in_a_buffer_are_read_at_each_call():
+    counts, y = gpufs.array([1], np.uint32), floats(0, 0)
+    for counts[0] in (1, 2):
+        SAXPY(floats(1, 1), y, a=1, invocations=counts)
+    assert y.tolist() == [2, 1]
+
+
 def test_a_bad_shader_is_placed_and_an_impossible_one_is_refused_by_name():
     with pytest.raises(gpufs.ShaderError, match=r"<shader>:2:\d+"):
         gpufs.Kernel("@compute @workgroup_size(1)\nfn main() { nonsense(); }")

@@ -91,7 +91,7 @@ def test_a_timeout_cancels_the_run():
     flags = np.zeros(2, np.uint32)
     with pytest.raises(gpufs.TimedOutError, match=r"main of <shader> was stopped after 0.05 s"):
         SPIN(flags, groups=1, timeout=0.05)
-    assert (gpufs.Device().info("running"), flags[0]) == ("0", 0)
+    assert (gpufs.Device().info("running"), flags[1]) == ("0", 0)
     with pytest.raises(gpufs.TimedOutError):
         gpufs.Marker().wait(1, timeout=0)
 

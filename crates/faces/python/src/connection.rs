@@ -3,6 +3,7 @@
 use gpufs_library::{BusAddress, CompileOptions, Device, ErrorKind, Options};
 use pyo3::prelude::*;
 
+use crate::caller::Caller;
 use crate::error::{GoneError, ShaderError, detached, exception};
 use crate::memory::{Address, Memory};
 use crate::owned::Owned;
@@ -81,6 +82,11 @@ impl Connection {
             ErrorKind::NotFound => GoneError::new_err(error.to_string()),
             _ => exception(error),
         })
+    }
+
+    /// `None` unless the device can work on this process's own memory.
+    fn caller(&self) -> PyResult<Option<Caller>> {
+        Ok(self.0.caller().map_err(exception)?.map(|caller| Caller(caller.into())))
     }
 
     fn queue(&self, py: Python) -> PyResult<Queue> {

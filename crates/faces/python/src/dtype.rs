@@ -13,6 +13,12 @@ pub fn from_numpy(dtype: &Bound<PyAny>) -> PyResult<Dtype> {
     if let Some(number) = Dtype::of_kind(kind, size, is_big_endian) {
         return Ok(number);
     }
+    // A complex number is two floats, as a vector is.
+    if kind == 'c'
+        && let Some(part) = Dtype::of_kind('f', size / 2, is_big_endian)
+    {
+        return Ok(Dtype::array(&[2], part));
+    }
     let other = || Dtype::Other { name: dtype.to_string(), size };
     // Python's objects are pointers, which must never be copied as bytes.
     if kind != 'V' || dtype.getattr("hasobject")?.is_truthy()? {

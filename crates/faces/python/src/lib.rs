@@ -3,6 +3,7 @@
 //! Whatever may block lets go of the GIL.
 
 mod bytes;
+mod caller;
 mod connection;
 mod dtype;
 mod error;
@@ -11,6 +12,7 @@ mod mappings;
 mod marker;
 mod memory;
 mod numbers;
+mod outline;
 mod owned;
 mod parameter;
 mod plan;
@@ -23,11 +25,13 @@ mod _native {
     #[pymodule_export]
     use crate::{
         bytes::{Exporter, address_of},
+        caller::Caller,
         connection::Connection,
         fit::Fit,
         mappings::Mappings,
         marker::Marker,
         memory::Memory,
+        outline::Outliner,
         parameter::{Parameter, pack},
         queue::Queue,
         shader::{Code, Shader, check_rule, load},

@@ -35,7 +35,7 @@ impl Mappings {
     }
 
     /// The owner of the range that holds `pointer`, and the offset in it.
-    fn find<'py>(&self, py: Python<'py>, pointer: usize) -> Option<(Bound<'py, PyAny>, usize)> {
+    pub fn find<'py>(&self, py: Python<'py>, pointer: usize) -> Option<(Bound<'py, PyAny>, usize)> {
         let (start, (_, owner)) = self.ranges.range(..=pointer).next_back().filter(|(_, (end, _))| pointer < *end)?;
         Some((owner.bind(py).upgrade()?, pointer - start))
     }

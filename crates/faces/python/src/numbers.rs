@@ -3,7 +3,7 @@
 use gpufs_spirv::{Literal, Scalar, ValueError};
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyFloat, PyInt, PySequence, PyString};
+use pyo3::types::{PyBytes, PyComplex, PyFloat, PyInt, PySequence, PyString};
 
 /// As many as NumPy allows.
 const MAX_DIMENSIONS: usize = 64;
@@ -73,13 +73,17 @@ impl Converted {
     }
 }
 
-/// Those of a list, a tuple, a range or an array.
+/// Those of a list, a tuple, a range or an array; or the two parts of a complex number.
 fn items<'py>(value: &Bound<'py, PyAny>) -> Option<Vec<Bound<'py, PyAny>>> {
     if value.is_instance_of::<PyInt>() || value.is_instance_of::<PyFloat>() || is_text(value) {
         return None;
     }
     let plain = value.cast::<PySequence>().is_err().then(|| value.call_method0(intern!(value.py(), "tolist")));
-    let sequence = plain.unwrap_or_else(|| Ok(value.clone())).ok()?.cast_into::<PySequence>().ok()?;
+    let plain = plain.and_then(Result::ok).unwrap_or_else(|| value.clone());
+    if let Ok(complex) = plain.cast::<PyComplex>() {
+        return Some([complex.real(), complex.imag()].map(|part| PyFloat::new(value.py(), part).into_any()).into());
+    }
+    let sequence = plain.cast_into::<PySequence>().ok()?;
     sequence.try_iter().ok()?.collect::<PyResult<_>>().ok().filter(|_| !is_text(&sequence))
 }
 

@@ -32,7 +32,7 @@ enum Binding<'py> {
 }
 
 #[derive(FromPyObject)]
-enum Grid<'py> {
+pub enum Grid<'py> {
     /// The counts, and whether they are of workgroups and not of invocations.
     Direct(u32, u32, u32, bool),
     Indirect(Span<'py>),
@@ -91,12 +91,15 @@ impl Queue {
     }
 }
 
+pub fn descriptor(bytes: &[u8; Descriptor::BYTES]) -> PyResult<Descriptor> {
+    Descriptor::from_bytes(bytes).map_err(|cause| ArgumentError::new_err(cause.to_string()))
+}
+
 fn launch(code: &Code, bindings: &[Binding], push: &[u8], grid: &Grid) -> PyResult<Batch> {
     let (mut kernel, mut batch) = (code.0.clone(), Batch::new());
     for (index, binding) in bindings.iter().enumerate() {
         if let Binding::Described(_, bytes) = binding {
-            let descriptor =
-                Descriptor::from_bytes(bytes).map_err(|cause| ArgumentError::new_err(cause.to_string()))?;
+            let descriptor = descriptor(bytes)?;
             kernel.describe_nth(index, |own| *own = descriptor);
         }
         if let Binding::Buffer(span) | Binding::Described(Some(span), _) = binding {

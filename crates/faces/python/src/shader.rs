@@ -7,6 +7,7 @@ use gpufs_library::Kernel;
 use gpufs_library::binder::{Array, Declared, Grid, Register, SourceNames};
 use parking_lot::Mutex;
 use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::PyBytes;
 
 use crate::error::{ArgumentError, detached, load_exception};
@@ -129,13 +130,11 @@ impl Shader {
     }
 }
 
-/// The shader, and its compiler's warnings.
+/// The shader that the files make together, and its compiler's warnings.
 #[pyfunction]
-#[expect(clippy::too_many_arguments, reason = "they are the options of Kernel")]
 pub fn load(
     py: Python,
-    source: &[u8],
-    path: PathBuf,
+    files: Vec<(PathBuf, PyBackedBytes)>,
     language: Option<&str>,
     entry: Option<&str>,
     defines: Vec<String>,
@@ -144,9 +143,10 @@ pub fn load(
 ) -> PyResult<(Shader, Vec<String>)> {
     let warnings = Mutex::new(Vec::new());
     let language = language.map(str::parse).transpose();
+    let files = Vec::from_iter(files.iter().map(|(path, bytes)| (&**path, &**bytes)));
     let options = Options {
-        path: &path,
-        name: &path.display().to_string(),
+        path: files.last().ok_or_else(|| ArgumentError::new_err("a shader needs at least one source"))?.0,
+        name: &Vec::from_iter(files.iter().map(|(path, _)| path.display().to_string())).join(" + "),
         language: language.map_err(|error| ArgumentError::new_err(format!("language: {error}")))?,
         entry,
         defines: &defines,
@@ -155,7 +155,7 @@ pub fn load(
         warn: &|line| warnings.lock().push(line.to_owned()),
         scratch: |make| make(),
     };
-    let shader = py.detach(|| gpufs_languages::Shader::load(source.into(), &options)).map_err(load_exception)?;
+    let shader = py.detach(|| gpufs_languages::Shader::load_files(&files, &options)).map_err(load_exception)?;
     Ok((Shader(shader), warnings.into_inner()))
 }
 
