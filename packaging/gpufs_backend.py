@@ -1,13 +1,16 @@
-"""What pip calls to build from source. maturin builds only the module, so cargo builds the command for it to pack."""
+"""What pip calls to build from source. maturin would pack only the module, so here it gives only the metadata."""
 
 import json
-import shutil
+import os
+import re
 import subprocess
+import sys
+import tempfile
+import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import maturin
 from maturin import (  # noqa: F401
     build_editable,
     build_sdist,
@@ -16,42 +19,57 @@ from maturin import (  # noqa: F401
     get_requires_for_build_wheel,
     prepare_metadata_for_build_wheel,
 )
+from wheel.wheelfile import WheelFile
 
-# maturin packs this folder if it is there. pip installs its `scripts` as commands, and its `platlib` as packages.
-DATA = Path("gpufs._native.data")
-# What the wheel holds besides the module: its place in DATA, and its package, whose build gives a file of that name.
-BUILT = {
-    "scripts/gpufs": "gpufs",
-    "platlib/gpufs/libgpufs_vulkan.so": "gpufs-vulkan-driver",
-}
+from contents import python_package
+
+PACKAGES = ["gpufs", "gpufs-python", "gpufs-vulkan-driver"]
+
+# Where there is no Rust, maturin would fetch one that only it can find. With this, it says what to install.
+os.environ["MATURIN_NO_INSTALL_RUST"] = "1"
+os.environ["MATURIN_NO_MISSING_BUILD_BACKEND_WARNING"] = "1"
 
 
 def build_wheel(
-    wheel_directory: str,
-    config_settings: Mapping[str, Any] | None = None,
-    metadata_directory: str | None = None,
-    extra: Mapping[str, Path] = {},
+    wheel_directory: str, config_settings: Mapping[str, Any] | None = None, metadata_directory: str | None = None
 ) -> str:
-    """`extra` has more files, by their places in DATA."""
-    files = {**_build(maturin.get_maturin_pep517_args(config_settings)), **extra}
-    shutil.rmtree(DATA, ignore_errors=True)
-    try:
-        for place, file in files.items():
-            (DATA / place).parent.mkdir(parents=True, exist_ok=True)
-            (DATA / place).symlink_to(file)
-        return str(maturin.build_wheel(wheel_directory, config_settings, metadata_directory))
-    finally:
-        shutil.rmtree(DATA)
+    """`GPUFS_BUILT` may name the folder of a finished build, which is then packed in place of a new one."""
+    return pack(Path(os.environ.get("GPUFS_BUILT") or build()), Path(wheel_directory)).name
 
 
-def _build(options: list[str]) -> dict[str, Path]:
-    words = [word for option in options for word in option.split("=", 1)]
-    chosen = {flag: words[words.index(flag) + 1] for flag in ("--profile", "--target") if flag in words}
-    # With the module's package selected too, cargo picks the features that maturin will, and compiles each crate once.
-    command = ["cargo", "build", "--locked", "--package=gpufs-python", "--features=gpufs-python/command"]
-    command += [f"--package={package}" for package in BUILT.values()]
-    command += [f"{flag}={value}" for flag, value in ({"--profile": "release"} | chosen).items()]
-    output = subprocess.check_output([*command, "--message-format=json-render-diagnostics"])
-    paths = (Path(path) for line in output.splitlines() for path in json.loads(line).get("filenames", []))
-    made = {path.name: path for path in paths}
-    return {place: made[Path(place).name] for place in BUILT}
+def build() -> Path:
+    command = ["cargo", "build", "--locked", "--release", "--message-format=json-render-diagnostics"]
+    command += [f"--package={package}" for package in PACKAGES]
+    output = subprocess.check_output(command, env=os.environ | {"PYO3_PYTHON": sys.executable})
+    program = next(path for line in output.splitlines() if (path := json.loads(line).get("executable")))
+    return Path(program).parent
+
+
+def pack(
+    built: Path,
+    out: Path,
+    machine: str | None = None,
+    files: Mapping[str, Path] = {},
+    licences: Mapping[str, bytes] = {},
+) -> Path:
+    """Makes an uncompressed wheel of a build. `machine` is the build's processor, if that is not this one."""
+    with tempfile.TemporaryDirectory() as folder:
+        info = Path(folder, prepare_metadata_for_build_wheel(folder))
+        fields = (info / "WHEEL").read_text()
+        if machine:
+            fields = re.sub(r"-linux_\w+", f"-linux_{machine}", fields)
+        (info / "WHEEL").write_text(fields)
+        for name, text in licences.items():
+            (info / "licenses" / name).write_bytes(text)
+        contents = {
+            **python_package(built),
+            **files,
+            "gpufs/libgpufs_vulkan.so": built / "libgpufs_vulkan.so",
+            f"{info.stem}.data/scripts/gpufs": built / "gpufs",
+            **{str(path.relative_to(folder)): path for path in sorted(info.rglob("*")) if path.is_file()},
+        }
+        path = out / f"{info.stem}-{re.findall(r'Tag: (.+)', fields)[0]}.whl"
+        with WheelFile(path, "w", zipfile.ZIP_STORED) as wheel:
+            for place, file in contents.items():
+                wheel.write(str(file), place)
+        return path
