@@ -1,6 +1,8 @@
 # shellcheck shell=bash
 fresh
-block 'cargo run' 1280x720 352x198
+# CI runs this very test by that script.
+grep -qxF 'scripts/test.sh --long' "$ROOT/.ci/run"
+block 'cargo run' 1280x720 352x198 scripts/test.sh 'test -x scripts/test.sh'
 python - <<END
 import numpy as np
 from PIL import Image
@@ -12,8 +14,9 @@ END
 block 'gpufs exec' 2>errors
 grep 'race: ' errors
 
+block 'gpufs run'
+
 block 'gpufs mount'
 
-# The installs are tried by the commands of that page, and CI runs this very test by that script.
+# The installs are tried by the commands of that page.
 grep -qxF "$(text 'pip install')" "$ROOT/docs/install.md"
-grep -qxF "$(text 'scripts/test.sh') --long" "$ROOT/.ci/run"
