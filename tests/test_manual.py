@@ -23,6 +23,7 @@ ELSEWHERE = [
         ("docs/install.md", "sh", words, "packaging/try_installs.py")
         for words in ["git+file", "cargo install", "package.py", ".whl", ".deb", "gpufs devices", "gpufs completions"]
     ),
+    ("docs/install.md", "sh", "system-site-packages", "packaging/try_installs.py"),
 ]
 # The pages whose blocks take several seconds.
 LONG = {"check", "directgma", "performance", "video", "vulkan"}
