@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 fresh
-block 'umask 077'
+block '/dev/urandom'
 kill $!
 wait $!
 
