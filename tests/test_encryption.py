@@ -242,6 +242,13 @@ def test_a_users_own_socket_takes_only_their_encrypted_links(gpufs):
         assert "token is not valid" in refusal(gpufs, relay.address, "ls", token=BOB)
 
 
+def test_a_token_makes_even_the_owner_its_user_and_a_refusal_says_so(gpufs):
+    serve(gpufs)
+    assert "with GPUFS_TOKEN set, you are that token's user" in refusal(
+        gpufs, gpufs.socket, "ctl", "users", "add", "cy"
+    )
+
+
 def test_plain_clients_are_refused_on_request_before_they_give_a_token(gpufs):
     _, tcp = serve(gpufs, "--require-encryption")
     assert b"user ann\n" in run(gpufs, tcp, "read", "info").stdout

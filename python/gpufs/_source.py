@@ -29,6 +29,10 @@ class Source:
         defines: Mapping[str, object],
         include: Iterable[str | os.PathLike[str]],
     ):
+        if entry is not None and Path(entry).suffix and os.path.isfile(entry):
+            raise ArgumentError(
+                f"the second argument names an entry point; give several files as a list: [..., {entry!r}]"
+            )
         if isinstance(source, list | tuple):
             self._files = [_read(each, f"<shader {number}>") for number, each in enumerate(source, 1)]
         else:

@@ -85,6 +85,8 @@ def test_several_sources_are_one_shader_and_keep_their_lines(ending, tmp_path):
     assert v.tolist() == [0, 42]
     with pytest.raises(gpufs.FindingError, match=rf"out of bounds: .*a library/store\.{ending}:3\b"):
         gpufs.Kernel((setting.format(2), library, main), device="check")(v)
+    with pytest.raises(gpufs.ArgumentError, match="give several files as a list"):
+        gpufs.Kernel(library, str(main))
     main.write_text(SEVERAL[ending][1].replace("store(AT)", "nonsense(AT)"))
     with pytest.raises(gpufs.ShaderError, match=rf"/main\.{ending}[:(]3\b"):
         gpufs.Kernel([setting.format(1), library, main])
@@ -159,6 +161,7 @@ def test_constants_of_every_kind_go_by_name(device):
         ),
         ({"light": {"pos": (0, 0, 0)}}, r"needs what was not given:\n  light.power \(set 0 binding 0\): f32"),
         ({"shfit": 1}, r"no parameter shfit \(did you mean shift\?\); it takes:\n  u \(set 0 binding 0\)"),
+        ({"device": "check"}, r"no parameter device \(a device is chosen by Kernel"),
         ({"u": b""}, "given twice"),
         ({"TILE": -1}, "TILE: -1 is out of range for u32"),
         ({"TILE": [1]}, "takes one number"),

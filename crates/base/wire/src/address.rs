@@ -24,6 +24,8 @@ pub enum AddressError {
     Vsock,
     #[error("unknown network {0:?}; use unix!PATH, tcp!HOST!PORT or vsock!CID!PORT")]
     Network(String),
+    #[error("an address is no URL; leave out {0}://, as in HOST:PORT or a socket's path")]
+    Url(String),
 }
 
 impl Address {
@@ -57,6 +59,9 @@ impl FromStr for Address {
     type Err = AddressError;
 
     fn from_str(text: &str) -> Result<Self, AddressError> {
+        if let Some((scheme, _)) = text.split_once("://").filter(|(scheme, _)| !scheme.contains(['/', '!'])) {
+            return Err(AddressError::Url(scheme.into()));
+        }
         match text.split_once('!') {
             Some(("unix", "")) => Err(AddressError::Malformed),
             Some(("unix", path)) => Ok(Self::Unix(path.into())),
@@ -117,6 +122,7 @@ mod tests {
             (":564", AddressError::Malformed),
             ("host:65536", AddressError::Port("65536".into())),
             ("vsock!guest!564", AddressError::Vsock),
+            ("http://host:564", AddressError::Url("http".into())),
             ("udp!host!564", AddressError::Network("udp".into())),
         ] {
             assert_eq!(text.parse::<Address>(), Err(error));

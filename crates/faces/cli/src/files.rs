@@ -5,7 +5,7 @@
 use std::io::{self, BufRead, Read as _, Write as _};
 
 use anyhow::{Context, Result};
-use gpufs_library::client::{Cancel, Client, Kind, Node, OpenMode, Stat};
+use gpufs_library::client::{Cancel, Client, Kind, Node, OpenMode, Stat, token_from_env};
 
 use crate::connection::Remote;
 use crate::new_user;
@@ -175,7 +175,13 @@ impl Ctl {
         anyhow::ensure!(!self.command.is_empty(), "no command was given");
         let (client, line) = (self.remote.client()?, self.command.join(" "));
         let is_users = self.path.trim_matches('/') == "users";
-        let reply = command(&client, &self.path, &line).context(self.path)?;
+        let reply = match command(&client, &self.path, &line) {
+            Err(error) if is_users && error.errno == libc::ENOENT && client.walk(&self.path).is_err() => {
+                let hint = token_from_env().map_or("", |_| "; with GPUFS_TOKEN set, you are that token's user");
+                anyhow::bail!("users: only the server's owner has this file{hint}")
+            }
+            reply => reply.context(self.path)?,
+        };
         print_reply(&reply)?;
         // The user has been added, whatever becomes of this.
         if is_users && let Ok(instructions) = new_user::instructions(&client, &line, &reply) {

@@ -34,15 +34,16 @@ pub use stream::{Video, Y4M_MAGIC};
 
 const EXAMPLES: &str = "\
 Examples:
-  gpufs exec -- PROGRAM                             a Vulkan or WebGPU program, unchanged
-  gpufs run square.comp -i 0=in.bin -o 0=out.bin    one job, with no server
-  gpufs mount /mnt/gpu                              the tree, for any program
-  gpufs serve &                                     the tree, over 9P
-  gpufs ctl ctl n b 4K                              a new buffer on that server
+  gpufs exec -- PROGRAM                        a Vulkan or WebGPU program, unchanged
+  gpufs run SHADER -i 0=in.bin -o 0=out.bin    one job, with no server
+  gpufs run SHADER --device check ...          the same, looking for races and other bugs
+  gpufs mount /mnt/gpu                         the tree, for any program
+  gpufs serve &                                the tree, over 9P
+  gpufs ctl ctl n b 4K                         a new buffer on that server
 
 `gpufs COMMAND --help` says more.";
 
-/// A GPU as a file tree
+/// Compute shaders with or without a GPU, and a GPU as a file tree
 #[derive(Parser)]
 #[command(version, after_help = EXAMPLES)]
 struct Cli {

@@ -88,8 +88,11 @@ pub fn find(py: Python, signature: &Signature, name: &str) -> PyResult<Option<bi
         Err(NameError::Unknown) => {
             let known = signature.slots.iter().flat_map(Slot::known_names).chain(signature.constants.iter().cloned());
             let close = py.import("difflib")?.call_method1("get_close_matches", (name, Vec::from_iter(known), 1))?;
-            let hint =
-                String::from_iter(close.extract::<Vec<String>>()?.iter().map(|it| format!(" (did you mean {it}?)")));
+            let close = close.extract::<Vec<String>>()?;
+            let hint = match name {
+                "device" => " (a device is chosen by Kernel(..., device=...))".into(),
+                _ => String::from_iter(close.iter().map(|it| format!(" (did you mean {it}?)"))),
+            };
             format!("{} has no parameter {name}{hint}; it takes:\n{}", signature.entry, list(signature))
         }
     }))

@@ -58,7 +58,8 @@ impl Identity {
     }
 
     pub fn check_encryption(&mut self) -> Result<()> {
-        let reason = "this server takes only encrypted links: use gpufs's own client, and set GPUFS_TOKEN";
+        let reason =
+            "this server takes only encrypted links, which gpufs's own client makes when GPUFS_TOKEN holds a token";
         if self.socket.is_encrypted() || self.caller.may_be_plain() { Ok(()) } else { Err(self.refuse(reason)) }
     }
 

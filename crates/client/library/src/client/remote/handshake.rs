@@ -17,7 +17,8 @@ pub fn key_of(token: &str) -> Result<Key> {
     Key::derive(token.as_bytes()).ok_or_else(|| {
         let problem = format!(
             "a token of under {MIN_TOKEN_BYTES} bytes could be guessed from a recording of the link, so it is not used \
-             over a network; on the server, `gpufs ctl users add NAME` makes a good one"
+             over a network; on the server, `gpufs ctl users add NAME` makes a good one. GPUFS_TOKEN holds the token \
+             itself, and not the name of its file"
         );
         Error::new(libc::EACCES, problem)
     })
