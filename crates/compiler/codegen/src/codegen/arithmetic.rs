@@ -238,11 +238,11 @@ impl Generator<'_> {
                 self.w.cast(if a.ty.bits() < to.bits() { Cast::FpExt } else { Cast::FpTrunc }, a, ty)
             }
             Convert::SignedToFloat | Convert::UnsignedToFloat => {
-                let float = self.w.cast(
-                    if op == Convert::SignedToFloat { Cast::SiToFp } else { Cast::UiToFp },
-                    a,
-                    at_least_single,
-                );
+                let is_signed = op == Convert::SignedToFloat;
+                // Older LLVMs take NEON's vectors by way of doubles, which would round twice.
+                let is_indirect = self.options.isa == Isa::Neon && from == Type::I64 && to == Type::F32;
+                let a = if is_indirect && a.ty.is_vector() { self.fit_to_double(is_signed, a) } else { a };
+                let float = self.w.cast(if is_signed { Cast::SiToFp } else { Cast::UiToFp }, a, at_least_single);
                 self.narrow(to, float)
             }
             Convert::FloatToSigned | Convert::FloatToUnsigned => {
@@ -250,6 +250,21 @@ impl Generator<'_> {
                 self.saturate(op == Convert::FloatToSigned, a, ty)
             }
         }
+    }
+
+    /// A 64-bit integer that a double holds exactly, and that has the same nearest single. One that is too long loses its
+    /// 11 lowest bits, and the next is set if any of them was.
+    fn fit_to_double(&mut self, is_signed: bool, a: Reg) -> Reg {
+        const LOW: u64 = (1 << 11) - 1;
+        const EXACT: u64 = 1 << f64::MANTISSA_DIGITS;
+        let low = self.w.with(Binary::And, a, LOW);
+        let carried = self.w.with(Binary::Add, low, LOW);
+        let sticky = self.w.or(a, carried);
+        let rounded = self.w.with(Binary::And, sticky, !LOW);
+        let least = if is_signed { EXACT } else { 0 };
+        let moved = self.w.with(Binary::Add, a, least);
+        let is_exact = self.w.compare(Predicate::Ult, moved, a.ty.constant(least + EXACT));
+        self.w.select(is_exact, a, rounded)
     }
 
     /// Out of range the conversion is poison, which a `select` does not pass on.
