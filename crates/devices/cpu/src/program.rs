@@ -63,7 +63,8 @@ impl Program {
 
     pub fn load(object: &Object, for_perf: bool, account: &Account) -> Result<Program> {
         // The code and its constants are a mapping each, of a page at least.
-        let _charges = vec![account.overhead(object.elf.len() + (8 << 10))?, account.charge(Limit::Mappings, 2)?];
+        let bytes = object.elf.len() + 2 * gpufs_shm::page_bytes();
+        let _charges = vec![account.overhead(bytes)?, account.charge(Limit::Mappings, 2)?];
         let code = Code::load(&object.elf).map_err(|error| Error::Failed(error.to_string()))?;
         let entry = code.entry(SYMBOL).map_err(bug)?;
         let _code = if for_perf {
@@ -106,6 +107,7 @@ impl Program {
                 // SAFETY: only the machine code below calls it.
                 let pause: Pause = &|| unsafe { uninterrupted(pause) };
                 let launch = Launch { pause: (&raw const pause).cast(), ..launch };
+                Code::synchronize();
                 for chunk in chunks {
                     // SAFETY: the caller's promise, and `self` keeps its code loaded. That code calls only
                     // arithmetic and copying routines, and `pause`.

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 use std::collections::HashMap;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
@@ -196,8 +196,9 @@ impl Timer {
     #[inline]
     pub fn time<T>(&self, commands: usize, work: impl FnOnce(&Cancel) -> gpufs_device::Result<T>) -> Result<T> {
         let began = now();
-        self.slot.commands.store(commands as u64, Relaxed);
-        self.slot.began.store(began, std::sync::atomic::Ordering::Release);
+        // A watchdog that sees this count also sees that the last call has ended, and so does not judge that one by it.
+        self.slot.commands.store(commands as u64, Release);
+        self.slot.began.store(began, Release);
         let outcome = work(&self.slot.cancel);
         self.slot.began.store(0, Relaxed);
         outcome.map_err(|cause| {

@@ -3,7 +3,8 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::sync::atomic::fence;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -187,6 +188,8 @@ impl<'a> Pipeline<'a> {
     fn complete_oldest(&mut self) -> Result<bool, Failure> {
         let Some(batch) = self.in_flight.front_mut() else { return Ok(false) };
         batch.work.wait(&self.timer).map_err(|cause| Failure { packets: batch.packets.clone(), cause })?;
+        // A client may poll what a later packet writes, such as a flag, and must then find what these wrote.
+        fence(Release);
         // Whoever sees a signal must find the counts up to date, and the buffers and shaders free.
         self.control.completed.store(batch.packets.end, Relaxed);
         for Signal { marker, value } in batch.signals.drain(..) {

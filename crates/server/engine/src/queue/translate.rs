@@ -2,6 +2,7 @@
 
 use std::ops;
 use std::sync::Arc;
+use std::sync::atomic::{Ordering, fence};
 
 use gpufs_device::{Cancel, Command, Descriptor, Groups, Range};
 use gpufs_spirv::Binding;
@@ -108,7 +109,10 @@ impl Translator {
         let nanos = gpufs_shm::monotonic_time().as_nanos() as u64;
         let to =
             field("destination", self.range(destination, size_of::<u64>() as u64, size_of::<u64>() as u64, false))?;
-        Ok(to.memory.write(to.offset, &nanos.to_le_bytes())?)
+        to.memory.write(to.offset, &nanos.to_le_bytes())?;
+        // As after any packet: the Vulkan driver's next one says that the time is there.
+        fence(Ordering::Release);
+        Ok(())
     }
 
     fn binding(&mut self, index: usize, writable: bool) -> Result<Argument> {

@@ -58,6 +58,17 @@ impl Code {
         Ok(Code { map, functions: linker.functions()? })
     }
 
+    /// A thread calls this before it runs code that another thread may have loaded. An Arm core may else go on with
+    /// instructions that it fetched from those addresses earlier.
+    #[inline]
+    pub fn synchronize() {
+        // SAFETY: it only empties this core's pipeline.
+        #[cfg(target_arch = "aarch64")]
+        unsafe {
+            std::arch::asm!("isb", options(nostack, preserves_flags));
+        }
+    }
+
     /// The code, and after it the constants.
     pub fn image(&self) -> &[u8] {
         &self.map
