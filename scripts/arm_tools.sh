@@ -7,8 +7,8 @@ set -euo pipefail
 
 target=aarch64-unknown-linux-gnu
 cache=$(realpath -m "${XDG_CACHE_HOME:-$HOME/.cache}/gpufs-peers/arm")
-host_packages=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user)
-arm_packages=(libllvm15 libllvm19)
+host_packages=(fuse3 gcc gcc-aarch64-linux-gnu glslang-tools libc6-dev libc6-dev-arm64-cross python3 qemu-user spirv-tools)
+arm_packages=(libllvm15 libllvm22)
 conda_rust=1.94.0
 preload=/lib/arm_exec.so
 preload_source=$(dirname "$0")/arm_exec.c
@@ -66,4 +66,6 @@ install_conda_rust() {
 export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc
 export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER=qemu-aarch64
 export QEMU_LD_PREFIX=$root QEMU_SET_ENV=LD_PRELOAD=$preload
+# A real processor, common in servers, in place of the emulator's own, which has every feature.
+export QEMU_CPU=${QEMU_CPU:-neoverse-n1}
 exec "$@"

@@ -134,7 +134,20 @@ fn in_float_mode(mut bits: u32, work: impl FnOnce()) -> u32 {
     bits
 }
 
-#[cfg(target_arch = "x86_64")]
+/// The same with FPCR.
+#[cfg(target_arch = "aarch64")]
+fn in_float_mode(mut bits: u32, work: impl FnOnce()) -> u32 {
+    // SAFETY: `work` does no float arithmetic but in the code under test.
+    unsafe { std::arch::asm!("msr fpcr, {}", in(reg) u64::from(bits)) };
+    work();
+    // SAFETY: it sets the default mode.
+    unsafe { std::arch::asm!("mrs {:x}, fpcr", "msr fpcr, xzr", out(reg) bits) };
+    bits
+}
+
+/// Flushing and rounding down; then rounding towards zero, with every exception unmasked or, on Arm, another format of halves.
+const FLOAT_MODES: [u32; 2] = if cfg!(target_arch = "x86_64") { [0xbfc0, 0x6000] } else { [0x0180_0000, 0x06c0_0000] };
+
 #[test]
 fn the_host_s_float_mode_neither_matters_nor_changes() {
     let declarations = "layout(constant_id = 0) const double WIDE = 1e-40LF; const float NARROWED = float(WIDE);";
@@ -143,10 +156,7 @@ fn the_host_s_float_mode_neither_matters_nor_changes() {
         for (uint k = 0; k < 6; k++) data[at + k] = floatBitsToUint(y[k]);";
     let (spirv, groups) = (spirv(8, declarations, body), 1000);
     let wanted = [3e-40 * 2.0, 1.0 / 3.0, f32::INFINITY, 3e-40 * 2.0, 1e-40, 1.0].map(f32::to_bits).repeat(8 * groups);
-    // Flushing and rounding down; then rounding towards zero, with every exception unmasked.
-    for (mode, backend) in
-        [0xbfc0, 0x6000].into_iter().flat_map(|mode| backends().into_iter().map(move |it| (mode, it)))
-    {
+    for (mode, backend) in FLOAT_MODES.into_iter().flat_map(|mode| backends().into_iter().map(move |it| (mode, it))) {
         let after = in_float_mode(mode, || {
             let context = open(backend);
             let kernel = context.compile(&spirv, &Specialization::new()).unwrap().kernels.remove(0);

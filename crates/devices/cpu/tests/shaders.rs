@@ -16,7 +16,9 @@ use libtest_mimic::{Arguments, Trial};
 fn main() -> ExitCode {
     let arguments: Vec<_> = env::args_os().skip(1).collect();
     let outcome = match &arguments[..] {
-        [flag, file] if flag == child::FILE_FLAG => harness::check(file.as_ref()).map(|()| ExitCode::SUCCESS),
+        [flag, file] if flag == child::FILE_FLAG => {
+            harness::check(file.as_ref(), None, &|step| println!("{step}")).map(|()| ExitCode::SUCCESS)
+        }
         [flag, files @ ..] if flag == batch::FLAG => batch::check(files).map(|()| ExitCode::SUCCESS),
         _ => trials().map(|trials| libtest_mimic::run(&Arguments::from_args(), trials).exit_code()),
     };

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use gpufs_codegen::llvm::{Llvm, OLDEST_VERSION};
-use gpufs_codegen::target::Target;
+use gpufs_codegen::target::{Isa, Target};
 use gpufs_cpu::{Backend, Cpu, Options};
 use gpufs_vulkan::Vulkan;
 
@@ -23,6 +23,11 @@ pub fn all() -> Result<Vec<Backend>> {
     for (target, parts) in Target::all_on_host().into_iter().zip([2, 1, 4]) {
         let cacheless = Target { cache_bytes: 0, ..target.clone() };
         backends.extend([with(&toolchain, target, None), with(&oldest, cacheless, Some(parts))]);
+    }
+    // Arm has one width, so its least processor takes the other sizes.
+    if Target::host().isa == Isa::Neon {
+        let least = || Target::baseline(Isa::Neon);
+        backends.extend([with(&oldest, least(), Some(1)), with(&toolchain, least(), Some(4))]);
     }
     Ok(backends)
 }

@@ -1,5 +1,6 @@
 //! Checks a file in a process of its own, so that generated code that crashes or hangs fails only that test.
 
+use std::cell::Cell;
 use std::fs::{self, File};
 use std::path::Path;
 use std::process::{Command, ExitStatus};
@@ -10,6 +11,9 @@ use super::BACKENDS_VARIABLE;
 
 /// The argument that makes this program check one file, in its own process.
 pub const FILE_FLAG: &str = "--file";
+
+/// If it is set, files are checked in this process. An emulator then has to translate libLLVM only once.
+const ONE_PROCESS_VARIABLE: &str = "GPUFS_TEST_ONE_PROCESS";
 
 /// For any one step. It is there to end a hang, and is far above what a step takes.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -28,7 +32,12 @@ impl fmt::Display for Failure {
 
 /// `only` narrows the backends to those whose names hold it.
 pub fn check(file: &Path, only: Option<&str>) -> Result<(), Failure> {
-    run(&[FILE_FLAG.as_ref(), file], only)
+    if env::var_os(ONE_PROCESS_VARIABLE).is_none_or(|value| value.is_empty()) {
+        return run(&[FILE_FLAG.as_ref(), file], only);
+    }
+    let step = Cell::default();
+    super::check(file, only, &|name| step.set(name.to_owned()))
+        .map_err(|error| Failure { step: step.take(), message: format!("{error:#}") })
 }
 
 /// Runs this program with these arguments.

@@ -28,20 +28,21 @@ const ON_VULKAN: &str = "vulkan, plain";
 const PLAIN: &str = "plain";
 const OPTIMISED: &str = "optimised";
 
-/// Prints the name of each step as it starts, so the last line says which one failed.
-pub fn check(file: &Path) -> Result<()> {
-    println!("reading the header");
+/// Tells `begin` the name of each step as it starts, so the last says which one failed. `only` narrows the backends to those
+/// whose names hold it.
+pub fn check(file: &Path, only: Option<&str>, begin: &dyn Fn(&str)) -> Result<()> {
+    begin("reading the header");
     let case = Case::parse(&fs::read_to_string(file)?)?;
-    let modules = modules(file, &case)?;
-    println!("opening libLLVM");
+    let modules = modules(file, &case, begin)?;
+    begin("opening libLLVM");
     let backends = backends::all()?;
-    let only = env::var(BACKENDS_VARIABLE).unwrap_or_default();
+    let only = only.map_or_else(|| env::var(BACKENDS_VARIABLE).unwrap_or_default(), String::from);
     let names = backends.iter().flat_map(|backend| [PLAIN, OPTIMISED].map(|form| format!("{backend}, {form}")));
     let mut names = names.chain([ON_VULKAN.into()]);
     ensure!(names.any(|name| name.contains(&only)), "{BACKENDS_VARIABLE}: no run's name holds `{only}`");
     let mut reference = None;
     let mut run = |name: &str, spirv: &[u8], device: &dyn Device| {
-        println!("{name}");
+        begin(name);
         let buffers = job::run(&case, spirv, &*device.open(&gpufs_device::Account::private())?)?;
         keep_buffers(file, name, &buffers)?;
         judge::judge(&case, &buffers, reference.get_or_insert_with(|| buffers.clone()))
@@ -57,7 +58,7 @@ pub fn check(file: &Path) -> Result<()> {
         }
     }
     if case.portable && ON_VULKAN.contains(&only) {
-        println!("opening Vulkan");
+        begin("opening Vulkan");
         run(ON_VULKAN, &modules[0].1, &backends::vulkan()?)?;
     }
     Ok(())
@@ -68,12 +69,12 @@ pub fn is_run(step: &str) -> bool {
     step.ends_with(PLAIN) || step.ends_with(OPTIMISED)
 }
 
-fn modules(file: &Path, case: &Case) -> Result<Vec<(&'static str, Vec<u8>)>> {
+fn modules(file: &Path, case: &Case, begin: &dyn Fn(&str)) -> Result<Vec<(&'static str, Vec<u8>)>> {
     let folder = tempfile::tempdir()?;
-    println!("translating");
+    begin("translating");
     let mut modules = vec![(PLAIN, tools::translate(file, &case.target, folder.path())?)];
     if case.optimise && !matches!(case.ending, Ending::Refused(_)) {
-        println!("optimising");
+        begin("optimising");
         modules.push((OPTIMISED, tools::optimise(&modules[0].1, folder.path())?));
     }
     keep_inputs(file, case, &modules)?;
