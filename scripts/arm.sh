@@ -48,7 +48,8 @@ queues() {
     run_tests shm
     # The model checker has a machine of its own, which is the same on any processor.
     run_tests aql --skip model::
-    run_tests tree queues:: markers::
+    # The emulator lacks futex_waitv, so sleepers wake now and then, as before Linux 5.16.
+    run_tests tree queues:: markers:: --skip is_never_woken
     run_tests api queues:: markers::
 }
 
