@@ -75,6 +75,10 @@ export PKG_CONFIG_PATH=$usr/lib/pkgconfig LD_LIBRARY_PATH=$usr/lib
 printf '#include <gpufs.h>\\nint main(void) { gpufs_device *d; return gpufs_device_open("cpu", &d); }' >open.c
 cc open.c $(pkg-config --cflags --libs gpufs) -o open
 ./open
+gpufs directgma -- cc examples/directgma/opencl.c -o opencl -lOpenCL
+gpufs directgma -- python -c 'import ctypes; ctypes.CDLL("libatiadlxx.so").ADL_Main_Control_Create'
+OCL_ICD_VENDORS=pocl.icd POCL_CACHE_DIR=$WORK/pocl gpufs directgma -- sh -c './opencl sink | ./opencl source' 2>&1 |
+    grep 'frames arrived intact'
 grep ExecStart=/usr/bin/gpufs "$usr/lib/systemd/system/gpufs.service"
 grep '^naga ' "$usr/share/doc/gpufs/copyright"
 source "$usr/share/bash-completion/completions/gpufs"
@@ -141,7 +145,8 @@ def try_way(way: str, checkout: Path, work: Path, env: dict[str, str], old: bool
         prefix = bare_root.command(bare_root.old_libraries() if old else bare_root.own_libraries(), work, checkout)
         env = {"PATH": "/usr/bin", "HOME": str(work), "BASE_PYTHON": "/usr/bin/python3", "PIP_NO_INDEX": "1"}
         env |= {"PIP_FIND_LINKS": str(work / "wheels"), "PIP_ROOT_USER_ACTION": "ignore"}
-    env |= {"WORK": str(work), "XDG_RUNTIME_DIR": str(work), "PATH": f"{work}/bin:{env['PATH']}"}
+    # `gpufs exec` and `gpufs directgma` leave files in TMPDIR.
+    env |= dict.fromkeys(["WORK", "TMPDIR", "XDG_RUNTIME_DIR"], str(work)) | {"PATH": f"{work}/bin:{env['PATH']}"}
     bash(script(way, old), checkout, env, prefix)
 
 
