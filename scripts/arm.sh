@@ -3,16 +3,23 @@
 # Usage: scripts/arm.sh [compiler] [queues] [amber]      With no argument it runs all three.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-(($#)) || set -- compiler queues amber
+amber=${GPUFS_TEST_AMBER:-../shared/tools/amber.py}
+if (($# == 0)); then
+    set -- compiler queues amber
+    if [[ ! -f $amber && -z ${GPUFS_TEST_AMBER-} ]]; then
+        echo 'The Amber cases are skipped. Set GPUFS_TEST_AMBER to their runner.' >&2
+        set -- compiler queues
+    fi
+fi
 for part; do
     [[ $part =~ ^(compiler|queues|amber)$ ]] || { echo 'usage: scripts/arm.sh [compiler] [queues] [amber]' >&2; exit 2; }
+    [[ $part != amber || -f $amber ]] || { echo "arm.sh: there is no $amber; set GPUFS_TEST_AMBER to the cases' runner" >&2; exit 2; }
 done
 [[ ${GPUFS_HAS_ARM_TOOLS-} ]] || GPUFS_HAS_ARM_TOOLS=1 exec scripts/arm_tools.sh scripts/arm.sh "$@"
 
 target=aarch64-unknown-linux-gnu
 # Its compiler may not be the usual one, and then the two would keep rebuilding each other's macros.
 folder=$(realpath -m "${CARGO_TARGET_DIR:-target}/arm")
-amber=${GPUFS_TEST_AMBER:-../shared/tools/amber.py}
 export CARGO_TARGET_DIR=$folder CARGO_INCREMENTAL=0 CARGO_PROFILE_DEV_DEBUG=false GPUFS_CACHE=none
 
 # The tests ask for a Rust toolchain's libLLVM besides version 15. This machine's is for x86, so Debian's stands in.
@@ -57,7 +64,6 @@ amber() { amber_on_mount || failed+=(amber); }
 
 amber_on_mount() (
     printf '\n== the Amber cases\n'
-    [[ -f $amber ]] || { echo "There is no $amber, so these are skipped. Set GPUFS_TEST_AMBER to their runner." && exit; }
     tree=$(mktemp -d) || exit
     GPUFS='' qemu-aarch64 "$folder/$target/debug/gpufs" mount "$tree" --device cpu &
     trap 'kill $! && wait $! || true; rmdir "$tree"' EXIT

@@ -198,8 +198,9 @@ fn packets_from_four_producers_each_run_exactly_once() {
             kernargs.write(0, &words.flat_map(u64::to_le_bytes).collect::<Vec<_>>());
             tallies.marker.store(ROUND as i64);
             for part in packets.chunks(1 << random.u32(0..8)) {
-                // A long part may find no room until the other producers are done, which on a slow machine takes minutes.
-                let deadline = deadline().map(|usual| usual + Duration::from_secs(900));
+                // A long part may find no room until the other producers are done, which in an emulator takes minutes.
+                let extra = Duration::from_secs(if cfg!(target_arch = "aarch64") { 900 } else { 60 });
+                let deadline = deadline().map(|usual| usual + extra);
                 queue.producer.publish(part, deadline, &Cancel::new()).unwrap();
             }
             assert_eq!(tallies.wait_for(0), Ok(0));
