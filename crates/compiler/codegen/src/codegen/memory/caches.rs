@@ -63,11 +63,27 @@ impl Generator<'_> {
     /// A buffer that no cache can hold is written without being fetched first.
     pub(super) fn stream(&mut self, window: &[Access], writes: &[Write]) {
         let (len, cache_bytes) = (self.places_in(window[0].address.memory, 1, 1), self.options.cache_bytes);
-        let mut streams = self.w.at_start(|w| w.compare(Predicate::Ult, Ty::I64.constant(cache_bytes), len));
-        // Each store must be aligned to its size. Short ones suit no tile, whose rows would then fill only parts of lines.
+        let is_large = self.w.at_start(|w| w.compare(Predicate::Ult, Ty::I64.constant(cache_bytes), len));
+        // Short stores suit no tile, whose rows would then fill only parts of lines.
         let follows_rows = self.sweeps || self.kernel.workgroup_size[0] >= self.gang.invocations;
-        let store_bytes = |vector: Reg| if follows_rows { MALLOC_ALIGNMENT } else { vector.ty.size() };
-        let mut askew = Ty::I64.zero();
+        let may_split = follows_rows && writes.iter().any(|write| write.vector.ty.size() > MALLOC_ALIGNMENT);
+        // Whole vectors come first, since some 2-D kernels take a tenth longer with short stores.
+        let sizes: &[u64] = if may_split { &[u64::MAX, MALLOC_ALIGNMENT] } else { &[u64::MAX] };
+        self.has_streamed = true;
+        self.stream_if_aligned(writes, is_large, sizes);
+    }
+
+    /// Takes the first limit on the size of a store with which each is aligned to its size. With none it stores as usual.
+    fn stream_if_aligned(&mut self, writes: &[Write], is_large: Reg, max_bytes: &[u64]) {
+        let Some((&max_bytes, shorter)) = max_bytes.split_first() else {
+            for write in writes {
+                let to = write.to.pointer(&mut self.w);
+                self.w.store(write.vector, to);
+            }
+            return;
+        };
+        let store_bytes = |vector: Reg| vector.ty.size().min(max_bytes);
+        let (mut streams, mut askew) = (is_large, Ty::I64.zero());
         for Write { vector, to, .. } in writes {
             let (start, size) = (self.w.cast(Cast::PtrToInt, to.stretch.start, Ty::I64), store_bytes(*vector));
             let address = self.w.with(Binary::Add, start, to.offset % size);
@@ -75,15 +91,13 @@ impl Generator<'_> {
             askew = self.w.or(askew, low_bits);
         }
         self.require(&mut streams, Predicate::Eq, askew, Ty::I64.zero());
-        self.has_streamed = true;
         self.fork(streams, Odds::Unknown, |this, streams| {
-            for &Write { vector, to, .. } in writes {
-                if streams {
-                    this.stream_in_pieces(vector, to, store_bytes(vector));
-                } else {
-                    let to = to.pointer(&mut this.w);
-                    this.w.store(vector, to);
-                }
+            if streams {
+                writes
+                    .iter()
+                    .for_each(|write| this.stream_in_pieces(write.vector, write.to, store_bytes(write.vector)));
+            } else {
+                this.stream_if_aligned(writes, is_large, shorter);
             }
             Vec::new()
         });
