@@ -24,6 +24,10 @@ def _forwarded(name: str) -> Any:
     return property(lambda self: getattr(self[...], name), doc=f"As for `buffer[...].{name}`.")
 
 
+def _operators(names: str) -> list[Any]:
+    return [_forwarded(f"__{name}__") for name in names.split()]
+
+
 class Operators(NDArrayOperatorsMixin):
     """Memory that is not mapped is read as a copy. That is read-only, unless it is known to be the result."""
 
@@ -35,6 +39,11 @@ class Operators(NDArrayOperatorsMixin):
     T, real, imag, reshape, astype, copy = map(_forwarded, ["T", "real", "imag", "reshape", "astype", "copy"])
     all, any, min, max, argmin, argmax = map(_forwarded, ["all", "any", "min", "max", "argmin", "argmax"])
     sum, mean, std, item, tolist = map(_forwarded, ["sum", "mean", "std", "item", "tolist"])
+    # These are more than their ufuncs: they leave a sparse matrix or the like to its own operator, and compare records.
+    __eq__, __ne__, __lt__, __le__, __gt__, __ge__, __contains__ = _operators("eq ne lt le gt ge contains")
+    __add__, __sub__, __mul__, __matmul__, __pow__ = _operators("add sub mul matmul pow")
+    __truediv__, __floordiv__, __mod__, __divmod__ = _operators("truediv floordiv mod divmod")
+    __and__, __or__, __xor__, __lshift__, __rshift__ = _operators("and or xor lshift rshift")
 
     def numpy(self) -> NDArray[Any]:
         raise NotImplementedError

@@ -7,6 +7,7 @@ from collections import deque
 import numpy as np
 import pytest
 from PIL import Image
+from scipy import sparse
 
 import gpufs
 
@@ -37,12 +38,26 @@ def test_what_reads_a_buffer_gives_what_it_gives_for_an_array(buffer):
         lambda a: np.linalg.norm(a, axis=0),
         lambda a: np.sum(a, where=a > 1),
         lambda a: [a.sum(), a.mean(), a.argmax(), a.ndim, a.size, a.item(4)],
+        lambda a: [3 in a, 7 in a],
+        lambda a: a @ sparse.eye_array(3),
+        lambda a: (a * sparse.csr_array(MODEL)).toarray(),
+        lambda a: a == "text",
         lambda a: a.astype(int).reshape(3, 2).tolist(),
     ]:
         result, expected = use(buffer), use(MODEL)
         assert type(result) is type(expected)
         np.testing.assert_array_equal(result, expected, strict=True)
     np.testing.assert_array_equal(buffer, MODEL)
+
+
+def test_each_operator_is_an_arrays():
+    model = np.array([[1, 5], [3, 2]])
+    names = "eq ne lt le gt ge add sub mul matmul pow truediv floordiv mod and_ or_ xor lshift rshift"
+    for function in operator.attrgetter(*names.split())(operator):
+        result = function(gpufs.array(model), gpufs.array(model.T))
+        np.testing.assert_array_equal(result, function(model, model.T), strict=True)
+    records = np.array([(1, 2), (1, 3)], "u4, f4")
+    assert (gpufs.array(records) == records[0]).tolist() == [True, False]
 
 
 def test_what_writes_an_array_writes_the_buffer(buffer):
