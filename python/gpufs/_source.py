@@ -110,7 +110,7 @@ def _read(source: object, name_of_text: str) -> tuple[str, bytes]:
         return name_of_text, bytes(source)
     if (
         isinstance(source, str)
-        and any(sign in source for sign in ("\n", "{", ";", "#define"))
+        and (not source or any(sign in source for sign in ("\n", "{", ";", "#define")))
         and not os.path.isfile(source)
     ):
         return name_of_text, source.encode()

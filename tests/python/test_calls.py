@@ -94,7 +94,7 @@ def test_several_sources_are_one_shader_and_keep_their_lines(ending, tmp_path):
 
 def test_overrides_and_refusals_of_several_sources(spirv):
     parts = ["override N: u32;", "@group(0) @binding(0) var<storage, read_write> v: u32;"]
-    kernel = gpufs.Kernel([*parts, "@compute @workgroup_size(1) fn main() { v = N; }"])
+    kernel = gpufs.Kernel(["", *parts, "@compute @workgroup_size(1) fn main() { v = N; }"])
     pickle.loads(pickle.dumps(kernel))(v := np.zeros(1, np.uint32), N=5)
     assert v[0] == 5
     with pytest.raises(gpufs.ShaderError, match=r"<shader 3>:1:41"):
