@@ -192,6 +192,42 @@ def test_a_signals_handler_may_call_kernels_while_its_thread_is_in_a_call(name):
     assert python(script, name) == "[1 1]\n"
 
 
+def test_a_thread_that_nothing_can_interrupt_runs_its_own_call(name):
+    """A thread that forks is the child's main one, so there Ctrl-C has to reach it."""
+    script = """
+        import os, pathlib, signal, sys, threading, numpy as np, gpufs
+        from kernels import SPIN
+
+        def print_helpers():
+            names = [path.read_text() for path in pathlib.Path("/proc/self/task").glob("*/comm")]
+            print(names.count("gpufs-call\\n"), flush=True)
+
+        def work():
+            SPIN(np.uint32([0, 1]))
+            print_helpers()
+            try:
+                SPIN(np.uint32([0, 0]), timeout=0.02)
+            except TimeoutError:
+                print_helpers()
+            if child := os.fork():
+                os.waitpid(child, 0)
+                return
+            signal.signal(signal.SIGALRM, signal.default_int_handler)
+            SPIN(np.uint32([0, 1]))
+            try:
+                signal.setitimer(signal.ITIMER_REAL, 0.05)
+                SPIN(np.uint32([0, 0]))
+            except KeyboardInterrupt:
+                print("interrupted", flush=True)
+            os._exit(0)
+
+        gpufs.use(sys.argv[1])
+        (thread := threading.Thread(target=work)).start()
+        thread.join()
+    """
+    assert python(script, name) == "0\n1\ninterrupted\n"
+
+
 def test_a_program_may_end_while_a_daemon_thread_is_in_a_call(name):
     script = """
         import sys, threading, time, numpy as np, gpufs

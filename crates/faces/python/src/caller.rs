@@ -13,7 +13,7 @@ use crate::memory::slice;
 use crate::owned::Owned;
 use crate::queue::{Grid, descriptor};
 use crate::shader::Code;
-use crate::wait::{deadline, interruptibly};
+use crate::wait::{deadline, interruptibly, may_handle_signals};
 
 #[pyclass(frozen, module = "gpufs._native")]
 pub struct Caller(pub Owned<gpufs_library::caller::Caller>);
@@ -45,7 +45,8 @@ impl Caller {
             // SAFETY: the loans outlive `run`, and `running`.
             loans.extend(unsafe { bind(&mut call, binding) }?);
         }
-        if call.is_brief() {
+        // Only a timeout or a signal's handler could stop it.
+        if call.is_brief() || deadline.is_none() && !may_handle_signals(py)? {
             return detached(py, || call.run());
         }
         let running = call.start().map_err(exception)?;

@@ -3,7 +3,10 @@
 use std::time::{Duration, Instant};
 
 use gpufs_library::ErrorKind;
-use pyo3::{PyResult, Python};
+use nix::unistd::{getpid, gettid};
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
 
 use crate::error::{ArgumentError, exception};
 
@@ -18,6 +21,18 @@ pub fn deadline(timeout: Option<f64>) -> PyResult<Option<Instant>> {
         }
         _ => Ok(timeout.and_then(|seconds| Instant::now().checked_add(Duration::try_from_secs_f64(seconds).ok()?))),
     }
+}
+
+/// Whether Python may run signals' handlers on this thread, which it does only on its main one.
+pub fn may_handle_signals(py: Python) -> PyResult<bool> {
+    static MAIN_THREAD: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    // `threading` may be wrong, as after a fork. But a program that embeds Python may start it on any thread.
+    let thread = gettid();
+    if thread == getpid() {
+        return Ok(true);
+    }
+    let main = MAIN_THREAD.import(py, "threading", "main_thread")?.call0()?;
+    main.getattr(intern!(py, "native_id"))?.eq(thread.as_raw())
 }
 
 /// Repeats `wait` without the GIL until it ends otherwise than by its timeout. If a signal's handler raises an
