@@ -108,6 +108,16 @@ CASE(a_locked_rectangle_leaves_the_rest) {
     CHECK(holds(view, 0, "peer", 4) && holds(view, 4 * (2 * WIDTH + 3), "mine", 4));
 }
 
+CASE(an_unlock_keeps_what_a_peer_wrote_between_the_rows) {
+    D3DLOCKED_RECT locked;
+    OK(gpufs_sdi_LockRect(remote, &locked, &(RECT){0, 0, 1, 2}, 0));
+    CHECK(gpufs_buffer_write(view, 4, "peer", 4) == GPUFS_OK);
+    memcpy(locked.pBits, "mine", 4);
+    memcpy((char *)locked.pBits + locked.Pitch, "also", 4);
+    OK(gpufs_sdi_UnlockRect(remote));
+    CHECK(holds(view, 0, "minepeer", 8) && holds(view, 4 * WIDTH, "also", 4));
+}
+
 CASE(the_last_release_takes_a_surface_off_the_bus) {
     CHECK(gpufs_sdi_Release(device) == 0 && gpufs_sdi_AddRef(local) == 2);
     CHECK(gpufs_sdi_Release(local) == 1 && is_on_the_bus());

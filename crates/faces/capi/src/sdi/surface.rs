@@ -4,7 +4,7 @@ use std::ptr::NonNull;
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, OnceLock};
 
-use gpufs_directgma::Surface as BusSurface;
+use gpufs_directgma::{Baseline, Surface as BusSurface};
 use gpufs_library::failure;
 use parking_lot::Mutex;
 
@@ -45,7 +45,7 @@ enum Lock {
     Nothing,
     All,
     /// Only what differs from this, since a peer may write the rest meanwhile.
-    ChangesTo(Vec<u8>),
+    ChangesTo(Baseline),
 }
 
 /// `D3DLOCKED_RECT`.
@@ -115,8 +115,14 @@ impl Surface {
             Some(bus) => {
                 // SAFETY: the memory is our own, and as the surface is not locked the program has no pointer to it.
                 let copy = unsafe { std::slice::from_raw_parts_mut(start, self.shape.size()) };
-                bus.read(0, copy)?;
-                if flags & LOCK_READ_ONLY != 0 { Lock::Nothing } else { Lock::ChangesTo(copy.to_vec()) }
+                if flags & LOCK_READ_ONLY != 0 {
+                    bus.read(0, copy)?;
+                    Lock::Nothing
+                } else {
+                    let baseline = Baseline::of(bus, copy.len())?;
+                    copy.copy_from_slice(baseline.bytes());
+                    Lock::ChangesTo(baseline)
+                }
             }
         });
         Ok(start)
@@ -133,15 +139,11 @@ impl Surface {
         let Some(bus) = self.unmapped() else { return Ok(()) };
         // SAFETY: the memory is our own, and the program has done with it.
         let copy = unsafe { std::slice::from_raw_parts(start, self.shape.size()) };
-        let range = match lock {
-            Lock::Nothing => 0..0,
-            Lock::All => 0..copy.len(),
-            Lock::ChangesTo(before) => {
-                let differs = |&index: &usize| copy[index] != before[index];
-                (0..copy.len()).find(differs).unwrap_or(0)..(0..copy.len()).rfind(differs).map_or(0, |last| last + 1)
-            }
-        };
-        if range.is_empty() { Ok(()) } else { bus.write(range.start, &copy[range]) }
+        match lock {
+            Lock::Nothing => Ok(()),
+            Lock::All => bus.write(0, copy),
+            Lock::ChangesTo(mut baseline) => baseline.send_changes(bus, 0, copy),
+        }
     }
 
     fn unmapped(&self) -> Option<&BusSurface> {
