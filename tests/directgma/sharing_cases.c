@@ -250,6 +250,17 @@ CASE(copies_keep_what_a_peer_writes_elsewhere_in_a_buffer) {
     CHECK(holds(view, 0, "peer", 4) && holds(view, 4096, "ours", 4) && holds(view, 8192, "peer", 4));
 }
 
+CASE(copies_keep_what_a_peer_writes_between_two_changes) {
+    cl_mem shared;
+    gl_surface(&shared);
+    ACQUIRE(shared);
+    OK(clEnqueueWriteBuffer(queue, shared, CL_TRUE, 0, 4, "ours", NO_EVENTS));
+    OK(clEnqueueWriteBuffer(queue, shared, CL_TRUE, 8192, 4, "ours", NO_EVENTS));
+    CHECK(gpufs_buffer_write(view, 4096, "peer", 4) == GPUFS_OK);
+    RELEASE(shared);
+    CHECK(holds(view, 0, "ours", 4) && holds(view, 4096, "peer", 4) && holds(view, 8192, "ours", 4));
+}
+
 CASE(copies_behind_a_failed_wait_leave_the_texture) {
     cl_mem image = shared_frame(1);
     CHECK(setenv("GPUFS_DIRECTGMA_TIMEOUT", "0.01", 1) == 0);

@@ -123,7 +123,15 @@ impl Object {
         let sameness = || before.iter().zip(&now).map(|(before, now)| before == now);
         let [head, tail] =
             [sameness().take_while(|&same| same).count(), sameness().rev().take_while(|&same| same).count()];
-        explained(function, self.store.write(gl, &now, head..now.len() - tail))
+        let changed = head..now.len() - tail;
+        // A peer may have written a buffer meanwhile, between the bytes that OpenCL has changed.
+        if self.store.texels.is_none() {
+            let latest = explained(function, self.store.read(gl))?;
+            for ((now, before), latest) in now.iter_mut().zip(before).zip(latest) {
+                *now = if *now == before { latest } else { *now };
+            }
+        }
+        explained(function, self.store.write(gl, &now, changed))
     }
 }
 
