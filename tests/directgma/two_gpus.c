@@ -9,6 +9,21 @@
 #define OK(call) CHECK((call) == CL_SUCCESS)
 #define FUNCTION(name) ((name##_fn)clGetExtensionFunctionAddressForPlatform(platform, #name))
 
+/* As a program that keeps its binaries does, with one for all devices of a kind. */
+static cl_program from_its_binary(cl_program program, cl_context context, const cl_device_id devices[2]) {
+    size_t sizes[2] = {0};
+    cl_int statuses[2] = {1, 1};
+    OK(clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof sizes, sizes, NULL));
+    const unsigned char *binaries[2] = {malloc(sizes[0]), malloc(sizes[1])};
+    OK(clGetProgramInfo(program, CL_PROGRAM_BINARIES, sizeof binaries, binaries, NULL));
+    sizes[1] = sizes[0];
+    binaries[1] = binaries[0];
+    CHECK(program = clCreateProgramWithBinary(context, 2, devices, sizes, binaries, statuses, NULL));
+    CHECK(statuses[0] == CL_SUCCESS && statuses[1] == CL_SUCCESS);
+    OK(clBuildProgram(program, 2, devices, NULL, NULL, NULL));
+    return program;
+}
+
 int main(void) {
     const char *text = "kernel void count(global uint *out) { out[get_global_id(0)] = 3 * get_global_id(0); }";
     static cl_uint words[PIXELS];
@@ -34,6 +49,7 @@ int main(void) {
     }
     cl_program program = clCreateProgramWithSource(context, 1, &text, NULL, NULL);
     OK(clBuildProgram(program, 2, devices, NULL, NULL, NULL));
+    program = from_its_binary(program, context, devices);
     cl_kernel kernel = clCreateKernel(program, "count", NULL);
     OK(clGetKernelWorkGroupInfo(kernel, devices[1], CL_KERNEL_WORK_GROUP_SIZE, sizeof group, &group, NULL));
 

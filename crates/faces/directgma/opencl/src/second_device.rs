@@ -69,13 +69,21 @@ hooks! { install_own, below;
         })
     }
 
-    // Other lists run parallel to this one, so it keeps its length.
+    // The driver gets the first binary, and its status goes for both handles.
     fn clCreateProgramWithBinary(context: Handle, count: u32, list: Pointer, sizes: Pointer, binaries: Pointer,
         statuses: Pointer, code: Out<Code>) -> Handle
     {
+        let call = |real_count, list| {
+            let program = below(context, real_count, list, sizes, binaries, statuses, code);
+            let statuses = statuses.raw::<Code>();
+            for index in (real_count..count).filter(|_| !statuses.is_null()) {
+                // SAFETY: `count` goes with `statuses`. This copies bytes, which the driver need not have written.
+                unsafe { statuses.add(index as usize).copy_from(statuses, 1) };
+            }
+            program
+        };
         // SAFETY: `count` goes with `list`.
-        let devices = Vec::from_iter(unsafe { list.items(count as usize) }.into_iter().map(real));
-        below(context, count, list_of(&devices), sizes, binaries, statuses, code)
+        unsafe { with_real(count, list, call) }
     }
 }
 
