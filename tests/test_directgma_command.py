@@ -60,6 +60,17 @@ def test_an_installation_whose_paths_have_spaces(gpufs, directgma, tmp_path):
     shutil.rmtree(prefix)
 
 
+def test_a_folder_for_wine_that_path_cannot_hold(gpufs, directgma, tmp_path):
+    (folder := tmp_path / "a:b").mkdir()
+    for library in LIBRARIES:
+        (folder / library).symlink_to(gpufs.binary.parent / library)
+    binary = shutil.copy(gpufs.binary, folder)
+    directgma("true", binary=binary)
+    (folder / "gpufs-wine").mkdir()
+    assert "a:b/gpufs-wine, which has a colon" in directgma("true", status=125, binary=binary).stderr
+    os.unlink(binary)
+
+
 def test_the_buffers_are_on_the_device_that_is_named(gpufs, directgma):
     address = gpufs.serve("--device=cpu", "--device=check")[1]
     directgma("cc", EXAMPLES / "opencl.c", "-lOpenCL")

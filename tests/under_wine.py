@@ -208,3 +208,9 @@ def test_the_options_of_wine_pass(rig):
     process = rig.start("gpufs", "directgma", "--", "gpufs", "directgma", "--", "wine", "--version")
     ended(process, 0)
     assert process.stdout.read().startswith(b"wine-")
+
+
+def test_a_folder_called_wine_on_path_is_passed_over(rig, checkout):
+    assert (checkout / "wine").is_dir()
+    rig.env["PATH"] = f"{checkout}:{rig.env['PATH']}"
+    rig.run("gpufs", "directgma", "--", "wine", "--version")

@@ -9,8 +9,9 @@ esac
 
 IFS=:
 for folder in $PATH; do
-    if [ -x "$folder/wine" ] && [ ! -e "$(dirname "$(realpath "$folder/wine")")/launcher.exe.so" ]; then
-        exec "$folder/wine" "$@"
+    wine=${folder:-.}/wine
+    if [ -f "$wine" ] && [ -x "$wine" ] && [ ! -e "$(dirname "$(realpath "$wine")")/launcher.exe.so" ]; then
+        exec "$wine" "$@"
     fi
 done
 echo 'gpufs: there is no wine on PATH' >&2

@@ -5,7 +5,7 @@
 use std::fs;
 use std::io::ErrorKind;
 use std::os::unix::fs::symlink;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
@@ -27,9 +27,7 @@ pub fn write() -> Result<PathBuf> {
     let reason = "pip and `cargo install` bring no DirectGMA library; install the Debian package";
     let libraries = LINKS.iter().map(|(_, name)| launch::find_library(name, reason)).collect::<Result<Vec<_>>>()?;
     let folder = launch::private_path("directgma", (&libraries, HEADERS), "")?;
-    if folder.to_string_lossy().contains([':', ';']) {
-        bail!("a search path cannot hold {}, which has a colon or a semicolon; set TMPDIR", folder.display());
-    }
+    check_searchable(&folder, "set TMPDIR")?;
     let failure = || format!("cannot write in {}", folder.display());
     fs::create_dir_all(folder.join("CL")).with_context(failure)?;
     for ((name, _), library) in LINKS.iter().zip(libraries) {
@@ -42,4 +40,12 @@ pub fn write() -> Result<PathBuf> {
         launch::write_whole(&folder.join(name), text)?;
     }
     Ok(folder)
+}
+
+/// A list of folders would take it for two, of which the second is in the current folder.
+pub fn check_searchable(folder: &Path, remedy: &str) -> Result<()> {
+    if folder.to_string_lossy().contains([':', ';']) {
+        bail!("a search path cannot hold {}, which has a colon or a semicolon; {remedy}", folder.display());
+    }
+    Ok(())
 }

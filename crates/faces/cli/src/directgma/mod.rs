@@ -67,6 +67,7 @@ impl Directgma {
         command.env("CPATH", join(&folder, given("CPATH")));
         // scripts/build_wine.sh makes it. Its `wine` runs the real one, with our Direct3D DLL in the program.
         if let (Ok(wine), Some(path)) = (launch::find_library("gpufs-wine", ""), env::var_os("PATH")) {
+            folder::check_searchable(&wine, "install gpufs elsewhere")?;
             command.env("PATH", join(wine, path));
         } else if self.command[0] == "wine" {
             bail!("the Direct3D DLL is not installed: in a checkout, run scripts/build_wine.sh and scripts/install.sh");
