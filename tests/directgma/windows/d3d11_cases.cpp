@@ -164,6 +164,11 @@ CASE(pinned_memory) {
     SAME(read_back(pinned), memset(white, 0xff, BYTES));
     OK(sdi->SyncPixelBuffer11(pinned, &info));
     SAME(memory, white);
+    memcpy(memory, paint(4), BYTES);
+    OK(sdi->SyncPixelBuffer11(pinned, &info));
+    draw_white(pinned);
+    OK(sdi->SyncPixelBuffer11(pinned, &info));
+    SAME(memory, white);
 }
 
 CASE(direct3d_10) {
