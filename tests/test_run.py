@@ -256,11 +256,12 @@ def test_the_commands_in_the_examples_work(gpufs, run):
         if shader.stem == "racy":
             assert "race" in run(lines[0], status=6)
         else:
-            printed[shader.stem] = "".join(map(run, lines))
+            printed[shader.name] = "".join(map(run, lines))
     assert {name: text for name, text in printed.items() if text} == {
-        "sum": "-4\n",
-        "saxpy": "12.5\n25.0\n37.5\n",
-        "square": "1\n4\n9\n16\n",
+        "sum.comp": "-4\n",
+        "sum.wgsl": "10\n",
+        "saxpy.hlsl": "12.5\n25.0\n37.5\n",
+        "square.spvasm": "1\n4\n9\n16\n",
     }
     for name in ["mandelbrot", "whole", "edges", "ripples"]:
         picture = Image.open(f"{name}.png")
