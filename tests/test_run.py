@@ -1,6 +1,7 @@
 """`gpufs run` against files that NumPy and Pillow make and read, against a server, and on the examples."""
 
 import os
+import pty
 import re
 import shlex
 import signal
@@ -266,6 +267,25 @@ def test_the_commands_in_the_examples_work(gpufs, run):
     for name in ["mandelbrot", "whole", "edges", "ripples"]:
         picture = Image.open(f"{name}.png")
         assert picture.size == (100, 60) and len(picture.getcolors(6000)) > 100
+
+
+@pytest.mark.parametrize(("flags", "is_told"), [("", True), ("-p total", False), ("--device check", False)])
+def test_a_terminal_is_told_when_no_result_is_kept(gpufs, flags, is_told):
+    ours, terminal = pty.openpty()
+    command = [gpufs.binary, "run", EXAMPLES / "sum.wgsl", "-s", "values=1,2", "-s", "total=0", *flags.split()]
+    subprocess.run(command, env=gpufs.env, stderr=terminal, timeout=PATIENCE, check=True)
+    os.write(terminal, b"end")
+    shown = b""
+    while not shown.endswith(b"end"):
+        shown += os.read(ours, 1000)
+    os.close(ours)
+    os.close(terminal)
+    assert (b"--print NAME shows it" in shown) == is_told
+
+
+def test_check_as_a_command_points_to_the_device(gpufs):
+    done = subprocess.run([gpufs.binary, "check", "a.wgsl"], capture_output=True, text=True, check=False)
+    assert done.returncode == 2 and "give --device check to `gpufs run`" in done.stderr
 
 
 def test_mandelbrot_is_black_inside_the_set(run):

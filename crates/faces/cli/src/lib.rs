@@ -27,6 +27,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
+use clap::error::{ContextKind, ContextValue};
 use clap::{CommandFactory, Parser, Subcommand};
 
 /// For the fuzzers.
@@ -83,6 +84,15 @@ enum Command {
     },
 }
 
+/// People take `check` for a command.
+fn with_device_tip(mut error: clap::Error) -> clap::Error {
+    if matches!(error.get(ContextKind::InvalidSubcommand), Some(ContextValue::String(word)) if word == "check") {
+        let tip = "check is a device: give --device check to `gpufs run` or `gpufs exec`";
+        error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+    }
+    error
+}
+
 fn dispatch(command: Command) -> Result<ExitCode> {
     match command {
         Command::Exec(command) => return Ok(command.run()),
@@ -122,8 +132,9 @@ fn name_of(value: impl clap::ValueEnum) -> String {
 
 pub fn main() -> ExitCode {
     gpufs_limits::address_space::share_heaps();
+    let parse = || Cli::try_parse().unwrap_or_else(|error| with_device_tip(error).exit());
     // A preloaded library may have changed the mode, and every thread would inherit that.
-    gpufs_spirv::with_default_float_mode(|| dispatch(Cli::parse().command)).unwrap_or_else(|error| {
+    gpufs_spirv::with_default_float_mode(|| dispatch(parse().command)).unwrap_or_else(|error| {
         // Whoever read our output has all that they wanted, as with `| head`.
         if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
             return ExitCode::SUCCESS;

@@ -1,6 +1,6 @@
 //! What each buffer holds before the run: the files of `-i`, and over them the values of `--set`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use gpufs_languages::Setting;
 use gpufs_library::binder::{NameError, Parameter, Role, Signature, Slot, Values};
@@ -108,7 +108,12 @@ pub fn gather(signature: &Signature, inputs: &[Input], settings: &[Setting]) -> 
             return Err(about(Failure::usage(format!("it is a sampler; use --sampler {name}=WORDS"))));
         }
         slot.image.map(|ty| image::known_format(slot, &ty)).transpose()?;
-        all[parameter.slot].set(&signature.slots[parameter.slot], &parameter, values).map_err(about)?;
+        all[parameter.slot].set(slot, &parameter, values).map_err(|failure| match &values[..] {
+            [Literal::Text(text)] if Path::new(text).is_file() => {
+                about(Failure::usage(format!("{}; to read that file, use -i {}={text}", failure.message, slot.name)))
+            }
+            _ => about(failure),
+        })?;
     }
     Ok(all)
 }

@@ -17,6 +17,7 @@ mod print;
 pub mod shader;
 pub mod temporary;
 
+use std::io::{IsTerminal, stderr};
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -27,7 +28,7 @@ use gpufs_wire::Checks;
 
 use self::args::Print;
 pub use self::args::{Run, input_name, is_standard};
-use self::failure::{Failure, Kind, Result};
+use self::failure::{Failure, Kind, Result, note};
 use self::files::Staged;
 use self::plan::{Expectation, Output, Plan};
 use crate::say;
@@ -58,6 +59,10 @@ impl Run {
             Some(other) => cross_check::run(self, &plan.job(), other)?,
             None => job::with_device(self, self.device(), |device, deadline| plan.job().run(device, deadline))?,
         };
+        // A script may run a shader only to learn that it runs.
+        if self.drops_results() && stderr().is_terminal() {
+            note("the results were not kept; -o NAME=FILE saves a buffer, and --print NAME shows it");
+        }
         let slots = &shader.signature.slots;
         print_results(&self.prints, slots, &plan.outputs, &results)?;
         check_results(slots, &plan.expectations, &results, self.tolerance.unwrap_or(0.0))?;
@@ -76,6 +81,11 @@ impl Run {
             "" if self.limits.is_some() => "check",
             chosen => chosen,
         }
+    }
+
+    fn drops_results(&self) -> bool {
+        let is_checked = !self.expectations.is_empty() || self.compare.is_some() || self.device() == "check";
+        self.outputs.is_empty() && self.prints.is_empty() && !is_checked
     }
 
     fn compile_options(&self) -> CompileOptions {
