@@ -161,20 +161,26 @@ impl<'a> Printer<'a> {
         let as_bits = |reg: &Reg| (reg.ty.is_float() && reg.ty.lanes < 2).then(|| Ty::int(reg.ty.bits()));
         let types = String::from_iter(outputs.iter().map(|reg| format!(", {}", Type(as_bits(reg).unwrap_or(reg.ty)))));
         let (ty, name) = (format!("{{ i1{types} }}"), self.label());
-        // A kernel may have thousands of pointers into its scratch memory, which are cheaper to make again than to pass.
-        let in_scratch = |reg: &Reg| match self.fixed.get(reg) {
-            Some(Fixed::Scratch { offset, .. }) => Some((*reg, *offset)),
-            _ => None,
-        };
-        let remade = Vec::from_iter(inputs.iter().filter_map(in_scratch));
-        let given = String::from_iter(
-            inputs.iter().filter(|reg| in_scratch(reg).is_none()).map(|reg| format!(", {}", self.operand(*reg))),
-        );
+        let (mut given, mut remade) = (String::new(), Vec::new());
+        for (i, reg) in inputs.iter().enumerate() {
+            let input = self.operand(*reg);
+            if let Some(Fixed::Scratch { offset, .. }) = self.fixed.get(reg) {
+                // A kernel may have thousands of pointers into its scratch memory. They cost less to remake than to pass.
+                remade.push(format!("{input:#} = getelementptr i8, ptr %scratch, i64 {offset}"));
+            } else if let Some(bits) = as_bits(reg).filter(|_| reg.ty.lanes == 1).map(Type) {
+                // On Arm, LLVM 15 cannot take a `<1 x float>` from the stack.
+                line!(self, "%given{name}.{i} = bitcast {input} to {bits}");
+                given += &format!(", {bits} %given{name}.{i}");
+                remade.push(format!("{input:#} = bitcast {bits} %given{name}.{i} to {}", Type(reg.ty)));
+            } else {
+                given += &format!(", {input}");
+            }
+        }
         let ret = std::mem::replace(&mut self.ret, format!("ret {ty} zeroinitializer"));
         let (caller, block) = (std::mem::take(&mut self.text), self.block);
         self.start(0);
-        for (reg, offset) in remade {
-            line!(self, "{:#} = getelementptr i8, ptr %scratch, i64 {offset}", self.operand(reg));
+        for instruction in remade {
+            line!(self, "{instruction}");
         }
         self.list(body);
         line!(self, "%all0 = insertvalue {ty} poison, i1 true, 0");
