@@ -62,7 +62,7 @@ fn values_of_every_kind_are_set_by_name() {
         ("pc.n=-1", "-1 is out of range for u32"),
         ("BIAS=1.5", "\"1.5\" is not a value of type i32"),
         ("BIAS=1,2", "one i32, not 2"),
-        ("pc.n=push.bin", "to read that file, use -i pc=push.bin"),
+        ("pc.n=push.bin", "-i pc=push.bin fills all of pc"),
     ] {
         folder.ends(&format!("{line} -s {setting}"), USAGE, &[message]);
     }

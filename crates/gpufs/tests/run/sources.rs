@@ -156,6 +156,7 @@ fn an_image_takes_its_texels_from_a_flag() {
             sum = textureLoad(source, vec2u(0, 0), 0).r + 10 * textureLoad(source, vec2u(1, 0), 0).r;
         }";
     let folder = Folder::new().with("a.wgsl", shader);
+    folder.ends("a.wgsl --set source=a.wgsl -p sum", USAGE, &["--set reads no file; -i source="]);
     folder.prints("a.wgsl --texture source=r32float,2,1 --set source=3,8 -p sum", "83.0");
     folder.ends("a.wgsl --texture source=r32float,2,1 --set source=3,8,1 -p sum", USAGE, &["3 texels", "2 in a level"]);
 }

@@ -107,13 +107,15 @@ pub fn gather(signature: &Signature, inputs: &[Input], settings: &[Setting]) -> 
         if slot.role == Role::Sampler {
             return Err(about(Failure::usage(format!("it is a sampler; use --sampler {name}=WORDS"))));
         }
-        slot.image.map(|ty| image::known_format(slot, &ty)).transpose()?;
-        all[parameter.slot].set(slot, &parameter, values).map_err(|failure| match &values[..] {
+        let hinted = |failure: Failure| match &values[..] {
             [Literal::Text(text)] if Path::new(text).is_file() => {
-                about(Failure::usage(format!("{}; to read that file, use -i {}={text}", failure.message, slot.name)))
+                let hint = format!("--set reads no file; -i {0}={text} fills all of {0} from one", slot.name);
+                Failure::new(failure.kind, format!("{}\n  {hint}", failure.message))
             }
-            _ => about(failure),
-        })?;
+            _ => failure,
+        };
+        slot.image.map(|ty| image::known_format(slot, &ty)).transpose().map_err(hinted)?;
+        all[parameter.slot].set(slot, &parameter, values).map_err(about).map_err(hinted)?;
     }
     Ok(all)
 }

@@ -59,11 +59,11 @@ impl Run {
             Some(other) => cross_check::run(self, &plan.job(), other)?,
             None => job::with_device(self, self.device(), |device, deadline| plan.job().run(device, deadline))?,
         };
+        let slots = &shader.signature.slots;
         // A script may run a shader only to learn that it runs.
-        if self.drops_results() && stderr().is_terminal() {
+        if self.drops_results() && slots.iter().any(Slot::is_written) && stderr().is_terminal() {
             note("the results were not kept; -o NAME=FILE saves a buffer, and --print NAME shows it");
         }
-        let slots = &shader.signature.slots;
         print_results(&self.prints, slots, &plan.outputs, &results)?;
         check_results(slots, &plan.expectations, &results, self.tolerance.unwrap_or(0.0))?;
         save_results(slots, &plan.outputs, &results)
