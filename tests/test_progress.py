@@ -22,7 +22,10 @@ def test_a_long_compile_says_so(gpufs):
     ours, terminal = pty.openpty()
     command = [gpufs.binary, "run", "--device", "cpu", shader, "-o", "data=out.bin:256", "-g", "1"]
     with subprocess.Popen(command, cwd=gpufs.folder, env=gpufs.env, stderr=terminal) as run:
-        shown = os.read(ours, 100) if select.select([ours], [], [], PATIENCE)[0] else b""
+        # A terminal may deliver a line in parts.
+        shown = b""
+        while b" so far" not in shown and select.select([ours], [], [], PATIENCE)[0]:
+            shown += os.read(ours, 100)
         run.kill()
     os.close(ours)
     os.close(terminal)
