@@ -127,8 +127,9 @@ impl Object {
         // A peer may have written a buffer meanwhile, between the bytes that OpenCL has changed.
         if self.store.texels.is_none() {
             let latest = explained(function, self.store.read(gl))?;
-            for ((now, before), latest) in now.iter_mut().zip(before).zip(latest) {
-                *now = if *now == before { latest } else { *now };
+            let others = before[changed.clone()].iter().zip(&latest[changed.clone()]);
+            for (now, (before, latest)) in now[changed.clone()].iter_mut().zip(others) {
+                *now = if now == before { *latest } else { *now };
             }
         }
         explained(function, self.store.write(gl, &now, changed))
