@@ -16,8 +16,12 @@ CORE = {
 }
 # .ci/run names Mesa 26's. Debian 12's is too old for descriptors that change after they are bound.
 LAVAPIPE = os.environ.get("GPUFS_TEST_LAVAPIPE")
-MANIFEST = LAVAPIPE or next(Path("/usr/share/vulkan/icd.d").glob("lvp_icd*.json"))
 ON_LAVAPIPE = [case for case in CORE if LAVAPIPE or case != "descriptors_may_change_after_they_are_bound"]
+
+
+def lavapipe_manifest():
+    """It is looked for only when needed, so the tests of a GPU run on a machine without it."""
+    return LAVAPIPE or str(next(Path("/usr/share/vulkan/icd.d").glob("lvp_icd*.json")))
 
 
 def build(folder):

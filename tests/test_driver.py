@@ -8,7 +8,7 @@ import subprocess
 import xml.etree.ElementTree as ET
 
 import pytest
-from driver_cases import CORE, LAVAPIPE, MANIFEST, ON_LAVAPIPE, said
+from driver_cases import CORE, LAVAPIPE, ON_LAVAPIPE, lavapipe_manifest, said
 from harness import PATIENCE, until
 from installation import run
 
@@ -27,13 +27,13 @@ def test_the_core(gpufs, execute, way, case):
 @pytest.mark.long
 @pytest.mark.parametrize("case", ON_LAVAPIPE)
 def test_lavapipe_agrees(built, case):
-    run(CORE[case], case, cwd=built, env=os.environ | {"VK_DRIVER_FILES": str(MANIFEST)})
+    run(CORE[case], case, cwd=built, env=os.environ | {"VK_DRIVER_FILES": lavapipe_manifest()})
 
 
 @pytest.fixture
 def lavapipe(gpufs):
     """The machine's only driver, for what is started afterwards."""
-    gpufs.env["VK_DRIVER_FILES"] = str(MANIFEST)
+    gpufs.env["VK_DRIVER_FILES"] = lavapipe_manifest()
 
 
 @pytest.mark.long
@@ -220,7 +220,7 @@ def test_webgpus_limits_hold_only_if_they_are_asked_for(execute):
 
 
 def test_the_vulkan_device_does_not_run_on_our_driver(gpufs, execute):
-    done = execute(gpufs.binary, "devices", GPUFS_VULKAN_DRIVERS="", VK_DRIVER_FILES=str(MANIFEST))
+    done = execute(gpufs.binary, "devices", GPUFS_VULKAN_DRIVERS="", VK_DRIVER_FILES=lavapipe_manifest())
     assert (done.returncode, [line.split()[0] for line in done.stdout.splitlines()]) == (0, ["cpu", "check", "vulkan"])
     assert ("llvmpipe" in done.stdout, "(gpufs)" in done.stdout) == (True, False)
     for listed in ["", "$VK_DRIVER_FILES"]:

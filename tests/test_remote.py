@@ -6,7 +6,7 @@ import signal
 import subprocess
 
 import pytest
-from driver_cases import CORE, MANIFEST, said
+from driver_cases import CORE, lavapipe_manifest, said
 from harness import PATIENCE, ROOT, until
 from installation import STRICT, run
 
@@ -20,7 +20,7 @@ SHARING = [
 
 
 def serve(gpufs, device, *options):
-    gpufs.env["VK_DRIVER_FILES"] = str(MANIFEST)
+    gpufs.env["VK_DRIVER_FILES"] = lavapipe_manifest()
     return gpufs.serve("--listen", "127.0.0.1:0", "--no-auth", "--device", device, *options)
 
 
@@ -75,7 +75,7 @@ def test_mapped_memory_needs_no_flush(gpufs, execute, relay, device, case):
 
 @pytest.mark.parametrize("case", SHARING)
 def test_the_same_holds_over_a_socket_and_on_lavapipe(gpufs, built, execute, case):
-    gpufs.env["VK_DRIVER_FILES"] = str(MANIFEST)
+    gpufs.env["VK_DRIVER_FILES"] = lavapipe_manifest()
     done = execute("--connect", gpufs.serve("--device", "vulkan")[1], "./remote", case, "plain")
     assert (done.returncode, done.stderr) == (0, "")
     run("./remote", case, cwd=built, env=gpufs.env)
