@@ -106,7 +106,7 @@ impl Object {
     fn acquire(&self, function: &str, gl: &Gl, queue: Handle, waits: &[Handle]) -> Result {
         let mut acquired = self.acquired.lock();
         if acquired.is_none() {
-            let mut bytes = explained(function, self.store.read(gl))?;
+            let mut bytes = explained(function, self.store.read(gl, 0..self.store.size))?;
             self.transfer(queue, waits, &mut bytes, true)?;
             *acquired = Some(bytes);
         }
@@ -126,8 +126,8 @@ impl Object {
         let changed = head..now.len() - tail;
         // A peer may have written a buffer meanwhile, between the bytes that OpenCL has changed.
         if self.store.texels.is_none() {
-            let latest = explained(function, self.store.read(gl))?;
-            let others = before[changed.clone()].iter().zip(&latest[changed.clone()]);
+            let latest = explained(function, self.store.read(gl, changed.clone()))?;
+            let others = before[changed.clone()].iter().zip(&latest);
             for (now, (before, latest)) in now[changed.clone()].iter_mut().zip(others) {
                 *now = if now == before { *latest } else { *now };
             }

@@ -89,14 +89,17 @@ impl Store {
         is_same.then_some(()).ok_or((CL_INVALID_GL_OBJECT, "GL has changed the object's size or format"))
     }
 
-    pub fn read(&self, gl: &Gl) -> Outcome<Vec<u8>> {
+    /// `part` is the whole store, unless that is a buffer's.
+    pub fn read(&self, gl: &Gl, part: Range<usize>) -> Outcome<Vec<u8>> {
         self.check(gl)?;
-        let mut bytes = vec![0u8; self.size];
-        // SAFETY: it has room for the store, which has just been measured.
+        assert!(self.texels.is_none() || part == (0..self.size));
+        let mut bytes = vec![0u8; part.len()];
+        // SAFETY: it has room for the part, and so for a texture, which has just been measured.
         let to = unsafe { Pointer::to(bytes.as_mut_ptr()) };
         match self.name {
             Name::Buffer(name) => {
-                gl.with(gl.glBindBuffer, COPY_READ, name, || (gl.glGetBufferSubData)(COPY_READ.0, 0, self.size, to));
+                let read = || (gl.glGetBufferSubData)(COPY_READ.0, part.start, part.len(), to);
+                gl.with(gl.glBindBuffer, COPY_READ, name, read);
             }
             Name::Texture { name, target, level } => self.transfer(gl, name, PACK, |texels| {
                 let [order, kind] = texels.format.transfer;
