@@ -66,7 +66,6 @@ pub(crate) use {entries, entry, hooks, place};
 type Name = u32;
 
 entries! {
-    clGetExtensionFunctionAddressForPlatform(platform: Handle, name: Pointer) -> usize;
     clGetDeviceIDs(platform: Handle, kind: u64, room: u32, devices: Pointer, count: Out<u32>) -> Code;
     clGetDeviceInfo(of: Handle, name: Name, room: usize, value: Pointer, size: Out<usize>) -> Code;
     clGetContextInfo(of: Handle, name: Name, room: usize, value: Pointer, size: Out<usize>) -> Code;

@@ -14,9 +14,6 @@ const HANDLE_OPAQUE_FD: u64 = 0x2060;
 const DEVICE_LIST: u64 = 0x2051;
 const DEVICE_UUID: u32 = 0x106a;
 
-/// `clEnqueueAcquireExternalMemObjectsKHR`.
-type Acquire = extern "C" fn(Handle, u32, &Handle, u32, Pointer, Out<Handle>) -> Code;
-
 /// A context whose devices are all one GPU.
 pub struct Importer {
     context: Handle,
@@ -53,30 +50,19 @@ impl Importer {
         // The driver takes the descriptor over if it succeeds.
         Owned::buffer_with(self.context, properties, self.flags, len).inspect(|_| _ = descriptor.into_raw_fd())
     }
-
-    fn acquire(&self, buffer: &Owned) -> Result {
-        let platform = ask(driver::clGetDeviceInfo, self.device, CL_DEVICE_PLATFORM)?;
-        let name = Pointer::text(c"clEnqueueAcquireExternalMemObjectsKHR");
-        let address = driver::clGetExtensionFunctionAddressForPlatform(platform, name);
-        // SAFETY: it is null, or the function of that name, which has this type.
-        let acquire = unsafe { std::mem::transmute::<usize, Option<Acquire>>(address) }.ok_or(CL_INVALID_OPERATION)?;
-        let queue = Owned::queue(self.context, self.device)?;
-        check(acquire(queue.handle, 1, &buffer.handle, 0, Pointer::NULL, None))?;
-        check(driver::clFinish(queue.handle))
-    }
 }
 
 impl Driver for Importer {
     type Memory = Owned;
     type Error = String;
 
-    /// The buffer is acquired once, for good. The trial has shown that the device needs to be told no more.
+    /// The buffer is never acquired: the trial shows that the device need not be told of hand-overs, and NVIDIA's driver
+    /// frees neither an acquired buffer nor its context.
     fn import(&self, export: Export, size: usize) -> std::result::Result<Owned, String> {
         let (offset, buffer) = (export.offset as usize, |len| self.buffer(&export, len).map(|buffer| (buffer, len)));
         // A driver may insist on the whole allocation.
         let imported = buffer(offset + size).or_else(|_| buffer(export.allocation_size as usize));
         let (whole, len) = imported.map_err(failed("importing it"))?;
-        self.acquire(&whole).map_err(failed("acquiring it"))?;
         if len == size { Ok(whole) } else { whole.sub_buffer(offset, size).map_err(failed("taking a part of it")) }
     }
 
