@@ -73,11 +73,9 @@ pub fn remove(which: impl Fn(Pointer, &Context) -> bool) {
     drop(contexts);
 }
 
-/// So that no driver waits, as it is torn down, for a marker that never comes.
-pub extern "C" fn close_marker_queues() {
-    // After a `fork` the lock's holder may not exist.
-    let contexts = CONTEXTS.try_read().map(|contexts| Vec::from_iter(contexts.values().cloned()));
-    contexts.iter().flatten().filter_map(|context| context.marker_queue()).for_each(MarkerQueue::close);
+/// It gives none rather than wait for the lock, whose holder may not exist after a `fork`.
+pub fn all() -> Vec<Arc<Context>> {
+    CONTEXTS.try_read().map(|contexts| contexts.values().cloned().collect()).unwrap_or_default()
 }
 
 pub fn current() -> Option<Arc<Context>> {

@@ -8,6 +8,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, Once};
+use std::thread::JoinHandle;
 use std::time::Duration;
 
 use ash::vk;
@@ -17,7 +18,7 @@ use crate::buffer::Buffer;
 use crate::context::{self, Context, Errors, Result, failure};
 use crate::driver::{self, Enum, HANDLE_OPAQUE_FD, INVALID_OPERATION, Pointer};
 use crate::queries;
-use crate::semaphore::Semaphore;
+use crate::semaphore::{self, Semaphore};
 
 const SEMAPHORE_TYPE: Enum = 0x95b3;
 const TIMELINE: Enum = 0x95b5;
@@ -37,7 +38,8 @@ const FIRST_STEP: u64 = 1;
 pub struct MarkerQueue {
     /// GL's name for the semaphore.
     name: u32,
-    jobs: Sender<Job>,
+    /// Taken only by `drop`.
+    worker: Option<(Sender<Job>, JoinHandle<()>)>,
     shared: Arc<Shared>,
     process: u32,
 }
@@ -126,12 +128,13 @@ impl MarkerQueue {
         let shared = Arc::new(Shared { semaphore, errors: context.errors.clone(), steps, advanced, is_closed });
         let ((jobs, taken), worker) = (channel(), shared.clone());
         let thread = std::thread::Builder::new().name("gpufs-gl".into());
-        gpufs_shm::without_signals(|| thread.spawn(move || worker.work(taken))).map_err(|it| it.to_string())?;
+        let thread = gpufs_shm::without_signals(|| thread.spawn(move || worker.work(taken)));
+        let worker = Some((jobs, thread.map_err(|error| error.to_string())?));
 
         static AT_EXIT: Once = Once::new();
         // SAFETY: this library is never unloaded. The drivers have registered their handlers, so this one runs first.
-        AT_EXIT.call_once(|| _ = unsafe { libc::atexit(context::close_marker_queues) });
-        Ok(Self { name, jobs, shared, process: std::process::id() })
+        AT_EXIT.call_once(|| _ = unsafe { libc::atexit(close_all) });
+        Ok(Self { name, worker, shared, process: std::process::id() })
     }
 
     pub fn is_open(&self) -> bool {
@@ -154,7 +157,7 @@ impl MarkerQueue {
         steps.issued = step;
         drop(steps);
         // The job goes first, since a driver with a full queue may wait here for the GPU after all.
-        let _ = self.jobs.send(Job { step, buffer, value });
+        self.worker.as_ref().map(|(jobs, _)| jobs.send(Job { step, buffer, value }));
         let command = if is_write { driver::glSignalSemaphoreEXT } else { driver::glWaitSemaphoreEXT };
         context.checked(|| issue(command, self.name, step, Some(name))).inspect_err(|_| self.close())
     }
@@ -179,9 +182,23 @@ impl MarkerQueue {
 }
 
 impl Drop for MarkerQueue {
+    /// The thread ends first, so it does not destroy the semaphore while the driver is being unloaded.
     fn drop(&mut self) {
         self.close();
+        match self.worker.take() {
+            Some((jobs, thread)) if self.process == std::process::id() => {
+                drop(jobs);
+                let _ = thread.join();
+            }
+            inherited => std::mem::forget(inherited),
+        }
     }
+}
+
+/// So that no driver waits, as it is torn down, for a marker that never comes.
+extern "C" fn close_all() {
+    context::all().iter().filter_map(|context| context.marker_queue()).for_each(MarkerQueue::close);
+    semaphore::keep_all();
 }
 
 impl Shared {

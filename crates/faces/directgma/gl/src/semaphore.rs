@@ -4,6 +4,8 @@
 
 use std::collections::BTreeMap;
 use std::os::fd::{FromRawFd, OwnedFd};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use ash::khr::external_semaphore_fd;
@@ -14,7 +16,7 @@ use parking_lot::Mutex;
 
 use crate::driver::real_dlsym;
 
-/// It lasts as long as the process.
+/// It lasts as long as the process: destroying an instance of NVIDIA's terminates the program's own EGL display.
 #[derive(Clone)]
 struct Device {
     core: ash::Device,
@@ -24,6 +26,13 @@ struct Device {
 pub struct Semaphore {
     device: Device,
     handle: vk::Semaphore,
+}
+
+static IS_EXITING: AtomicBool = AtomicBool::new(false);
+
+/// Destroys no more semaphores, as the process is exiting. NVIDIA's Vulkan ends contexts in the midst of its own teardown.
+pub fn keep_all() {
+    IS_EXITING.store(true, Relaxed);
 }
 
 fn loader() -> Option<ash::Entry> {
@@ -94,7 +103,9 @@ impl Semaphore {
 
 impl Drop for Semaphore {
     fn drop(&mut self) {
-        // SAFETY: no queue of this device has used it, and GL has a reference of its own to the payload.
-        unsafe { self.device.core.destroy_semaphore(self.handle, None) };
+        if !IS_EXITING.load(Relaxed) {
+            // SAFETY: no queue of this device has used it, and GL has a reference of its own to the payload.
+            unsafe { self.device.core.destroy_semaphore(self.handle, None) };
+        }
     }
 }
