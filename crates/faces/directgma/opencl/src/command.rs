@@ -74,7 +74,9 @@ impl Command {
         };
         let earlier: Vec<_> = waits.iter().filter_map(|&event| event::find(event)).collect();
         let start = idle(&queue, waits)?;
-        if is_threadless(queue.device) {
+        // A bare store to a marker, whose turn has come already, is not worth waking a thread.
+        let is_quick = matches!(&self.work, Work::Signal(buffer, _) if buffer.copy.is_none());
+        if is_threadless(queue.device) || is_quick && is_over(&queue, &start) {
             self.carry_out(&start, &earlier, None, &worker, &mut Scratch::default());
             return Ok(start);
         }
@@ -154,6 +156,11 @@ impl Command {
             }
         }
     }
+}
+
+fn is_over(queue: &Queue, command: &Owned) -> bool {
+    driver::clFlush(queue.handle);
+    cancel::status(command.handle) == CL_COMPLETE
 }
 
 /// A command that does nothing. In an in-order queue, later ones wait for it.
