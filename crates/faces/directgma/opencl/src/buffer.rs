@@ -23,7 +23,8 @@ pub struct Buffer {
     pub handle: Handle,
     pub context: Handle,
     pub size: usize,
-    pub surface: Surface,
+    pub surface: Arc<Surface>,
+    is_in_gpu: bool,
     /// If the driver has memory of its own for it, and not the surface's.
     pub copy: Option<BufferCopy>,
     pub flags: u64,
@@ -122,22 +123,41 @@ fn create(context: Handle, flags: u64, size: usize, host: Pointer) -> Result<Han
             let memory = unsafe { Pointer::to(memory.as_ptr()) };
             (Owned::buffer(context, access | CL_MEM_USE_HOST_PTR, size, memory)?, None, Store::HostMemory)
         }
-        // The layer itself reads and writes this one, so the host's access stays open.
-        (None, None) => {
-            let baseline =
-                Baseline::of(&surface, size).or_else(|error| refuse(CL_MEM_OBJECT_ALLOCATION_FAILURE, error))?;
-            // SAFETY: the driver copies `size` bytes during the call.
-            let host = unsafe { Pointer::to(baseline.bytes().as_ptr()) };
-            let own = Owned::buffer(context, flags & KERNEL_ACCESS | CL_MEM_COPY_HOST_PTR, size, host)?;
-            (own, Some(BufferCopy::new(baseline)), Store::Copy)
-        }
+        (None, None) => new_copy(context, flags, size, &surface).map(|(own, copy)| (own, Some(copy), Store::Copy))?,
     };
     surface.report(store);
-    check(driver::clSetMemObjectDestructorCallback(own.handle, forget, Pointer::NULL))?;
-    let (handle, references) = (own.hand_over(), AtomicU32::new(1));
-    let buffer = Buffer { handle, context, size, surface, copy, flags, references };
-    BUFFERS.write().insert(handle, Arc::new(buffer));
-    Ok(handle)
+    let (surface, is_in_gpu, references) = (Arc::new(surface), matches!(store, Store::GpuMemory), AtomicU32::new(1));
+    Buffer { handle: own.handle, context, size, surface, is_in_gpu, copy, flags, references }.register()?;
+    Ok(own.hand_over())
+}
+
+/// The layer itself reads and writes it, so the host's access stays open.
+fn new_copy(context: Handle, flags: u64, size: usize, surface: &Surface) -> Result<(Owned, BufferCopy)> {
+    let baseline = Baseline::of(surface, size).or_else(|error| refuse(CL_MEM_OBJECT_ALLOCATION_FAILURE, error))?;
+    // SAFETY: the driver copies `size` bytes during the call.
+    let host = unsafe { Pointer::to(baseline.bytes().as_ptr()) };
+    let own = Owned::buffer(context, flags & KERNEL_ACCESS | CL_MEM_COPY_HOST_PTR, size, host)?;
+    Ok((own, BufferCopy::new(baseline)))
+}
+
+impl Buffer {
+    /// It is known until the driver frees it.
+    fn register(self) -> Result {
+        check(driver::clSetMemObjectDestructorCallback(self.handle, forget, Pointer::NULL))?;
+        BUFFERS.write().insert(self.handle, Arc::new(self));
+        Ok(())
+    }
+
+    /// A second buffer on the surface, with a copy, if this one cannot be an image's store. NVIDIA's driver makes an
+    /// image of imported memory, but refuses every command on that.
+    pub fn stand_in_for_image(&self) -> Result<Option<Owned>> {
+        let Self { context, size, flags, is_in_gpu: true, .. } = *self else { return Ok(None) };
+        let (own, copy) = new_copy(context, flags, size, &self.surface)?;
+        let (handle, surface, references) = (own.handle, self.surface.clone(), AtomicU32::new(0));
+        surface.report(Store::Copy);
+        Self { handle, context, size, surface, is_in_gpu: false, copy: Some(copy), flags, references }.register()?;
+        Ok(Some(own))
+    }
 }
 
 extern "C" fn forget(handle: Handle, _: Pointer) {

@@ -43,17 +43,27 @@ pub fn arguments(kernel: Handle) -> Vec<Option<Access>> {
     KERNELS.lock().get(&kernel).into_iter().flat_map(BTreeMap::values).map(|it| access(it.upgrade()?)).collect()
 }
 
-fn note_image(image: Handle, description: Option<&cl_image_desc>) -> Handle {
+/// `make` calls the driver, with a description and a place for its code.
+fn create_image(
+    description: Option<&cl_image_desc>,
+    make: impl FnOnce(Option<&cl_image_desc>, Out<Code>) -> Handle,
+) -> Result<Handle> {
     extern "C" fn forget(image: Handle, _: Pointer) {
         IMAGES.lock().remove(&image);
     }
-    if let Some(buffer) = description.and_then(|description| store_of(Handle(description.buffer.addr())))
-        && image != Handle::NULL
-    {
+    let given = description.map_or(Handle::NULL, |description| Handle(description.buffer.addr()));
+    // The image keeps it alive.
+    let stand_in = buffer::find(given).map(|buffer| buffer.stand_in_for_image()).transpose()?.flatten();
+    let store = stand_in.as_ref().map_or(given, |buffer| buffer.handle);
+    let description =
+        description.map(|rest| cl_image_desc { buffer: std::ptr::without_provenance_mut(store.0), ..*rest });
+    let (code, image) = stored(|code| make(description.as_ref(), code));
+    check(code)?;
+    if let Some(buffer) = store_of(store) {
         IMAGES.lock().insert(image, Arc::downgrade(&buffer));
         driver::clSetMemObjectDestructorCallback(image, forget, Pointer::NULL);
     }
-    image
+    Ok(image)
 }
 
 /// A new kernel may have the address of an old one.
@@ -99,12 +109,13 @@ hooks! { install, below;
     fn clCreateImage(context: Handle, flags: u64, format: Pointer, description: Option<&cl_image_desc>,
         host: Pointer, code: Out<Code>) -> Handle
     {
-        note_image(below(context, flags, format, description, host, code), description)
+        created(create_image(description, |description, code| below(context, flags, format, description, host, code)), code)
     }
 
     fn clCreateImageWithProperties(context: Handle, properties: Pointer, flags: u64, format: Pointer,
         description: Option<&cl_image_desc>, host: Pointer, code: Out<Code>) -> Handle
     {
-        note_image(below(context, properties, flags, format, description, host, code), description)
+        let make = |description: Option<&_>, code: Out<Code>| below(context, properties, flags, format, description, host, code);
+        created(create_image(description, make), code)
     }
 }
