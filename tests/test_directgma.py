@@ -334,30 +334,69 @@ class TestOnAGpu:
 
     @pytest.fixture
     def rig(self, rig):
-        if not rig.gpufs("devices").startswith(b"vulkan"):
-            pytest.skip("it needs a GPU")
         for name in ["OCL_ICD_VENDORS", "__EGL_VENDOR_LIBRARY_FILENAMES", "LIBGL_ALWAYS_SOFTWARE"]:
             del rig.env[name]
             rig.env.update({name: os.environ[name]} if name in os.environ else {})
-        rig.serve("gpu")
+        # NVIDIA's Vulkan starts by way of its EGL.
+        if not rig.gpufs("devices").startswith(b"vulkan"):
+            pytest.skip("it needs a GPU")
         return rig
 
     @pytest.mark.parametrize(("source", "sink"), [("egl", "opencl"), ("opencl", "gles")])
     def test_frames_pass_a_shader_and_never_leave_the_gpu(self, rig, source, sink):
+        rig.serve("gpu")
         rig.env["GPUFS_STATS"] = "1"
         written, _, received = rig.filter(source, sink)
         assert INTACT in received and stores(written + received) == [IN_GPU] * 4
 
-    @pytest.mark.parametrize("program", ["opencl_cases", "opencl_errors", "gl_cases"])
-    def test_cases(self, rig, program):
-        # NVIDIA's driver runs an out-of-order queue in order.
-        for case in sorted({*cases(program)} - {"out_of_order_a_write_passes_a_wait"}):
-            rig.run(program, case)
+    def test_cuda_writes_in_place(self, rig):
+        if not shutil.which("nvcc"):
+            pytest.skip("it needs CUDA's compiler")
+        writer, libraries = rig.gpufs.folder / "cuda", rig.gpufs.binary.parent
+        flags = [f"-I{ROOT}/include", f"-L{libraries}", "-lgpufs", f"-Xlinker=-rpath={libraries}"]
+        subprocess.run(["nvcc", EXAMPLES / "cuda.cu", "-o", writer, *flags], check=True)
+        rig.serve("gpu")
+        rig.env["GPUFS_STATS"] = "1"
+        for sink in ["opencl", "egl"]:
+            received = rig.pipeline([sink, "sink"], [writer])
+            assert INTACT in received and stores(received) == [IN_GPU] * 2
 
-    def test_the_gpu_waits_and_not_the_thread(self, rig):
-        rig.run("gl_cases", "a_wait_holds_up_only_the_gpu")
-        rig.run("gl_cases", "a_context_and_a_program_may_end_during_a_wait")
-        rig.run("gl_cases", "a_context_that_ends_makes_its_writes_or_tells_their_receiver")
-        rig.run("gl_cases", "buffers_may_be_deleted_during_a_wait")
+    @pytest.mark.parametrize("program", ["opencl_cases", "gl_cases"])
+    def test_a_deleted_buffer_gives_its_memory_back(self, rig, program):
+        rig.serve("gpu")
+        rig.env["GPUFS_STATS"] = "1"
+        assert set(stores(rig.run(program, "more_than_a_gpu_holds_comes_and_goes"))) == {IN_GPU}
+
+    @pytest.mark.parametrize("way", ["gpu", "copy"])
+    @pytest.mark.parametrize(
+        ("program", "case"),
+        [
+            (program, case)
+            for program in ["opencl_cases", "opencl_errors", "gl_cases", "sharing_cases"]
+            for case in cases(program)
+            # NVIDIA's driver runs an out-of-order queue in order.
+            if case != "out_of_order_a_write_passes_a_wait"
+        ],
+    )
+    def test_case(self, rig, program, case, way):
+        rig.serve(way)
+        rig.env["GPUFS_OPENCL_AMD"] = str(int(program == "sharing_cases"))
+        rig.run(program, case)
+
+    @pytest.mark.parametrize(
+        "case",
+        [
+            "a_wait_holds_up_only_the_gpu",
+            "a_context_and_a_program_may_end_during_a_wait",
+            "a_context_that_ends_makes_its_writes_or_tells_their_receiver",
+            "buffers_may_be_deleted_during_a_wait",
+        ],
+    )
+    def test_the_gpu_waits_and_not_the_thread(self, rig, case):
+        rig.serve("gpu")
+        rig.run("gl_cases", case)
+
+    def test_a_wait_of_the_gpus_times_out(self, rig):
+        rig.serve("gpu")
         rig.env["GPUFS_DIRECTGMA_TIMEOUT"] = "0.5"
         rig.run("gl_cases", "no_marker_is_written_behind_a_wait_that_fails_later")

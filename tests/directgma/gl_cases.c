@@ -28,6 +28,15 @@ static GLuint import(void) {
     return name;
 }
 
+static void make_both_ends(void) {
+    glGenBuffers(1, &own);
+    glBindBuffer(OWN, own);
+    glBufferData(OWN, BYTES, NULL, GL_DYNAMIC_DRAW);
+    OK(glMakeBuffersResidentAMD(1, &own, &surface, &marker));
+    external = import();
+    CHECK(view = window(BYTES, surface, marker));
+}
+
 CASE(only_an_external_copy_needs_a_marker) {
     CHECK(gpufs_buffer_write(view, 0, paint(2), BYTES) == GPUFS_OK);
     CHECK(has(OWN, paint(2)));
@@ -182,6 +191,17 @@ CASE(deleted_buffers_leave_no_descriptors) {
     CHECK(count_descriptors() < before + 10);
 }
 
+SPECIAL_CASE(more_than_a_gpu_holds_comes_and_goes) {
+    for (int turn = 0; turn < 200; turn++) {
+        GLuint name;
+        glGenBuffers(1, &name);
+        glBindBuffer(OWN, name);
+        OK(glBufferData(OWN, 1 << 30, NULL, GL_DYNAMIC_DRAW));
+        OK(glCopyBufferSubData(GL_ARRAY_BUFFER, OWN, 0, 0, BYTES));
+        OK(glDeleteBuffers(1, &name));
+    }
+}
+
 /* For a driver that hands no name out twice, and a buffer in the GPU's memory. */
 SPECIAL_CASE(an_immutable_store_stays) {
     GIVES(glBufferData(OWN, 2 * BYTES, NULL, GL_DYNAMIC_DRAW), GL_INVALID_OPERATION);
@@ -325,6 +345,21 @@ CASE(buffers_belong_to_their_share_group) {
     CHECK(eglDestroyContext(display, sharer) && !window(BYTES, surface, marker));
 }
 
+CASE(a_display_may_end_and_start_again) {
+    for (uint32_t frame = 2; frame <= 3; frame++) {
+        pthread_t peer;
+        CHECK(eglMakeCurrent(display, EGL_NO_SURFACE, EGL_NO_SURFACE, EGL_NO_CONTEXT) && eglTerminate(display));
+        CHECK(!window(BYTES, surface, marker));
+        start_gl();
+        make_both_ends();
+        CHECK(gpufs_buffer_write(view, 0, paint(frame), BYTES) == GPUFS_OK);
+        CHECK(pthread_create(&peer, NULL, answer_late, NULL) == 0);
+        OK(glWaitMarkerAMD(own, 1));
+        CHECK(has(OWN, paint(frame)) && pthread_join(peer, NULL) == 0);
+    }
+    CHECK(eglMakeCurrent(display, EGL_NO_SURFACE, EGL_NO_SURFACE, EGL_NO_CONTEXT) && eglTerminate(display));
+}
+
 static void *send_frame(void *unused) {
     CHECK(eglBindAPI(EGL_OPENGL_API));
     new_context(EGL_NO_CONTEXT);
@@ -360,11 +395,6 @@ int main(int argc, char **argv) {
     glBufferData(GL_ARRAY_BUFFER, BYTES, paint(1), GL_STATIC_DRAW);
     if (strcmp(argv[1], "--unused") == 0)
         return !has(GL_ARRAY_BUFFER, paint(1));
-    glGenBuffers(1, &own);
-    glBindBuffer(OWN, own);
-    glBufferData(OWN, BYTES, NULL, GL_DYNAMIC_DRAW);
-    OK(glMakeBuffersResidentAMD(1, &own, &surface, &marker));
-    external = import();
-    CHECK(view = window(BYTES, surface, marker));
+    make_both_ends();
     return run_case(argv[1]);
 }

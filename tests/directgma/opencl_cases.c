@@ -86,6 +86,25 @@ CASE(kernels_and_the_peer_keep_each_others_bytes) {
     }
 }
 
+CASE(an_image_and_its_buffer_are_one_memory) {
+    static char model[BYTES];
+    size_t origin[3] = {10}, region[3] = {20, 1, 1};
+    cl_image_desc store = {.image_type = CL_MEM_OBJECT_IMAGE1D_BUFFER, .image_width = 256, .buffer = own};
+    cl_mem image = clCreateImage(context, 0, &(cl_image_format){CL_RGBA, CL_UNSIGNED_INT8}, &store, NULL, NULL);
+    memcpy(model, paint(1), BYTES);
+    OK(clEnqueueCopyBuffer(queue, plain, own, 0, 0, BYTES, NO_EVENTS));
+    OK(clEnqueueWriteImage(queue, image, CL_FALSE, origin, region, 0, 0, memset(model + 40, 7, 80), NO_EVENTS));
+    OK(clEnqueueReadBuffer(queue, own, CL_TRUE, 0, BYTES, got, NO_EVENTS));
+    CHECK(memcmp(got, model, BYTES) == 0);
+    OK(clReleaseMemObject(own));
+    CHECK(gpufs_buffer_write(view, 40, paint(2), 80) == GPUFS_OK);
+    OK(clEnqueueReadImage(queue, image, CL_TRUE, origin, region, 0, 0, got, NO_EVENTS));
+    CHECK(memcmp(got, paint(2), 80) == 0);
+    OK(clReleaseMemObject(image));
+    while (window(BYTES, address.surface_bus_address, address.marker_bus_address))
+        usleep(1000);
+}
+
 CASE(queries_hide_the_layer) {
     cl_mem_flags flags;
     size_t size;
@@ -229,6 +248,15 @@ CASE(released_buffers_leave_no_descriptors) {
     CHECK(count_descriptors() < before + 10);
 }
 
+SPECIAL_CASE(more_than_a_gpu_holds_comes_and_goes) {
+    for (int turn = 0; turn < 200; turn++) {
+        cl_mem mem = clCreateBuffer(context, OWN, 1 << 30, NULL, NULL);
+        OK(clEnqueueCopyBuffer(queue, plain, mem, 0, 0, BYTES, NO_EVENTS));
+        OK(clFinish(queue));
+        OK(clReleaseMemObject(mem));
+    }
+}
+
 static void *send_frames(void *unused) {
     cl_context own_context = clCreateContext(NULL, 1, &device, NULL, NULL, NULL);
     cl_command_queue own_queue = clCreateCommandQueue(own_context, device, 0, NULL);
@@ -263,6 +291,24 @@ CASE(a_released_buffer_leaves_the_bus) {
     OK(clEnqueueWriteSignalAMD(queue, external, 1, 0, NO_EVENTS));
     CHECK(clFinish(queue) == CL_OUT_OF_RESOURCES);
     OK(clFinish(queue));
+}
+
+static void CL_CALLBACK note_end(cl_context ended, void *place) {
+    (void)ended;
+    __atomic_store_n((cl_int *)place, 1, __ATOMIC_SEQ_CST);
+}
+
+CASE(the_layer_lets_a_context_end) {
+    cl_int has_ended = 0;
+    OK(clSetContextDestructorCallback(context, note_end, &has_ended));
+    OK(clEnqueueWriteSignalAMD(queue, external, 1, 0, NO_EVENTS));
+    receive(queue, 1);
+    for (int i = 0; i < 3; i++)
+        OK(clReleaseMemObject((cl_mem[]){own, external, plain}[i]));
+    OK(clReleaseCommandQueue(queue));
+    OK(clReleaseContext(context));
+    while (!__atomic_load_n(&has_ended, __ATOMIC_SEQ_CST))
+        usleep(1000);
 }
 
 static void CL_CALLBACK note(cl_event event, cl_int status, void *place) {
