@@ -272,6 +272,18 @@ class TestDeath:
         assert "deleted" in ended(source, 1)
 
 
+def fail_a_writer_of_gl(rig):
+    sink = rig.start("opencl", "sink")
+    ended(rig.start("gl_cases", "a_writer_fails", stdin=sink.stdout), 1)
+    return sink
+
+
+def test_a_writer_that_fails_is_dead_though_its_display_ends_in_good_order(rig):
+    rig.serve()
+    rig.env["END_DISPLAY_AT_EXIT"] = "1"
+    assert "the writer died" in ended(fail_a_writer_of_gl(rig), 1)
+
+
 def test_a_timeout_ends_a_wait_that_nobody_answers(rig):
     rig.serve()
     rig.env["GPUFS_DIRECTGMA_TIMEOUT"] = "0.05"
@@ -380,8 +392,12 @@ class TestOnAGpu:
     )
     def test_case(self, rig, program, case, way):
         rig.serve(way)
-        rig.env["GPUFS_OPENCL_AMD"] = str(int(program == "sharing_cases"))
-        rig.run(program, case)
+        rig.env.update(GPUFS_OPENCL_AMD=str(int(program == "sharing_cases")), GPUFS_STATS="1")
+        assert stores(rig.run(program, case))[0] == (IN_GPU if way == "gpu" else COPIED)
+
+    def test_a_writer_that_fails_is_dead(self, rig):
+        rig.serve("gpu")
+        assert "the writer died" in ended(fail_a_writer_of_gl(rig), 1)
 
     @pytest.mark.parametrize(
         "case",

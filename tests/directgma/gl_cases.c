@@ -360,6 +360,20 @@ CASE(a_display_may_end_and_start_again) {
     CHECK(eglMakeCurrent(display, EGL_NO_SURFACE, EGL_NO_SURFACE, EGL_NO_CONTEXT) && eglTerminate(display));
 }
 
+/* NVIDIA's Vulkan does so to every program that has used it. */
+__attribute__((destructor)) static void end_display_at_exit(void) {
+    if (getenv("END_DISPLAY_AT_EXIT"))
+        eglTerminate(display);
+}
+
+SPECIAL_CASE(a_writer_fails) {
+    for (int slot = 0; slot < SLOTS; slot++) {
+        hear(&surface, &marker);
+        import();
+    }
+    exit(1);
+}
+
 static void *send_frame(void *unused) {
     CHECK(eglBindAPI(EGL_OPENGL_API));
     new_context(EGL_NO_CONTEXT);

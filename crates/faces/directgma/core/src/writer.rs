@@ -127,8 +127,9 @@ impl Drop for Presence {
 
 /// Many programs release nothing before they exit. Only a failure counts as death.
 extern "C" fn leave_all(status: c_int, _: *mut c_void) {
-    if status == 0 {
-        let presences = std::mem::take(&mut *process().presences.lock());
-        presences.iter().filter_map(|(_, presence)| presence.upgrade()).for_each(|presence| presence.leave());
+    let presences = std::mem::take(&mut *process().presences.lock());
+    for presence in presences.iter().filter_map(|(_, presence)| presence.upgrade()) {
+        // A driver's teardown may yet release the import, which must not pass for leaving in good order.
+        if status == 0 { presence.leave() } else { std::mem::forget(presence) }
     }
 }

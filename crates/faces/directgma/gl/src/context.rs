@@ -61,7 +61,9 @@ pub fn add(system: System, display: Pointer, handle: Pointer, share: Pointer) {
     let mut contexts = CONTEXTS.write();
     let buffers = contexts.get(&share).map(|shared| shared.buffers.clone()).unwrap_or_default();
     let (bindings, errors, markers) = Default::default();
-    contexts.insert(handle, Arc::new(Context { display, buffers, bindings, errors, markers }));
+    // One that ended unseen, as with its X display, is dropped once the lock is free.
+    let _replaced = contexts.insert(handle, Arc::new(Context { display, buffers, bindings, errors, markers }));
+    drop(contexts);
 }
 
 pub fn remove(which: impl Fn(Pointer, &Context) -> bool) {
