@@ -105,6 +105,16 @@ CASE(an_image_and_its_buffer_are_one_memory) {
         usleep(1000);
 }
 
+CASE(images_of_a_buffer_share_one_store) {
+    cl_image_desc store = {.image_type = CL_MEM_OBJECT_IMAGE1D_BUFFER, .image_width = 256, .buffer = own};
+    cl_mem stores[2];
+    for (int i = 0; i < 2; i++) {
+        cl_mem image = clCreateImage(context, 0, &(cl_image_format){CL_RGBA, CL_UNSIGNED_INT8}, &store, NULL, NULL);
+        OK(clGetImageInfo(image, CL_IMAGE_BUFFER, sizeof *stores, &stores[i], NULL));
+    }
+    CHECK(stores[0] && stores[0] == stores[1]);
+}
+
 CASE(queries_hide_the_layer) {
     cl_mem_flags flags;
     size_t size;

@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
 use gpufs_directgma::{Baseline, ErrorKind, Gpu, PAGE, Store, Surface};
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 
 use crate::abi::*;
 use crate::copy::BufferCopy;
@@ -24,9 +24,10 @@ pub struct Buffer {
     pub context: Handle,
     pub size: usize,
     pub surface: Arc<Surface>,
-    is_in_gpu: bool,
     /// If the driver has memory of its own for it, and not the surface's.
     pub copy: Option<BufferCopy>,
+    /// If it is in the GPU's memory: the store of its images, which is a second buffer on the surface, with a copy.
+    stand_in: Option<Mutex<Option<Owned>>>,
     pub flags: u64,
     /// The program's. The driver may keep the buffer for longer.
     references: AtomicU32,
@@ -126,8 +127,9 @@ fn create(context: Handle, flags: u64, size: usize, host: Pointer) -> Result<Han
         (None, None) => new_copy(context, flags, size, &surface).map(|(own, copy)| (own, Some(copy), Store::Copy))?,
     };
     surface.report(store);
-    let (surface, is_in_gpu, references) = (Arc::new(surface), matches!(store, Store::GpuMemory), AtomicU32::new(1));
-    Buffer { handle: own.handle, context, size, surface, is_in_gpu, copy, flags, references }.register()?;
+    let stand_in = matches!(store, Store::GpuMemory).then(Mutex::default);
+    let (surface, references) = (Arc::new(surface), AtomicU32::new(1));
+    Buffer { handle: own.handle, context, size, surface, copy, stand_in, flags, references }.register()?;
     Ok(own.hand_over())
 }
 
@@ -148,15 +150,26 @@ impl Buffer {
         Ok(())
     }
 
-    /// A second buffer on the surface, with a copy, if this one cannot be an image's store. NVIDIA's driver makes an
-    /// image of imported memory, but refuses every command on that.
-    pub fn stand_in_for_image(&self) -> Result<Option<Owned>> {
-        let Self { context, size, flags, is_in_gpu: true, .. } = *self else { return Ok(None) };
+    /// What the driver is to make an image of. NVIDIA's makes one of imported memory, but refuses every command on that.
+    pub fn store_for_image(&self) -> Result<Handle> {
+        let Self { context, size, flags, stand_in: Some(ref stand_in), .. } = *self else { return Ok(self.handle) };
+        let mut stand_in = stand_in.lock();
+        if let Some(known) = &*stand_in {
+            return Ok(known.handle);
+        }
         let (own, copy) = new_copy(context, flags, size, &self.surface)?;
         let (handle, surface, references) = (own.handle, self.surface.clone(), AtomicU32::new(0));
         surface.report(Store::Copy);
-        Self { handle, context, size, surface, is_in_gpu: false, copy: Some(copy), flags, references }.register()?;
-        Ok(Some(own))
+        Self { handle, context, size, surface, copy: Some(copy), stand_in: None, flags, references }.register()?;
+        Ok(stand_in.insert(own).handle)
+    }
+
+    /// Itself or its stand-in, whichever has a copy.
+    pub fn with_copy(self: &Arc<Self>) -> Option<Arc<Self>> {
+        match &self.stand_in {
+            Some(stand_in) => find(stand_in.lock().as_ref()?.handle),
+            None => self.copy.is_some().then(|| self.clone()),
+        }
     }
 }
 
@@ -210,7 +223,9 @@ hooks! { install, below;
     }
 
     fn clReleaseMemObject(mem: Handle) -> Code {
-        find(mem).map(|buffer| buffer.references.fetch_sub(1, Relaxed));
+        let released = find(mem).filter(|buffer| buffer.references.fetch_sub(1, Relaxed) == 1);
+        // Its images keep the stand-in for as long as they need it.
+        drop(released.and_then(|buffer| buffer.stand_in.as_ref()?.lock().take()));
         below(mem)
     }
 }

@@ -75,7 +75,7 @@ impl Command {
         let earlier: Vec<_> = waits.iter().filter_map(|&event| event::find(event)).collect();
         let start = idle(&queue, waits)?;
         // A bare store to a marker, whose turn has come already, is not worth waking a thread.
-        let is_quick = matches!(&self.work, Work::Signal(buffer, _) if buffer.copy.is_none());
+        let is_quick = matches!(&self.work, Work::Signal(buffer, _) if buffer.with_copy().is_none());
         if is_threadless(queue.device) || is_quick && is_over(&queue, &start) {
             self.carry_out(&start, &earlier, None, &worker, &mut Scratch::default());
             return Ok(start);

@@ -120,7 +120,8 @@ impl Access {
 
     /// At a marker, a copy is brought up to date only if something other than a command may reach it.
     pub fn at_marker(buffer: &Arc<Buffer>) -> Option<Self> {
-        let is_mapped = !buffer.copy.as_ref()?.mappings.lock().is_empty();
+        let buffer = buffer.with_copy()?;
+        let is_mapped = !copy_of(&buffer).mappings.lock().is_empty();
         let access = Self::new(buffer.clone(), Effect::Updates, 0..buffer.size);
         access.filter(|_| is_mapped || HAS_UNSEEN_COMMANDS.load(Relaxed))
     }

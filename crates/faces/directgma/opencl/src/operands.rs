@@ -52,9 +52,7 @@ fn create_image(
         IMAGES.lock().remove(&image);
     }
     let given = description.map_or(Handle::NULL, |description| Handle(description.buffer.addr()));
-    // The image keeps it alive.
-    let stand_in = buffer::find(given).map(|buffer| buffer.stand_in_for_image()).transpose()?.flatten();
-    let store = stand_in.as_ref().map_or(given, |buffer| buffer.handle);
+    let store = buffer::find(given).map_or(Ok(given), |buffer| buffer.store_for_image())?;
     let description =
         description.map(|rest| cl_image_desc { buffer: std::ptr::without_provenance_mut(store.0), ..*rest });
     let (code, image) = stored(|code| make(description.as_ref(), code));
