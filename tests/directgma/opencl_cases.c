@@ -401,7 +401,8 @@ CASE(nothing_runs_behind_a_failed_wait) {
     CHECK(pclose(writer) != 0);
     CHECK(clEnqueueReadBuffer(queue, own, CL_TRUE, 0, BYTES, got, NO_EVENTS) ==
           CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST);
-    CHECK(number(counted, CL_EVENT_COMMAND_EXECUTION_STATUS) < 0 && clFinish(other) == CL_OUT_OF_RESOURCES);
+    CHECK(clFinish(other) == CL_OUT_OF_RESOURCES);
+    CHECK(clWaitForEvents(1, &counted) != CL_SUCCESS && number(counted, CL_EVENT_COMMAND_EXECUTION_STATUS) < 0);
     /* Nor does what comes later. */
     CHECK(clEnqueueFillBuffer(queue, plain, zeroes, 4, 0, BYTES, NO_EVENTS) != CL_SUCCESS);
     CHECK(clEnqueueFillBuffer(other, plain, zeroes, 4, 0, BYTES, 1, &waited, NULL) != CL_SUCCESS);

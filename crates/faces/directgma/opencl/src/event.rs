@@ -65,8 +65,11 @@ impl Callback {
     }
 }
 
-/// Calls the callbacks of an event that has failed, which PoCL 3 does not.
+/// Calls an event's callbacks if it has failed, which PoCL 3 does not.
 pub fn call_back(event: Handle) {
+    if cancel::status(event) >= CL_COMPLETE {
+        return;
+    }
     let mut callbacks = CALLBACKS.lock();
     let keys: Vec<_> = callbacks.iter().filter(|(_, callback)| callback.event == event).map(|(&key, _)| key).collect();
     let due: Vec<_> = keys.iter().filter_map(|key| callbacks.remove(key)).collect();
@@ -128,7 +131,7 @@ hooks! { install, below;
         let code = below(event, status, Some(relay), unsafe { Pointer::to(std::ptr::without_provenance::<u8>(key)) });
         if code != CL_SUCCESS {
             let _unused = CALLBACKS.lock().remove(&key);
-        } else if CALLBACKS.lock().contains_key(&key) && cancel::status(event) < CL_COMPLETE {
+        } else if CALLBACKS.lock().contains_key(&key) {
             call_back(event);
         }
         code
