@@ -12,22 +12,9 @@
 #include <iterator>
 #include <vector>
 
-#include <gpufs.h>
+#include "import.h"
 
 constexpr unsigned COUNT = 1 << 24, GROUP = 256;
-
-static void fail(const char *cause) {
-    fprintf(stderr, "export: %s\n", cause);
-    exit(1);
-}
-
-static void check(int status) {
-    if (status != GPUFS_OK) fail(gpufs_last_error());
-}
-
-static void check(cudaError_t status) {
-    if (status != cudaSuccess) fail(cudaGetErrorString(status));
-}
 
 __global__ void count_right(const unsigned *words, unsigned *right) {
     unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
@@ -42,25 +29,6 @@ static unsigned right_in(const unsigned *words) {
     check(cudaMemcpy(&right, counter, sizeof right, cudaMemcpyDeviceToHost));
     check(cudaFree(counter));
     return right;
-}
-
-static const unsigned *import(const gpufs_buffer *buffer) {
-    gpufs_export exported;
-    check(gpufs_buffer_export(buffer, &exported));
-
-    cudaExternalMemoryHandleDesc handle = {};
-    handle.type = cudaExternalMemoryHandleTypeOpaqueFd;
-    handle.handle.fd = exported.fd;
-    handle.size = exported.allocation_size;
-    cudaExternalMemory_t memory;
-    check(cudaImportExternalMemory(&memory, &handle));
-
-    cudaExternalMemoryBufferDesc range = {};
-    range.offset = exported.offset;
-    range.size = COUNT * sizeof(unsigned);
-    void *words;
-    check(cudaExternalMemoryGetMappedBuffer(&words, memory, &range));
-    return static_cast<const unsigned *>(words);
 }
 
 int main(int argc, char **argv) {
@@ -85,7 +53,7 @@ int main(int argc, char **argv) {
     check(gpufs_queue_create(device, 0, &queue));
 
     // The import comes first, so nothing can have been copied.
-    const unsigned *words = import(numbers);
+    const unsigned *words = import(numbers, COUNT);
     printf("before the shader: %u of %u words are right\n", right_in(words), COUNT);
     check(gpufs_queue_run(queue, batch));
     unsigned right = right_in(words);
