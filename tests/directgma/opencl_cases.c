@@ -34,10 +34,15 @@ static void count_up(cl_command_queue on, cl_mem mem, cl_uint first, cl_uint ste
     OK(clEnqueueNDRangeKernel(on, kernel, 1, NULL, &items, NULL, 0, NULL, event));
 }
 
+/* It has 256 pixels of 4 bytes. */
+static cl_mem new_image_of_own(void) {
+    cl_image_desc store = {.image_type = CL_MEM_OBJECT_IMAGE1D_BUFFER, .image_width = 256, .buffer = own};
+    return clCreateImage(context, 0, &(cl_image_format){CL_RGBA, CL_UNSIGNED_INT8}, &store, NULL, NULL);
+}
+
 CASE(every_read_sees_the_peer_with_no_marker) {
     size_t zero[3] = {0}, region[3] = {BYTES / 4, 4, 1}, row[3] = {256, 1, 1};
-    cl_image_desc store = {.image_type = CL_MEM_OBJECT_IMAGE1D_BUFFER, .image_width = 256, .buffer = own};
-    cl_mem image = clCreateImage(context, 0, &(cl_image_format){CL_RGBA, CL_UNSIGNED_INT8}, &store, NULL, NULL);
+    cl_mem image = new_image_of_own();
     for (int way = 0; way < 6; way++) {
         CHECK(gpufs_buffer_write(view, 0, paint(2 + way), BYTES) == GPUFS_OK);
         if (way == 0) {
@@ -89,8 +94,7 @@ CASE(kernels_and_the_peer_keep_each_others_bytes) {
 CASE(an_image_and_its_buffer_are_one_memory) {
     static char model[BYTES];
     size_t origin[3] = {10}, region[3] = {20, 1, 1};
-    cl_image_desc store = {.image_type = CL_MEM_OBJECT_IMAGE1D_BUFFER, .image_width = 256, .buffer = own};
-    cl_mem image = clCreateImage(context, 0, &(cl_image_format){CL_RGBA, CL_UNSIGNED_INT8}, &store, NULL, NULL);
+    cl_mem image = new_image_of_own();
     memcpy(model, paint(1), BYTES);
     OK(clEnqueueCopyBuffer(queue, plain, own, 0, 0, BYTES, NO_EVENTS));
     OK(clEnqueueWriteImage(queue, image, CL_FALSE, origin, region, 0, 0, memset(model + 40, 7, 80), NO_EVENTS));
@@ -106,10 +110,9 @@ CASE(an_image_and_its_buffer_are_one_memory) {
 }
 
 CASE(images_of_a_buffer_share_one_store) {
-    cl_image_desc store = {.image_type = CL_MEM_OBJECT_IMAGE1D_BUFFER, .image_width = 256, .buffer = own};
     cl_mem stores[2];
     for (int i = 0; i < 2; i++) {
-        cl_mem image = clCreateImage(context, 0, &(cl_image_format){CL_RGBA, CL_UNSIGNED_INT8}, &store, NULL, NULL);
+        cl_mem image = new_image_of_own();
         OK(clGetImageInfo(image, CL_IMAGE_BUFFER, sizeof *stores, &stores[i], NULL));
     }
     CHECK(stores[0] && stores[0] == stores[1]);
